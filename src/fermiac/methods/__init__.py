@@ -1,0 +1,1 @@
+"""The Monte Carlo methods. None knows which back end runs it."""

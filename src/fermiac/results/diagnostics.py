@@ -1,0 +1,134 @@
+"""Whether chains agree, and how many independent draws they are worth.
+
+R-hat and the effective sample sizes are the rank-normalised ones of Vehtari, Gelman, Simpson,
+Carpenter and Bürkner (2021). They equal ArviZ's, except that:
+
+- a component that never varies has nan for each, and is marked ``constant``;
+- a chain that never moves, in a component that is not whole-numbered, makes R-hat inf;
+- a single chain has an R-hat, from its two halves.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fermiac.errors import InputError
+from fermiac.results.autocorrelation import effective_size
+from fermiac.results.blocks import FEWEST_DRAWS, classify, map_components, quantile, split
+from fermiac.results.moments import Moments, moments, quantile_errors, quantiles
+from fermiac.results.quantiles import Floats, normal_quantile
+from fermiac.results.ranks import normal_scores, score_table
+
+_TAILS = (0.05, 0.95)
+_LOWEST_LIMIT = 1.01
+_FALSE_ALARM = 1e-3
+_FOLDED_SLACK = 1.5  # distances from the median can mix more slowly than either bulk or tails
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Vectors with an entry per component; nan where the draws are too few or not finite.
+
+    Test them so that nan fails: ``rhat <= limit``, ``ess_bulk >= goal``. Whether a ``constant``
+    component is a fault is for the caller to say. Properties are computed from ``values``, which
+    is not copied, when first read.
+    """
+
+    values: NDArray[Any] = field(repr=False)
+    rhat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+    constant: NDArray[np.bool_]
+
+    @cached_property
+    def moments(self) -> Moments:
+        """``mean``, ``sd``, ``ess_mean``, ``mcse_mean``, ``mcse_sd`` and ``pareto_k``."""
+        return moments(self.values)
+
+    @cached_property
+    def quantiles(self) -> Floats:
+        """The 5%, 50% and 95% points, of shape (3, k)."""
+        return quantiles(self.values)
+
+    @cached_property
+    def mcse_quantiles(self) -> Floats:
+        """The Monte Carlo errors of ``quantiles``."""
+        return quantile_errors(self.values)
+
+
+def diagnose(values: ArrayLike) -> Diagnostics:
+    """Diagnose draws of shape (chain, draw, k)."""
+    values = np.asarray(values)
+    if values.ndim != 3:
+        raise InputError(f"draws must have the shape (chain, draw, k), not {values.shape}")
+    chains, draws, _ = values.shape
+    table = score_table(max(1, 2 * chains * (draws // 2)))
+    rhat, bulk, tail, constant = map_components(partial(_diagnose_block, table=table), values)
+    return Diagnostics(values, rhat, bulk, tail, constant == 1)
+
+
+def rhat_limit(chains: int, draws_per_chain: int, ess: float, parameters: int) -> float:
+    """The R-hat that healthy chains pass, in all parameters at once, 999 times in 1,000 or more.
+
+    ``ess`` is the lesser of the bulk and tail ESS that the run must reach. Chains that disagree
+    have a low measured ESS, so passing that instead would excuse them.
+
+    The variance among half-chain means is a chi-square multiple of (half chains / ESS) of the
+    whole variance; its quantile is Wilson and Hilferty's.
+    """
+    halves = 2 * chains
+    effective = max(4 * halves, min(chains * draws_per_chain, ess))
+    share = _FOLDED_SLACK * halves / effective
+    z = -normal_quantile(np.array([_FALSE_ALARM / (2 * max(parameters, 1))]))[0]
+    spread = 2 / (9 * (halves - 1))
+    excess = (1 - spread + z * math.sqrt(spread)) ** 3
+    return max(_LOWEST_LIMIT, math.sqrt(1 + excess * share / (1 - share)))
+
+
+def _diagnose_block(block: Floats, table: Floats) -> Floats:
+    result = np.full((4, len(block)), np.nan)
+    varies, result[3] = classify(block)
+    draws = block.shape[2]
+    if draws < FEWEST_DRAWS or not varies.any():
+        return result
+    if not varies.all():
+        block = block[varies]
+    halves = split(block)
+    rows = halves.reshape(len(block), -1)
+
+    scores, ordered = normal_scores(rows, table)
+    rhat = _rhat(scores.reshape(halves.shape))
+    bulk = effective_size(scores.reshape(halves.shape))
+    middles = block[..., draws // 2] if draws % 2 else None
+    low, high = (quantile(ordered, p, middles)[:, None, None] for p in _TAILS)
+    median = quantile(ordered, 0.5)
+    del scores, ordered
+    tail = np.minimum(effective_size(halves <= low), effective_size(halves <= high))
+    frozen = _has_frozen_chain(block)
+
+    rows -= median[:, None]
+    folded, _ = normal_scores(np.abs(rows, out=rows), table)
+    rhat = np.fmax(rhat, _rhat(folded.reshape(halves.shape)))
+    result[:3, varies] = np.where(frozen, np.inf, rhat), bulk, tail
+    return result
+
+
+def _rhat(scores: Floats) -> Floats:
+    draws = scores.shape[2]
+    means = np.einsum("scd->sc", scores) / draws
+    squares = np.einsum("scd,scd->sc", scores, scores) / draws
+    within = np.maximum((squares - means * means).mean(axis=1), 0)
+    return np.asarray(np.sqrt((1 + means.var(axis=1, ddof=1) / within) * (draws - 1) / draws))
+
+
+def _has_frozen_chain(block: Floats) -> NDArray[np.bool_]:
+    """One frozen chain among many hardly moves R-hat. An integer may rightly stay put."""
+    frozen = np.zeros(len(block), dtype=bool)
+    for index in np.flatnonzero((block[..., 0] == block[..., -1]).any(axis=1)):
+        chains = block[index]
+        frozen[index] = (chains == chains[:, :1]).all(axis=1).any() and (chains % 1).any()
+    return frozen

@@ -1,0 +1,100 @@
+"""Means, standard deviations and quantiles of draws, each with its Monte Carlo error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.results.autocorrelation import effective_size
+from fermiac.results.blocks import FEWEST_DRAWS, classify, map_components, quantile, split
+from fermiac.results.pareto import tails_k
+from fermiac.results.quantiles import Floats, beta_quantile
+
+PROBABILITIES = (0.05, 0.5, 0.95)
+_ONE_SIGMA = (0.1586553, 0.8413447)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Vectors with an entry per component. ``pareto_k`` is that of the heavier tail."""
+
+    mean: Floats
+    sd: Floats
+    ess_mean: Floats
+    mcse_mean: Floats
+    mcse_sd: Floats
+    pareto_k: Floats
+
+
+def moments(values: NDArray[Any]) -> Moments:
+    """The moments of ``values`` (chain, draw, k)."""
+    return Moments(*map_components(_moments, values))
+
+
+def quantiles(values: NDArray[Any]) -> Floats:
+    """The quantiles at ``PROBABILITIES`` of ``values`` (chain, draw, k), as (3, k)."""
+    return map_components(_quantiles, values)
+
+
+def quantile_errors(values: NDArray[Any]) -> Floats:
+    """The Monte Carlo errors of ``quantiles``."""
+    return map_components(_quantile_errors, values)
+
+
+def _rows(block: Floats) -> Floats:
+    return block.reshape(len(block), block.shape[1] * block.shape[2])
+
+
+def _moments(block: Floats) -> Floats:
+    table = np.full((6, len(block)), np.nan)
+    if not block.size:
+        return table
+    mean, sd, ess, mcse_mean, mcse_sd, pareto_k = table
+    varies, constant = classify(block)
+    size = block[0].size
+    mean[:] = np.where(constant, block[:, 0, 0], block.mean(axis=(1, 2)))
+    sd[constant] = 0
+    if not varies.any():
+        return table
+
+    block = block[varies]
+    block -= mean[varies, None, None]
+    ordered = np.sort(_rows(block), axis=1)
+    pareto_k[varies] = tails_k(ordered)
+    scale = np.maximum(-ordered[:, 0], ordered[:, -1])  # squares of 1e-200 would vanish
+    block /= scale[:, None, None]
+    squares = block * block
+    variance = squares.mean(axis=(1, 2))
+    sd[varies] = scale * np.sqrt(variance * size / (size - 1))
+    if block.shape[2] >= FEWEST_DRAWS:
+        ess[varies] = effective_size(split(block))
+        mcse_mean[:] = sd / np.sqrt(ess)
+        variance_error = squares.std(axis=(1, 2)) / np.sqrt(effective_size(split(squares)))
+        mcse_sd[varies] = scale * variance_error / (2 * np.sqrt(variance))
+    return table
+
+
+def _quantiles(block: Floats) -> Floats:
+    if not block.size:
+        return np.full((len(PROBABILITIES), len(block)), np.nan)
+    ordered = np.sort(_rows(block), axis=1)
+    table = np.stack([quantile(ordered, probability) for probability in PROBABILITIES])
+    return np.where(np.isnan(ordered[:, -1]), np.nan, table.clip(ordered[:, 0], ordered[:, -1]))
+
+
+def _quantile_errors(block: Floats) -> Floats:
+    table = np.full((len(PROBABILITIES), len(block)), np.nan)
+    varies, _ = classify(block)
+    if block.shape[2] < FEWEST_DRAWS or not varies.any():
+        return table
+    block = block[varies]
+    ordered = np.sort(_rows(block), axis=1)
+    rows, size = np.arange(len(block)), ordered.shape[1]
+    for errors, p in zip(table, PROBABILITIES, strict=True):
+        ess = effective_size(split(block <= quantile(ordered, p)[:, None, None]))
+        low, high = (size * beta_quantile(q, ess * p + 1, ess * (1 - p) + 1) for q in _ONE_SIGMA)
+        below = np.maximum(np.floor(low).astype(int) - 1, 0)
+        above = np.minimum(np.ceil(high).astype(int), size) - 1
+        errors[varies] = (ordered[rows, above] - ordered[rows, below]) / 2
+    return table

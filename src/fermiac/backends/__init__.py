@@ -1,0 +1,1 @@
+"""The readers of a graph: a NumPy evaluator, and LLVM code for the CPU."""

@@ -1,0 +1,165 @@
+"""Loops, branches and calls.
+
+`scan`, `while_loop` and `when` carry a list of values through a body, a graph of
+(iteration, *carried, *captured). A lane that has left a loop, or skips a branch, keeps what it
+carried. Bodies are Python functions of nodes, and may use any node made outside them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fermiac.graph.arrays import empty, row, with_row
+from fermiac.graph.nodes import (
+    BOOL,
+    ELEMENTWISE,
+    INT,
+    SEVERAL,
+    Node,
+    Operand,
+    Type,
+    as_node,
+    broadcast,
+    cast,
+    common_dtype,
+    next_serial,
+    placeholder,
+)
+from fermiac.graph.program import Graph, ancestors, close, inline, trace
+
+LoopBody = Callable[[Node, list[Node]], Sequence[Operand]]
+_HOISTED = ("view", "gather", "reduce", "matmul", "concatenate")
+
+
+def several(
+    op: str, args: Sequence[Node], attrs: tuple[Any, ...], types: Sequence[Type]
+) -> list[Node]:
+    node = Node(op, tuple(args), attrs, (), SEVERAL)
+    return [Node("result", (node,), (i,), *type) for i, type in enumerate(types)]
+
+
+def _conformed(value: Operand, type: Type) -> Node:
+    node = as_node(value)
+    if common_dtype([node.dtype, type.dtype]) != type.dtype:
+        raise TypeError(f"a carried {type.dtype} value can't become {node.dtype}")
+    return broadcast(cast(node, type.dtype), type.shape)
+
+
+def _carrying(
+    op: str, control: Node, body: LoopBody, state: Sequence[Operand], hoist: bool
+) -> list[Node]:
+    start = next_serial()
+    index, *slots = (placeholder(*t) for t in [((), INT), *(as_node(x).type for x in state)])
+    return carry(op, control, state, index, slots, body(index, list(slots)), start, hoist)
+
+
+def carry(
+    op: str,
+    control: Node,
+    state: Sequence[Operand],
+    index: Node,
+    slots: Sequence[Node],
+    results: Sequence[Operand],
+    start: int,
+    hoist: bool = True,
+) -> list[Node]:
+    """Make a "scan", "while" or "when" from a body that was traced since the serial `start`.
+
+    `index` and `slots` are the placeholders that the body read. The results of a "while" start with
+    whether to go on. With `hoist`, work that is the same in every iteration is done beforehand.
+    """
+    head = [cast(results[0], BOOL)] if op == "while" else []
+    after = [_conformed(x, slot.type) for x, slot in zip(results[len(head) :], slots, strict=True)]
+    final = [as_node(x) for x in state]
+    changed = [i for i, slot in enumerate(slots) if after[i] is not slot]
+    steady = {slot: final[i] for i, slot in enumerate(slots) if after[i] is slot}
+    outputs = head + [after[i] for i in changed]
+    outer = set(steady)
+
+    def outside(node: Node) -> bool:
+        return node.serial < start or node in outer
+
+    if hoist:
+        for node in ancestors(outputs, outside):
+            movable = node.op in ELEMENTWISE or node.op in _HOISTED or node.op == "const"
+            if movable and all(outside(a) and a not in steady for a in node.args):
+                outer.add(node)
+    graph, captured = close([index, *(slots[i] for i in changed)], outputs, outside)
+    args = [control, *(final[i] for i in changed), *(steady.get(x, x) for x in captured)]
+    results = several(op, args, (graph, len(changed)), [slots[i].type for i in changed])
+    for i, result in zip(changed, results, strict=True):
+        final[i] = result
+    return final
+
+
+def scan(
+    length: Node | int, body: LoopBody, state: Sequence[Operand], hoist: bool = True
+) -> list[Node]:
+    """`for i in range(length): state = body(i, state)`.
+
+    A computed length must be the same in every lane, and rules out a gradient.
+    """
+    return _carrying("scan", cast(length, INT), body, state, hoist)
+
+
+def while_loop(start: Operand, body: LoopBody, state: Sequence[Operand]) -> list[Node]:
+    """`go = start; while go: go, *state = body(i, state)`. Each lane leaves in its own time."""
+    return _carrying("while", cast(start, BOOL), body, state, hoist=False)
+
+
+def when(
+    condition: Operand, body: Callable[[list[Node]], Sequence[Operand]], state: Sequence[Operand]
+) -> list[Node]:
+    """`if condition: state = body(state)`, skipped altogether if no lane takes it."""
+    truth = cast(condition, BOOL)
+    if truth.op == "const":
+        nodes = [as_node(x) for x in state]
+        results = body(list(nodes)) if truth.attrs[0] else nodes
+        return [_conformed(x, node.type) for x, node in zip(results, nodes, strict=True)]
+    return _carrying("when", truth, lambda _, carried: body(carried), state, hoist=False)
+
+
+def cond(
+    condition: Operand, then: Callable[[], Sequence[Node]], otherwise: Callable[[], Sequence[Node]]
+) -> list[Node]:
+    """The results of one of two branches, which have equal types."""
+    truth = cast(condition, BOOL)
+    graph, captured = trace(then, [])
+    state = when(truth, lambda _: inline(graph, captured), [empty(*t) for t in graph.output_types])
+    return when(~truth, lambda _: otherwise(), state)
+
+
+def map_rows(function: Callable[..., Sequence[Node]], *arrays: Node) -> list[Node]:
+    """The stacked results of `function` on the rows of some arrays."""
+    length = arrays[0].shape[0]
+    graph, captured = trace(function, [Type(x.shape[1:], x.dtype) for x in arrays])
+
+    def body(i: Node, stacks: list[Node]) -> list[Node]:
+        results = inline(graph, [*(row(x, i) for x in arrays), *captured])
+        return [with_row(stack, i, x) for stack, x in zip(stacks, results, strict=True)]
+
+    return scan(length, body, [empty((length, *t.shape), t.dtype) for t in graph.output_types])
+
+
+def call(graph: Graph, args: Sequence[Node]) -> list[Node]:
+    """Run a graph that is compiled once, however many places and kernels call it."""
+    return several("call", args, (graph,), graph.output_types)
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A function that can't be traced. A graph that calls one runs on the NumPy evaluator."""
+
+    batch: Callable[..., Sequence[NDArray[Any]]]
+    """Maps arguments to results, all with a leading axis that holds the active lanes only."""
+    types: tuple[Type, ...]
+    has_gradient: bool = False
+    """If so, the first result is a scalar and the next ones are its gradient in each argument."""
+
+
+def call_opaque(function: Opaque, args: Sequence[Node]) -> list[Node]:
+    return several("opaque", args, (function,), function.types)

@@ -1,0 +1,88 @@
+"""The matrix product. With a replica in each lane it is small, so it is blocked for registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from fermiac.graph.arrays import empty, reduce, reshape, transpose, update
+from fermiac.graph.control import scan
+from fermiac.graph.nodes import (
+    INT,
+    Node,
+    Op,
+    c_strides,
+    cast,
+    common_dtype,
+    define,
+    make,
+    view,
+)
+
+if TYPE_CHECKING:
+    from fermiac.graph.gradient import Pullback
+
+_SUMS_IN_FLIGHT = 8  # enough independent sums to hide the latency of a fused multiply-add
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """`a @ b` for vectors and matrices."""
+    if not (0 < a.ndim <= 2 and 0 < b.ndim <= 2 and a.shape[-1] == b.shape[0]):
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    shape, inner = a.shape[:-1] + b.shape[1:], b.shape[0]
+    rows, columns = (*a.shape[:-1], 1)[0], (*b.shape[1:], 1)[0]
+    if rows == columns == 1:
+        return reshape(reduce("sum", reshape(a, (inner,)) * reshape(b, (inner,))), shape)
+    dtype = common_dtype([a.dtype, b.dtype, INT])
+    a, b = reshape(cast(a, dtype), (rows, inner)), reshape(cast(b, dtype), (inner, columns))
+    product = a * b if inner == 1 else make("matmul", (a, b), (), (rows, columns), dtype)
+    return reshape(product, shape)
+
+
+def entries(x: Node) -> Callable[[Node | int, Node | int], Node]:
+    """A reader of a matrix's entries, at indices known to be in range."""
+    base, offset = x.args if x.op == "view" else (x, 0)
+    down, across = x.attrs[0] if x.op == "view" else c_strides(x.shape)
+    return lambda i, j: view(base, (), (), offset + i * down + j * across)
+
+
+def _blocks(n: int, most: int, body: Callable[[Node, Node | int, int], Node], c: Node) -> Node:
+    """`c = body(c, first, size)` for blocks that cover range(n), as evenly as they can."""
+    size = -(-n // -(-n // most))
+    if n > size:
+        [c] = scan(n // size, lambda i, state: [body(state[0], i * size, size)], [c])
+    rest = n % size if n > size else n
+    return body(c, n - rest, rest) if rest else c
+
+
+def _expand(step: Node, a: Node, b: Node) -> Node:
+    (rows, inner), columns = a.shape, b.shape[1]
+    left, right = entries(a), entries(b)
+    wide = min(columns, _SUMS_IN_FLIGHT // min(rows, 4))
+
+    def block(c: Node, i: Node | int, height: int, j: Node | int, width: int) -> Node:
+        places = [(i + di, j + dj) for di in range(height) for dj in range(width)]
+
+        def accumulate(k: Node, sums: list[Node]) -> list[Node]:
+            return [s + left(i, k) * right(k, j) for s, (i, j) in zip(sums, places, strict=True)]
+
+        sums = scan(inner, accumulate, [cast(0, step.dtype)] * len(places))
+        for total, (i, j) in zip(sums, places, strict=True):
+            c = update(c, total, (), i * columns + j)
+        return c
+
+    def band(c: Node, i: Node | int, height: int) -> Node:
+        return _blocks(columns, wide, lambda c, j, width: block(c, i, height, j, width), c)
+
+    return _blocks(rows, _SUMS_IN_FLIGHT // wide, band, empty(step.shape, step.dtype))
+
+
+def _pull(back: Pullback, node: Node, cotangent: Node) -> None:
+    a, b = node.args
+    if back.wants(a):
+        back.add(a, matmul(cotangent, transpose(back.finite(b))))
+    if back.wants(b):
+        back.add(b, matmul(transpose(back.finite(a)), cotangent))
+
+
+define(Op("matmul", lambda _, a, b: a @ b, _pull, _expand))

@@ -1,0 +1,184 @@
+"""A finished graph as plain data: hashable, picklable, and free of any values.
+
+Constants are not part of a graph. They are captured as its last inputs, like anything else made
+outside it, so two functions that differ only in their data have equal graphs and share their code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.graph.nodes import FLOAT, Node, Shape, Type, const, next_serial, placeholder, view
+
+
+class Step(NamedTuple):
+    op: str
+    args: tuple[int, ...]
+    attrs: tuple[Any, ...]
+    shape: Shape
+    dtype: str
+
+
+class Graph(NamedTuple):
+    """Values are numbered in order: the inputs, then one for each step."""
+
+    inputs: tuple[Type, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+    def type_of(self, value: int) -> Type:
+        if value < len(self.inputs):
+            return self.inputs[value]
+        step = self.steps[value - len(self.inputs)]
+        return Type(step.shape, step.dtype)
+
+    @property
+    def output_types(self) -> list[Type]:
+        return [self.type_of(value) for value in self.outputs]
+
+    def all_steps(self) -> Iterable[Step]:
+        """Its own steps and those of the graphs inside them."""
+        for step in self.steps:
+            yield step
+            if step.attrs and isinstance(step.attrs[0], Graph):
+                yield from step.attrs[0].all_steps()
+
+    def __str__(self) -> str:
+        def typed(value: int) -> str:
+            shape, dtype = self.type_of(value)
+            return f"v{value}: {dtype}{list(shape) if shape else ''}"
+
+        lines = [f"graph({', '.join(map(typed, range(len(self.inputs))))}):"]
+        for value, step in enumerate(self.steps, len(self.inputs)):
+            shown = [f"v{arg}" for arg in step.args]
+            shown += [repr(attr) for attr in step.attrs if not isinstance(attr, Graph)]
+            lines.append(f"  {typed(value)} = {step.op}({', '.join(shown)})")
+            for body in (attr for attr in step.attrs if isinstance(attr, Graph)):
+                lines += ["    " + line for line in str(body).splitlines()]
+        return "\n".join([*lines, "  return " + ", ".join(f"v{v}" for v in self.outputs)])
+
+
+def ancestors(
+    outputs: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False
+) -> list[Node]:
+    """The outputs and all that they need, oldest first, not looking behind nodes that `stop`."""
+    seen = set(outputs)
+    pending = list(seen)
+    while pending:
+        node = pending.pop()
+        if not stop(node):
+            for arg in node.args:
+                if arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+    return sorted(seen, key=lambda node: node.serial)
+
+
+def close(
+    inputs: Sequence[Node], outputs: Sequence[Node], outside: Callable[[Node], bool]
+) -> tuple[Graph, list[Node]]:
+    """The graph from inputs to outputs, and the nodes that it captures as further inputs.
+
+    Unused steps are left out, and repeated ones are done once.
+    """
+    number = {node: value for value, node in enumerate(inputs)}
+    captured: list[Node] = []
+    inner: list[Node] = []
+    by_identity: dict[Any, int] = {}
+    for node in ancestors(outputs, lambda node: node in number or outside(node)):
+        if node in number:
+            continue
+        if node.op != "const" and not outside(node):
+            inner.append(node)
+            continue
+        identity = _identity(node)
+        if identity not in by_identity:
+            by_identity[identity] = len(inputs) + len(captured)
+            captured.append(node)
+        number[node] = by_identity[identity]
+    steps: dict[Step, int] = {}
+    first = len(inputs) + len(captured)
+    for node in inner:
+        if node.op == "input":
+            raise ValueError("a traced value was used outside the loop or function that made it")
+        # Each empty array is a buffer of its own, to be filled in place.
+        attrs = (len(steps),) if node.op == "empty" else node.attrs
+        step = Step(
+            node.op, tuple([number[arg] for arg in node.args]), attrs, node.shape, node.dtype
+        )
+        number[node] = steps.setdefault(step, first + len(steps))
+    types = tuple(node.type for node in (*inputs, *captured))
+    return Graph(types, tuple(steps), tuple(number[node] for node in outputs)), captured
+
+
+def _identity(node: Node) -> Any:
+    """Equal constants are merged, except float scalars: those may be data, equal by chance."""
+    if node.op != "const":
+        return node
+    value = node.attrs[0]
+    if node.dtype == FLOAT and not node.shape:
+        return node
+    return (node.type, value.tobytes()) if value.size <= 10_000 else id(value)
+
+
+Body = Callable[..., Sequence[Node]]
+
+
+def trace(function: Body, types: Iterable[Type]) -> tuple[Graph, list[Node]]:
+    """`close` over what `function` does to placeholders; older nodes are captured."""
+    start = next_serial()
+    inputs = [placeholder(*type) for type in types]
+    return close(inputs, function(*inputs), lambda node: node.serial < start)
+
+
+def replay(step: Step, args: Iterable[Node]) -> Node:
+    if step.op == "literal":
+        return const(literal_value(step), step.dtype)
+    return Node(step.op, tuple(args), step.attrs, step.shape, step.dtype)
+
+
+def inline(graph: Graph, args: Sequence[Node]) -> list[Node]:
+    """The graph's outputs as nodes, given all its inputs."""
+    values = list(args)
+    for step in graph.steps:
+        values.append(replay(step, [values[arg] for arg in step.args]))
+    return [values[output] for output in graph.outputs]
+
+
+def freeze(inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Graph, list[NDArray[Any]]]:
+    """A graph that holds for any data, and the arrays to pass after `inputs` for this data.
+
+    The float scalars travel together in one vector. Integers stay in the graph as `literal` steps,
+    since they are mostly positions and counts that go with the shapes.
+    """
+    graph, constants = close(inputs, outputs, lambda node: False)
+    floats = [node for node in constants if node.type == ((), FLOAT)]
+    arrays = [node for node in constants if node.shape]
+    data = [np.array([node.attrs[0] for node in floats] or [0.0]), *(a.attrs[0] for a in arrays)]
+    slots = [placeholder(data[0].shape), *(placeholder(*node.type) for node in arrays)]
+    replacement = dict(zip(arrays, slots[1:], strict=True))
+    replacement.update({node: view(slots[0], (), (), i) for i, node in enumerate(floats)})
+    results = inline(graph, [*inputs, *(replacement.get(node, node) for node in constants)])
+    return seal([*inputs, *slots], results)[0], data
+
+
+def seal(inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Graph, list[NDArray[Any]]]:
+    """A graph with its scalar constants written into it, and its array constants."""
+    graph, constants = close(inputs, outputs, lambda node: False)
+    arrays = [node for node in constants if node.shape]
+    scalars = [node for node in constants if not node.shape]
+    place = {node: value for value, node in enumerate([*arrays, *scalars], len(inputs))}
+    moved = {value: place[node] for value, node in enumerate(constants, len(inputs))}
+    steps = [Step("literal", (), (node.attrs[0].tobytes(),), (), node.dtype) for node in scalars]
+    steps += [s._replace(args=tuple([moved.get(a, a) for a in s.args])) for s in graph.steps]
+    types = tuple(node.type for node in (*inputs, *arrays))
+    sealed = Graph(types, tuple(steps), tuple(moved.get(v, v) for v in graph.outputs))
+    return sealed, [node.attrs[0] for node in arrays]
+
+
+def literal_value(step: Step) -> NDArray[Any]:
+    return np.frombuffer(step.attrs[0], step.dtype).reshape(())

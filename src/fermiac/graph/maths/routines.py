@@ -1,0 +1,126 @@
+"""What the routines share: a way to define one, polynomials, and the bits of a float."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fermiac.graph.arithmetic import fma, where
+from fermiac.graph.control import when
+from fermiac.graph.nodes import (
+    FLOAT,
+    UINT,
+    Elementwise,
+    Node,
+    Operand,
+    as_node,
+    cast,
+    const,
+    define,
+    elementwise,
+    known,
+)
+
+Function = Callable[..., Node]
+
+ROUNDER = 1.5 * 2.0**52
+"""Adding this rounds a float to an integer, which lands in the sum's low bits. AVX2 has no
+instruction that converts between floats and 64-bit integers."""
+LEAST_NORMAL = 2.0**-1022
+
+
+def routine(
+    value: Callable[..., Any] | None,
+    *partials: Callable[..., Operand] | None,
+    simplify: Callable[..., Node | None] | None = None,
+) -> Callable[[Function], Function]:
+    """Define the entry named as the decorated code, and return a function that applies it.
+
+    A `value` of None stands for the function of that name in `scipy.special`.
+    """
+
+    def decorator(code: Function) -> Function:
+        name = code.__name__
+        reference = value or (lambda *args: getattr(special(), name)(*args))
+        define(Elementwise(name, reference, partials, code, simplify=simplify))
+        return lambda *args: elementwise(name, *args)
+
+    return decorator
+
+
+def composite(code: Function) -> Function:
+    """Define an entry that is always rewritten in terms of others."""
+    return routine(folded(code), simplify=code)(code)
+
+
+def folded(code: Function) -> Callable[..., Any]:
+    """The NumPy function of code that has no branches, since operations on constants are done."""
+    return lambda *args: np.broadcast_to(
+        np.asarray(known(code(*map(as_node, args)))), np.broadcast_shapes(*map(np.shape, args))
+    )
+
+
+def special() -> Any:
+    return importlib.import_module("scipy.special")
+
+
+def rarely(condition: Node, value: Callable[[], Operand], otherwise: Operand) -> Node:
+    """`where`, but the value is worked out only if some lane needs it."""
+    return when(condition, lambda _: [value()], [otherwise])[0]
+
+
+def polynomial(x: Node, coefficients: Sequence[float], chains: int = 2) -> Node:
+    """Horner's rule, constant term first. A long one runs as two chains that overlap in time."""
+    if chains > 1 and len(coefficients) > 7:
+        square = x * x
+        odd, even = (_horner(square, coefficients[first::2]) for first in (1, 0))
+        return fma(x, odd, even)
+    return _horner(x, coefficients)
+
+
+def _horner(x: Node, coefficients: Sequence[float]) -> Node:
+    total = as_node(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def exact_sum(a: Node, b: Node) -> tuple[Node, Node]:
+    """The rounded sum and its error (Knuth)."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def at_most(x: Node, limit: Operand) -> Node:
+    """One instruction, unlike `minimum`. A NaN in `x` stays."""
+    return where(x > limit, limit, x)
+
+
+def at_least(x: Node, limit: Operand) -> Node:
+    return where(x < limit, limit, x)
+
+
+def copysign(size: Operand, sign: Operand) -> Node:
+    return elementwise("copysign", size, sign)
+
+
+def rint(x: Node) -> Node:
+    return elementwise("rint", x)
+
+
+def floor(x: Node) -> Node:
+    return elementwise("floor", x)
+
+
+def bits_of(x: Operand) -> Node:
+    """Unsigned, since AVX2 has no signed shift of 64 bits."""
+    return cast(elementwise("bits_of", x), UINT)
+
+
+def from_bits(bits: Node) -> Node:
+    """Made directly, since `elementwise` would first convert the bits to a float."""
+    if bits.op == "const":
+        return const(bits.attrs[0].view(FLOAT))
+    return Node("from_bits", (bits,), (), bits.shape, FLOAT)

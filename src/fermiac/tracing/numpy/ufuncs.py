@@ -1,0 +1,334 @@
+"""Work entry by entry. A ufunc that is not an entry of the graph is composed from those that are."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fermiac.graph import arithmetic
+from fermiac.graph.arithmetic import fma, isfinite, isnan, maximum, minimum, quotient, sqrt
+from fermiac.graph.nodes import (
+    BOOL,
+    ELEMENTWISE,
+    FLOAT,
+    INT,
+    UINT,
+    Node,
+    as_node,
+    broadcast,
+    cast,
+    common_dtype,
+    dtype_for,
+    elementwise,
+    known,
+)
+from fermiac.tracing.numpy.indexing import nonzero
+from fermiac.tracing.numpy.masked import Masked, entrywise
+from fermiac.tracing.numpy.ranges import bounds
+from fermiac.tracing.rules import Rule, implements
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced, writable
+
+_select = arithmetic.where
+_LONGEST_PRODUCT = 16  # whole powers up to this are multiplied out
+
+
+def graph_type(dtype: Any) -> str:
+    """The graph's type for a `dtype=` argument."""
+    try:
+        return dtype_for(np.dtype(dtype))
+    except TypeError as error:
+        raise UntraceableError(str(error)) from None
+
+
+def deliver(result: Array, out: Array) -> Array:
+    """Honour an `out=` argument."""
+    [out] = out if isinstance(out, tuple) else [out]
+    if out is None:
+        return result
+    out = writable(out)
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast a result of type {result.dtype} to {out.dtype}")
+    out.assign(result)
+    return out
+
+
+def with_options(ufunc: np.ufunc, plain: Rule) -> Rule:
+    """A ufunc's full interface, given a rule for its inputs alone."""
+    lifted, count = plain if ufunc.signature else entrywise(plain), ufunc.nin
+
+    def general(*args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+        inputs, out = args[:count], args[count:] or out
+        if dtype is not None:
+            inputs = tuple(traced(np.asarray, x, dtype) for x in inputs)
+        result = lifted(*inputs)
+        if where is not True and out is not None:
+            result = choose(where, result, writable(out[0] if isinstance(out, tuple) else out))
+        return deliver(result, out)
+
+    def rule(*args: Any, **options: Any) -> Any:
+        if options or len(args) != count or Masked in map(type, args):
+            return general(*args, **options)
+        return plain(*args)
+
+    return rule
+
+
+def _operand(x: Array) -> Any:
+    """Python's 0 and 1 stay as they are, for `elementwise` to fold."""
+    return x if type(x) is int and 0 <= x <= 1 else node_of(x)
+
+
+def graph_entry(name: str) -> Rule | None:
+    """The rule that applies an entry of the graph."""
+    if name not in ELEMENTWISE:
+        return None
+    return lambda *inputs: Tracer(elementwise(name, *map(_operand, inputs)))
+
+
+def _on_nodes(function: Callable[..., Node]) -> Rule:
+    return lambda *inputs: Tracer(function(*map(node_of, inputs)))
+
+
+def _arithmetic(name: str, on_truths: str) -> Rule:
+    def rule(x: Array, y: Array) -> Tracer:
+        a, b = _operand(x), _operand(y)
+        truths = type(a) is type(b) is Node and a.dtype == b.dtype == BOOL
+        return Tracer(elementwise(on_truths if truths else name, a, b))
+
+    return rule
+
+
+def _real(x: Node) -> Node:
+    return cast(x, FLOAT)
+
+
+def _truth(x: Node) -> Node:
+    return cast(x, BOOL)
+
+
+def _rounding(name: str) -> Callable[[Node], Node]:
+    return lambda x: elementwise(name, x) if x.dtype == FLOAT else x
+
+
+def _signbit(x: Node) -> Node:
+    return elementwise("bits_of", _real(x)) < 0
+
+
+def _sign(x: Node) -> Node:
+    return _select(x > 0, 1, _select(x < 0, -1, _select(x.eq(0), 0, x)))
+
+
+def _fmod(a: Node, b: Node) -> Node:
+    """The remainder with the sign of `a`; exact while the quotient is below 2**53."""
+    if FLOAT not in (a.dtype, b.dtype):
+        return _select(b.eq(0), 0, a - quotient(a, b) * b)
+    size, unit = abs(_real(a)), abs(_real(b))
+    times = elementwise("floor", size / unit)
+    rough = fma(-times, unit, size)
+    times = times + _select(rough < 0, -1.0, _select(rough >= unit, 1.0, 0.0))
+    rest = _select(size < unit, size, fma(-times, unit, size))
+    return _select(_signbit(a), -rest, rest)
+
+
+def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
+    rest = _fmod(a, b)
+    behind = rest.ne(0) & (rest < 0).ne(b < 0)
+    if rest.dtype == FLOAT:
+        times = _select(b.eq(0), a / b, elementwise("rint", (a - rest) / b))
+    else:
+        times = quotient(a, b)
+        if min(bounds(cast(a, INT))[0], bounds(cast(b, INT))[0]) >= 0 or rest.dtype == UINT:
+            return times, rest
+    return _select(behind, times - 1, times), _select(behind, rest + b, rest)
+
+
+def _hypot(a: Node, b: Node) -> Node:
+    # Scaling by a power of two is exact, and keeps the squares in range.
+    a, b = abs(_real(a)), abs(_real(b))
+    scale = _select(a + b > 1e150, 2.0**-600, _select(a + b < 1e-150, 2.0**600, 1.0))
+    x, y = a * scale, b * scale
+    return _select(a.eq(math.inf) | b.eq(math.inf), math.inf, sqrt(x * x + y * y) / scale)
+
+
+def _whole_power(x: Node, n: int) -> Node:
+    if n < 2:
+        return x if n else broadcast(cast(1, x.dtype), x.shape)
+    half = _whole_power(x, n // 2)
+    return half * half * x if n % 2 else half * half
+
+
+def _power(x: Node, y: Node) -> Node:
+    x = cast(x, common_dtype([x.dtype, y.dtype, INT]))
+    exponent = known(y) if not y.shape else None
+    if exponent is not None:
+        n = float(exponent)
+        if n.is_integer() and (abs(n) <= _LONGEST_PRODUCT or x.dtype != FLOAT):
+            return _whole_power(x, int(n)) if n >= 0 else 1.0 / _whole_power(_real(x), int(-n))
+        if abs(n) in (0.5, 1.5):
+            root = sqrt(x) if abs(n) == 0.5 else _whole_power(sqrt(x), 3)
+            return root if n > 0 else 1.0 / root
+    result = elementwise("power", _real(x), _real(y))
+    if x.dtype != FLOAT and bounds(cast(y, INT))[0] >= 0:
+        return cast(elementwise("rint", result), x.dtype)
+    return result
+
+
+def _shift(name: str) -> Callable[[Node, Node], Node]:
+    def shift(a: Node, b: Node) -> Node:
+        fits = (b >= 0) & (b < 64)
+        beyond = _select(a < 0, -1, 0) if name == "right_shift" and a.dtype == INT else 0
+        return _select(fits, elementwise(name, a, _select(fits, b, 0)), beyond)
+
+    return shift
+
+
+_COMPOSED: dict[Any, Callable[..., Node]] = {
+    np.positive: lambda x: x,
+    np.conjugate: lambda x: x,
+    np.absolute: lambda x: x if x.dtype == BOOL else abs(x),
+    np.fabs: lambda x: abs(_real(x)),
+    np.square: lambda x: x * x,
+    np.reciprocal: lambda x: 1.0 / x if x.dtype == FLOAT else quotient(1, x),
+    np.power: _power,
+    np.float_power: lambda x, y: _power(_real(x), y),
+    np.sign: _sign,
+    np.signbit: _signbit,
+    np.heaviside: lambda x, middle: _real(_select(x.eq(0), middle, maximum(_sign(x), 0))),
+    np.hypot: _hypot,
+    np.ldexp: lambda x, n: x * _power(as_node(2.0), n),
+    np.deg2rad: lambda x: x * (math.pi / 180),
+    np.radians: lambda x: x * (math.pi / 180),
+    np.rad2deg: lambda x: x * (180 / math.pi),
+    np.degrees: lambda x: x * (180 / math.pi),
+    np.floor: _rounding("floor"),
+    np.ceil: _rounding("ceil"),
+    np.trunc: _rounding("trunc"),
+    np.fmod: _fmod,
+    np.floor_divide: lambda a, b: _divmod(a, b)[0],
+    np.remainder: lambda a, b: _divmod(a, b)[1],
+    np.maximum: maximum,
+    np.minimum: minimum,
+    np.fmax: lambda a, b: _select((a >= b) | isnan(b), a, b),
+    np.fmin: lambda a, b: _select((a <= b) | isnan(b), a, b),
+    np.greater: lambda a, b: a > b,
+    np.greater_equal: lambda a, b: a >= b,
+    np.isnan: lambda x: isnan(_real(x)),
+    np.isfinite: isfinite,
+    np.isinf: lambda x: abs(_real(x)).eq(math.inf),
+    np.isposinf: lambda x: x.eq(math.inf),
+    np.isneginf: lambda x: x.eq(-math.inf),
+    np.fix: _rounding("trunc"),
+    np.logical_and: lambda a, b: _truth(a) & _truth(b),
+    np.logical_or: lambda a, b: _truth(a) | _truth(b),
+    np.logical_xor: lambda a, b: _truth(a) ^ _truth(b),
+    np.logical_not: lambda x: ~_truth(x),
+    np.left_shift: _shift("left_shift"),
+    np.right_shift: _shift("right_shift"),
+}
+for _function, _composition in _COMPOSED.items():
+    _rule = _on_nodes(_composition)
+    implements(_function)(_rule if isinstance(_function, np.ufunc) else entrywise(_rule))
+implements(np.add)(_arithmetic("add", "bitwise_or"))
+implements(np.multiply)(_arithmetic("multiply", "bitwise_and"))
+implements(np.divmod)(lambda a, b: tuple(map(Tracer, _divmod(node_of(a), node_of(b)))))
+implements(np.modf)(lambda x: (np.fmod(x, 1.0), np.trunc(x * 1.0)))
+
+choose = entrywise(_on_nodes(_select))
+
+
+@implements(np.where)
+def _where(condition: Array, *choices: Array) -> Array:
+    return choose(condition, *choices) if choices else nonzero(condition)
+
+
+@implements(np.clip, np.ndarray.clip)
+def _clip(
+    a: Array, a_min: Array = None, a_max: Array = None, out: Array = None, **ends: Any
+) -> Any:
+    result = traced(np.positive, a)
+    for ufunc, end in ((np.maximum, ends.pop("min", a_min)), (np.minimum, ends.pop("max", a_max))):
+        result = result if end is None else traced(ufunc, result, end)
+    if ends:
+        raise UntraceableError(f"clip can't be compiled with {', '.join(ends)}")
+    return deliver(result, out)
+
+
+@implements(np.round, np.around, np.ndarray.round)
+def _round(a: Array, decimals: int = 0) -> Array:
+    if a.dtype.kind != "f" and decimals >= 0:
+        return +a
+    scale = 10.0 ** abs(decimals)
+    return (
+        np.rint(a * scale) / scale
+        if decimals >= 0
+        else (np.rint(a / scale) * scale).astype(a.dtype)
+    )
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(
+    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+) -> Array:
+    if x.dtype.kind != "f":
+        return +x if copy else x
+    most = np.finfo(float).max
+    result = choose(x == math.inf, most if posinf is None else posinf, choose(x != x, nan, x))
+    result = choose(x == -math.inf, -most if neginf is None else neginf, result)
+    return result if copy or not x.ndim else deliver(result, x)
+
+
+@implements(np.isclose)
+def _isclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> Array:
+    a, b = traced(np.asarray, a, float), traced(np.asarray, b, float)
+    close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
+    return close | ((a != a) & (b != b)) if equal_nan else close
+
+
+@implements(np.allclose)
+def _allclose(*args: Any, **kwargs: Any) -> Array:
+    return _isclose(*args, **kwargs).all()
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Array, a2: Array) -> Array:
+    a, b = Tracer(node_of(a1)), Tracer(node_of(a2))
+    return a.shape == b.shape and (a == b).all()
+
+
+@implements(np.select)
+def _select_first(condlist: Array, choicelist: Array, default: Array = 0) -> Array:
+    cases = list(zip(condlist, choicelist, strict=True))
+    return functools.reduce(lambda rest, case: choose(*case, rest), reversed(cases), default)
+
+
+@implements(np.piecewise)
+def _piecewise(x: Array, condlist: Array, funclist: Any, *args: Any, **kwargs: Any) -> Array:
+    x = traced(np.asarray, x)
+    single = not isinstance(condlist, list | tuple) and np.ndim(condlist) == x.ndim
+    conditions = [traced(np.asarray, c, bool) for c in ([condlist] if single else condlist)]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~functools.reduce(np.logical_or, conditions))
+    result = np.zeros_like(x)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        if not x.ndim:
+            value = piece(x, *args, **kwargs) if callable(piece) else piece
+            result = choose(condition, value, result).astype(x.dtype)
+        else:
+            result[condition] = piece(x[condition], *args, **kwargs) if callable(piece) else piece
+    return result
+
+
+@implements(np.sinc)
+def _sinc(x: Array) -> Array:
+    angle = math.pi * choose(x == 0, 1e-20, x)
+    return np.sin(angle) / angle
+
+
+@implements(np.isin)
+def _isin(element: Array, test_elements: Array, *, invert: bool = False) -> Array:
+    found = traced(np.equal.outer, element, traced(np.ravel, test_elements)).any(-1)
+    return ~found if invert else found

@@ -8,10 +8,14 @@ from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    pass
+    from fermiac.results.draws import Draws as Draws
+    from fermiac.results.estimate import Estimate as Estimate
 
 # A family is imported when first used, so that a program pays only for what it calls.
-_FAMILIES: dict[str, tuple[str, ...]] = {}
+_FAMILIES: dict[str, tuple[str, ...]] = {
+    "results.draws": ("Draws",),
+    "results.estimate": ("Estimate",),
+}
 _HOMES = {name: module for module, names in _FAMILIES.items() for name in names}
 
 __all__ = ["ConvergenceError", "ConvergenceWarning", "InputError", *_HOMES]

@@ -46,7 +46,7 @@ class Diagnostics:
 
     @cached_property
     def moments(self) -> Moments:
-        """``mean``, ``sd``, ``ess_mean``, ``mcse_mean``, ``mcse_sd`` and ``pareto_k``."""
+        """Means and standard deviations, their errors, and whether the tails allow them."""
         return moments(self.values)
 
     @cached_property

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fermiac.results.autocorrelation import effective_size
 from fermiac.results.blocks import FEWEST_DRAWS, classify, map_components, quantile, split
-from fermiac.results.pareto import tails_k
+from fermiac.results.pareto import judge_tails
 from fermiac.results.quantiles import Floats, beta_quantile
 
 PROBABILITIES = (0.05, 0.5, 0.95)
@@ -17,7 +17,11 @@ _ONE_SIGMA = (0.1586553, 0.8413447)
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Vectors with an entry per component. ``pareto_k`` is that of the heavier tail."""
+    """Vectors with an entry per component.
+
+    ``pareto_k`` is that of the heavier tail. Where ``heavy_tailed``, the variance seems not to
+    exist, and neither the mean, the sd nor their errors can be trusted.
+    """
 
     mean: Floats
     sd: Floats
@@ -25,11 +29,13 @@ class Moments:
     mcse_mean: Floats
     mcse_sd: Floats
     pareto_k: Floats
+    heavy_tailed: NDArray[np.bool_]
 
 
 def moments(values: NDArray[Any]) -> Moments:
     """The moments of ``values`` (chain, draw, k)."""
-    return Moments(*map_components(_moments, values))
+    mean, sd, ess, mcse_mean, mcse_sd, pareto_k, heavy = map_components(_moments, values)
+    return Moments(mean, sd, ess, mcse_mean, mcse_sd, pareto_k, heavy == 1)
 
 
 def quantiles(values: NDArray[Any]) -> Floats:
@@ -47,10 +53,10 @@ def _rows(block: Floats) -> Floats:
 
 
 def _moments(block: Floats) -> Floats:
-    table = np.full((6, len(block)), np.nan)
+    table = np.full((7, len(block)), np.nan)
     if not block.size:
         return table
-    mean, sd, ess, mcse_mean, mcse_sd, pareto_k = table
+    mean, sd, ess, mcse_mean, mcse_sd, pareto_k, heavy = table
     varies, constant = classify(block)
     size = block[0].size
     mean[:] = np.where(constant, block[:, 0, 0], block.mean(axis=(1, 2)))
@@ -61,7 +67,6 @@ def _moments(block: Floats) -> Floats:
     block = block[varies]
     block -= mean[varies, None, None]
     ordered = np.sort(_rows(block), axis=1)
-    pareto_k[varies] = tails_k(ordered)
     scale = np.maximum(-ordered[:, 0], ordered[:, -1])  # squares of 1e-200 would vanish
     block /= scale[:, None, None]
     squares = block * block
@@ -72,6 +77,8 @@ def _moments(block: Floats) -> Floats:
         mcse_mean[:] = sd / np.sqrt(ess)
         variance_error = squares.std(axis=(1, 2)) / np.sqrt(effective_size(split(squares)))
         mcse_sd[varies] = scale * variance_error / (2 * np.sqrt(variance))
+    for index, row in zip(np.flatnonzero(varies), ordered, strict=True):
+        pareto_k[index], heavy[index] = judge_tails(row, ess[index])
     return table
 
 

@@ -14,6 +14,10 @@ from fermiac.results.quantiles import Floats
 
 _SHORTEST_TAIL = 5
 _PRIOR_SHAPE, _PRIOR_WEIGHT = 0.5, 10
+_FEWEST_KEPT = 1000
+_SAFE_SHAPE = 0.35  # a lognormal(0, 1) looks no heavier than this at any sample size
+_NOISE = 2.6  # two standard errors of such a k, times the root of the tail's length
+_EXTREMES, _GROWTH = 12, 1.25  # at k = 0.5, the largest is about 4 times the twelfth largest
 
 
 def tail_length(size: int) -> int:
@@ -21,24 +25,23 @@ def tail_length(size: int) -> int:
     return math.ceil(min(size / 5, 3 * math.sqrt(size)))
 
 
-def fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """The shape k and the scale for positive values over a threshold, sorted on the last axis."""
-    size = excess.shape[-1]
-    quartile = excess[..., int(size / 4 + 0.5) - 1, None]
+def fit_pareto(excess: Floats) -> tuple[float, float]:
+    """The shape k and the scale for sorted positive amounts by which a threshold is exceeded."""
+    size = excess.size
+    quartile = excess[int(size / 4 + 0.5) - 1]
     excess = excess / quartile
     points = 30 + math.isqrt(size)
     # The grid is on theta = k / scale, given which the likeliest k has a closed form.
-    grid = (np.sqrt(points / (np.arange(points) + 0.5)) - 1) / 3 - 1 / excess[..., -1:]
-    terms = grid[..., None] * excess[..., None, :]
-    shapes = np.log1p(terms, out=terms).mean(axis=-1)
-    with np.errstate(invalid="ignore"):
-        rates = np.where(shapes == 0, 1 / excess.mean(axis=-1, keepdims=True), grid / shapes)
-    likelihood = size * (np.log(rates) - shapes)
-    weights = np.exp(likelihood - likelihood.max(axis=-1, keepdims=True))
-    theta = (grid * weights).sum(axis=-1) / weights.sum(axis=-1)
-    shape = np.log1p(theta[..., None] * excess).mean(axis=-1)
+    grid = (np.sqrt(points / (np.arange(points) + 0.5)) - 1) / 3 - 1 / excess[-1]
+    grid = grid[grid != 0]
+    terms = np.multiply.outer(grid, excess)
+    shapes = np.log1p(terms, out=terms).mean(axis=1)
+    likelihood = size * (np.log(grid / shapes) - shapes)
+    weights = np.exp(likelihood - likelihood.max())
+    theta = (grid * weights).sum() / weights.sum()
+    shape = np.log1p(theta * excess).mean()
     shrunk = (size * shape + _PRIOR_WEIGHT * _PRIOR_SHAPE) / (size + _PRIOR_WEIGHT)
-    return shrunk, quartile[..., 0] * shape / theta
+    return float(shrunk), float(quartile * shape / theta)
 
 
 def weights_k(log_weights: ArrayLike) -> float:
@@ -61,21 +64,29 @@ def weights_k(log_weights: ArrayLike) -> float:
     if excess.size < _SHORTEST_TAIL:
         return math.inf
     with np.errstate(all="ignore"):
-        shape = float(fit_pareto(excess)[0])
+        shape = fit_pareto(excess)[0]
     return math.inf if math.isnan(shape) else shape
 
 
-def tails_k(ordered: Floats) -> Floats:
-    """The larger Pareto k of the two tails of each sorted row; nan where neither can be fitted."""
-    length = tail_length(ordered.shape[1])
+def judge_tails(ordered: Floats, ess: float) -> tuple[float, bool]:
+    """The larger k of the two tails of sorted, centred draws, and whether it rules out a variance.
+
+    k is nan where neither tail can be fitted.
+    """
+    # Correlated draws say less about a tail: keep about as many as they are worth.
+    step = max(1, int(ordered.size / np.fmax(ess, _FEWEST_KEPT)))
+    length = tail_length(ordered.size // step)
     if length < _SHORTEST_TAIL:
-        return np.full(len(ordered), np.nan)
-    tails = np.stack((ordered[:, -length - 1 :], -ordered[:, length::-1]))
-    excess = tails[..., 1:] - tails[..., :1]
-    shapes = np.full(excess.shape[:2], np.nan)
-    # Draws tied with the threshold are not beyond it, and a handful of levels is not a tail.
-    beyond = (excess > 0).sum(axis=-1)
-    beyond[(np.diff(tails) > 0).sum(axis=-1) < _SHORTEST_TAIL] = 0
-    for count in set(beyond[beyond > 0].tolist()):
-        shapes[beyond == count] = fit_pareto(excess[beyond == count, -count:])[0]
-    return np.asarray(np.fmax(*shapes))
+        return math.nan, False
+    limit = _SAFE_SHAPE + _NOISE / math.sqrt(length)
+    largest, heavy = math.nan, False
+    for outermost_first in (ordered[::-step][: length + 1], -ordered[::step][: length + 1]):
+        tail = outermost_first[::-1]
+        if np.count_nonzero(np.diff(tail)) < _SHORTEST_TAIL:  # a few levels are not a tail
+            continue
+        shape, _ = fit_pareto(tail[tail > tail[0]] - tail[0])
+        largest = float(np.fmax(largest, shape))
+        # A small distant mode or a bound also gives a large k, but there the extremes bunch up.
+        keeps_growing = tail[-1] > _GROWTH * tail[-min(_EXTREMES, length)]
+        heavy |= bool(shape > limit and keeps_growing)
+    return largest, heavy

@@ -32,7 +32,9 @@ def normal_scores(rows: Floats, table: Floats) -> tuple[Floats, Floats]:
     """Each value's score by its mean rank within its row, and the sorted rows."""
     order, ordered = _sort(rows)
     scores = np.empty(rows.size)
-    scores[order] = table[::2]
+    untied = table[::2]
+    for positions in order:
+        scores[positions] = untied
 
     size = rows.shape[1]
     equals_next = np.zeros(rows.shape, dtype=bool)

@@ -1,0 +1,57 @@
+"""Calling a function written for one draw on many draws."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.errors import InputError
+
+Columns = Mapping[str, NDArray[Any]]
+
+
+def apply(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:
+    """``f(**row)`` for each row of ``columns`` (n, ...), stacked as (n, ...)."""
+    # Copies, because f may change its arguments in place.
+    rows = zip(*(column.copy() for column in columns.values()), strict=True)
+    results = [np.array(f(**dict(zip(columns, row, strict=True)))) for row in rows]
+    shapes = {result.shape for result in results}
+    if len(shapes) > 1:
+        raise InputError(f"f must return one shape at every draw; it returned {sorted(shapes)[:3]}")
+    return np.array(results)
+
+
+def bind(
+    f: Callable[..., Any], parameters: Columns, extras: Columns
+) -> tuple[Callable[..., Any], Columns]:
+    """A function and the columns to ``apply`` it to.
+
+    ``f`` takes those it names. With a single parameter, it may call that one anything.
+    """
+    if not callable(f):
+        raise InputError(f"f must be a function of the parameters, not {type(f).__name__}")
+    available = {**extras, **parameters}
+    try:
+        arguments = list(inspect.signature(f).parameters.values())
+    except ValueError:  # some built-in functions have no signature
+        arguments = []
+    named = [a for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
+    columns = {a.name: available[a.name] for a in named if a.name in available}
+    unknown = [
+        a.name
+        for a in arguments
+        if a.default is a.empty
+        and a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)
+        and a.name not in columns
+    ]
+    takes_all = any(a.kind is a.VAR_KEYWORD for a in arguments)
+    if not unknown and takes_all:
+        return f, {**parameters, **columns}
+    if not unknown and columns:
+        return f, columns
+    if len(parameters) == 1 and len(unknown) <= 1 and not columns:
+        return lambda x: f(x), {"x": next(iter(parameters.values()))}
+    fault = f"takes {', '.join(unknown)}, which the draws lack" if unknown else "names no parameter"
+    raise InputError(f"f {fault}; name its arguments after any of: {', '.join(available)}")

@@ -1,0 +1,242 @@
+"""The result of a Markov chain Monte Carlo run."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fermiac.errors import ConvergenceWarning, InputError
+from fermiac.results.apply import apply, bind
+from fermiac.results.diagnostics import Diagnostics, diagnose
+from fermiac.results.display import component_labels
+from fermiac.results.estimate import Estimate
+from fermiac.results.expectation import chain_mean, check_outputs
+from fermiac.results.quantiles import Floats
+from fermiac.results.summary import Summary, convergence_columns, mean_errors, summarise
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Draws(Mapping[str, NDArray[Any]]):
+    """Draws by parameter name, each of shape (chain, draw, *shape).
+
+    ``problems`` says in plain sentences why they can't be trusted, and is empty otherwise;
+    ``notes`` says what the run did. ``stats`` holds the sampler's record of each draw, under
+    ArviZ's names. ``extras``, such as ``draws["blobs"]``, can be looked up but are not parameters:
+    they are neither listed nor diagnosed.
+    """
+
+    # Mapping would compare arrays element by element.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(
+        self,
+        values: Mapping[str, ArrayLike],
+        *,
+        stats: Mapping[str, ArrayLike] | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
+        method: str = "",
+        problems: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        evaluations: int = 0,
+        seconds: Mapping[str, float] | None = None,
+        compiled: bool = False,
+        compile_note: str = "",
+        diagnostics: Diagnostics | None = None,
+        log_evidence: Estimate | None = None,
+    ) -> None:
+        self._values, self.stats, self.extras = (
+            {name: np.asarray(array) for name, array in (group or {}).items()}
+            for group in (values, stats, extras)
+        )
+        self.chains, self.draws = _common_size(self._values, self.stats, self.extras)
+        self.method = method
+        self.problems = list(problems)
+        self.notes = list(notes)
+        self.evaluations = evaluations
+        self.seconds = {"compile": 0.0, "warmup": 0.0, "sampling": 0.0, **(seconds or {})}
+        self.compiled = compiled
+        self.compile_note = compile_note
+        self.log_evidence = log_evidence
+        if diagnostics is not None:
+            self.diagnostics = diagnostics
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name in self._values:
+            return self._values[name]
+        if name in self.extras:
+            return self.extras[name]
+        raise KeyError(f"no draws of {name!r}; the names are {', '.join([*self, *self.extras])}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The diagnostics hold the draws a second time, and are quick to compute again.
+        return {name: value for name, value in vars(self).items() if name != "diagnostics"}
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A name for each scalar component, such as ``z[0]`` or ``S[0,1]``."""
+        return [label for name in self for label in component_labels(name, self[name].shape[2:])]
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Every diagnostic, as vectors in the order of ``labels``."""
+        flat = [self._flat(name) for name in self]
+        return diagnose(flat[0] if len(flat) == 1 else np.concatenate(flat, axis=2))
+
+    @property
+    def divergences(self) -> int:
+        """How many of the draws ended a trajectory that diverged."""
+        return int(np.count_nonzero(self.stats.get("diverging", 0)))
+
+    @property
+    def rhat(self) -> dict[str, Any]:
+        """Rank-normalised split R-hat by name, in each parameter's shape."""
+        return self._convergence("r_hat")
+
+    @property
+    def ess_bulk(self) -> dict[str, Any]:
+        """The effective sample size for the centre of each parameter."""
+        return self._convergence("ess_bulk")
+
+    @property
+    def ess_tail(self) -> dict[str, Any]:
+        """The effective sample size for the 5% and 95% points, whichever is less."""
+        return self._convergence("ess_tail")
+
+    @property
+    def mcse(self) -> dict[str, Any]:
+        """The Monte Carlo error of each mean; nan where the tails are too heavy for one."""
+        return self._by_name(mean_errors(self.diagnostics, self._fixed()))
+
+    def summary(self) -> Summary:
+        """A table of means, quantiles and diagnostics, with the run's notes and problems."""
+        facts = [f"{_count(self.chains, 'chain')} of {_count(self.draws, 'draw')}"]
+        if "diverging" in self.stats:
+            facts.append(_count(self.divergences, "divergence"))
+        if self.log_evidence is not None:
+            facts.append("log evidence " + repr(self.log_evidence).splitlines()[0])
+        return summarise(
+            self.diagnostics,
+            self._fixed(),
+            title=(f"{self.method}: " if self.method else "") + ", ".join(facts),
+            labels=self.labels,
+            notes=[*self.notes, *filter(None, [self.compile_note])],
+            problems=self.problems,
+        )
+
+    def expect(self, f: Callable[..., Any]) -> Estimate:
+        """The mean of ``f`` over the draws, with its Monte Carlo error.
+
+        ``f`` is written for one draw and takes the parameters that it names, as in
+        ``draws.expect(lambda mu, tau: mu > tau)``. It may return an array.
+        """
+        size = self.chains * self.draws
+        if not size:
+            raise InputError("there are no draws to average: the run ended before the first")
+        function, columns = bind(f, self._pooled(self._values), self._pooled(self.extras))
+        outputs = apply(function, columns)
+        check_outputs(outputs, columns)
+        ess = float(np.fmin.reduce(self.diagnostics.ess_bulk, initial=size))
+        estimate = chain_mean(outputs.reshape(self.chains, self.draws, *outputs.shape[1:]), ess)
+        if estimate.problems:
+            warnings.warn(" ".join(estimate.problems), ConvergenceWarning, stacklevel=2)
+        problems = [*self.problems, *estimate.problems]
+        return replace(estimate, evaluations=size, method=self.method, problems=problems)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column per label and a row per (chain, draw)."""
+        import pandas as pd
+
+        index = pd.MultiIndex.from_product(
+            [range(self.chains), range(self.draws)], names=["chain", "draw"]
+        )
+        flat = self._pooled({name: self._flat(name) for name in self})
+        frames = [pd.DataFrame(array, index=index) for array in flat.values()]
+        return pd.concat(frames, axis=1).set_axis(self.labels, axis=1)
+
+    def to_arviz(self) -> Any:
+        """ArviZ's own container, with ``stats`` and ``extras`` as its ``sample_stats``."""
+        import arviz
+
+        if clashes := {"chain", "draw"} & set(self):
+            raise InputError(f"ArviZ keeps the name {min(clashes)!r} for an axis; rename it")
+        groups = {"posterior": dict(self)}
+        if self.stats or self.extras:
+            groups["sample_stats"] = {**self.stats, **self.extras}
+        from_dict: Any = arviz.from_dict
+        with warnings.catch_warnings():
+            # ArviZ suspects swapped axes when the chains are many and short.
+            warnings.filterwarnings("ignore", message=".*[Mm]ore chains|.*chain dimension")
+            return from_dict(**groups) if arviz.__version__.startswith("0.") else from_dict(groups)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _flat(self, name: str) -> NDArray[Any]:
+        return self[name].reshape(self.chains, self.draws, math.prod(self[name].shape[2:]))
+
+    def _pooled(self, arrays: Arrays) -> Arrays:
+        size = self.chains * self.draws
+        return {name: array.reshape(size, *array.shape[2:]) for name, array in arrays.items()}
+
+    def _convergence(self, column: str) -> dict[str, Any]:
+        return self._by_name(convergence_columns(self.diagnostics, self._fixed())[column])
+
+    def _by_name(self, vector: Floats) -> dict[str, Any]:
+        shapes = [array.shape[2:] for array in self.values()]
+        pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes[:-1]], dtype=int))
+        return {
+            name: piece.reshape(shape) if shape else float(piece[0])
+            for name, piece, shape in zip(self, pieces, shapes, strict=True)
+        }
+
+    def _fixed(self) -> NDArray[np.bool_]:
+        """Components that are constant by construction, as opposed to stuck."""
+        constant = self.diagnostics.constant
+        if not constant.any() or (constant.all() and self.problems):
+            return np.zeros_like(constant)
+        allowed = np.concatenate([_may_be_fixed(array).ravel() for array in self.values()])
+        return np.asarray(constant & allowed)
+
+
+def _may_be_fixed(array: NDArray[Any]) -> NDArray[np.bool_]:
+    """An integer can be certain; so is a correlation's diagonal, and a simplex of one."""
+    shape = array.shape[2:]
+    if array.dtype.kind in "biu":
+        return np.ones(shape, dtype=bool)
+    is_square = len(shape) >= 2 and shape[-1] == shape[-2]
+    places = np.eye(shape[-1], dtype=bool) if is_square else shape[-1:] == (1,)
+    return np.asarray((np.abs(array[0, 0] - 1) < 1e-14) & places)
+
+
+def _common_size(values: Arrays, *others: Arrays) -> tuple[int, int]:
+    if not values:
+        raise InputError("Draws needs at least one parameter")
+    size = next(iter(values.values())).shape[:2]
+    for group in (values, *others):
+        for name, array in group.items():
+            if array.ndim < 2 or array.shape[:2] != size:
+                raise InputError(
+                    f"{name} has the shape {array.shape}; every array must start with the same "
+                    "(chain, draw)"
+                )
+    return size[0], size[1]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,86 @@
+"""A Monte Carlo answer with its standard error."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fermiac.errors import InputError
+from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
+from fermiac.results.quantiles import normal_quantile
+
+_MOST_ROWS = 30
+
+
+@dataclass(eq=False, repr=False)
+class Estimate:
+    """A ``value`` and one standard ``error``: floats, or arrays of one shape.
+
+    ``problems`` says in plain sentences why it can't be trusted, and is empty otherwise; ``notes``
+    says what the run did. An error that comes from a few replicates has ``degrees_of_freedom``.
+    ``history`` holds (evaluations, value, error) as the run went on.
+    """
+
+    value: Any
+    error: Any
+    _: KW_ONLY
+    evaluations: int = 0
+    method: str = ""
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    compiled: bool = False
+    compile_note: str = ""
+    degrees_of_freedom: float | None = None
+    history: list[tuple[int, Any, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        value = np.array(self.value, dtype=np.float64)
+        error = np.broadcast_to(self.error, value.shape).astype(np.float64)
+        self.value, self.error = (value, error) if value.ndim else (float(value), float(error))
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The lower and upper ends of a confidence interval."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+        tail = (1 - level) / 2
+        if self.degrees_of_freedom is None:
+            reach = -float(normal_quantile(np.array([tail]))[0])
+        else:
+            from scipy.special import stdtrit
+
+            reach = -float(stdtrit(self.degrees_of_freedom, tail))
+        return self.value - reach * self.error, self.value + reach * self.error
+
+    def __float__(self) -> float:
+        if np.size(self.value) != 1:
+            raise TypeError(f"this estimate has the shape {np.shape(self.value)}; use .value")
+        return float(np.ravel(self.value)[0])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.value, dtype=dtype, copy=copy)
+
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return repr(self)
+        return f"{float(self):{spec}} ± {np.ravel(self.error)[0]:{spec}}"
+
+    def __repr__(self) -> str:
+        table, footer = self._table(), remarks(self.notes, self.problems)
+        if np.ndim(self.value):
+            return as_text("", table, footer)
+        return "\n".join([" ± ".join(table[1][1:]), *footer])
+
+    def _repr_html_(self) -> str:
+        facts = [self.method, f"{self.evaluations:,} evaluations" if self.evaluations else ""]
+        title = ", ".join(filter(None, facts))
+        return as_html(title, self._table(), remarks(self.notes, self.problems))
+
+    def _table(self) -> list[list[str]]:
+        labels = component_labels("", np.shape(self.value))
+        shown = zip(labels[:_MOST_ROWS], np.ravel(self.value), np.ravel(self.error), strict=False)
+        table = [["", "value", "error"]]
+        table += [[label, rounded(x, error), rounded(error, error)] for label, x, error in shown]
+        if len(labels) > _MOST_ROWS:
+            table.append([f"... {len(labels) - _MOST_ROWS:,} more", "", ""])
+        return table

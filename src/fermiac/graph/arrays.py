@@ -105,6 +105,8 @@ def with_row(x: Node, index: Node | int, value: Node) -> Node:
 def gather(x: Node, positions: Operand) -> Node:
     """`x.flat[positions]`."""
     positions = clamped(as_node(positions), x.size)
+    if x.size == 1:
+        return broadcast(reshape(x, ()), positions.shape)
     if not positions.shape:
         return view(x, (), (), positions)
     return make("gather", (x, positions), (), positions.shape, x.dtype)
@@ -116,7 +118,8 @@ def scatter(x: Node, positions: Operand, values: Operand, add: bool = False) -> 
     values = broadcast(cast(values, x.dtype), positions.shape)
     if not positions.shape or positions.size == 0:
         return update(x, values, c_strides(values.shape), positions, add)
-    return make("scatter", (x, values, positions), (add,), x.shape, x.dtype)
+    x, shape = reshape(x, x.shape or (1,)), x.shape
+    return reshape(make("scatter", (x, values, positions), (add,), x.shape, x.dtype), shape)
 
 
 def concatenate(parts: Sequence[Operand], axis: int = 0) -> Node:

@@ -6,13 +6,25 @@ outside it, so two functions that differ only in their data have equal graphs an
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.graph.nodes import FLOAT, Node, Shape, Type, const, next_serial, placeholder, view
+from fermiac.graph.nodes import (
+    ELEMENTWISE,
+    FLOAT,
+    OPS,
+    Node,
+    Shape,
+    Type,
+    const,
+    next_serial,
+    placeholder,
+    view,
+)
 
 
 class Step(NamedTuple):
@@ -166,19 +178,46 @@ def freeze(inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Graph, list
     return seal([*inputs, *slots], results)[0], data
 
 
-def seal(inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Graph, list[NDArray[Any]]]:
-    """A graph with its scalar constants written into it, and its array constants."""
+def seal(
+    inputs: Sequence[Node], outputs: Sequence[Node], arrays_too: bool = False
+) -> tuple[Graph, list[NDArray[Any]]]:
+    """A graph with its scalar constants written in as literals, and its array constants."""
     graph, constants = close(inputs, outputs, lambda node: False)
-    arrays = [node for node in constants if node.shape]
-    scalars = [node for node in constants if not node.shape]
-    place = {node: value for value, node in enumerate([*arrays, *scalars], len(inputs))}
+    passed = [node for node in constants if node.shape and not arrays_too]
+    written = [node for node in constants if not node.shape or arrays_too]
+    place = {node: value for value, node in enumerate([*passed, *written], len(inputs))}
     moved = {value: place[node] for value, node in enumerate(constants, len(inputs))}
-    steps = [Step("literal", (), (node.attrs[0].tobytes(),), (), node.dtype) for node in scalars]
-    steps += [s._replace(args=tuple([moved.get(a, a) for a in s.args])) for s in graph.steps]
-    types = tuple(node.type for node in (*inputs, *arrays))
+    steps = [Step("literal", (), (node.attrs[0].tobytes(),), *node.type) for node in written]
+    steps += [
+        Step(op, tuple([moved.get(arg, arg) for arg in args]), attrs, shape, dtype)
+        for op, args, attrs, shape, dtype in graph.steps
+    ]
+    types = tuple(node.type for node in (*inputs, *passed))
     sealed = Graph(types, tuple(steps), tuple(moved.get(v, v) for v in graph.outputs))
-    return sealed, [node.attrs[0] for node in arrays]
+    return sealed, [node.attrs[0] for node in passed]
 
 
 def literal_value(step: Step) -> NDArray[Any]:
-    return np.frombuffer(step.attrs[0], step.dtype).reshape(())
+    return np.frombuffer(step.attrs[0], step.dtype).reshape(step.shape)
+
+
+def cost(graph: Graph, unknown: float = 30) -> float:
+    """A rough count of one run's arithmetic, with `unknown` passes of a loop of computed length."""
+    total = 0.0
+    for step in graph.steps:
+        if step.op in ("scan", "while", "when", "call"):
+            passes = 1 if step.op in ("when", "call") else unknown
+            length = step.args[0] - len(graph.inputs)
+            if step.op == "scan" and length >= 0 and graph.steps[length].op == "literal":
+                passes = int(literal_value(graph.steps[length]))
+            total += passes * cost(step.attrs[0], unknown) if passes else 0
+        elif step.op in ELEMENTWISE:
+            total += math.prod(step.shape) * (20 if callable(ELEMENTWISE[step.op].code) else 1)
+        elif step.op not in ("view", "literal", "result", "empty"):
+            read = [
+                graph.type_of(arg).shape for arg in step.args[step.op in ("update", "scatter") :]
+            ]
+            size = max(map(math.prod, read), default=1)
+            cubic = step.op != "concatenate" and step.op in OPS and OPS[step.op].expand is not None
+            total += size * (min(step.shape, default=1) if cubic else 1)
+    return total

@@ -1,0 +1,276 @@
+"""Turns a lowered graph into LLVM instructions.
+
+Lanes that have left a loop, or skip a branch, go on computing along with the others. A mask says
+which are active, at least one always is, and only their results are kept.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from fermiac.backends.llvm.frame import Frame
+from fermiac.backends.llvm.lowering import lower
+from fermiac.backends.llvm.memory import Memory, Place, Value
+from fermiac.backends.llvm.schedule import LOOPS, overwritten
+from fermiac.backends.llvm.writer import Module, Scalar, Writer, literal
+from fermiac.graph.nodes import BOOL, ELEMENTWISE, FLOAT, INT, c_strides, cast, placeholder
+from fermiac.graph.program import Graph, Step, literal_value, seal
+
+_UNROLLED_STEPS = 100
+_INLINED_ROUTINE_STEPS = 600  # in one loop body; compile time follows the instruction count
+
+
+class Callee(NamedTuple):
+    """A function compiled by itself, as `functions.callee` writes it."""
+
+    address: int
+    workspace: int
+
+
+Linker: TypeAlias = Callable[[Graph, tuple[bool, ...]], Callee]
+
+
+@functools.cache
+def routine_graph(name: str, dtypes: tuple[str, ...]) -> Graph:
+    code, inputs = ELEMENTWISE[name].code, [placeholder((), dtype) for dtype in dtypes]
+    assert callable(code)
+    result = cast(code(*inputs), ELEMENTWISE[name].result or dtypes[0])
+    return lower(seal(inputs, [result], arrays_too=True)[0])
+
+
+@functools.cache
+def _routine_module(name: str, dtypes: tuple[str, ...], width: int) -> Module:
+    emitter = Emitter(Module(width), None)
+    w, args = emitter.writer, [Scalar(f"%x{i}", dtype, False) for i, dtype in enumerate(dtypes)]
+    result = emitter.routine(name, args, inline=True)
+    w.do(f"ret {w.typed(result)}")
+    parameters = ", ".join([f"{w.type(BOOL)} %mask", *map(w.typed, args)])
+    w.define(f"fm.{name}", f"internal {w.type(result.dtype)} @fm.{name}({parameters}) noinline")
+    return w.module
+
+
+def is_uniform(value: Value) -> bool:
+    return value.uniform if isinstance(value, Scalar) else not value.interleaved
+
+
+class Emitter:
+    def __init__(self, module: Module, link: Linker | None) -> None:
+        self.writer = Writer(module)
+        self.memory = Memory(self.writer)
+        self._link = link
+        self._in_routine = False
+        self._inline_routines = False
+        self._depth = 0
+
+    def run(
+        self,
+        graph: Graph,
+        args: Sequence[Value],
+        targets: Sequence[Place | None],
+        owned: range = range(0),
+    ) -> list[Any]:
+        """Emit the graph. Outputs with a target are copied there, and the rest are returned.
+
+        The graph may overwrite the arguments at the positions `owned`.
+        """
+        frame = Frame(self.memory, graph, args, owned)
+        values = frame.values
+        for step in graph.steps:
+            operands = [values[arg] for arg in step.args]
+            for position in overwritten(step):
+                operands[position] = frame.writable(step, position)
+            if step.op in ELEMENTWISE:
+                frame.finish(step, self._elementwise(step, operands))
+            else:
+                frame.finish(step, _EMITTERS[step.op](self, frame, step, *operands))
+        outputs = [values[output] for output in graph.outputs]
+        moves = [(t, x) for t, x in zip(targets, outputs, strict=True) if t is not None and t != x]
+        # An output may be read from the very place that another one, or itself, is copied to.
+        changed = {target.buffer for target, _ in moves} - {None}
+        moves = [
+            (t, frame.copy_of(x) if isinstance(x, Place) and x.buffer in changed else x)
+            for t, x in moves
+        ]
+        for target, source in moves:
+            self.memory.copy(target, source)
+        frame.close()
+        return outputs
+
+    def _elementwise(self, step: Step, args: list[Scalar]) -> Scalar:
+        code, w = ELEMENTWISE[step.op].code, self.writer
+        if callable(code):
+            return self.routine(step.op, args, self._inline_routines)
+        uniform, dtype = all(arg.uniform for arg in args), args[0].dtype
+        if uniform and dtype == INT and step.op in ("add", "multiply"):
+            a, b = sorted(args, key=lambda arg: arg.is_literal)
+            if b.is_literal and abs(int(b.text)) < 2**31:
+                terms = (b.text, a.text, 1) if step.op == "add" else ("0", a.text, int(b.text))
+                if not a.is_literal or abs(int(a.text)) < 2**31:
+                    return Scalar(w.offset(*terms), INT, True)
+        type, result = w.type(dtype, uniform), w.type(step.dtype, uniform)
+        text = code[dtype].format(
+            *(arg.text if uniform else w.spread(arg) for arg in args),
+            T=type,
+            R=result,
+            S=w.suffix(dtype, uniform),
+            M="" if self._in_routine else " contract",
+        )
+        if intrinsic := re.search(r"@([\w.]+)", text):
+            w.declare(intrinsic[1], result, *[type] * len(args))
+        if text.startswith("fpto"):  # out of range, the result would be poison
+            text = f"freeze {result} {w.let(text)}"
+        return Scalar(w.let(text), step.dtype, uniform)
+
+    def routine(self, name: str, args: list[Scalar], inline: bool) -> Scalar:
+        w, dtypes = self.writer, tuple(arg.dtype for arg in args)
+        graph = routine_graph(name, dtypes)
+        if inline:
+            outer = self._in_routine, self._inline_routines
+            self._in_routine, self._inline_routines = True, _is_small(graph)
+            result: Scalar = self.run(graph, args, [None])[0]
+            self._in_routine, self._inline_routines = outer
+            return result
+        w.module.definitions.update(_routine_module(name, dtypes, w.width).definitions)
+        given = [f"{w.type(BOOL)} {self.memory.mask}"]
+        given += [f"{w.type(arg.dtype)} {w.spread(arg)}" for arg in args]
+        dtype = graph.output_types[0].dtype
+        return Scalar(w.let(f"call {w.type(dtype)} @fm.{name}({', '.join(given)})"), dtype, False)
+
+    def _literal(self, _: Frame, step: Step) -> Value:
+        value = literal_value(step)
+        if not step.shape:
+            return literal(value, step.dtype)
+        words = (value.view(INT) if step.dtype == FLOAT else value.astype(INT)).ravel().tolist()
+        definitions = self.writer.module.definitions
+        name, entries = f"table{len(definitions)}", ", ".join(f"i64 {word}" for word in words)
+        definitions[name] = f"@{name} = private constant [{len(words)} x i64] [{entries}]"
+        return Place(f"@{name}", step.dtype, step.shape, c_strides(step.shape), False)
+
+    def _view(self, frame: Frame, step: Step, x: Value, offset: Scalar) -> Value:
+        if isinstance(x, Scalar):
+            if not step.shape:
+                return x
+            x = frame.copy_of(x)
+        place = self.memory.view(frame.contiguous(x), step.shape, step.attrs[0], offset)
+        return place if step.shape else self.memory.load(place)
+
+    def _update(self, _: Frame, step: Step, x: Place, value: Value, offset: Scalar) -> Place:
+        shape = value.shape if isinstance(value, Place) else ()
+        self.memory.copy(self.memory.view(x, shape, step.attrs[0], offset), value, step.attrs[1])
+        return x
+
+    def _loop(self, frame: Frame, step: Step, control: Scalar, *args: Value) -> list[Value]:
+        (body, count), w, memory = step.attrs, self.writer, self.memory
+        state = list(args[:count])
+        captured = [x if isinstance(x, Scalar) else frame.contiguous(x) for x in args[count:]]
+        targets = [None] * (step.op == "while") + [
+            x if isinstance(x, Place) else None for x in state
+        ]
+        scalars = {i: x for i, x in enumerate(state) if isinstance(x, Scalar)}
+
+        def iterate(index: str) -> list[Any]:
+            given = [Scalar(index, INT, True), *state, *captured]
+            return self.run(body, given, targets, owned=range(1, count + 1))
+
+        def assign(registers: Sequence[str]) -> None:
+            for (i, x), register in zip(scalars.items(), registers, strict=True):
+                state[i] = Scalar(register, x.dtype, False)
+
+        if step.op == "scan" and control.is_literal and _unrolls(body, int(control.text)):
+            for index in range(int(control.text)):
+                results = iterate(str(index))
+                state = [results[i] if i in scalars else x for i, x in enumerate(state)]
+            return state
+        mask, outer = w.type(BOOL), (memory.mask, self._inline_routines)
+        if step.op == "scan":
+            assert control.uniform, "the length of a scan must be the same in every lane"
+            active, enter = memory.mask, w.let(f"icmp sgt i64 {control.text}, 0")
+        else:
+            active = w.let(f"and {mask} {memory.mask}, {w.spread(control)}")
+            enter = w.any(active)
+        initial = [(w.type(x.dtype), w.spread(x)) for x in scalars.values()]
+        with w.loop(enter, [("i64", "0"), (mask, active), *initial]) as loop:
+            index_now, active, *current = loop.current
+            assign(current)
+            if step.op != "scan":
+                memory.mask = active
+            self._inline_routines = step.op != "when" and _is_small(body)
+            self._depth += 1
+            results = iterate(index_now)
+            self._depth -= 1
+            go = results.pop(0) if step.op == "while" else None
+            after = [w.spread(results[i]) for i in scalars]
+            if step.op != "scan":
+                after = [
+                    w.let(f"select {mask} {active}, {type} {new}, {type} {old}")
+                    for (type, _), new, old in zip(initial, after, current, strict=True)
+                ]
+            following = w.let(f"add i64 {index_now}, 1")
+            if go is not None:
+                active = w.let(f"and {mask} {active}, {w.spread(go)}")
+                loop.again = self.unless_stopped(w.any(active))
+            elif step.op == "scan":
+                again = w.let(f"icmp slt i64 {following}, {control.text}")
+                outermost = not self._depth and not control.is_literal
+                loop.again = self.unless_stopped(again) if outermost else again
+            loop.after = [following, active, *after]
+        memory.mask, self._inline_routines = outer
+        assign(loop.final[2:])
+        return state
+
+    def unless_stopped(self, again: str) -> str:
+        """Loops of unknown length watch a flag, by which Ctrl-C ends them."""
+        if self._in_routine:
+            return again
+        w = self.writer
+        running = w.let(f"icmp eq i64 {w.let('load volatile i64, ptr %stop')}, 0")
+        return w.let(f"and i1 {again}, {running}")
+
+    def _call(self, frame: Frame, step: Step, *args: Value) -> list[Value]:
+        w, graph = self.writer, step.attrs[0]
+        args = tuple(x if isinstance(x, Scalar) else frame.contiguous(x) for x in args)
+        assert self._link is not None
+        callee = self._link(graph, tuple(map(is_uniform, args)))
+        results = [frame.allocate(*type) for type in graph.output_types]
+        space = self.memory.allocate((max(callee.workspace, 1),), INT)
+        given = [f"ptr {space.pointer}", "ptr %stop", f"{w.type(BOOL)} {self.memory.mask}"]
+        given += [
+            w.typed(x) if isinstance(x, Scalar) else f"ptr {x.pointer}" for x in (*args, *results)
+        ]
+        w.do(f"call void inttoptr (i64 {callee.address} to ptr)({', '.join(given)})")
+        assert space.buffer is not None
+        self.memory.release(space.buffer)
+        return [x if x.shape else self.memory.load(x) for x in results]
+
+
+def _unrolls(body: Graph, length: int) -> bool:
+    return length <= 1 or (length <= 4 and length * _size(body) <= _UNROLLED_STEPS)
+
+
+def _size(graph: Graph) -> int:
+    return sum(1 for _ in graph.all_steps())
+
+
+def _is_small(body: Graph) -> bool:
+    """Whether the maths routines of a loop body are few enough to be written out in place."""
+    routines = [
+        routine_graph(step.op, tuple(body.type_of(arg).dtype for arg in step.args))
+        for step in body.steps
+        if step.op in ELEMENTWISE and callable(ELEMENTWISE[step.op].code)
+    ]
+    return sum(map(_size, routines)) <= _INLINED_ROUTINE_STEPS
+
+
+_EMITTERS: dict[str, Callable[..., Any]] = {
+    "literal": Emitter._literal,
+    "empty": lambda _, frame, step: frame.allocate(step.shape, step.dtype),
+    "result": lambda _, frame, step, several: several[step.attrs[0]],
+    "view": Emitter._view,
+    "update": Emitter._update,
+    "store": Emitter._update,
+    "call": Emitter._call,
+    **dict.fromkeys(LOOPS, Emitter._loop),
+}

@@ -1,0 +1,72 @@
+"""Tracks how long each array is needed, so that updates happen in place and buffers are reused."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from fermiac.backends.llvm.memory import Buffer, Memory, Place, Value
+from fermiac.backends.llvm.writer import Scalar
+from fermiac.graph.program import Graph, Step
+
+
+class Frame:
+    """The values of one graph being emitted, and the buffers that it may overwrite or reuse."""
+
+    def __init__(self, memory: Memory, graph: Graph, args: Sequence[Value], owned: range) -> None:
+        self.memory = memory
+        self.values: list[Any] = list(args)
+        self._last_use = {
+            arg: v for v, step in enumerate(graph.steps, len(args)) for arg in step.args
+        }
+        self._last_use.update(dict.fromkeys(graph.outputs, len(args) + len(graph.steps)))
+        self._allocated: set[Buffer] = set()
+        self._needed_until: dict[Buffer, int] = {}
+        for position, arg in enumerate(args):
+            if position in owned and isinstance(arg, Place) and arg.buffer:
+                self._needed_until[arg.buffer] = self._last_use.get(position, 0)
+
+    def allocate(self, shape: tuple[int, ...], dtype: str) -> Place:
+        place = self.memory.allocate(shape, dtype)
+        assert place.buffer is not None
+        self._allocated.add(place.buffer)
+        self._needed_until[place.buffer] = len(self.values)
+        return place
+
+    def copy_of(self, x: Value) -> Place:
+        copy = self.allocate(x.shape if isinstance(x, Place) else (), x.dtype)
+        self.memory.copy(copy, x)
+        return copy
+
+    def contiguous(self, x: Place) -> Place:
+        return x if x.contiguous else self.copy_of(x)
+
+    def writable(self, step: Step, position: int) -> Value:
+        """An argument itself if this is the last use of its buffer, and otherwise a copy."""
+        x: Value = self.values[step.args[position]]
+        if isinstance(x, Scalar):
+            return x
+        if x.buffer and x.contiguous and math.prod(x.shape) == x.buffer.size:
+            others = [self.values[arg] for i, arg in enumerate(step.args) if i != position]
+            shared = any(isinstance(other, Place) and other.buffer is x.buffer for other in others)
+            if not shared and self._needed_until.get(x.buffer) == len(self.values):
+                return x
+        return self.copy_of(x)
+
+    def finish(self, step: Step, value: Any) -> None:
+        now = len(self.values)
+        self.values.append(value)
+        if isinstance(value, Scalar) and step.op != "view":
+            return
+        for x in value if isinstance(value, list) else [value]:
+            if isinstance(x, Place) and x.buffer in self._needed_until:
+                until = self._last_use.get(now, now)
+                self._needed_until[x.buffer] = max(self._needed_until[x.buffer], until)
+        for buffer in [b for b in self._needed_until if self._needed_until[b] <= now]:
+            del self._needed_until[buffer]
+            if buffer in self._allocated:
+                self.memory.release(buffer)
+
+    def close(self) -> None:
+        for buffer in self._needed_until:
+            if buffer in self._allocated:
+                self.memory.release(buffer)

@@ -1,0 +1,206 @@
+"""Arrays in generated code: where they live, and how entries are loaded, stored and copied.
+
+Every entry takes 8 bytes. An array that differs between lanes is interleaved, so that one entry of
+all lanes is one vector. Such arrays live in a heap workspace, since large models would overflow a
+thread's stack; the smallest are left to LLVM, which keeps them in registers.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from fermiac.backends.llvm.writer import Scalar, Writer
+from fermiac.graph.nodes import BOOL, FLOAT, INT, Shape, c_strides
+
+_IN_REGISTERS = 4
+
+
+@dataclass(eq=False)
+class Buffer:
+    pointer: str
+    size: int
+    mask: str
+    """The lanes that were active when it was made. Under another mask, idle lanes hold live data."""
+
+
+class Place(NamedTuple):
+    """A strided array in memory."""
+
+    pointer: str
+    dtype: str
+    shape: Shape
+    strides: Shape
+    interleaved: bool
+    lane_offsets: str | None = None
+    """A vector of further offsets, in entries, if the lanes start at different places."""
+    buffer: Buffer | None = None
+
+    @property
+    def contiguous(self) -> bool:
+        return self.lane_offsets is None and self.strides == c_strides(self.shape)
+
+
+Value: TypeAlias = Scalar | Place
+
+
+class Memory:
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.mask = "%mask"
+        self.size = 0
+        """The workspace needed, in vectors."""
+        self._free: dict[int, list[str]] = defaultdict(list)
+
+    def allocate(self, shape: Shape, dtype: str) -> Place:
+        w, size = self.writer, math.prod(shape)
+        if self._free[size]:
+            pointer = self._free[size].pop()
+        else:
+            pointer, vector = "%" + w.name(), w.type(INT)
+            if size <= _IN_REGISTERS:
+                w.entry.append(f"{pointer} = alloca [{size} x {vector}]")
+            else:
+                w.entry.append(f"{pointer} = getelementptr {vector}, ptr %space, i64 {self.size}")
+                self.size += size
+        buffer = Buffer(pointer, size, self.mask)
+        return Place(pointer, dtype, shape, c_strides(shape), True, None, buffer)
+
+    def release(self, buffer: Buffer) -> None:
+        if buffer.size > _IN_REGISTERS:
+            self._free[buffer.size].append(buffer.pointer)
+
+    def view(self, x: Place, shape: Shape, strides: Shape, offset: Scalar) -> Place:
+        return self.at(x._replace(shape=shape, strides=strides), offset)
+
+    def at(self, x: Place, offset: Scalar) -> Place:
+        if offset.uniform or self.writer.width == 1:
+            return self._moved(x, offset.text)
+        return x._replace(lane_offsets=offset.text)
+
+    def _moved(self, x: Place, offset: str) -> Place:
+        if offset == "0":
+            return x
+        entry = self.writer.type(INT, not x.interleaved)
+        pointer = self.writer.let(f"getelementptr {entry}, ptr {x.pointer}, i64 {offset}")
+        return x._replace(pointer=pointer)
+
+    def _word_offsets(self, x: Place) -> str:
+        """How many 8-byte words past the pointer each lane's first entry is."""
+        w, vector = self.writer, self.writer.type(INT)
+        offsets = x.lane_offsets or "zeroinitializer"
+        if not x.interleaved:
+            return offsets
+        scaled = w.let(f"mul {vector} {offsets}, {w.in_lanes([w.width] * w.width)}")
+        return w.let(f"add {vector} {scaled}, {w.in_lanes(range(w.width))}")
+
+    def _addresses(self, x: Place) -> str:
+        w = self.writer
+        offsets = self._word_offsets(x)
+        pointers = w.let(f"getelementptr i64, ptr {x.pointer}, {w.type(INT)} {offsets}")
+        return f"<{w.width} x ptr> {pointers}"
+
+    def load(self, x: Place) -> Scalar:
+        w, word = self.writer, FLOAT if x.dtype == FLOAT else INT
+        uniform = not x.interleaved and x.lane_offsets is None
+        type = w.type(word, uniform)
+        if x.lane_offsets is None:
+            text = w.let(f"load {type}, ptr {x.pointer}")
+        else:
+            name, mask = f"llvm.masked.gather.{w.suffix(word)}.v{w.width}p0", w.type(BOOL)
+            call = w.declare(name, type, f"<{w.width} x ptr>", "i32", mask, type)
+            given = f"{self._addresses(x)}, i32 8, {mask} {self.mask}, {type} zeroinitializer"
+            text = w.let(f"{call}({given})")
+        if x.dtype == BOOL:
+            text = w.let(f"icmp ne {type} {text}, zeroinitializer")
+        return Scalar(text, x.dtype, uniform)
+
+    def store(self, x: Place, value: Scalar, add: bool = False) -> None:
+        w, word = self.writer, FLOAT if x.dtype == FLOAT else INT
+        type, mask, text = w.type(word), w.type(BOOL), w.spread(value)
+        if x.dtype == BOOL:
+            text = w.let(f"zext {mask} {text} to {type}")
+        if add:
+            old = self.load(x._replace(dtype=word)).text
+            text = w.let(f"{'fadd contract' if word == FLOAT else 'add'} {type} {old}, {text}")
+        if x.lane_offsets is not None:
+            name = f"llvm.masked.scatter.{w.suffix(word)}.v{w.width}p0"
+            call = w.declare(name, "void", type, f"<{w.width} x ptr>", "i32", mask)
+            w.do(f"{call}({type} {text}, {self._addresses(x)}, i32 8, {mask} {self.mask})")
+            return
+        if x.buffer and x.buffer.mask != self.mask:
+            old = self.load(x._replace(dtype=word)).text
+            text = w.let(f"select {mask} {self.mask}, {type} {text}, {type} {old}")
+        w.do(f"store {type} {text}, ptr {x.pointer}")
+
+    def copy(self, target: Place, source: Value, add: bool = False) -> None:
+        if isinstance(source, Scalar):
+            self.store(target, source, add)
+            return
+        scattered = target.lane_offsets or source.lane_offsets
+        if len(target.shape) > 1 and target.strides == source.strides == c_strides(target.shape):
+            flat: Shape = (math.prod(target.shape),)
+            target, source = (x._replace(shape=flat, strides=(1,)) for x in (target, source))
+        if not target.shape:
+            self.store(target, self.load(source), add)
+        elif scattered and len(target.shape) == 1 and not add:
+            self._copy_lane_by_lane(target, source)
+        else:
+            for i in self.writer.count(target.shape[0]):
+                self.copy(self._row(target, i), self._row(source, i), add)
+
+    def _row(self, x: Place, index: str) -> Place:
+        moved = self._moved(x, self.writer.offset("0", index, x.strides[0]))
+        return moved._replace(shape=x.shape[1:], strides=x.strides[1:])
+
+    def _copy_lane_by_lane(self, target: Place, source: Place) -> None:
+        """Vector gathers and scatters cost the same however few lanes are active; this does not."""
+        w = self.writer
+        vector, mask = w.type(INT), w.type(BOOL)
+        text = _COPY_LANES.format(width=w.width, vector=vector, mask=mask)
+        w.module.definitions["copy_lanes"] = text
+        w.declare("llvm.cttz.i32", "i32", "i32", "i1")
+        sides = [
+            f"ptr {x.pointer}, {vector} {self._word_offsets(x)}, "
+            f"i64 {x.strides[0] * (w.width if x.interleaved else 1)}"
+            for x in (target, source)
+        ]
+        w.do(
+            f"call void @copy_lanes({', '.join(sides)}, i64 {target.shape[0]}, {mask} {self.mask})"
+        )
+
+
+_COPY_LANES = """
+define internal void @copy_lanes(ptr %to, {vector} %to.starts, i64 %to.step,
+    ptr %from, {vector} %from.starts, i64 %from.step, i64 %n, {mask} %mask) noinline #0 {{
+entry:
+  %bits = bitcast {mask} %mask to i{width}
+  %all = zext i{width} %bits to i32
+  br label %lane
+lane:
+  %left = phi i32 [%all, %entry], [%rest, %next]
+  %l = call i32 @llvm.cttz.i32(i32 %left, i1 true)
+  %to.start = extractelement {vector} %to.starts, i32 %l
+  %from.start = extractelement {vector} %from.starts, i32 %l
+  %to.first = getelementptr i64, ptr %to, i64 %to.start
+  %from.first = getelementptr i64, ptr %from, i64 %from.start
+  br label %word
+word:
+  %i = phi i64 [%n, %lane], [%j, %word]
+  %p = phi ptr [%to.first, %lane], [%p.next, %word]
+  %q = phi ptr [%from.first, %lane], [%q.next, %word]
+  %value = load i64, ptr %q
+  store i64 %value, ptr %p
+  %p.next = getelementptr i64, ptr %p, i64 %to.step
+  %q.next = getelementptr i64, ptr %q, i64 %from.step
+  %j = sub i64 %i, 1
+  %more = icmp sgt i64 %j, 0
+  br i1 %more, label %word, label %next
+next:
+  %lower = sub i32 %left, 1
+  %rest = and i32 %left, %lower
+  %others = icmp ne i32 %rest, 0
+  br i1 %others, label %lane, label %done
+done:
+  ret void
+}}"""

@@ -1,0 +1,159 @@
+"""Writes the text of one LLVM function: instructions, blocks and counted loops."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.graph.nodes import BOOL, FLOAT, INT, UINT
+
+_SCALAR_TYPES = {BOOL: "i1", INT: "i64", UINT: "i64", FLOAT: "double"}
+_SUFFIXES = {BOOL: "i1", INT: "i64", UINT: "i64", FLOAT: "f64"}
+
+
+class Scalar(NamedTuple):
+    """A register or literal. It is a vector with a value for each lane, unless `uniform`."""
+
+    text: str
+    dtype: str
+    uniform: bool
+
+    @property
+    def is_literal(self) -> bool:
+        return self.text[0] != "%"
+
+
+def literal(value: Any, dtype: str) -> Scalar:
+    if dtype == BOOL:
+        return Scalar("true" if value else "false", dtype, True)
+    bits = int(np.asarray(value, dtype).view(np.int64))
+    return Scalar(f"0x{bits % 2**64:016X}" if dtype == FLOAT else str(bits), dtype, True)
+
+
+@dataclass
+class Module:
+    """The definitions that go with a function, by name."""
+
+    width: int
+    definitions: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        # Without this, Intel processors are given pairs of 256-bit instructions.
+        bits = max(64 * self.width, 128)
+        attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        return "\n".join([*self.definitions.values(), f"attributes #0 = {{ {attributes} }}\n"])
+
+
+class Writer:
+    def __init__(self, module: Module) -> None:
+        self.module, self.width = module, module.width
+        self.entry: list[str] = []
+        self.lines: list[str] = []
+        self.block = "entry"
+        self._names = 0
+
+    def type(self, dtype: str, uniform: bool = False) -> str:
+        entry = _SCALAR_TYPES[dtype]
+        return entry if uniform or self.width == 1 else f"<{self.width} x {entry}>"
+
+    def suffix(self, dtype: str, uniform: bool = False) -> str:
+        return ("" if uniform or self.width == 1 else f"v{self.width}") + _SUFFIXES[dtype]
+
+    def typed(self, x: Scalar) -> str:
+        return f"{self.type(x.dtype, x.uniform)} {x.text}"
+
+    def name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def let(self, instruction: str) -> str:
+        self._names += 1
+        self.lines.append(f"%v{self._names} = {instruction}")
+        return f"%v{self._names}"
+
+    def declare(self, name: str, result: str, *parameters: str) -> str:
+        self.module.definitions[name] = f"declare {result} @{name}({', '.join(parameters)})"
+        return f"call {result} @{name}"
+
+    def begin(self, block: str) -> None:
+        self.block = block
+        self.lines.append(f"{block}:")
+
+    def spread(self, x: Scalar) -> str:
+        """The value as a vector."""
+        if not x.uniform or self.width == 1:
+            return x.text
+        if x.is_literal:
+            return f"splat ({self.typed(x)})"
+        vector = self.type(x.dtype)
+        first = self.let(f"insertelement {vector} poison, {self.typed(x)}, i32 0")
+        zeros = f"<{self.width} x i32> zeroinitializer"
+        return self.let(f"shufflevector {vector} {first}, {vector} poison, {zeros}")
+
+    def in_lanes(self, numbers: Iterable[int]) -> str:
+        """A constant vector of integers."""
+        entries = ", ".join(f"i64 {number}" for number in numbers)
+        return entries.removeprefix("i64 ") if self.width == 1 else f"<{entries}>"
+
+    def any(self, mask: str) -> str:
+        bits = self.let(f"bitcast {self.type(BOOL)} {mask} to i{self.width}")
+        return self.let(f"icmp ne i{self.width} {bits}, 0")
+
+    def offset(self, base: str, index: str, stride: int) -> str:
+        """base + index * stride for uniform integers, worked out here if they are literals."""
+        if stride == 0 or index == "0":
+            return base
+        if index[0] != "%":
+            term = str(int(index) * stride)
+        else:
+            term = index if stride == 1 else self.let(f"mul i64 {index}, {stride}")
+        if base[0] != "%" and term[0] != "%":
+            return str(int(base) + int(term))
+        return term if base == "0" else self.let(f"add i64 {base}, {term}")
+
+    @contextmanager
+    def loop(self, enter: str, initial: Sequence[tuple[str, str]]) -> Iterator["Loop"]:
+        """A loop over typed registers, skipped unless `enter`. The body sets `again` and `after`."""
+        before, head, done = self.block, self.name(), self.name()
+        self.do(f"br i1 {enter}, label %{head}, label %{done}")
+        self.begin(head)
+        place = len(self.lines)
+        loop = Loop(["%" + self.name() for _ in initial])
+        yield loop
+        last = self.block
+        self.do(f"br i1 {loop.again}, label %{head}, label %{done}")
+        phis = [
+            f"phi {type} [{first}, %{before}], [{after}, %{last}]"
+            for (type, first), after in zip(initial, loop.after, strict=True)
+        ]
+        named = zip(loop.current, phis, strict=True)
+        self.lines[place:place] = [f"{name} = {phi}" for name, phi in named]
+        self.begin(done)
+        loop.final = [self.let(phi) for phi in phis]
+
+    def count(self, length: int) -> Iterator[str]:
+        """The indices of a loop with no state: literals if it is short, else one register."""
+        if length <= 4:
+            yield from map(str, range(length))
+            return
+        with self.loop("true", [("i64", "0")]) as loop:
+            yield loop.current[0]
+            loop.after = [self.let(f"add i64 {loop.current[0]}, 1")]
+            loop.again = self.let(f"icmp slt i64 {loop.after[0]}, {length}")
+
+    def define(self, name: str, header: str) -> None:
+        body = "\n  ".join([*self.entry, *self.lines])
+        self.module.definitions[name] = f"define {header} #0 {{\nentry:\n  {body}\n}}"
+
+
+@dataclass
+class Loop:
+    current: list[str]
+    after: list[str] = field(default_factory=list)
+    again: str = "false"
+    final: list[str] = field(default_factory=list)

@@ -46,7 +46,7 @@ def test_agrees_with_arviz(shape):
         pairs = [
             (found.rhat, az.rhat(x)),
             (found.ess_bulk, az.ess(x, method="bulk")),
-            (found.ess_tail, az.ess(x, method="tail")),
+            (found.ess_tail, az.ess(x, method="tail", prob=(0.05, 0.95))),
             (found.moments.mean, x.mean()),
             (found.moments.sd, x.std(ddof=1)),
             (found.moments.ess_mean, az.ess(x, method="mean")),

@@ -9,13 +9,22 @@ from fermiac.results.pareto import fit_pareto, weights_k
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@pytest.mark.parametrize("size", [30, 1000, 50_000])
+def psislw(log_weights):
+    if az.__version__.startswith("0."):
+        return az.psislw(log_weights)
+    from arviz_stats.base import array_stats
+
+    return array_stats.psislw(-log_weights)  # it takes log likelihoods
+
+
+# These sizes have tails of a whole length, which versions of ArviZ otherwise round differently.
+@pytest.mark.parametrize("size", [30, 900, 40_000])
 @pytest.mark.parametrize("spread", [0.1, 1, 10])
 def test_weights_agree_with_arviz(size, spread):
     log_weights = spread * np.random.default_rng(size).normal(size=size) - 1000
     log_weights[:3] = -np.inf
     with np.errstate(over="ignore"):
-        _, expected = az.psislw(log_weights)
+        _, expected = psislw(log_weights)
     assert weights_k(log_weights) == pytest.approx(float(expected), rel=1e-9)
 
 

@@ -78,7 +78,8 @@ def rhat_limit(chains: int, draws_per_chain: int, ess: float, parameters: int) -
     have a low measured ESS, so passing that instead would excuse them.
 
     The variance among half-chain means is a chi-square multiple of (half chains / ESS) of the
-    whole variance; its quantile is Wilson and Hilferty's.
+    whole variance; its quantile is Wilson and Hilferty's. Short chains gain a margin, since the
+    factor (n - 1) / n is left out.
     """
     halves = 2 * chains
     effective = max(4 * halves, min(chains * draws_per_chain, ess))

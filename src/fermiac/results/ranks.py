@@ -32,7 +32,7 @@ def normal_scores(rows: Floats, table: Floats) -> tuple[Floats, Floats]:
     """Each value's score by its mean rank within its row, and the sorted rows."""
     order, ordered = _sort(rows)
     scores = np.empty(rows.size)
-    untied = table[::2]
+    untied = table[::2].copy()
     for positions in order:
         scores[positions] = untied
 

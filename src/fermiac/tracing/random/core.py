@@ -1,0 +1,132 @@
+"""A traced generator's state, and the checks that its methods share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fermiac.graph.arrays import reshape
+from fermiac.graph.nodes import FLOAT, INT, UINT, Node, Shape, cast, known
+from fermiac.tracing.random.bits import Stream
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+
+NO_COUNT = np.iinfo(np.int64).min  # stands for NaN among integers
+T = TypeVar("T")
+
+
+def shape_of(size: Any, *parameters: Any) -> Shape:
+    """The shape of a draw: `size`, to which the parameters must broadcast, or else theirs."""
+    joint = np.broadcast_shapes(*(node_of(x).shape for x in parameters))
+    if size is None:
+        return joint
+    shape = np.broadcast_shapes(tuple(size) if isinstance(size, list) else size)
+    if np.broadcast_shapes(shape, joint) != shape:
+        raise ValueError(f"parameters of shape {joint} don't fit size={size}")
+    return shape
+
+
+def reals(size: Any, *parameters: Any) -> list[Any]:
+    """The shape of a draw, then its parameters as traced floats."""
+    values = [Tracer(cast(node_of(x), FLOAT)) for x in parameters]
+    return [shape_of(size, *values), *values]
+
+
+def unless(invalid: Array, message: str, value: Array) -> Array:
+    """`value`, made NaN (or `NO_COUNT`) where `invalid`; a ValueError if that is known now."""
+    decided = known(node_of(invalid))
+    if decided is None:
+        return np.where(invalid, math.nan if node_of(value).dtype == FLOAT else NO_COUNT, value)
+    if decided.any():
+        raise ValueError(message)
+    return value
+
+
+class Core:
+    """Uniform, normal, exponential and integer draws, from two uint64 scalars."""
+
+    def __init__(self, counter: Array, increment: Array) -> None:
+        # In an array, the counter passes through branches and loops like any other that is written.
+        self._state = Tracer(reshape(cast(node_of(counter), UINT), (1,)))
+        self._increment = cast(node_of(increment), UINT)
+
+    @property
+    def counter(self) -> Array:
+        return Tracer(reshape(self._state.node, ()))
+
+    @counter.setter
+    def counter(self, value: Array) -> None:
+        self._state[...] = value
+
+    @property
+    def increment(self) -> Array:
+        return Tracer(self._increment)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.random.Generator, name):
+            raise AttributeError(f"'Generator' object has no attribute {name!r}")
+        raise UntraceableError(f"rng.{name} can't be compiled")
+
+    def _advance(self, draw: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        stream = Stream(self.counter.node, self._increment)
+        result = draw(stream, *args, **kwargs)
+        self.counter = Tracer(stream.counter)
+        return result
+
+    def _draw(self, draw: Callable[..., Node], size: Any, *parameters: Any, out: Any = None) -> Any:
+        shape = shape_of(size if out is None else out.shape)
+        value = Tracer(self._advance(draw, shape, *map(node_of, parameters)))
+        if out is None:
+            return value
+        out[...] = value
+        return out
+
+    def random(self, size: Any = None, dtype: Any = float, out: Any = None) -> Array:
+        """Uniform on (0, 1): never 0, so its logarithm is finite."""
+        return self._draw(Stream.uniform, size, out=out)
+
+    def standard_normal(self, size: Any = None, dtype: Any = float, out: Any = None) -> Array:
+        return self._draw(Stream.normal, size, out=out)
+
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = float, method: str = "zig", out: Any = None
+    ) -> Array:
+        return self._draw(Stream.exponential, size, out=out)
+
+    def uniform(self, low: Any = 0, high: Any = 1, size: Any = None) -> Array:
+        if type(low) is type(high) is int and (low, high) == (0, 1):
+            return self.random(size)
+        shape, low, high = reals(size, low, high)
+        return low + unless(high < low, "high - low < 0", high - low) * self.random(shape)
+
+    def normal(self, loc: Any = 0, scale: Any = 1, size: Any = None) -> Array:
+        return self._shifted(self.standard_normal, loc, scale, size)
+
+    def exponential(self, scale: Any = 1, size: Any = None) -> Array:
+        return self._shifted(self.standard_exponential, 0, scale, size)
+
+    def _shifted(self, draw: Callable[[Shape], Array], loc: Any, scale: Any, size: Any) -> Array:
+        """`loc + scale * draw(shape)`. An integer 0 or 1 costs nothing."""
+        if type(scale) is not int or scale < 0:
+            _, scale = reals(None, scale)
+            scale = unless(scale < 0, "scale < 0", scale)
+        return draw(shape_of(size, loc, scale)) * scale + loc
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Array:
+        low, high = (0, low) if high is None else (low, high)
+        if type(high) is int and not endpoint:  # it may be one past the type's greatest
+            high, endpoint = high - 1, True
+        kind = UINT if np.dtype(dtype) == np.uint64 else INT
+        first, last = cast(node_of(low), kind), cast(node_of(high), kind)
+        empty = last < first if endpoint else last <= first
+        shape = shape_of(size, low, high)
+        offset = self._advance(Stream.below, last - first + int(endpoint), shape)
+        value = unless(Tracer(empty), "low >= high", Tracer(first + cast(offset, kind)))
+        return value != 0 if np.dtype(dtype) == bool else value

@@ -1,0 +1,221 @@
+"""The named distributions of NumPy's `Generator`, with its signatures.
+
+Parameters may be traced. An invalid one raises NumPy's ValueError if it is a constant; otherwise
+the draw is NaN, or the most negative int64 for a count.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fermiac.graph.arrays import empty, reshape, row, with_row
+from fermiac.graph.control import scan
+from fermiac.graph.nodes import INT, Node, Shape, broadcast, cast, known
+from fermiac.tracing.random import loops
+from fermiac.tracing.random.arrangements import Arrangements
+from fermiac.tracing.random.core import reals, shape_of, unless
+from fermiac.tracing.tracer import Array, Tracer, node_of
+
+_GREATEST_COUNT = 2.0**63 - 1024  # the last float that fits an int64
+
+
+def _positive(name: str, x: Array) -> Array:
+    return unless(x <= 0, f"{name} <= 0", x)
+
+
+def _non_negative(name: str, x: Array) -> Array:
+    return unless(x < 0, f"{name} < 0", x)
+
+
+def _whole(x: Any) -> Array:
+    return Tracer(cast(node_of(x), INT))
+
+
+def square_root_of(covariance: Array, tolerance: float = 1e-8) -> Array:
+    """A matrix L with L Lᵀ = covariance, which may be singular; NaN if it is indefinite."""
+    fixed = known(covariance.node)
+    if fixed is not None:
+        values, vectors = np.linalg.eigh(fixed)
+        if not values[0] >= -tolerance * values[-1]:
+            raise ValueError("the covariance is not positive semi-definite")
+        return Tracer(node_of(vectors * np.sqrt(np.maximum(values, 0))))
+    variances = np.diagonal(covariance)
+
+    def eliminate(j: Node, state: list[Node]) -> list[Node]:
+        """A step of Cholesky's method that passes over a pivot of zero."""
+        column = Tracer(row(state[0], j))
+        pivot, size = Tracer(row(column.node, j)), Tracer(row(variances.node, j))
+        vanishes = (pivot <= 1e-14 * size) & (pivot >= -tolerance * size)
+        column = column * np.where(vanishes, 0.0, 1.0 / np.sqrt(pivot))
+        rest = Tracer(state[0]) - column[:, None] * column
+        return [rest.node, with_row(state[1], j, column.node)]
+
+    return Tracer(scan(len(covariance), eliminate, [covariance.node, empty(covariance.shape)])[1]).T
+
+
+class Generator(Arrangements):
+    """`Generator(counter, increment)`, from one lane of `streams`."""
+
+    def _gamma_parts(self, shape: Shape, a: Array) -> tuple[Array, Array]:
+        factor, exponent = self._advance(loops.gamma, shape, a.node)
+        return Tracer(factor), Tracer(exponent)
+
+    def _gamma_ratio(self, shape: Shape, a: Array, b: Array) -> Array:
+        (x, shrink_x), (y, shrink_y) = self._gamma_parts(shape, a), self._gamma_parts(shape, b)
+        return x / y * np.exp(shrink_x - shrink_y)
+
+    def standard_gamma(self, shape: Any, size: Any = None, dtype: Any = float) -> Array:
+        size, a = reals(size, shape)
+        factor, exponent = self._gamma_parts(size, _non_negative("shape", a))
+        return factor * np.exp(exponent)
+
+    def gamma(self, shape: Any, scale: Any = 1, size: Any = None) -> Array:
+        size = shape_of(size, shape, scale)
+        return self._shifted(lambda size: self.standard_gamma(shape, size), 0, scale, size)
+
+    def chisquare(self, df: Any, size: Any = None) -> Array:
+        shape, df = reals(size, df)
+        return 2.0 * self.standard_gamma(0.5 * _positive("df", df), shape)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Array:
+        shape, a, b = reals(size, a, b)
+        (x, shrink_x) = self._gamma_parts(shape, _positive("a", a))
+        (y, shrink_y) = self._gamma_parts(shape, _positive("b", b))
+        return x / (x + y * np.exp(shrink_y - shrink_x))
+
+    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Array:
+        shape, m, n = reals(size, dfnum, dfden)
+        m, n = _positive("dfnum", m), _positive("dfden", n)
+        return n / m * self._gamma_ratio(shape, 0.5 * m, 0.5 * n)
+
+    def standard_t(self, df: Any, size: Any = None) -> Array:
+        shape, df = reals(size, df)
+        half = 0.5 * np.minimum(_positive("df", df), 1e300)
+        factor, exponent = self._gamma_parts(shape, half)
+        return self.standard_normal(shape) * np.sqrt(half / factor) * np.exp(-0.5 * exponent)
+
+    def lognormal(self, mean: Any = 0, sigma: Any = 1, size: Any = None) -> Array:
+        return np.exp(self.normal(mean, sigma, size))
+
+    def standard_cauchy(self, size: Any = None) -> Array:
+        return np.tan(math.pi * (self.random(size) - 0.5))
+
+    def laplace(self, loc: Any = 0, scale: Any = 1, size: Any = None) -> Array:
+        def standard(shape: Shape) -> Array:
+            u = 2.0 * self.random(shape) - 1.0
+            return np.copysign(np.log(1.0 - abs(u)), u)
+
+        return self._shifted(standard, loc, scale, size)
+
+    def logistic(self, loc: Any = 0, scale: Any = 1, size: Any = None) -> Array:
+        def standard(shape: Shape) -> Array:
+            u = self.random(shape)
+            return np.log(u / (1.0 - u))
+
+        return self._shifted(standard, loc, scale, size)
+
+    def gumbel(self, loc: Any = 0, scale: Any = 1, size: Any = None) -> Array:
+        return self._shifted(lambda shape: -np.log(self.exponential(1, shape)), loc, scale, size)
+
+    def rayleigh(self, scale: Any = 1, size: Any = None) -> Array:
+        return self._shifted(lambda shape: np.sqrt(self.exponential(2, shape)), 0, scale, size)
+
+    def weibull(self, a: Any, size: Any = None) -> Array:
+        shape, a = reals(size, a)
+        power = np.exp(np.log(self.standard_exponential(shape)) / _non_negative("a", a))
+        return np.where(a == 0, 0.0, power)
+
+    def pareto(self, a: Any, size: Any = None) -> Array:
+        shape, a = reals(size, a)
+        return np.expm1(self.standard_exponential(shape) / _positive("a", a))
+
+    def power(self, a: Any, size: Any = None) -> Array:
+        shape, a = reals(size, a)
+        return np.exp(-self.standard_exponential(shape) / _positive("a", a))
+
+    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Array:
+        shape, left, mode, right = reals(size, left, mode, right)
+        invalid = (left > mode) | (mode > right) | (left == right)
+        width = unless(invalid, "left <= mode <= right and left < right must hold", right - left)
+        u, peak = self.random(shape), (mode - left) / width
+        reach = width * np.sqrt(np.where(u <= peak, u * peak, (1.0 - u) * (1.0 - peak)))
+        return np.where(u <= peak, left + reach, right - reach)
+
+    def wald(self, mean: Any, scale: Any, size: Any = None) -> Array:
+        """Michael, Schucany and Haas 1976, with the two roots written as mean / r and mean * r."""
+        shape, mean, scale = reals(size, mean, scale)
+        y = np.square(self.standard_normal(shape))
+        y = y * (0.5 * _positive("mean", mean) / _positive("scale", scale))
+        r = 1.0 + y + np.sqrt(y) * np.sqrt(y + 2.0)
+        return mean * np.where(self.random(shape) * (1.0 + r) <= r, 1.0 / r, r)
+
+    def geometric(self, p: Any, size: Any = None) -> Array:
+        shape, p = reals(size, p)
+        trials = np.ceil(self.standard_exponential(shape) / -np.log1p(-p))
+        value = _whole(np.clip(trials, 1.0, _GREATEST_COUNT))
+        return unless(~((p > 0) & (p <= 1)), "p <= 0, p > 1 or p is NaN", value)
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
+        shape, lam = reals(size, lam)
+        invalid = ~((lam >= 0) & (lam <= loops.LARGEST_MEAN))
+        value = self._draw(loops.poisson, shape, lam)
+        return unless(invalid, "lam < 0, lam is NaN or lam is too large", value)
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
+        shape, trials, p = reals(size, n, p)
+        invalid = ~((trials >= 0) & (p >= 0) & (p <= 1))
+        value = self._draw(loops.binomial, shape, _whole(n), p)
+        return unless(invalid, "n < 0, p < 0, p > 1 or p is NaN", value)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Array:
+        shape, n, p = reals(size, n, p)
+        odds = unless((p <= 0) | (p > 1), "p <= 0 or p > 1", (1.0 - p) / p)
+        return self.poisson(self.standard_gamma(_positive("n", n), shape) * odds)
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Array:
+        """As in NumPy, the last category takes whatever probability the others leave."""
+        _, p = reals(None, pvals)
+        shape, categories = shape_of(size, n, p[..., 0]), p.shape[-1]
+        before = np.cumsum(p, axis=-1) - p
+        invalid = ~(np.all((p >= 0) & (p <= 1), axis=-1) & (before[..., -1] <= 1 + 1e-12))
+        shares = np.moveaxis(np.where(p < 1.0 - before, p / (1.0 - before), 1.0), -1, 0).node
+
+        def deal(j: Node, state: list[Node]) -> list[Node]:
+            counter, left, counts = state
+            inner = Generator(Tracer(counter), self.increment)
+            count = inner._draw(loops.binomial, shape, Tracer(left), Tracer(row(shares, j))).node
+            return [inner.counter.node, left - count, with_row(counts, j, count)]
+
+        start = [self.counter.node, broadcast(_whole(n).node, shape)]
+        counter, left, counts = scan(
+            categories - 1, deal, [*start, empty((categories, *shape), INT)]
+        )
+        self.counter = Tracer(counter)
+        value = np.moveaxis(Tracer(with_row(counts, categories - 1, left)), 0, -1)
+        message = "n < 0, or pvals are not probabilities that sum to 1 at most"
+        return unless((invalid | (_whole(n) < 0))[..., None], message, value)
+
+    def dirichlet(self, alpha: Any, size: Any = None) -> Array:
+        _, alpha = reals(None, alpha)
+        shape = (*shape_of(size, alpha[..., 0]), alpha.shape[-1])
+        factor, exponent = self._gamma_parts(shape, _non_negative("alpha", alpha))
+        weights = factor * np.exp(exponent - np.max(exponent, axis=-1, keepdims=True))
+        return weights / np.sum(weights, axis=-1, keepdims=True)
+
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Any = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Array:
+        (_, mean), (_, cov) = reals(None, mean), reals(None, cov)
+        if mean.ndim != 1 or cov.shape != 2 * mean.shape:
+            raise ValueError("mean must be a vector, and cov a square matrix of the same length")
+        shape = (*shape_of(size), len(mean))
+        z = self.standard_normal((math.prod(shape[:-1]), len(mean)))
+        return mean + Tracer(reshape((z @ square_root_of(cov, tol).T).node, shape))

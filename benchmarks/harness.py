@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 REQUIREMENTS = Path(__file__).resolve().with_name("requirements.txt")
-PEER_ENVIRONMENT = REQUIREMENTS.with_name(".venv-peers")
+PEER_ENVIRONMENT = REQUIREMENTS.with_name(f".venv-peers-{sys.implementation.cache_tag}")
 
 # These would make imports recompile, or hold BLAS to the kernels of an older processor.
 HANDICAPS = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -45,8 +45,19 @@ def options(description: str, cases: Sequence[str], repeats: int = 1) -> argpars
 
 def peer_python(given: str | None = None) -> str:
     """The Python that runs the peers: the one given, or ours, brought up to date if need be."""
-    if given is not None:
-        return given
+    python = given or _install_peers()
+    if subprocess.run(
+        [python, "-c", "import sys; sys.exit(sys.version_info < (3, 12))"]
+    ).returncode:
+        print(
+            "Before Python 3.12 only older, slower releases of the peers install, which flatters "
+            "fermiac. Use a newer Python for figures that you mean to quote.",
+            file=sys.stderr,
+        )
+    return python
+
+
+def _install_peers() -> str:
     python = PEER_ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin") / "python"
     # Written last, so that an interrupted install is taken up again.
     installed = PEER_ENVIRONMENT / REQUIREMENTS.name
@@ -77,6 +88,11 @@ def run(python: str, script: str | Path, *arguments: object) -> dict[str, Any]:
 def reply(**figures: object) -> None:
     """Hand figures that JSON can hold back to `run`. Print nothing afterwards."""
     print("\n" + json.dumps({**figures, "replied_at": time.time()}), flush=True)
+
+
+def medians(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each contestant's median over repeats of one case."""
+    return {name: statistics.median(row[name] for row in repeats) for name in repeats[0]}
 
 
 def print_ratios(

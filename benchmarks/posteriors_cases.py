@@ -1,0 +1,79 @@
+"""The posteriors that posteriors.py times, and the command line of its contestants."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import harness
+import numpy as np
+
+NAMES = (
+    "eight_schools_noncentered",
+    "kidiq_momiq",
+    "sblrc_blr",
+    "diamonds",
+    "arK",
+    "low_dim_gauss_mix",
+    "logistic",
+)
+PEER_CHAINS = 4
+
+
+def load_data(folder, name):
+    if name == "logistic":
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(1000, 25))
+        logits = X @ rng.normal(0, 0.5, 25)
+        return {"X": X, "y": rng.binomial(1, 1 / (1 + np.exp(-logits)))}
+    path = Path(folder, "data", _description(folder, name)["data"] + ".json")
+    data = json.loads(path.read_bytes())
+    return {key: np.array(item) if isinstance(item, list) else item for key, item in data.items()}
+
+
+def load_model(folder, name):
+    """The function `model(data)` that gives the NumPy log density and its parameters."""
+    if name == "logistic":
+        return _logistic
+    return runpy.run_path(str(Path(folder, "models", f"{name}.py")))["model"]
+
+
+def load_reference(folder, name):
+    """Each parameter's mean and sd, or None where the data are simulated."""
+    return None if name == "logistic" else _description(folder, name)["reference"]
+
+
+def compete(sample):
+    """Be a contestant, with the arguments FOLDER NAME SEED [FILE].
+
+    `sample(folder, name, seed, long)` returns a dict of draws and the seconds spent on warm-up and
+    sampling. The run is long if there is a FILE to save the draws in.
+    """
+    folder, name, seed, *file = sys.argv[1:]
+    draws, seconds = sample(folder, name, int(seed), long=bool(file))
+    if file:
+        np.savez(*file, **draws)
+    harness.reply(seconds=seconds)
+
+
+def peer_draws(long):
+    return 5000 if long else 1000
+
+
+def lagged(y, order):
+    """The design matrix of an autoregression, newest lag first, and the values it predicts."""
+    return np.column_stack([y[order - lag : -lag] for lag in range(1, order + 1)]), y[order:]
+
+
+def _description(folder, name):
+    return json.loads(Path(folder, "models", f"{name}.json").read_bytes())
+
+
+def _logistic(data):
+    X, y = data["X"], data["y"]
+
+    def logp(beta):
+        logits = X @ beta
+        return np.sum(y * logits - np.logaddexp(0, logits)) - 0.5 * beta @ beta
+
+    return logp, {"beta": ("real", (X.shape[1],))}

@@ -1,0 +1,19 @@
+"""fermiac's side of posteriors.py: each NumPy density, unedited, at default settings."""
+
+import posteriors_cases as cases
+
+import fermiac as fm
+
+
+def sample(folder, name, seed, long):
+    logp, kinds = cases.load_model(folder, name)(cases.load_data(folder, name))
+    params = {
+        key: getattr(fm, kind)(*bounds, shape) for key, (kind, shape, *bounds) in kinds.items()
+    }
+    goal = {"ess": 20_000} if long else {}
+    draws = fm.sample(logp, params, seed=seed, **goal)
+    return {key: draws[key] for key in params}, draws.seconds["warmup"] + draws.seconds["sampling"]
+
+
+if __name__ == "__main__":
+    cases.compete(sample)

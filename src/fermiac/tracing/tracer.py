@@ -181,6 +181,16 @@ class Tracer:
         """`self[...] = value`."""
         self.storage.write(self.layout, node_of(value))
 
+    # Arithmetic with a pandas column would give a column, so these may be asked of its result.
+    @property
+    def values(self) -> Tracer:
+        return self
+
+    iloc = values
+
+    def to_numpy(self) -> Tracer:
+        return self
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.shape)}>"
 
@@ -285,6 +295,8 @@ def node_of(x: Array) -> Node:
         return x
     if type(x) is float or (type(x) is int and not -(2**63) <= x < 2**64):
         return const(x, FLOAT)
+    if isinstance(x, np.ndarray) and x.dtype == object:
+        return node_of(x.tolist()) if is_traced(x.tolist()) else const(real_array(x.tolist()))
     if is_traced(x):
         return stack([node_of(item) for item in x])
     return const(real_array(x))
@@ -292,9 +304,15 @@ def node_of(x: Array) -> Node:
 
 def real_array(x: Any) -> NDArray[Any]:
     """Data as a plain array of real numbers, provided that it behaves like one."""
-    special = isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap)
-    if special or hasattr(x, "units" if not hasattr(x, "iloc") else "__units__"):
-        raise UntraceableError(f"arithmetic on a {type(x).__name__} differs from an array's")
+    kind = type(x)
+    if isinstance(x, np.ndarray):  # matrices, masked arrays and quantities redefine one of these
+        plain = all(
+            getattr(kind, m) is getattr(np.ndarray, m) for m in ("__mul__", "__array_ufunc__")
+        )
+    else:
+        plain = not (hasattr(kind, "units") or hasattr(kind, "dims"))
+    if not plain:
+        raise UntraceableError(f"arithmetic on a {kind.__name__} differs from an array's")
     array = np.asarray(x)
     if array.dtype.kind not in "biuf":
         raise UntraceableError(f"values of type {array.dtype} can't be compiled")

@@ -1,5 +1,25 @@
 """Traced versions of NumPy's functions. Importing a module registers its rules."""
 
-from fermiac.tracing.numpy import creation, indexing, products, reductions, shapes, ufuncs
+from fermiac.tracing.numpy import (
+    creation,
+    indexing,
+    numerical,
+    products,
+    rearranging,
+    reductions,
+    shapes,
+    sorting,
+    ufuncs,
+)
 
-__all__ = ["creation", "indexing", "products", "reductions", "shapes", "ufuncs"]
+__all__ = [
+    "creation",
+    "indexing",
+    "numerical",
+    "products",
+    "rearranging",
+    "reductions",
+    "shapes",
+    "sorting",
+    "ufuncs",
+]

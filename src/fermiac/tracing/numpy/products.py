@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fermiac.graph import products
+from fermiac.graph import linalg, products
 from fermiac.graph.arrays import reduce, reshape, transpose
 from fermiac.graph.control import map_rows
 from fermiac.graph.nodes import BOOL, Node, c_strides, cast, view
@@ -127,13 +127,22 @@ def _masked_product(a: Tracer, b: Tracer) -> Array:
     raise UntraceableError("this product has a size that depends on the parameters")
 
 
+def _product(x: Node, y: Node) -> Node:
+    """A vector times an inverse is a solve, whose gradient needs no cubic work."""
+    if y.ndim == 1 and (matrix := linalg.inverted(x)) is not None:
+        return linalg.solve(matrix, y)
+    if x.ndim == 1 and (matrix := linalg.inverted(y)) is not None:
+        return linalg.solve(matrix, x, turned=True)
+    return products.matmul(x, y)
+
+
 @implements(np.matmul)
 def _matmul(a: Array, b: Array) -> Array:
     if isinstance(a, Masked) or isinstance(b, Masked):
         return _masked_product(as_tracer(a), as_tracer(b))
     x, y = node_of(a), node_of(b)
     if max(x.ndim, y.ndim) <= 2:
-        product = products.matmul(x, y)
+        product = _product(x, y)
         return Tracer(cast(product, BOOL) if x.dtype == y.dtype == BOOL else product)
     if min(x.ndim, y.ndim) == 0 or x.shape[-1] != y.shape[-min(y.ndim, 2)]:
         raise ValueError(f"shapes {x.shape} and {y.shape} are not aligned")

@@ -1,7 +1,8 @@
-"""Work entry by entry. A ufunc that is not an entry of the graph is composed from those that are."""
+"""Work entry by entry. A ufunc that is not an entry of the graph is composed from some."""
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,6 @@ from fermiac.graph.nodes import (
     common_dtype,
     dtype_for,
     elementwise,
-    known,
 )
 from fermiac.tracing.numpy.indexing import nonzero
 from fermiac.tracing.numpy.masked import Masked, entrywise
@@ -31,7 +31,6 @@ from fermiac.tracing.rules import Rule, implements
 from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced, writable
 
 _select = arithmetic.where
-_LONGEST_PRODUCT = 16  # whole powers up to this are multiplied out
 
 
 def graph_type(dtype: Any) -> str:
@@ -152,27 +151,16 @@ def _hypot(a: Node, b: Node) -> Node:
     return _select(a.eq(math.inf) | b.eq(math.inf), math.inf, sqrt(x * x + y * y) / scale)
 
 
-def _whole_power(x: Node, n: int) -> Node:
-    if n < 2:
-        return x if n else broadcast(cast(1, x.dtype), x.shape)
-    half = _whole_power(x, n // 2)
-    return half * half * x if n % 2 else half * half
-
-
 def _power(x: Node, y: Node) -> Node:
+    """Whole unless the exponent may be negative, when Python gives a float."""
     x = cast(x, common_dtype([x.dtype, y.dtype, INT]))
-    exponent = known(y) if not y.shape else None
-    if exponent is not None:
-        n = float(exponent)
-        if n.is_integer() and (abs(n) <= _LONGEST_PRODUCT or x.dtype != FLOAT):
-            return _whole_power(x, int(n)) if n >= 0 else 1.0 / _whole_power(_real(x), int(-n))
-        if abs(n) in (0.5, 1.5):
-            root = sqrt(x) if abs(n) == 0.5 else _whole_power(sqrt(x), 3)
-            return root if n > 0 else 1.0 / root
-    result = elementwise("power", _real(x), _real(y))
-    if x.dtype != FLOAT and bounds(cast(y, INT))[0] >= 0:
-        return cast(elementwise("rint", result), x.dtype)
-    return result
+    if x.dtype == FLOAT or bounds(cast(y, INT))[0] < 0:
+        return elementwise("power", x, y)
+    if y.op == "const" and not y.shape:
+        return broadcast(
+            functools.reduce(operator.mul, [x] * int(y.attrs[0]), cast(1, x.dtype)), x.shape
+        )
+    return cast(elementwise("rint", elementwise("power", x, y)), x.dtype)
 
 
 def _shift(name: str) -> Callable[[Node, Node], Node]:

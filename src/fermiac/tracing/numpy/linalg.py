@@ -1,0 +1,177 @@
+"""`numpy.linalg`, for single matrices and stacks of them."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from fermiac.graph import linalg
+from fermiac.graph.arrays import reshape, transpose
+from fermiac.graph.control import map_rows
+from fermiac.graph.nodes import FLOAT, Node, broadcast, cast, known
+from fermiac.tracing.numpy.creation import asarray
+from fermiac.tracing.numpy.ufuncs import choose
+from fermiac.tracing.rules import implements
+from fermiac.tracing.tracer import (
+    Array,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    may_raise,
+    node_of,
+    traced,
+)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def square(a: Array) -> Node:
+    x = cast(node_of(a), FLOAT)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    return x
+
+
+def each(function: Callable[..., Sequence[Node]], *matrices: Node) -> list[Array]:
+    """Apply a function of matrices to stacks of them."""
+    batch = np.broadcast_shapes(*(x.shape[:-2] for x in matrices))
+    if not batch:
+        return [Tracer(x) for x in function(*matrices)]
+    stacks = [
+        reshape(broadcast(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
+        for x in matrices
+    ]
+    return [Tracer(reshape(x, batch + x.shape[1:])) for x in map_rows(function, *stacks)]
+
+
+def refuse(failed: Array, message: str) -> None:
+    may_raise(node_of(failed.any() if failed.ndim else failed), LinAlgError(message))
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    [factor] = each(lambda x: [linalg.cholesky(transpose(x) if upper else x)], square(a))
+    refuse(np.isnan(factor[..., -1, -1]), "Matrix is not positive definite")
+    return factor.mT if upper else factor
+
+
+@implements(np.linalg.solve)
+def solve(a: Array, b: Array) -> Array:
+    x, y = square(a), as_tracer(b)
+    columns = node_of(y[:, None] if y.ndim == 1 else y)
+    solution, singular = each(lambda x, y: [linalg.solve(x, y), linalg.is_singular(x)], x, columns)
+    refuse(singular, "Singular matrix")
+    return solution[..., 0] if y.ndim == 1 else solution
+
+
+@implements(np.linalg.inv)
+def inv(a: Array) -> Array:
+    inverse, singular = each(lambda x: [linalg.inverse(x), linalg.is_singular(x)], square(a))
+    refuse(singular, "Singular matrix")
+    return inverse
+
+
+@implements(np.linalg.slogdet)
+def _slogdet(a: Array) -> SlogdetResult:
+    return SlogdetResult(*each(linalg.slogdet, square(a)))
+
+
+@implements(np.linalg.det)
+def det(a: Array) -> Array:
+    return each(lambda x: [linalg.determinant(x)], square(a))[0]
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    lower = UPLO.upper() == "L"
+    return EighResult(*each(lambda x: linalg.eigh(x if lower else transpose(x)), square(a)))
+
+
+@implements(np.linalg.eigvalsh)
+def _eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    return eigh(a, UPLO).eigenvalues
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Array, n: int) -> Array:
+    x, n = as_tracer(a) if n >= 0 else inv(a), abs(operator.index(n))
+    if n < 2:
+        return x if n else np.zeros_like(x) + np.eye(x.shape[-1], dtype=x.dtype)
+    half = _matrix_power(x, n // 2)
+    return half @ half @ x if n % 2 else half @ half
+
+
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Array) -> Array:
+    factors = [as_tracer(x) for x in arrays]
+    if factors[-1].size < factors[0].size:
+        return functools.reduce(lambda product, x: x @ product, factors[::-1])
+    return functools.reduce(np.matmul, factors)
+
+
+def _root(squares: Array) -> Array:
+    """The gradient of a norm at zero is taken to be zero."""
+    return choose(squares == 0, 0.0, np.sqrt(squares))
+
+
+@implements(np.linalg.norm)
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    x = asarray(x, float)
+    axes = tuple(range(x.ndim)) if axis is None else tuple(np.atleast_1d(axis).tolist())
+    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
+        return _root((x * x).sum(axes, keepdims=keepdims))
+    if len(axes) == 1:
+        if abs(ord) == math.inf:
+            return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
+        total = (abs(x) ** ord if ord else 1.0 * (x != 0)).sum(axes, keepdims=keepdims)
+        return total ** (1 / ord) if ord else total
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise UntraceableError(f"a matrix norm with ord={ord!r} can't be compiled")
+    sums = abs(x).sum(axes[abs(ord) != 1], keepdims=True)
+    return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
+    """A traced matrix must have full column rank: otherwise the solution is NaN."""
+    x, y = asarray(a, float), asarray(b, float)
+    rows, columns = x.shape
+    if (value := known(x.node)) is not None:
+        _, _, rank, singular = np.linalg.lstsq(value, np.zeros(rows), rcond)
+        cut = np.finfo(float).eps * max(rows, columns) if rcond is None else max(rcond, 1e-16)
+        solution = np.linalg.pinv(value, cut) @ y
+    elif rows < columns:
+        raise UntraceableError("lstsq can't be compiled for a wide matrix of parameters")
+    else:
+        solution, rank = _by_orthogonalising(x, y), columns
+        singular = np.sqrt(np.linalg.eigvalsh(x.T @ x)[::-1])
+    squares = np.atleast_1d(((y - x @ solution) ** 2).sum(0))
+    return solution, squares if rank == columns < rows else np.empty(0), rank, singular
+
+
+def _by_orthogonalising(x: Array, y: Array) -> Array:
+    """Cholesky QR, with a second pass that wins back the digits lost in squaring the matrix."""
+    first = linalg.cholesky(node_of(x.T @ x))
+    rough = Tracer(linalg.solve_triangular(first, x.T.node))
+    inner = linalg.solve(node_of(rough @ rough.T), node_of(rough @ y))
+    return Tracer(linalg.solve_triangular(transpose(first), inner, lower=False))
+
+
+implements(np.linalg.matmul)(functools.partial(traced, np.matmul))
+implements(np.linalg.outer)(functools.partial(traced, np.outer))
+implements(np.linalg.cross)(functools.partial(traced, np.cross))
+implements(np.linalg.vecdot)(functools.partial(traced, np.vecdot))
+implements(np.linalg.trace)(lambda x, *, offset=0: x.trace(offset, -2, -1))
+implements(np.linalg.diagonal)(lambda x, *, offset=0: x.diagonal(offset, -2, -1))

@@ -1,0 +1,127 @@
+"""Sorting, order statistics, searching and counting."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fermiac.graph import ordering
+from fermiac.graph.arrays import scatter, zeros
+from fermiac.graph.nodes import FLOAT, INT, known
+from fermiac.tracing.numpy.creation import array
+from fermiac.tracing.numpy.masked import Masked, entrywise
+from fermiac.tracing.numpy.ranges import bounds
+from fermiac.tracing.numpy.rearranging import take_along_axis
+from fermiac.tracing.numpy.shapes import along, ravel
+from fermiac.tracing.numpy.ufuncs import choose
+from fermiac.tracing.rules import implements
+from fermiac.tracing.tracer import (
+    Array,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    may_raise,
+    node_of,
+    writable,
+)
+
+
+@implements(np.argsort, np.ndarray.argsort)
+def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    x, axis = (ravel(a), 0) if axis is None else (as_tracer(a), axis)
+    return Tracer(ordering.argsort(x.swapaxes(axis, -1).node)).swapaxes(axis, -1)
+
+
+@implements(np.sort)
+def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    x, axis = (ravel(a), 0) if axis is None else (as_tracer(a), axis)
+    if x.shape[axis] == 2 and x.dtype.kind == "f":
+        first, second = along(x, axis, 0), along(x, axis, 1)
+        kept = (first <= second) | (second != second)
+        return np.stack([choose(kept, first, second), choose(kept, second, first)], axis)
+    return take_along_axis(x, _argsort(x, axis), axis)
+
+
+@implements(np.ndarray.sort)
+def _sort_in_place(a: Array, axis: int = -1, kind: Any = None) -> None:
+    x = writable(a)
+    x.assign(_sort(x, axis))
+
+
+def _quantile(a: Array, q: Array, axis: Any, keepdims: bool, skip_nan: bool) -> Array:
+    x, q = array(a, float), array(q, float)
+    if isinstance(x, Masked) and axis is None:
+        result = _quantile(choose(x.mask, x.full, math.nan), q, axis, keepdims, True)
+        return result if skip_nan else choose(np.isnan(x).any(), math.nan, result)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    rest = [n for i, n in enumerate(x.shape) if i not in axes]
+    ordered = _sort(np.moveaxis(x, axes, range(len(axes))).reshape(-1, *rest), 0)
+    last = (ordered == ordered).sum(0) - 1 if skip_nan else len(ordered) - 1
+    place = q.reshape(-1, *(1,) * len(rest)) * last
+    low, high = (take_along_axis(ordered, f(place).astype(int), 0) for f in (np.floor, np.ceil))
+    result = choose(low == high, low, low + (high - low) * (place - np.floor(place)))
+    if not skip_nan:
+        result = choose(np.isnan(ordered[-1]), math.nan, result)
+    kept = [1 if i in axes else n for i, n in enumerate(x.shape)]
+    return result.reshape([*q.shape, *(kept if keepdims else rest)])
+
+
+def _order_statistics(skip_nan: bool, median: Any, quantile: Any, percentile: Any) -> None:
+    def rule(a: Array, q: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+        return _quantile(a, q, axis, keepdims, skip_nan)
+
+    implements(quantile)(rule)
+    implements(median)(lambda a, axis=None, **options: rule(a, 0.5, axis, **options))
+    implements(percentile)(lambda a, q, *args, **options: rule(a, array(q) / 100, *args, **options))
+
+
+_order_statistics(False, np.median, np.quantile, np.percentile)
+_order_statistics(True, np.nanmedian, np.nanquantile, np.nanpercentile)
+
+
+@implements(np.searchsorted, np.ndarray.searchsorted)
+def searchsorted(a: Array, v: Array, side: str = "left") -> Array:
+    table = node_of(a)
+    return entrywise(lambda v: Tracer(ordering.searchsorted(table, node_of(v), side == "right")))(v)
+
+
+@implements(np.digitize)
+def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    edges, side = as_tracer(bins), "left" if right else "right"
+    steps = np.diff(edges)
+    mixed = (steps < 0).any() & (steps > 0).any()
+    may_raise(mixed.node, ValueError("bins must be monotonically increasing or decreasing"))
+    rising = edges[0] <= edges[-1]
+    found = searchsorted(choose(rising, edges, edges[::-1]), x, side)
+    return choose(rising, found, len(edges) - found)
+
+
+def _tally(bins: Array, weights: Array, count: int) -> Tracer:
+    values = node_of(1 if weights is None else weights)
+    totals = zeros((count,), INT if weights is None else FLOAT)
+    return Tracer(scatter(totals, node_of(bins), values, add=True))
+
+
+@implements(np.bincount)
+def _bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
+    bins = node_of(x)
+    if (values := known(bins)) is not None:
+        return _tally(bins, weights, len(np.bincount(values, minlength=minlength)))
+    low, high = bounds(bins)
+    if low < 0 or high >= minlength:
+        raise UntraceableError("the length of this bincount depends on the parameters")
+    return _tally(bins, weights, minlength)
+
+
+@implements(np.histogram)
+def _histogram(
+    a: Array, bins: Array = 10, range: Any = None, density: bool = False, weights: Array = None
+) -> tuple[Array, Array]:
+    x = ravel(a)
+    if not np.ndim(bins):
+        bins = np.linspace(*((x.min(), x.max()) if range is None else range), bins + 1)
+    edges = as_tracer(bins)
+    places = searchsorted(edges, x, "right") - (x == edges[-1])
+    totals = _tally(places, None if weights is None else ravel(weights), len(edges) + 1)[1:-1]
+    return totals / np.diff(edges) / totals.sum() if density else totals, bins

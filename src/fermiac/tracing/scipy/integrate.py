@@ -1,0 +1,38 @@
+"""The rules of `scipy.integrate` that work on samples."""
+
+from typing import Any
+
+import numpy as np
+import scipy.integrate
+
+from fermiac.tracing.numpy.creation import asarray
+from fermiac.tracing.numpy.numerical import trapezia, trapezoid, widths
+from fermiac.tracing.rules import implements
+from fermiac.tracing.tracer import Array
+
+implements(scipy.integrate.trapezoid)(trapezoid)
+
+
+@implements(scipy.integrate.cumulative_trapezoid)
+def _cumulative_trapezoid(
+    y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1, initial: Any = None
+) -> Array:
+    if initial not in (None, 0):
+        raise ValueError("`initial` must be `None` or `0`.")
+    totals = trapezia(y, x, dx, axis).cumsum(-1)
+    if initial is not None:
+        totals = np.concatenate([np.zeros((*totals.shape[:-1], 1)), totals], -1)
+    return np.moveaxis(totals, -1, axis)
+
+
+@implements(scipy.integrate.simpson)
+def _simpson(y: Array, x: Array = None, *, dx: Array = 1.0, axis: int = -1) -> Array:
+    """The trapezia, less what each parabola through three samples sags below its chords."""
+    heights = np.moveaxis(asarray(y, float), axis, -1)
+    h = widths(heights, x, dx, axis) * np.ones(heights.shape[-1] - 1)
+    bends = np.diff(np.diff(heights) / h) / (h[..., 1:] + h[..., :-1])
+    cubes = h**3 / 6
+    sag = (bends[..., ::2] * (cubes[..., :-1:2] + cubes[..., 1::2])).sum(-1)
+    if h.shape[-1] % 2 and h.shape[-1] > 1:
+        sag = sag + bends[..., -1] * cubes[..., -1]
+    return trapezoid(y, x, dx, axis) - sag

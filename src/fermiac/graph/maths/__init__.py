@@ -4,6 +4,36 @@ No vector maths library is portable, so these are what compiled code runs. Every
 instructions: there are no tables, and rare cases sit behind a `when` that is skipped as a rule.
 """
 
-from fermiac.graph.maths import exponential, hyperbolic, logistic, powers, trigonometric
+from fermiac.graph.maths import (
+    angles,
+    bessel,
+    differences,
+    exponential,
+    gamma,
+    hyperbolic,
+    incomplete,
+    logarithms,
+    logistic,
+    normal,
+    powers,
+    trigonometric,
+    voigt,
+    zeta,
+)
 
-__all__ = ["exponential", "hyperbolic", "logistic", "powers", "trigonometric"]
+__all__ = [
+    "angles",
+    "bessel",
+    "differences",
+    "exponential",
+    "gamma",
+    "hyperbolic",
+    "incomplete",
+    "logarithms",
+    "logistic",
+    "normal",
+    "powers",
+    "trigonometric",
+    "voigt",
+    "zeta",
+]

@@ -6,7 +6,7 @@ exponential. The entries that are given t account for its part in their partial 
 
 import numpy as np
 
-from fermiac.graph.arithmetic import fma, where
+from fermiac.graph.arithmetic import fma, isfinite, where
 from fermiac.graph.maths.coefficients import LOG_UP_TO_2
 from fermiac.graph.maths.exponential import exp_of_negative, log1p_shortfall
 from fermiac.graph.maths.routines import at_least, composite, routine
@@ -71,3 +71,9 @@ def logaddexp(a: Node, b: Node) -> Node:
         if one.op == "const" and not one.attrs[0].any():
             return softplus(other)
     return _logaddexp_given(a, b, _decay(_gap(a, b)))
+
+
+@routine(lambda x: np.where(np.isfinite(x), x, 0.0))
+def shift_by(x: Node) -> Node:
+    """What to take from exponents whose greatest is x. It cancels, so it has no derivative."""
+    return where(isfinite(x), x, 0.0)

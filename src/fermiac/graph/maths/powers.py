@@ -6,7 +6,15 @@ import numpy as np
 
 from fermiac.graph.arithmetic import fma, sqrt, where
 from fermiac.graph.maths.exponential import exp, exp_of_sum, log, precise_log, split_logarithm
-from fermiac.graph.maths.routines import LEAST_NORMAL, bits_of, copysign, floor, rarely, routine
+from fermiac.graph.maths.routines import (
+    LEAST_NORMAL,
+    bits_of,
+    copysign,
+    is_odd,
+    is_whole,
+    rarely,
+    routine,
+)
 from fermiac.graph.nodes import Node, as_node
 
 _MOST_FACTORS = 16  # beyond this, the rounding errors of repeated squaring show
@@ -65,9 +73,8 @@ def power(x: Node, y: Node) -> Node:
     size = where(y.eq(0.0), 1.0, _exp_of_product(y, *precise_log(abs(x))))
 
     def signed() -> Node:
-        whole = floor(y).eq(y)
-        odd = whole & floor(0.5 * y).ne(0.5 * y)
-        return where(whole | x.eq(0.0) | x.eq(-math.inf), where(odd, -size, size), math.nan)
+        real = is_whole(y) | x.eq(0.0) | x.eq(-math.inf)
+        return where(real, where(is_odd(y), -size, size), math.nan)
 
     return rarely(bits_of(x) >= bits_of(-0.0), signed, size)
 

@@ -124,3 +124,11 @@ def from_bits(bits: Node) -> Node:
     if bits.op == "const":
         return const(bits.attrs[0].view(FLOAT))
     return Node("from_bits", (bits,), (), bits.shape, FLOAT)
+
+
+def is_whole(x: Node) -> Node:
+    return floor(x).eq(x)
+
+
+def is_odd(x: Node) -> Node:
+    return is_whole(x) & ~is_whole(0.5 * x)

@@ -23,6 +23,7 @@ _UFUNC_RULES: dict[np.ufunc, Rule] = {}
 
 # Which of our modules holds the rules for each package.
 _HOMES = {
+    "math": "math_module",
     "numpy.linalg": "numpy.linalg",
     "numpy.polynomial": "numpy.series",
     "scipy.linalg": "scipy.linalg",
@@ -53,9 +54,9 @@ def rule_for(function: Any) -> Rule | None:
     _load("numpy")
     if isinstance(function, np.ufunc):
         return _ufunc_rule(function)
+    _load_home(function)
     if isinstance(function, types.MethodType | types.BuiltinMethodType):
         return _registered(function) or _method_rule(function)
-    _load_home(function)
     if rule := _registered(function):
         return rule
     call = getattr(function, "__call__", None)  # noqa: B004

@@ -64,6 +64,7 @@ def gammaln(x: Node) -> Node:
 
     def reflected() -> Node:
         value = math.log(math.pi) - log(abs(sinpi(x))) - logarithm - positive
+        value = where(is_whole(x), math.inf, value)
         return where(size < 1e-20, positive, where(size < math.inf, value, x))
 
     return rarely(x < 0.0, reflected, positive)
@@ -132,15 +133,24 @@ def _log_rise(x: Node, m: Node) -> Node:
     return rarely(cancels, by_stirling, gammaln(end) - gammaln(x))
 
 
+def _poles_cancel(a: Node, b: Node) -> Node:
+    """If so, and a is the negative one, B(a, b) is (-1)ᵇ B(1 - a - b, b)."""
+    return is_whole(a) & is_whole(b) & (a * b < 0.0) & (a + b <= 0.0)
+
+
 @routine(None, lambda _, a, b: psi(a) - psi(a + b), lambda _, a, b: psi(b) - psi(a + b))
 def betaln(a: Node, b: Node) -> Node:
-    least = at_most(a, b)
-    return gammaln(least) - _log_rise(at_least(b, a), least)
+    least, most = at_most(a, b), at_least(b, a)
+    cancel = _poles_cancel(a, b)
+    other = where(cancel, 1.0 - a - b, least)
+    value = where(most.eq(math.inf), -most * least, gammaln(other) - _log_rise(most, other))
+    return where((_is_pole(a) | _is_pole(b)) & ~cancel, math.inf, value)
 
 
 @routine(None, lambda y, a, b: y * (psi(a) - psi(a + b)), lambda y, a, b: y * (psi(b) - psi(a + b)))
 def beta(a: Node, b: Node) -> Node:
-    return _sign(a) * _sign(b) * _sign(a + b) * exp(betaln(a, b))
+    sign = where(_is_pole(a) | _is_pole(b), 1.0, _sign(a) * _sign(b) * _sign(a + b))
+    return where(_poles_cancel(a, b) & is_odd(at_least(a, b)), -1.0, sign) * exp(betaln(a, b))
 
 
 @routine(None, lambda y, x, m: y * (psi(x + m) - psi(x)), lambda y, x, m: y * psi(x + m))
@@ -148,6 +158,7 @@ def poch(x: Node, m: Node) -> Node:
     """Between two poles the factors are those from 1 - x - m on, negated."""
     poles = _is_pole(x) & _is_pole(x + m)
     sign = where(poles, where(is_odd(m), -1.0, 1.0), _sign(x) * _sign(x + m))
+    sign = where(_is_pole(x + m) & ~poles, 1.0, sign)
     return _exact_if_whole(sign * exp(_log_rise(where(poles, 1.0 - x - m, x), m)), x, m)
 
 

@@ -24,6 +24,7 @@ from fermiac.graph.maths.routines import (
     at_most,
     composite,
     copysign,
+    exact_sum,
     polynomial,
     rarely,
     routine,
@@ -173,8 +174,8 @@ def _beta_slope_in_shape(area: Node, a: Node, b: Node, x: Node, y: Node) -> Node
 )
 def beta_tail(a: Node, b: Node, x: Node, y: Node) -> Node:
     """The area below x, where y is 1 - x. The smaller of the two is taken as exact."""
-    n = a + b
-    shortfall = where(x < y, fma(-a, x, fma(-b, x, a)), fma(b, y, fma(a, y, -b)))  # a - n x
+    n, rest = exact_sum(a, b)
+    shortfall = where(x < y, fma(-rest, x, fma(-n, x, a)), fma(rest, y, fma(n, y, -b)))  # a - n x
     deviance = _deviance(a, n * x, -shortfall) + _deviance(b, n * y, shortfall)
     errors = stirling_error(n) - stirling_error(a) - stirling_error(b)
     variance = at_most(a, b) * (at_least(a, b) / n)
@@ -229,7 +230,7 @@ def stdtr(df: Node, t: Node) -> Node:
     df = at_most(df, _NORMAL_DF)
     odds = t * t / df
     tail = 0.5 * beta_tail(0.5 * df, 0.5, 1.0 / (1.0 + odds), 1.0 / (1.0 + 1.0 / odds))
-    return where(t < 0.0, tail, 1.0 - tail)
+    return where(df > 0.0, where(t < 0.0, tail, 1.0 - tail), math.nan)
 
 
 @routine(None, lambda _, x: -exp(-x) / x)

@@ -1,4 +1,4 @@
-"""The Voigt profile, from Faddeeva's function w(x + iy) in the upper half plane.
+"""The Voigt profile, from Faddeeva's function w(x + iy).
 
 w is an integral of exp(-t²) / (z - t), which the trapezoidal rule gives to full precision once the
 pole's residue is added (Matta and Reichel, 1971). Of two grids, the one farther from x is used.
@@ -28,7 +28,7 @@ def _faddeeva(x: Node, y: Node) -> tuple[Node, Node]:
         real = fma(share, fma(t, t, radius2), real)
         imaginary = fma(share, fma(-t, t, radius2), imaginary)
 
-    # The residue is 2 exp(-z²) / (1 ± exp(-2πi z / spacing)), and counts only near the real line.
+    # The residue is 2 exp(-z²) / (1 ± exp(-2πi z / spacing)), and doesn't count far above the line.
     growth = where(staggered, 1.0, -1.0) * exp(y * (2 * math.pi / _SPACING))
     a, b = fma(growth, cospi(2.0 * steps), 1.0), growth * sinpi(2.0 * steps)
     size, turns = 2.0 * exp(fma(-x, x, y2)) / fma(a, a, b * b), x * y * (2 / math.pi)
@@ -76,5 +76,4 @@ def voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
     blur = sigma * sigma * inverse
     lorentz = gamma * (1 / math.pi) * inverse * (1.0 + blur * (3.0 - 4.0 * gamma * gamma * inverse))
     value = where(blur < 1e-8, lorentz, near)
-    value = where(sigma.eq(0.0) & inverse.eq(math.inf), math.inf, value)
-    return where((sigma < 0.0) | (gamma < 0.0), math.nan, value)
+    return where(sigma.eq(0.0) & inverse.eq(math.inf), math.inf, value)

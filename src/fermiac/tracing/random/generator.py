@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.graph.arrays import empty, reshape, row, with_row
+from fermiac.graph.arrays import empty, reshape, row, transpose, with_row
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import INT, Node, Shape, broadcast, cast, known
 from fermiac.tracing.random import loops
 from fermiac.tracing.random.arrangements import Arrangements
+from fermiac.tracing.random.bits import Stream
 from fermiac.tracing.random.core import reals, shape_of, unless
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -40,7 +41,7 @@ def square_root_of(covariance: Array, tolerance: float = 1e-8) -> Array:
         if not values[0] >= -tolerance * values[-1]:
             raise ValueError("the covariance is not positive semi-definite")
         return Tracer(node_of(vectors * np.sqrt(np.maximum(values, 0))))
-    variances = np.diagonal(covariance)
+    variances: Array = np.diagonal(covariance)
 
     def eliminate(j: Node, state: list[Node]) -> list[Node]:
         """A step of Cholesky's method that passes over a pivot of zero."""
@@ -150,6 +151,11 @@ class Generator(Arrangements):
         r = 1.0 + y + np.sqrt(y) * np.sqrt(y + 2.0)
         return mean * np.where(self.random(shape) * (1.0 + r) <= r, 1.0 / r, r)
 
+    def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Array:
+        shape, mu, kappa = reals(size, mu, kappa)
+        angle = mu + self._draw(loops.von_mises, shape, _non_negative("kappa", kappa))
+        return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
+
     def geometric(self, p: Any, size: Any = None) -> Array:
         shape, p = reals(size, p)
         trials = np.ceil(self.standard_exponential(shape) / -np.log1p(-p))
@@ -179,20 +185,22 @@ class Generator(Arrangements):
         shape, categories = shape_of(size, n, p[..., 0]), p.shape[-1]
         before = np.cumsum(p, axis=-1) - p
         invalid = ~(np.all((p >= 0) & (p <= 1), axis=-1) & (before[..., -1] <= 1 + 1e-12))
-        shares = np.moveaxis(np.where(p < 1.0 - before, p / (1.0 - before), 1.0), -1, 0).node
+        shares = node_of(np.moveaxis(np.where(p < 1.0 - before, p / (1.0 - before), 1.0), -1, 0))
 
         def deal(j: Node, state: list[Node]) -> list[Node]:
             counter, left, counts = state
-            inner = Generator(Tracer(counter), self.increment)
-            count = inner._draw(loops.binomial, shape, Tracer(left), Tracer(row(shares, j))).node
-            return [inner.counter.node, left - count, with_row(counts, j, count)]
+            inner = Stream(counter, self._increment)
+            count = loops.binomial(inner, shape, left, row(shares, j))
+            return [inner.counter, left - count, with_row(counts, j, count)]
 
         start = [self.counter.node, broadcast(_whole(n).node, shape)]
         counter, left, counts = scan(
             categories - 1, deal, [*start, empty((categories, *shape), INT)]
         )
         self.counter = Tracer(counter)
-        value = np.moveaxis(Tracer(with_row(counts, categories - 1, left)), 0, -1)
+        value = Tracer(
+            transpose(with_row(counts, categories - 1, left), [*range(1, len(shape) + 1), 0])
+        )
         message = "n < 0, or pvals are not probabilities that sum to 1 at most"
         return unless((invalid | (_whole(n) < 0))[..., None], message, value)
 

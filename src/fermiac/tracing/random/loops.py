@@ -1,4 +1,4 @@
-"""The variates that need a loop: gamma, Poisson and binomial.
+"""The variates that need a loop: gamma, von Mises, Poisson and binomial.
 
 Lanes gain nothing from a squeeze that only some of them pass, so each attempt runs the full test.
 Every loop goes on while a comparison is true, and so ends on NaN.
@@ -12,6 +12,8 @@ import numpy as np
 from fermiac.graph.arithmetic import minimum, sqrt, where
 from fermiac.graph.arrays import empty, gather, reduce, reshape, row, with_row, zeros
 from fermiac.graph.control import scan, when, while_loop
+from fermiac.graph.maths.exponential import exp, log, log1p
+from fermiac.graph.maths.trigonometric import cospi, sinpi
 from fermiac.graph.nodes import (
     FLOAT,
     INT,
@@ -33,14 +35,6 @@ _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _STIRLING_ERRORS = np.array(
     [math.lgamma(x) - (x - 0.5) * math.log(x) + x - _HALF_LOG_2PI for x in range(1, 17)]
 )
-
-
-def _log(x: Operand) -> Node:
-    return elementwise("log", x)
-
-
-def _log1p(x: Operand) -> Node:
-    return elementwise("log1p", x)
 
 
 def _floor(x: Operand) -> Node:
@@ -117,12 +111,31 @@ def _marsaglia_tsang(stream: Stream, a: Node) -> Node:
         t = c * stream.normal()
         square = t * t
         # What is left of log(1 + t) after three terms; the series keeps a huge shape exact.
-        rest = _log1p(t) - t + square * (0.5 - t * (1 / 3))
+        rest = log1p(t) - t + square * (0.5 - t * (1 / 3))
         rest = where(square < 1e-10, square * square * (0.2 * t - 0.25), rest)
-        return t, (t <= -1.0) | (_log(stream.uniform()) > 3.0 * d * rest)
+        return t, (t <= -1.0) | (log(stream.uniform()) > 3.0 * d * rest)
 
     t = _until_accepted(stream, attempt, const(True), 0.0)
     return d * ((1.0 + t) * (1.0 + t) * (1.0 + t))
+
+
+def von_mises(stream: Stream, shape: Shape, kappa: Node) -> Node:
+    return _each(stream, _best_fisher, shape, FLOAT, kappa)
+
+
+def _best_fisher(stream: Stream, kappa: Node) -> Node:
+    """Best and Fisher 1979, in half angles so that nothing cancels; s is their 1 / r."""
+    root = sqrt(1.0 + 4.0 * kappa * kappa)
+    s, rest = 2.0 * kappa / (1.0 + root), (1.0 + 1.0 / (root + 2.0 * kappa)) / (1.0 + root)
+
+    def attempt(stream: Stream) -> tuple[Node, Node]:
+        u = stream.uniform() - 0.5
+        cosine = cospi(u)
+        c = 1.0 / (rest + 2.0 * s * cosine * cosine)
+        return sinpi(u) / cosine, log(stream.uniform() / c) > 1.0 - c
+
+    tangent = _until_accepted(stream, attempt, const(True), 0.0)
+    return 2.0 * elementwise("arctan", sqrt(rest / (1.0 + s)) * tangent)
 
 
 def _walk(stream: Stream, start: Node, first: Node, ratio: Callable[[Node], Node]) -> Node:
@@ -143,7 +156,7 @@ def _surprise(k: Node, excess: Node, mean: Node) -> Node:
     s = r * r
     series = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680))))
     error = where(k < len(_STIRLING_ERRORS), gather(const(_STIRLING_ERRORS), k), series)
-    return (k + 0.5) * _log1p((excess + 1.0) * (1.0 / mean)) - (excess + 1.0) + error
+    return (k + 0.5) * log1p((excess + 1.0) * (1.0 / mean)) - (excess + 1.0) + error
 
 
 def _transformed_rejection(
@@ -167,7 +180,7 @@ def _transformed_rejection(
         steep = 1.0 / (0.5 - abs(u))
         distance = _floor((2.0 * a * steep + b) * u + fraction + shift)
         k = whole + distance
-        level = _log(stream.uniform() * height / (a * steep * steep + b))
+        level = log(stream.uniform() * height / (a * steep * steep + b))
         return distance, (k < 0.0) | (k > most) | (level > log_probability(k, distance - fraction))
 
     return cast(whole, INT) + cast(_until_accepted(stream, attempt, start, 0.0), INT)
@@ -179,7 +192,7 @@ def poisson(stream: Stream, shape: Shape, mean: Node) -> Node:
 
 def _poisson(stream: Stream, mean: Node) -> Node:
     small, large = mean < _SEARCHED_BELOW, (mean >= _SEARCHED_BELOW) & (mean <= LARGEST_MEAN)
-    walked = _walk(stream, small, elementwise("exp", -mean), lambda k: mean / k)
+    walked = _walk(stream, small, exp(-mean), lambda k: mean / k)
     spread = sqrt(mean)
     b = 0.931 + 2.53 * spread
     height = (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi) * spread
@@ -199,7 +212,7 @@ def _binomial(stream: Stream, trials: Node, chance: Node) -> Node:
     n, p = cast(trials, FLOAT), minimum(chance, 1.0 - chance)
     mean, misses, odds = n * p, n - n * p, p / (1.0 - p)
     small, large = mean < _SEARCHED_BELOW, (mean >= _SEARCHED_BELOW) & (p > 0.0)
-    first = elementwise("exp", n * _log1p(-p))
+    first = exp(n * log1p(-p))
     walked = _walk(stream, small & (n > 0.0), first, lambda k: odds * (n + 1.0 - k) / k)
 
     def surprise(k: Node, excess: Node) -> Node:

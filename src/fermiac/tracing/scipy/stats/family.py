@@ -1,0 +1,274 @@
+"""What a table entry says about a univariate family, and SciPy's methods built from that.
+
+An entry describes the standard form, inside the support and for valid parameters. Location, scale,
+edges and invalid parameters are dealt with here. Tests are made on `x - loc` and on each parameter
+at its own shape, so that with fixed data they are mostly decided while tracing.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.graph.maths.incomplete import beta_tail
+from fermiac.graph.nodes import FLOAT, INT, broadcast, cast, known
+from fermiac.tracing.numpy.masked import entrywise
+from fermiac.tracing.random import Generator
+from fermiac.tracing.random.core import shape_of, unless
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+
+inf = math.inf
+Formula = Callable[..., Any]
+NEARLY_NORMAL = 1e18  # degrees of freedom that stand in for infinitely many
+_ROUNDING = 1e-15  # a bound that the user has standardised may miss a datum on it by this share
+
+
+def real(x: Any) -> Array:
+    return Tracer(cast(node_of(x), FLOAT))
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """The sum, with constants added to each other and small arrays before large ones."""
+    groups: dict[tuple[int, bool], Array] = {}
+    for term in map(real, terms):
+        key = (term.size, known(term.node) is None)
+        groups[key] = groups[key] + term if key in groups else term
+    return functools.reduce(operator.add, (groups[key] for key in sorted(groups)))
+
+
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)), accurate at both ends (Mächler 2012)."""
+    return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def log_power(exponent: Array, log_base: Array, base_is_zero: Array) -> Array:
+    """`exponent * log_base`, where 0 to the power 0 is 1."""
+    return exponent * np.where(base_is_zero & (exponent == 0), 0.0, log_base)
+
+
+def beta_area(a: Array, b: Array, x: Array, rest: Array) -> Array:
+    """`betainc(a, b, x)`, given 1 - x as well, which keeps its digits when x is nearly 1."""
+    return Tracer(beta_tail(*(real(value).node for value in (a, b, x, rest))))
+
+
+class Point(NamedTuple):
+    """Where a continuous family is evaluated."""
+
+    z: Array
+    """(x - loc) / scale."""
+    log: Array
+    """log z, as a difference: the logarithm of fixed data is taken once."""
+    is_zero: Array
+
+    def log_power(self, exponent: Array) -> Array:
+        return log_power(exponent, self.log, self.is_zero)
+
+
+class Level(NamedTuple):
+    """The probabilities below (p) and above (q) a quantile. The smaller is accurate."""
+
+    p: Array
+    q: Array
+    log_p: Array
+    log_q: Array
+
+
+@dataclass(frozen=True)
+class Family:
+    """Formulas take a `Point` (for a discrete family, the count) and then the shape parameters."""
+
+    log_density: Callable[..., Sequence[Array]]
+    """Terms to add up, kept apart so that each is worked out at its own shape."""
+    support: tuple[float, float] | Formula = (-inf, inf)
+    open: bool = False
+    """Whether the density is zero on the edges, whatever the formula gives."""
+    valid: Formula | None = None
+    """By default, shape parameters must be positive."""
+    cdf: Formula | None = None
+    sf: Formula | None = None
+    logcdf: Formula | None = None
+    logsf: Formula | None = None
+    """One logarithmic tail, or both plain ones, is enough to derive the others."""
+    quantile: Formula | None = None
+    """Of a `Level` and the shape parameters."""
+    draw: Formula | None = None
+    """Of (rng, size, *shapes); by default, the quantile of a uniform."""
+    discrete: bool = False
+
+    def tail(self, upper: bool, log: bool, *args: Any) -> Array:
+        plain, other = (self.sf, self.cdf) if upper else (self.cdf, self.sf)
+        logged, other_logged = (self.logsf, self.logcdf) if upper else (self.logcdf, self.logsf)
+        if direct := logged if log else plain:
+            return direct(*args)
+        if logged:
+            return np.exp(logged(*args))
+        if other_logged:
+            return log1mexp(other_logged(*args)) if log else -np.expm1(other_logged(*args))
+        if plain and other:
+            p = plain(*args)
+            return np.where(p < 0.5, np.log(p), np.log1p(-other(*args)))
+        raise UntraceableError("this distribution's cdf can't be compiled")
+
+
+class Traced:
+    """A frozen distribution whose parameters may be traced."""
+
+    def logpdf(self, x: Any) -> Array:
+        raise NotImplementedError
+
+    def pdf(self, x: Any) -> Array:
+        return np.exp(self.logpdf(x))
+
+    def logpmf(self, k: Any) -> Array:
+        return self.logpdf(k)
+
+    def pmf(self, k: Any) -> Array:
+        return self.pdf(k)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UntraceableError(f"a distribution's {name} can't be compiled")
+
+
+def generator(random_state: Any) -> Generator:
+    if not isinstance(random_state, Generator):
+        raise UntraceableError("the function draws its own random numbers")
+    return random_state
+
+
+def _maskable(method: Formula) -> Formula:
+    """Let x be a selection such as `y[y > mu]`."""
+
+    def call(self: Any, x: Any, **options: Any) -> Any:
+        lifted = entrywise(lambda x, *_: method(self, x, **options))
+        return lifted(x, self.loc, self.scale, *self.shapes)
+
+    return call
+
+
+class Univariate(Traced):
+    def __init__(self, family: Family, shapes: Sequence[Any], loc: Any = 0, scale: Any = 1) -> None:
+        self.family, self.shapes = family, [real(x) for x in shapes]
+        # As plain integers, the defaults add no work.
+        self.loc = loc if type(loc) is int else real(loc)
+        self.scale = scale if type(scale) is int and scale == 1 else real(scale)
+        self.batch_shape = shape_of(None, self.loc, self.scale, *self.shapes)
+        conditions = [family.valid(*self.shapes)] if family.valid else [x > 0 for x in self.shapes]
+        self._conditions = [*conditions, real(scale) > 0]
+        self._computed_support = callable(family.support)
+        self._ends = family.support(*self.shapes) if callable(family.support) else family.support
+
+    def _faults(self) -> list[Array]:
+        """Terms that are NaN where a parameter is invalid, and 0 elsewhere."""
+        doubtful = [c for c in self._conditions if (k := known(c.node)) is None or not k.all()]
+        return [np.where(condition, 0.0, math.nan) for condition in doubtful]
+
+    def _finished(self, value: Array, x: Array) -> Array:
+        return Tracer(broadcast(value.node, np.broadcast_shapes(np.shape(x), self.batch_shape)))
+
+    def _point(self, offset: Array) -> Any:
+        if self.family.discrete:
+            return np.floor(offset)
+        log = np.log(offset) if type(self.scale) is int else np.log(offset) - np.log(self.scale)
+        return Point(offset / self.scale, log, offset == 0)
+
+    def _beyond(self, x: Array, side: int, inclusive: bool) -> Array:
+        """Whether x is past the lower (0) or upper (1) end of the support, or also on it."""
+        end = self._ends[side]
+        if isinstance(end, float) and math.isinf(end):
+            return x == end if inclusive else False
+        edge = end if type(end) is int and end == 0 else end * self.scale
+        if self._computed_support and not (inclusive or self.family.discrete):
+            edge = edge + (2 * side - 1) * _ROUNDING * abs(edge)
+        low, high = (edge, x - self.loc) if side else (x - self.loc, edge)
+        return low <= high if inclusive else low < high
+
+    @_maskable
+    def logpdf(self, x: Any) -> Array:
+        x, family, faults = real(x), self.family, self._faults()
+        point = self._point(x - self.loc)
+        jacobian = [] if type(self.scale) is int else [-np.log(self.scale)]
+        value = total([*family.log_density(point, *self.shapes), *jacobian, *faults])
+        outside = self._beyond(x, 0, family.open) | self._beyond(x, 1, family.open)
+        if family.discrete:
+            outside = outside | (point < x - self.loc)
+        return self._finished(np.where(outside, total([-inf, *faults]), value), x)
+
+    @_maskable
+    def _tail(self, x: Any, upper: bool, log: bool) -> Array:
+        x = real(x)
+        value = self.family.tail(upper, log, self._point(x - self.loc), *self.shapes)
+        none, whole = (-inf, 0.0) if log else (0.0, 1.0)
+        below = self._beyond(x, 0, not self.family.discrete)
+        value = np.where(below, whole if upper else none, value)
+        value = np.where(self._beyond(x, 1, True), none if upper else whole, value)
+        return self._finished(total([value, *self._faults()]), x)
+
+    def cdf(self, x: Any) -> Array:
+        return self._tail(x, upper=False, log=False)
+
+    def sf(self, x: Any) -> Array:
+        return self._tail(x, upper=True, log=False)
+
+    def logcdf(self, x: Any) -> Array:
+        return self._tail(x, upper=False, log=True)
+
+    def logsf(self, x: Any) -> Array:
+        return self._tail(x, upper=True, log=True)
+
+    def _standard_quantile(self, u: Array, upper: bool = False) -> Array:
+        if self.family.quantile is None:
+            raise UntraceableError("this distribution's quantiles have no closed form")
+        p, q = (u, np.log(u)), (1.0 - u, np.log1p(-u))
+        p, q = (q, p) if upper else (p, q)
+        return self.family.quantile(Level(p[0], q[0], p[1], q[1]), *self.shapes)
+
+    def _placed(self, z: Array) -> Array:
+        """A value of the standard form as a draw: counts are integers, unless shifted off them."""
+        value, shift = z * self.scale + self.loc, known(node_of(self.loc))
+        whole = self.family.discrete and (shift is None or not np.any(shift % 1))
+        return Tracer(cast(value.node, INT)) if whole else value
+
+    def interior_quantile(self, u: Array) -> Array:
+        """`ppf` without its checks, for valid parameters and 0 < u < 1."""
+        return self._finished(self._placed(self._standard_quantile(real(u))), u)
+
+    def _quantile(self, q: Any, upper: bool) -> Array:
+        u, (low, high) = real(q), self._ends
+        z = np.where((u > 0) & (u < 1), self._standard_quantile(u, upper), math.nan)
+        z = np.where(u == int(upper), low - int(self.family.discrete), z)
+        z = np.where(u == int(not upper), high, z)
+        return self._finished(total([z * self.scale + self.loc, *self._faults()]), u)
+
+    def ppf(self, q: Any) -> Array:
+        return self._quantile(q, upper=False)
+
+    def isf(self, q: Any) -> Array:
+        return self._quantile(q, upper=True)
+
+    def support(self) -> tuple[Array, Array]:
+        low, high = (
+            self._finished(total([real(end) * self.scale + self.loc, *self._faults()]), 0)
+            for end in self._ends
+        )
+        return low, high
+
+    def median(self) -> Array:
+        return self.ppf(0.5)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        rng, family = generator(random_state), self.family
+        shape = shape_of(size, self.loc, self.scale, *self.shapes)
+        if family.draw:
+            z = family.draw(rng, shape, *self.shapes)
+        else:
+            z = self._standard_quantile(rng.random(shape))
+        invalid = ~functools.reduce(operator.and_, self._conditions)
+        return unless(
+            invalid, "a distribution's parameters are outside their domain", self._placed(z)
+        )

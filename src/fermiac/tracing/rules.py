@@ -8,6 +8,7 @@ method is registered under the unbound function, such as `np.ndarray.sum`; index
 
 import functools
 import importlib
+import operator
 import sys
 import types
 from collections.abc import Callable
@@ -29,6 +30,8 @@ _HOMES = {
     "scipy.linalg": "scipy.linalg",
     "scipy.integrate": "scipy.integrate",
     "scipy.interpolate": "scipy.interpolate",
+    "scipy.ndimage": "scipy.filters",
+    "scipy.signal": "scipy.filters",
     "scipy.special": "scipy.special",
     "scipy.stats": "scipy.stats",
 }
@@ -47,8 +50,6 @@ def implements(*callables: Any) -> Callable[[_R], _R]:
 
 def rule_for(function: Any) -> Rule | None:
     """The traced version of a function, bound method or callable object, if it has one."""
-    if isinstance(function, np.ndarray | np.generic):
-        return None
     if rule := _registered(function):
         return rule
     _load("numpy")
@@ -101,6 +102,9 @@ def _special_functions() -> list[Any]:
 
 def _method_rule(method: Any) -> Rule | None:
     owner = method.__self__
+    if method.__name__ == "dot" and type(owner).__module__.startswith(("pandas", "scipy.sparse")):
+        return functools.partial(_RULES[operator.matmul], owner)
+    unbound: Any
     if isinstance(method, types.MethodType):
         home, unbound = _load_home(method.__func__), method.__func__
     else:

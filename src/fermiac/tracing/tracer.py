@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,9 @@ from fermiac.tracing.rules import rule_for
 
 Array: TypeAlias = Any
 """In traced code: a Tracer, or anything that NumPy takes as an array."""
+
+_LARGE = 10_000  # smaller constants that are equal are merged when the graph is closed
+_snapshots: WeakValueDictionary[Any, NDArray[Any]] = WeakValueDictionary()
 
 
 class UntraceableError(Exception):
@@ -109,8 +113,8 @@ def traced(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_array_like(x: Any) -> bool:
-    return isinstance(x, (Tracer, float, int, Node, list, tuple, range, complex)) or hasattr(
-        x, "__array__"
+    return isinstance(x, (Tracer, float, int, Node, list, tuple, range, complex)) or any(
+        hasattr(x, name) for name in ("__array__", "tocoo")
     )
 
 
@@ -299,7 +303,20 @@ def node_of(x: Array) -> Node:
         return node_of(x.tolist()) if is_traced(x.tolist()) else const(real_array(x.tolist()))
     if is_traced(x):
         return stack([node_of(item) for item in x])
-    return const(real_array(x))
+    return _snapshot(real_array(x))
+
+
+def _snapshot(array: NDArray[Any]) -> Node:
+    """A large array that is used many times, as in an unrolled loop, is stored once."""
+    node = const(array)
+    if array.size <= _LARGE:
+        return node
+    key = (array.ctypes.data, array.shape, array.strides, node.dtype)
+    earlier = _snapshots.get(key)
+    if earlier is not None and earlier.tobytes() == node.attrs[0].tobytes():
+        return Node("const", (), (earlier,), *node.type)
+    _snapshots[key] = node.attrs[0]
+    return node
 
 
 def real_array(x: Any) -> NDArray[Any]:

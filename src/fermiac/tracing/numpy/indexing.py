@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.arithmetic import where
-from fermiac.graph.arrays import arange, clamped, reduce, reshape
+from fermiac.graph.arrays import clamped, gather, reduce, reshape
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Node, Shape, as_node, cast, const, known
-from fermiac.tracing.numpy.masked import Masked, same_value, unmasked
+from fermiac.tracing.numpy.masked import Masked, aligned, ranks, same_value, selected
 from fermiac.tracing.numpy.ranges import bounds
+from fermiac.tracing.numpy.slices import span, stretch
 from fermiac.tracing.rules import implements
 from fermiac.tracing.tracer import (
     Array,
@@ -39,7 +40,7 @@ class Selection(NamedTuple):
 class _Chosen(NamedTuple):
     """An integer array as an index, of which only the entries under a mask count."""
 
-    index: Node
+    positions: Node
     mask: Node
 
 
@@ -91,46 +92,6 @@ def in_range(index: Node | int, n: int, active: Node | None = None) -> Node | in
         outside = ((index < 0) | (index >= n)) & (True if active is None else active)
         may_raise(reduce("sum", outside) > 0, IndexError(f"index is out of bounds for size {n}"))
     return clamped(index, n)
-
-
-def _integer(x: Any) -> Node | int:
-    if not isinstance(x, Tracer):
-        return operator.index(x)
-    if x.shape or x.dtype.kind not in "iu":
-        raise TypeError("slice indices must be integers")
-    return cast(x.node, INT) if known(x.node) is None else int(x)
-
-
-def _sliced(item: slice, n: int) -> tuple[Node | int, int, int, Node | None]:
-    """The start, length and step; and a mask over these if the true length isn't constant."""
-    start, stop = (None if end is None else _integer(end) for end in (item.start, item.stop))
-    step = 1 if item.step is None else operator.index(item.step)
-    if not (isinstance(start, Node) or isinstance(stop, Node)):
-        chosen = range(*slice(start, stop, step).indices(n))
-        return chosen.start if chosen else 0, len(chosen), step, None
-    ends = (0, n) if step > 0 else (n - 1, -1)
-    first, last = (
-        default if end is None else _from_start(end, n)
-        for end, default in zip((start, stop), ends, strict=True)
-    )
-    least, most = bounds(as_node(last) - first)
-    if least == most:
-        length, (low, high) = len(range(0, int(least), step)), bounds(first)
-        reach = (length - 1) * step
-        # A stop that is negative only in some iterations would wrap in those.
-        steady = stop is None or bounds(last)[0] >= 0
-        if steady and min(low, low + reach) >= 0 and max(high, high + reach) < n:
-            return first, length, step, None
-    if least == most or step != 1:
-        raise UntraceableError("a slice at a computed position may run off the end of its array")
-    return 0, n, 1, (arange(n) >= first) & (arange(n) < last)
-
-
-def _from_start(end: Node | int, n: int) -> Node | int:
-    low, high = bounds(end)
-    if low >= 0 or high < 0:
-        return end if low >= 0 else end + n
-    return where(end < 0, end + n, end)
 
 
 def _items(index: Any) -> list[Any]:
@@ -203,7 +164,7 @@ def select(layout: Layout, index: Any) -> Selection:
             continue
         n, stride = (1, 0) if item is None else next(axes)
         if item is None or isinstance(item, slice):
-            start, length, step, mask = _sliced(item or slice(None), n)
+            start, length, step, mask = stretch(item or slice(None), n)
             masks += [] if mask is None else [(mask, len(shape))]
             offset = offset + start * stride
             shape.append(length)
@@ -242,9 +203,22 @@ def _joint_mask(masks: list[tuple[Node, Any]], ndim: int) -> Node | None:
     return reshape(mask, (mask.size, *(1,) * (ndim - axis - 1)))
 
 
+def _positional(x: Array, index: Any) -> Array:
+    """pandas indexes by label, except by `iloc` or a mask; and labels may be the positions."""
+    if not type(x).__module__.startswith("pandas"):
+        return x
+    if getattr(x, "name", None) == "iloc" and hasattr(x, "obj"):
+        return x.obj
+    masking = isinstance(index, Tracer) and index.dtype.kind == "b"
+    by_position = isinstance(index, slice) or masking or not hasattr(x, "index")
+    if getattr(x, "ndim", 0) == 1 and (by_position or np.array_equal(x.index, range(len(x)))):
+        return x
+    raise UntraceableError("a pandas object was indexed by a computed label")
+
+
 @implements(operator.getitem, np.ndarray.__getitem__)
 def getitem(x: Array, index: Any) -> Tracer:
-    x = as_tracer(x)
+    x = x if isinstance(x, Tracer) else as_tracer(_positional(x, index))
     if isinstance(x, Masked):
         return _within_selection(x, index)
     layout = x.layout
@@ -261,24 +235,48 @@ def getitem(x: Array, index: Any) -> Tracer:
 
 
 def _within_selection(x: Masked, index: Any) -> Tracer:
-    """Indices that leave the selected axis whole, or narrow it by a further mask."""
-    if isinstance(index, Masked) and index.dtype.kind == "b" and x.ndim == index.ndim == 1:
-        return Masked(Tracer(x.full.node), x.mask & node_of(unmasked(index, x.mask)))
-    items = list(index) if isinstance(index, tuple) else [index]
-    if all(item is None or type(item) in (int, slice) for item in items):
-        items += [slice(None)] * (x.ndim - sum(item is not None for item in items))
-        turn = [i for i, item in enumerate(items) if item is not None][x.axis]
-        if items[turn] == slice(None):
-            after = sum(not isinstance(item, int) for item in items[turn + 1 :])
-            return Masked(x.full[index], reshape(x.mask, (x.mask.size, *(1,) * after)))
-    raise UntraceableError("a selection whose length depends on the parameters was indexed")
+    """Indexing by a further mask, by integers and by slices."""
+    if isinstance(index, Tracer | np.ndarray) and index.dtype.kind == "b":
+        if index.ndim > 1 or x.axis:
+            raise UntraceableError("a selection was narrowed along another axis")
+        further = aligned(index, reshape(x.mask, (x.mask.size,)))
+        return Masked(Tracer(x.full.node), x.mask & reshape(further, x.mask.shape))
+    items = _spelled_out(index, x.full.shape)
+    items = [Tracer(item) if isinstance(item, Node) else item for item in items if item is not ...]
+    if any(isinstance(item, _Chosen) or _is_array(item) for item in items):
+        raise UntraceableError("a selection was indexed by an array")
+    turn = [i for i, item in enumerate(items) if item is not None][x.axis]
+    item, mask, length = items[turn], reshape(x.mask, (x.mask.size,)), x.length.node
+    if not isinstance(item, slice):
+        rank = node_of(item)
+        rank = where(rank < 0, rank + length, rank)
+        may_raise((rank < 0) | (rank >= length), IndexError("index is out of bounds"))
+        items[turn] = Tracer(clamped(gather(selected(mask), rank), mask.size))
+        return getitem(x.full, tuple(items))
+    part = span(item, length)
+    items[turn] = direction = slice(None, None, 1 if part.step > 0 else -1)
+    mask = getitem(mask, direction).node
+    if not (item.start is item.stop is None and abs(part.step) == 1):
+        mask = mask & part.covers(ranks(mask))
+    after = sum(item is None or isinstance(item, slice) for item in items[turn + 1 :])
+    return Masked(getitem(x.full, tuple(items)), reshape(mask, (mask.size, *(1,) * after)))
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Tracer) and item.ndim > 0
 
 
 @implements(operator.setitem, np.ndarray.__setitem__)
 def setitem(x: Array, index: Any, value: Array, add: bool = False) -> None:
     x = writable(x)
+    if isinstance(x, Masked):
+        part = _within_selection(x, index)
+        if add or not (isinstance(part, Masked) and part.full.shape == x.full.shape):
+            raise UntraceableError("this assignment to a selection can't be compiled")
+        (part if part.storage is x.storage else Masked(x.full, part.mask)).assign(value)
+        return
     place, _, mask = select(x.layout, index)
-    node = node_of(value if mask is None else unmasked(value, mask))
+    node = node_of(value) if mask is None else aligned(value, mask)
     if node.ndim > len(place.shape):  # NumPy drops leading axes of length 1
         node = reshape(node, node.shape[node.ndim - len(place.shape) :])
     if mask is not None and add:
@@ -302,6 +300,12 @@ def nonzero(a: Array) -> tuple[Array, ...]:
         return np.nonzero(values)
     flat = reshape(mask, (mask.size,))
     return tuple(Masked(Tracer(const(grid.ravel())), flat) for grid in np.indices(mask.shape))
+
+
+@implements(np.argwhere)
+def _argwhere(a: Array) -> Array:
+    mask = cast(node_of(a), BOOL)
+    return getitem(np.argwhere(np.ones(mask.shape)), reshape(mask, (mask.size,)))
 
 
 @implements(np.flatnonzero)

@@ -104,6 +104,15 @@ def _eigvalsh(a: Array, UPLO: str = "L") -> Array:
     return eigh(a, UPLO).eigenvalues
 
 
+@implements(np.linalg.eigvals)
+def _eigvals(a: Array) -> Array:
+    """For the usual test of a covariance: ascending, and NaN unless the matrix is symmetric."""
+    x = Tracer(square(a))
+    refuse(~np.isfinite(x), "Array must not contain infs or NaNs")
+    symmetric = abs(x - x.mT).max((-2, -1)) <= 1e-12 * abs(x).max((-2, -1))
+    return choose(symmetric[..., None], _eigvalsh(0.5 * (x + x.mT)), math.nan)
+
+
 @implements(np.linalg.matrix_power)
 def _matrix_power(a: Array, n: int) -> Array:
     x, n = as_tracer(a) if n >= 0 else inv(a), abs(operator.index(n))
@@ -167,6 +176,11 @@ def _by_orthogonalising(x: Array, y: Array) -> Array:
     rough = Tracer(linalg.solve_triangular(first, x.T.node))
     inner = linalg.solve(node_of(rough @ rough.T), node_of(rough @ y))
     return Tracer(linalg.solve_triangular(transpose(first), inner, lower=False))
+
+
+@implements(np.linalg.vector_norm)
+def _vector_norm(x: Array, *, axis: int | None = None, ord: float = 2) -> Array:
+    return norm(asarray(x).ravel() if axis is None else x, ord, axis)
 
 
 implements(np.linalg.matmul)(functools.partial(traced, np.matmul))

@@ -1,22 +1,31 @@
 """Selections whose length depends on the parameters, such as `x[x > 0]` or `x[:k]`.
 
 Shapes are static, so the whole array is kept, with a mask along one axis. Work entry by entry is
-done on all of it, and reductions leave out what the mask does.
+done on all of it, and reductions leave out what the mask does. Operands with different masks
+are first packed to the front.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fermiac.graph.arithmetic import where
-from fermiac.graph.arrays import reduce
-from fermiac.graph.nodes import Node, Shape, cast
-from fermiac.tracing.tracer import Array, Layout, Tracer, UntraceableError, node_of
+from fermiac.graph.arithmetic import minimum, where
+from fermiac.graph.arrays import arange, clamped, gather, reduce, reshape, scatter, zeros
+from fermiac.graph.nodes import INT, Node, Shape, cast
+from fermiac.tracing.tracer import (
+    Array,
+    Layout,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    may_raise,
+    node_of,
+)
 
 _UNKNOWN = "this can't be done to a selection whose length depends on the parameters"
 
@@ -61,22 +70,69 @@ class Masked(Tracer):
 
     def assign(self, value: Array) -> None:
         old = self.full.node
-        new = cast(node_of(unmasked(value, self.mask)), old.dtype)
-        self.full.assign(where(self.mask, new, old))
+        self.full.assign(where(self.mask, cast(aligned(value, self.mask), old.dtype), old))
 
     def __len__(self) -> int:
         raise UntraceableError(_UNKNOWN)
 
 
-def unmasked(x: Array, mask: Node) -> Array:
-    """An operand that goes with the whole of an array selected by `mask`."""
-    if isinstance(x, Masked):
-        if not same_value(x.mask, mask):
-            raise UntraceableError("selections made by different masks were combined")
-        return x.full
-    if np.shape(x)[-mask.ndim :][:1] not in ((), (1,)) and np.ndim(x) >= mask.ndim:
-        raise UntraceableError(_UNKNOWN)
-    return x
+def ranks(mask: Node) -> Node:
+    """For each entry, how many before it are selected."""
+    flat = reshape(mask, (mask.size,))
+    return node_of(np.cumsum(Tracer(flat))) - flat
+
+
+def selected(mask: Node) -> Node:
+    """The positions of the selected entries, and then some that mean nothing."""
+    places = where(reshape(mask, (mask.size,)), ranks(mask), mask.size)
+    return scatter(zeros((mask.size + 1,), INT), places, arange(mask.size))
+
+
+def _extent(x: Array, mask: Node) -> Any:
+    """The length of an operand along the axis that `mask` selects."""
+    if isinstance(x, Masked) and x.mask.ndim != mask.ndim:
+        raise UntraceableError("selections along different axes were combined")
+    shape = getattr(node_of(x) if isinstance(x, list | tuple) else x, "shape", ())
+    return shape[-mask.ndim] if len(shape) >= mask.ndim else 1
+
+
+def _lines_up(x: Array, mask: Node) -> bool:
+    return same_value(x.mask, mask) if isinstance(x, Masked) else _extent(x, mask) == 1
+
+
+def _moved(x: Array, mask: Node, order: Node) -> Array:
+    """The entries of `x` at the places that `mask` selects, whose ranks are `order`."""
+    extent = node_of(_extent(x, mask))
+    if not isinstance(x, Masked) and _lines_up(x, mask):
+        return x
+    unequal = extent.ne(1) & extent.ne(reduce("sum", mask))
+    may_raise(unequal, ValueError("operands could not be broadcast together"))
+    index = minimum(order, extent - 1)
+    x, index = (x.full, gather(selected(x.mask), index)) if isinstance(x, Masked) else (x, index)
+    source = as_tracer(x)
+    after = (slice(None),) * (mask.ndim - 1)
+    return source[(..., Tracer(clamped(index, source.shape[-mask.ndim])), *after)]
+
+
+def aligned(x: Array, mask: Node) -> Node:
+    """An operand of a selection, laid out to go with the whole array that it was selected from."""
+    return node_of(_whole(x) if _lines_up(x, mask) else _moved(x, mask, ranks(mask)))
+
+
+def _whole(x: Array) -> Array:
+    return x.full if isinstance(x, Masked) else x
+
+
+def in_common(operands: Sequence[Any]) -> tuple[list[Any], Node]:
+    """Operands that broadcast together, some of them masked, as whole arrays under one mask."""
+    mask = next(x.mask for x in operands if isinstance(x, Masked))
+    if all(_lines_up(x, mask) for x in operands):
+        return [_whole(x) for x in operands], mask
+    order = arange(max(_extent(_whole(x), mask) for x in operands))
+    extents = [node_of(_extent(x, mask)) for x in operands]
+    length = functools.reduce(lambda a, b: where(a.eq(1), b, a), extents)
+    mask = reshape(order < length, (order.size, *mask.shape[1:]))
+    return [_moved(x, mask, order) for x in operands], mask
 
 
 def entrywise(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,11 +140,11 @@ def entrywise(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(rule)
     def lifted(*args: Any, **kwargs: Any) -> Any:
-        mask = next((x.mask for x in (*args, *kwargs.values()) if isinstance(x, Masked)), None)
-        if mask is None:
+        given = [*args, *kwargs.values()]
+        if Masked not in map(type, given):
             return rule(*args, **kwargs)
-        named = {name: unmasked(x, mask) for name, x in kwargs.items()}
-        result = rule(*(unmasked(x, mask) for x in args), **named)
+        whole, mask = in_common(given)
+        result = rule(*whole[: len(args)], **dict(zip(kwargs, whole[len(args) :], strict=True)))
         if isinstance(result, tuple):
             return tuple(Masked(part, mask) for part in result)
         return Masked(result, mask)

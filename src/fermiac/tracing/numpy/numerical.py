@@ -37,9 +37,20 @@ def _ediff1d(ary: Array, to_end: Array = (), to_begin: Array = ()) -> Array:
     return concatenate([to_begin, steps, to_end], None, dtype=steps.dtype)
 
 
+@implements(np.unwrap)
+def _unwrap(p: Array, *, axis: int = -1, period: float = 2 * math.pi) -> Array:
+    x = asarray(p, float)
+    turns = diff(x, axis=axis, prepend=along(x, axis, slice(1))) / period
+    return x - period * (np.sign(turns) * np.ceil(abs(turns) - 0.5)).cumsum(axis)
+
+
 def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     """Along the last axis, the slope of the parabola through each point and its neighbours."""
-    h = diff(spacing) if np.ndim(spacing) else np.broadcast_to(as_tracer(spacing), f.shape[-1] - 1)
+    h = (
+        diff(spacing)
+        if as_tracer(spacing).ndim
+        else np.broadcast_to(as_tracer(spacing), f.shape[-1] - 1)
+    )
     chords = diff(f) / h
     bends = diff(chords) / (h[1:] + h[:-1])
     first, last = chords[..., :1], chords[..., -1:]
@@ -64,7 +75,7 @@ def widths(y: Tracer, x: Array, dx: Array, axis: int) -> Array:
     """The steps between samples, to go with `y` once that axis is moved last."""
     if x is None:
         return dx
-    return diff(x) if np.ndim(x) == 1 else np.moveaxis(diff(x, axis=axis), axis, -1)
+    return diff(x) if as_tracer(x).ndim == 1 else np.moveaxis(diff(x, axis=axis), axis, -1)
 
 
 def trapezia(y: Array, x: Array, dx: Array, axis: int) -> Array:
@@ -174,6 +185,30 @@ implements(np.poly1d.__call__)(lambda p, x: polyval(p.coeffs, x))
 def _polyder(p: Array, m: int = 1) -> Array:
     x = as_tracer(p)
     return x[: max(len(x) - m, 0)] * np.polyder(np.ones(len(x), int), m)
+
+
+@implements(np.polyint)
+def _polyint(p: Array) -> Array:
+    return concatenate([as_tracer(p) / np.arange(len(p), 0, -1), [0.0]])
+
+
+@implements(np.polyadd)
+def _polyadd(a1: Array, a2: Array) -> Array:
+    x, y = array(a1, ndmin=1), array(a2, ndmin=1)
+    n = max(len(x), len(y))
+    return np.pad(x, (n - len(x), 0)) + np.pad(y, (n - len(y), 0))
+
+
+implements(np.polysub)(lambda a1, a2: _polyadd(a1, -array(a2)))
+implements(np.polymul)(lambda a1, a2: convolve(a1, a2))
+
+
+@implements(np.polyfit)
+def _polyfit(x: Array, y: Array, deg: int, *, w: Array = None) -> Array:
+    weights = asarray(1.0 if w is None else w)
+    design = (_vander(x, deg + 1).T * weights).T
+    scales = np.sqrt((design**2).sum(0))
+    return (np.linalg.lstsq(design / scales, (as_tracer(y).T * weights).T)[0].T / scales).T
 
 
 @implements(np.poly1d)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import string
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fermiac.graph import linalg, products
-from fermiac.graph.arrays import reduce, reshape, transpose
+from fermiac.graph.arrays import reduce, reshape, transpose, zeros
 from fermiac.graph.control import map_rows
 from fermiac.graph.nodes import BOOL, Node, c_strides, cast, view
 from fermiac.tracing.numpy.creation import array
-from fermiac.tracing.numpy.masked import Masked, unmasked
+from fermiac.tracing.numpy.indexing import setitem
+from fermiac.tracing.numpy.masked import Masked, in_common
 from fermiac.tracing.numpy.shapes import ravel
 from fermiac.tracing.numpy.ufuncs import choose, deliver
 from fermiac.tracing.rules import implements
@@ -118,13 +120,30 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 
 def _masked_product(a: Tracer, b: Tracer) -> Array:
-    if isinstance(a, Masked) and not isinstance(b, Masked) and (a.ndim, a.axis) == (2, 0):
-        mask = reshape(a.mask, a.mask.shape[: b.ndim])
-        return Masked(_matmul(a.full, b), mask)
-    if isinstance(a, Masked) and a.axis == a.ndim - 1 and b.ndim <= 2:
-        mask = reshape(a.mask, (a.mask.size, *(1,) * (b.ndim - 1)))
-        return _matmul(choose(a.mask, a.full, 0), choose(mask, unmasked(b, mask), 0))
-    raise UntraceableError("this product has a size that depends on the parameters")
+    if max(a.ndim, b.ndim) > 2:
+        raise UntraceableError("this product has a size that depends on the parameters")
+    if isinstance(a, Masked) and a.axis < a.ndim - 1 and not isinstance(b, Masked):
+        return Masked(_matmul(a.full, b), reshape(a.mask, a.mask.shape[: b.ndim]))
+    if isinstance(b, Masked) and b.axis and not isinstance(a, Masked):
+        return Masked(_matmul(a, b.full), b.mask)
+    (left, right), mask = in_common([a, b.T])
+    if mask.ndim > 1:
+        raise UntraceableError("this product has a size that depends on the parameters")
+    return _matmul(choose(mask, left, 0), choose(mask, right, 0).T)
+
+
+def _is_sparse(x: Array) -> bool:
+    return hasattr(type(x), "tocoo")
+
+
+def _sparse_product(matrix: Any, x: Tracer) -> Tracer:
+    stored = matrix.tocoo()
+    if len(x) != stored.shape[1]:
+        raise ValueError(f"shapes {stored.shape} and {x.shape} are not aligned")
+    terms = x[stored.col] * stored.data.reshape(-1, *(1,) * (x.ndim - 1))
+    product = Tracer(zeros((stored.shape[0], *x.shape[1:]), terms.dtype.name))
+    setitem(product, stored.row, terms, add=True)
+    return product
 
 
 def _product(x: Node, y: Node) -> Node:
@@ -136,8 +155,10 @@ def _product(x: Node, y: Node) -> Node:
     return products.matmul(x, y)
 
 
-@implements(np.matmul)
+@implements(np.matmul, operator.matmul)
 def _matmul(a: Array, b: Array) -> Array:
+    if _is_sparse(a) or _is_sparse(b):
+        return _sparse_product(a, as_tracer(b)) if _is_sparse(a) else _sparse_product(b.T, a.T).T
     if isinstance(a, Masked) or isinstance(b, Masked):
         return _masked_product(as_tracer(a), as_tracer(b))
     x, y = node_of(a), node_of(b)
@@ -182,7 +203,7 @@ def _kron(a: Array, b: Array) -> Array:
 
 @implements(np.cross)
 def _cross(a: Array, b: Array, *, axis: int = -1) -> Array:
-    x, y = (np.moveaxis(as_tracer(v), axis, -1) for v in (a, b))
+    x, y = (np.moveaxis(array(v), axis, -1) for v in (a, b))
     if x.shape[-1] == y.shape[-1] == 2:
         return x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0]
     if not x.shape[-1] == y.shape[-1] == 3:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from fermiac.graph.nodes import BOOL, INT, Node
+from fermiac.graph.nodes import BOOL, INT, Node, as_node
 
 Bounds = tuple[float, float]
 _DEPTH = 8  # how far back to look; indices are short expressions
@@ -33,7 +33,7 @@ def _linear(x: Node | int, depth: int) -> tuple[dict[Node, int], int]:
     if x.op == "const" and not x.shape:
         return {}, int(x.attrs[0])
     linear = x.op in ("add", "subtract", "negative", "multiply") and x.dtype == INT
-    if not (linear and depth) or x in (_declared.get() or ()):
+    if not (linear and depth > 0) or x in (_declared.get() or ()):
         return {x: 1}, 0
     parts = [_linear(arg, depth - 1) for arg in x.args]
     if x.op == "multiply":
@@ -54,11 +54,29 @@ def _linear(x: Node | int, depth: int) -> tuple[dict[Node, int], int]:
 def bounds(x: Node | int, depth: int = _DEPTH) -> Bounds:
     """The least and the greatest value that the entries of an integer can take."""
     terms, constant = _linear(x, depth)
+    choice = next((node for node in terms if node.op == "where"), None)
+    if choice is not None and depth > 0:
+        weight = terms.pop(choice)
+        rest = sum((node * c for node, c in terms.items()), as_node(constant))
+        lows, highs = zip(
+            *(bounds(rest + a * weight, depth - 2) for a in choice.args[1:]), strict=True
+        )
+        pick = {1: max, -1: min}.get(_extremity(choice) * (1 if weight > 0 else -1))
+        return (pick or min)(lows), (pick or max)(highs)
     low = high = float(constant)
     for node, coefficient in terms.items():
         ends = [coefficient * end for end in _term_bounds(node, depth)]
         low, high = low + min(ends), high + max(ends)
     return low, high
+
+
+def _extremity(choice: Node) -> int:
+    """1 if a select takes the greater of its operands, -1 if the lesser, and otherwise 0."""
+    condition, *operands = choice.args
+    if condition.op not in ("less", "less_equal") or condition.args[0].dtype != INT:
+        return 0
+    compared, chosen = ([_linear(x, _DEPTH) for x in pair] for pair in (condition.args, operands))
+    return -1 if compared == chosen else int(compared == chosen[::-1])
 
 
 def _term_bounds(x: Node, depth: int) -> Bounds:
@@ -70,9 +88,6 @@ def _term_bounds(x: Node, depth: int) -> Bounds:
         return 0, x.size - 1
     if x.op == "to_int64" and x.args[0].dtype == BOOL:
         return 0, 1
-    if depth and x.op in ("view", "gather"):
+    if depth > 0 and x.op in ("view", "gather"):
         return bounds(x.args[0], depth - 1)
-    if depth and x.op == "where":
-        (a, b), (c, d) = (bounds(arg, depth // 2) for arg in x.args[1:])
-        return min(a, c), max(b, d)
     return -math.inf, math.inf

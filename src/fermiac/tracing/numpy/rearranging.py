@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fermiac.graph.arrays import zeros
 from fermiac.graph.nodes import const
-from fermiac.tracing.numpy.creation import array
+from fermiac.tracing.numpy.creation import array, asarray
 from fermiac.tracing.numpy.indexing import simplest
 from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.ufuncs import choose
@@ -134,12 +134,13 @@ def _pad(
 
 @implements(np.tril)
 def _tril(m: Array, k: int = 0) -> Array:
-    return choose(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    x = as_tracer(m)
+    return choose(np.tri(x.shape[-2], x.shape[-1], k, bool), x, x.dtype.type(0))
 
 
 @implements(np.triu)
 def _triu(m: Array, k: int = 0) -> Array:
-    return choose(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return _tril(as_tracer(m).mT, -k).mT
 
 
 @implements(np.diagflat)
@@ -195,7 +196,7 @@ def _unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
 
 @implements(np.apply_along_axis)
 def _apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
-    x = np.moveaxis(as_tracer(arr), axis, -1)
+    x = np.moveaxis(asarray(arr), axis, -1)
     results = array([func1d(line, *args, **kwargs) for line in x.reshape(-1, x.shape[-1])])
     whole = results.reshape(x.shape[:-1] + results.shape[1:])
     made = np.arange(results.ndim - 1)

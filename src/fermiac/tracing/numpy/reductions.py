@@ -10,10 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from fermiac.graph import arrays
 from fermiac.graph.arithmetic import where as select
 from fermiac.graph.control import scan
+from fermiac.graph.maths.logistic import shift_by
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Node, Shape, broadcast, cast, known
 from fermiac.tracing.numpy.creation import array, asarray
 from fermiac.tracing.numpy.indexing import setitem
-from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.numpy.masked import Masked, ranks
 from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.ufuncs import choose, deliver
 from fermiac.tracing.rules import Rule, implements
@@ -86,9 +87,7 @@ def _reduced(ufunc: Any, x: Node, axes: Shape) -> Node:
     if (value := known(x)) is not None:
         return node_of(ufunc.reduce(value, axes))
     if ufunc is np.logaddexp:
-        top = arrays.reduce("max", x, axes)
-        # Rounded, the shift has no derivative to work out.
-        shift = node_of(np.nan_to_num(np.floor(Tracer(top)), posinf=0.0, neginf=0.0))
+        shift = shift_by(arrays.reduce("max", cast(x, FLOAT), axes))
         kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         terms = np.exp(Tracer(x - arrays.reshape(shift, kept)))
         return node_of(np.log(terms.sum(axes))) + shift
@@ -169,7 +168,7 @@ def _at(ufunc: Any, a: Array, indices: Any, b: Array = None) -> None:
 
 @implements(np.ufunc.reduceat)
 def _reduceat(ufunc: Any, array: Array, indices: Any, axis: int = 0) -> Array:
-    x = np.moveaxis(as_tracer(array), axis, 0)
+    x = np.moveaxis(asarray(array), axis, 0)
     starts = np.asarray(indices)
     lengths = np.maximum(np.diff(starts, append=len(x)), 1)
     steps = np.arange(lengths.max())
@@ -178,15 +177,10 @@ def _reduceat(ufunc: Any, array: Array, indices: Any, axis: int = 0) -> Array:
     return np.moveaxis(reduce(ufunc, padded, 1, where=inside), 0, axis)
 
 
-def _named(name: str, rule: Rule) -> Rule:
-    """Register a rule for NumPy's function, and the array's method, of that name."""
-    owners = [owner for owner in (np, np.ndarray) if hasattr(owner, name)]
-    return implements(*(getattr(owner, name) for owner in owners))(rule)
-
-
 def _reduction(ufunc: Any, typed: bool) -> Rule:
     def rule(a: Array, axis: Any = None, *args: Any, **options: Any) -> Array:
-        return reduce(ufunc, a, axis, *(args if typed or not args else (None, *args)), **options)
+        rest: Any = args if typed or not args else (None, *args)
+        return reduce(ufunc, a, axis, *rest, **options)
 
     return rule
 
@@ -196,7 +190,7 @@ def _cumulative(ufunc: Any) -> Rule:
 
 
 def _replacing_nan(rule: Rule, value: float) -> Rule:
-    return lambda a, *args, **options: rule(choose(a != a, value, a), *args, **options)
+    return lambda a, *args, **options: rule(choose(as_tracer(a) != a, value, a), *args, **options)
 
 
 _sum, _max, _min = (
@@ -285,6 +279,9 @@ def _position(extreme: Rule) -> Rule:
         if axis is None:
             found = rule(ravel(a), 0)
             return found.reshape((1,) * as_tracer(a).ndim) if keepdims else found
+        if isinstance(a, Masked) and a.ndim == 1:
+            places = Masked(Tracer(ranks(a.mask)), a.mask)
+            return _min(places[(a == extreme(a)) | (a != a)], keepdims=keepdims)
         x = Tracer(node_of(a))
         n, after = x.shape[axis], x.ndim - 1 - normalize_axis_index(axis, x.ndim)
         order = arrays.reshape(arrays.arange(n), (n, *(1,) * after))
@@ -303,7 +300,7 @@ def _from_initial(ufunc: Any) -> Callable[..., Array]:
     return rule
 
 
-for _name, _rule in {
+_BY_NAME: dict[str, Rule] = {
     "sum": _sum,
     "prod": _reduction(np.multiply, True),
     "max": _max,
@@ -332,5 +329,8 @@ for _name, _rule in {
     "nanmean": _skipping_nan(_mean),
     "nanvar": _skipping_nan(_var),
     "nanstd": _skipping_nan(_std),
-}.items():
-    _named(_name, _rule)
+}
+for _name, _rule in _BY_NAME.items():
+    implements(*(getattr(owner, _name) for owner in (np, np.ndarray) if hasattr(owner, _name)))(
+        _rule
+    )

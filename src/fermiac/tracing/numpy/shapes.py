@@ -14,9 +14,10 @@ from fermiac.tracing.numpy.creation import array, shape_of
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.numpy.ufuncs import deliver
 from fermiac.tracing.rules import Rule, implements
-from fermiac.tracing.tracer import Array, Layout, Tracer, UntraceableError, as_tracer, node_of
+from fermiac.tracing.tracer import Array, Layout, Tracer, UntraceableError, as_tracer
 
 _BYTE = np.zeros(1, np.int8)
+_PERMUTING = ("transpose", "swapaxes", "moveaxis", "flip", "flipud", "fliplr")
 
 
 def _viewed(x: Tracer, layout: Layout) -> Tracer:
@@ -32,6 +33,10 @@ def _by_strides(function: Callable[..., Any]) -> Rule:
 
     def rule(a: Array, *args: Any, **kwargs: Any) -> Tracer:
         x = as_tracer(a)
+        if isinstance(x, Masked) and x.mask.size > 1 and function.__name__ in _PERMUTING:
+            mask = rule(array(x.mask, ndmin=x.ndim), *args, **kwargs)
+            kept = mask.shape[mask.shape.index(mask.size) :]
+            return Masked(rule(x.full, *args, **kwargs), arrays.reshape(mask.node, kept))
         shape, strides, offset = x.layout
         before = as_strided(_BYTE, shape, strides)
         after = function(before, *args, **kwargs)
@@ -54,6 +59,8 @@ implements(np.ndarray.mT)(_by_strides(np.matrix_transpose))
 def _transposed(x: Tracer) -> Tracer:
     if x.ndim < 2:
         return x
+    if isinstance(x, Masked):
+        return as_tracer(np.transpose(x))
     shape, strides, offset = x.layout
     return Tracer.over(x.storage, Layout(shape[::-1], strides[::-1], offset))
 
@@ -152,9 +159,22 @@ def _broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     return tuple(np.broadcast_to(x, shape) for x in tracers)
 
 
+def _joined_selections(parts: list[Tracer]) -> Masked:
+    if any(part.ndim != 1 for part in parts):
+        raise UntraceableError("selections can be joined only as vectors")
+    pairs = [
+        (x.full, x.mask) if isinstance(x, Masked) else (x, np.ones(x.shape, bool)) for x in parts
+    ]
+    full, mask = map(concatenate, zip(*pairs, strict=True))
+    return Masked(full, mask.node)
+
+
 @implements(np.concatenate)
 def concatenate(parts: Array, axis: int | None = 0, out: Array = None, dtype: Any = None) -> Array:
-    nodes = [node_of(ravel(part) if axis is None else part) for part in parts]
+    parts = [ravel(part) if axis is None else as_tracer(part) for part in parts]
+    if any(isinstance(part, Masked) for part in parts):
+        return deliver(array(_joined_selections(parts), dtype), out)
+    nodes = [part.node for part in parts]
     joined = arrays.concatenate(nodes, normalize_axis_index(axis or 0, nodes[0].ndim))
     return deliver(array(joined, dtype), out)
 
@@ -221,6 +241,7 @@ def along(x: Array, axis: int, index: Any) -> Array:
 
 @implements(np.array_split)
 def _array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> Sequence[Array]:
+    ary = as_tracer(ary)
     pieces = np.array_split(np.arange(ary.shape[axis]), indices_or_sections)
     return [along(ary, axis, slice(p[0], p[-1] + 1) if p.size else slice(0)) for p in pieces]
 

@@ -23,6 +23,7 @@ from fermiac.tracing.tracer import (
     as_tracer,
     may_raise,
     node_of,
+    traced,
     writable,
 )
 
@@ -36,11 +37,18 @@ def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any =
 @implements(np.sort)
 def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     x, axis = (ravel(a), 0) if axis is None else (as_tracer(a), axis)
-    if x.shape[axis] == 2 and x.dtype.kind == "f":
+    if isinstance(x, Masked) and x.ndim == 1 and x.dtype.kind == "f":
+        return _sort(choose(x.mask, x.full, math.nan))[: x.length]
+    if not isinstance(x, Masked) and x.shape[axis] == 2 and x.dtype.kind == "f":
         first, second = along(x, axis, 0), along(x, axis, 1)
         kept = (first <= second) | (second != second)
         return np.stack([choose(kept, first, second), choose(kept, second, first)], axis)
     return take_along_axis(x, _argsort(x, axis), axis)
+
+
+# A full sort is one of the orders that a partition may give.
+implements(np.partition)(lambda a, kth, axis=-1: _sort(a, axis))
+implements(np.argpartition)(lambda a, kth, axis=-1: _argsort(a, axis))
 
 
 @implements(np.ndarray.sort)
@@ -91,7 +99,7 @@ def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
     edges, side = as_tracer(bins), "left" if right else "right"
     steps = np.diff(edges)
     mixed = (steps < 0).any() & (steps > 0).any()
-    may_raise(mixed.node, ValueError("bins must be monotonically increasing or decreasing"))
+    may_raise(node_of(mixed), ValueError("bins must be monotonically increasing or decreasing"))
     rising = edges[0] <= edges[-1]
     found = searchsorted(choose(rising, edges, edges[::-1]), x, side)
     return choose(rising, found, len(edges) - found)
@@ -120,7 +128,8 @@ def _histogram(
 ) -> tuple[Array, Array]:
     x = ravel(a)
     if not np.ndim(bins):
-        bins = np.linspace(*((x.min(), x.max()) if range is None else range), bins + 1)
+        low, high = (x.min(), x.max()) if range is None else range
+        bins = traced(np.linspace, low, high, bins + 1)
     edges = as_tracer(bins)
     places = searchsorted(edges, x, "right") - (x == edges[-1])
     totals = _tally(places, None if weights is None else ravel(weights), len(edges) + 1)[1:-1]

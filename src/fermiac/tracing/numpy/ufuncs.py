@@ -10,6 +10,8 @@ import numpy as np
 
 from fermiac.graph import arithmetic
 from fermiac.graph.arithmetic import fma, isfinite, isnan, maximum, minimum, quotient, sqrt
+from fermiac.graph.arrays import reduce
+from fermiac.graph.control import while_loop
 from fermiac.graph.nodes import (
     BOOL,
     ELEMENTWISE,
@@ -28,9 +30,18 @@ from fermiac.tracing.numpy.indexing import nonzero
 from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.rules import Rule, implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced, writable
+from fermiac.tracing.tracer import (
+    Array,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    node_of,
+    traced,
+    writable,
+)
 
 _select = arithmetic.where
+_LN2 = math.log(2)
 
 
 def graph_type(dtype: Any) -> str:
@@ -172,6 +183,39 @@ def _shift(name: str) -> Callable[[Node, Node], Node]:
     return shift
 
 
+def _nextafter(x: Node, towards: Node) -> Node:
+    x = _real(x)
+    bits = elementwise("bits_of", x) + _select((x < towards).eq(x > 0), 1, -1)
+    beside = _select(
+        x.eq(0), elementwise("copysign", 5e-324, towards), elementwise("from_bits", bits)
+    )
+    # As a step from x, it has the derivative of x.
+    moved = _select(
+        isfinite(x), x + (beside - elementwise("from_bits", elementwise("bits_of", x))), beside
+    )
+    return _select(x.eq(towards) | isnan(towards), towards, _select(isnan(x), x, moved))
+
+
+@implements(np.frexp)
+def _frexp(x: Array) -> tuple[Array, Array]:
+    node = _real(node_of(x))
+    lift = _select(abs(node) < 1e-300, 64, 0)  # out of the subnormal range
+    lifted = node * _power(as_node(2.0), lift)
+    exponent = (elementwise("bits_of", abs(lifted)) >> 52) - 1022
+    exponent = _select(isfinite(node) & node.ne(0.0), exponent, lift)
+    scale = elementwise("from_bits", (1025 - exponent) << 52)
+    return Tracer(lifted * scale * 0.25), Tracer(exponent - lift)
+
+
+def _gcd(a: Node, b: Node) -> Node:
+    def step(_: Node, pair: list[Node]) -> list[Node]:
+        x, y = _select(pair[1].eq(0), pair[0], pair[1]), _fmod(*pair)
+        return [reduce("sum", y.ne(0)) > 0, x, y]
+
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    return while_loop(True, step, [broadcast(abs(x), shape) for x in (a, b)])[0]
+
+
 _COMPOSED: dict[Any, Callable[..., Node]] = {
     np.positive: lambda x: x,
     np.conjugate: lambda x: x,
@@ -185,6 +229,11 @@ _COMPOSED: dict[Any, Callable[..., Node]] = {
     np.signbit: _signbit,
     np.heaviside: lambda x, middle: _real(_select(x.eq(0), middle, maximum(_sign(x), 0))),
     np.hypot: _hypot,
+    np.logaddexp2: lambda a, b: elementwise("logaddexp", a * _LN2, b * _LN2) / _LN2,
+    np.nextafter: _nextafter,
+    np.spacing: lambda x: _nextafter(x, _select(x < 0, -math.inf, math.inf)) - x,
+    np.gcd: _gcd,
+    np.lcm: lambda a, b: abs(quotient(a, _gcd(a, b)) * b),
     np.ldexp: lambda x, n: x * _power(as_node(2.0), n),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.radians: lambda x: x * (math.pi / 180),
@@ -245,6 +294,7 @@ def _clip(
 
 @implements(np.round, np.around, np.ndarray.round)
 def _round(a: Array, decimals: int = 0) -> Array:
+    a = as_tracer(a)
     if a.dtype.kind != "f" and decimals >= 0:
         return +a
     scale = 10.0 ** abs(decimals)
@@ -259,6 +309,7 @@ def _round(a: Array, decimals: int = 0) -> Array:
 def _nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
+    x = as_tracer(x)
     if x.dtype.kind != "f":
         return +x if copy else x
     most = np.finfo(float).max
@@ -312,8 +363,15 @@ def _piecewise(x: Array, condlist: Array, funclist: Any, *args: Any, **kwargs: A
 
 @implements(np.sinc)
 def _sinc(x: Array) -> Array:
-    angle = math.pi * choose(x == 0, 1e-20, x)
+    angle = math.pi * choose(as_tracer(x) == 0, 1e-20, x)
     return np.sin(angle) / angle
+
+
+@implements(np.i0)
+def _i0(x: Array) -> Array:
+    import scipy.special
+
+    return scipy.special.i0(x)
 
 
 @implements(np.isin)

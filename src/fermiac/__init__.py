@@ -8,11 +8,39 @@ from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from fermiac.methods.markov import MarkovChain as MarkovChain
+    from fermiac.methods.mcmc.metropolis import Metropolis as Metropolis
+    from fermiac.methods.mcmc.nuts import NUTS as NUTS
+    from fermiac.methods.mcmc.sample import sample as sample
+    from fermiac.methods.parameters import correlation as correlation
+    from fermiac.methods.parameters import covariance as covariance
+    from fermiac.methods.parameters import integer as integer
+    from fermiac.methods.parameters import interval as interval
+    from fermiac.methods.parameters import ordered as ordered
+    from fermiac.methods.parameters import positive as positive
+    from fermiac.methods.parameters import positive_ordered as positive_ordered
+    from fermiac.methods.parameters import real as real
+    from fermiac.methods.parameters import simplex as simplex
     from fermiac.results.draws import Draws as Draws
     from fermiac.results.estimate import Estimate as Estimate
 
 # A family is imported when first used, so that a program pays only for what it calls.
 _FAMILIES: dict[str, tuple[str, ...]] = {
+    "methods.markov": ("MarkovChain",),
+    "methods.mcmc.sample": ("sample",),
+    "methods.mcmc.nuts": ("NUTS",),
+    "methods.mcmc.metropolis": ("Metropolis",),
+    "methods.parameters": (
+        "real",
+        "positive",
+        "interval",
+        "simplex",
+        "ordered",
+        "positive_ordered",
+        "correlation",
+        "covariance",
+        "integer",
+    ),
     "results.draws": ("Draws",),
     "results.estimate": ("Estimate",),
 }

@@ -1,0 +1,257 @@
+"""A user's function inside a kernel: compiled if it can be, and called as it is if not.
+
+Nothing traced is trusted. A method calls `check` at its first points and at some of its last, and
+runs under `checked`, which starts again with the function called as it is if the two disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.evaluator import evaluate
+from fermiac.backends.kernel import Kernel, Streams, compiling
+from fermiac.backends.plain import Plain, Point, describe
+from fermiac.errors import InputError
+from fermiac.graph.control import Opaque, call_opaque
+from fermiac.graph.program import seal
+from fermiac.tracing.python import interpret
+from fermiac.tracing.random import Generator
+from fermiac.tracing.subroutine import Subroutine, type_of
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
+from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
+
+Result = TypeVar("Result")
+
+_RELATIVE_ERROR = 1e-7
+_NUDGE = 1e-13  # how far a point is moved to learn how sensitive the function is to rounding
+
+
+@dataclass(frozen=True)
+class Calling:
+    """How a run calls the user's functions."""
+
+    compile: bool = True
+    note: str = "compile=False: the function is called as it is."
+    executor: Executor | None = None
+    vectorized: bool = False
+
+
+class MismatchError(Exception):
+    """A compiled function disagrees with the user's own."""
+
+
+def checked(job: Callable[[Calling], Result], calling: Calling) -> Result:
+    try:
+        return job(calling)
+    except MismatchError as mismatch:
+        note = f"The function is called as it is: {mismatch}"
+    return job(replace(calling, compile=False, note=note))
+
+
+class UserFunction:
+    """Call it in traced code with a point like `example`, and the lane's `rng` if it is `random`.
+
+    `pick` turns whatever the function returns, traced or not, into a record of arrays; it is where
+    a method checks shapes. `returns` is a record like that one. Without it, a function that can't be
+    traced is called at `example` to find out. With `has_gradient`, `pick` gives a scalar and then
+    its gradient in each array of the point, and the function is never traced.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        example: Point,
+        calling: Calling,
+        *,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+        random: bool = False,
+        pick: Callable[[Any], Any] = lambda result: result,
+        returns: Any = None,
+        has_gradient: bool = False,
+    ) -> None:
+        if not callable(function):
+            raise InputError(f"expected a function, not {type(function).__name__}")
+        self.plain = Plain(function, tuple(args), kwargs or {})
+        self.example = tree_map(lambda x: np.asarray(x)[()], example)
+        self.calling, self.random, self.pick = calling, random, pick
+        self.observe: Callable[[Point, Any], None] | None = None
+        """Told of each point at which the function is called as it is, and what it returned."""
+        self.note = "" if calling.compile else calling.note
+        self._subroutine = None
+        self._batch = Kernel(lambda rng, point, _: self(point, rng))
+        if calling.compile and not has_gradient:
+            try:
+                with compiling():
+                    state = (np.uint64(0), np.uint64(1)) if random else None
+                    self._subroutine = Subroutine.of(self._traced, self.example, state)
+                return
+            except UntraceableError as error:
+                self.note = f"The function is called as it is: {error}"
+        if returns is None:
+            returns = self._picked([self.example], [0 if random else None])[0]
+        self._returns = tree_map(np.asarray, returns)
+        self._opaque = Opaque(self._called, tuple(map(type_of, leaves(returns))), has_gradient)
+
+    @property
+    def compiled(self) -> bool:
+        return self._subroutine is not None
+
+    def __call__(self, point: Point, rng: Generator | None = None) -> Any:
+        point = refill(self.example, leaves_like(self.example, point))
+        if self._subroutine is None:
+            seed = rng.integers(2**63) if rng and self.random else None
+            results = call_opaque(self._opaque, [node_of(x) for x in leaves((point, seed))])
+            return refill(self._returns, map(Tracer, results))
+        if not (rng and self.random):
+            return self._subroutine(point)[0]
+        result, rng.counter = self._subroutine(point, (rng.counter, rng.increment))
+        return result
+
+    def batch(self, points: Point, streams: Streams | None = None) -> Any:
+        """The results for a point whose arrays have a leading axis, from outside any kernel."""
+        return self._batch(streams, points)
+
+    def check(self, points: Point, results: Any = None, atol: float = 0.0) -> None:
+        """Raise MismatchError unless the user's own function gives these results at these points.
+
+        Both have a leading axis, and the results are computed if they aren't given. A `random`
+        function is given the very numbers that the compiled one draws. `atol` is for logarithms,
+        whose absolute error matters. NaN and -inf count as alike, being ways to say "not here".
+        """
+        if not self.compiled:
+            return
+        count = len(leaves(points)[0]) if leaves(points) else 4
+        streams = Streams.new(np.random.SeedSequence(0), count) if self.random else None
+        starts = streams and list(zip(streams.counter, streams.increment, strict=True))
+        results = self.batch(points, streams) if results is None else results
+        for i in range(count):
+            point, got = tree_map(lambda x, i=i: np.asarray(x)[i], (points, results))
+            self._check_point(point, _flat(got), starts[i] if starts else None, atol)
+
+    def _check_point(self, point: Point, got: NDArray[Any], state: Any, atol: float) -> None:
+        def own(point: Point) -> NDArray[Any]:
+            try:
+                return _flat(self._picked([point], [None], state and _Replay(*state))[0])
+            except Exception as error:
+                if np.isfinite(got).all():
+                    raise MismatchError(f"it raises {error!r} at {describe(point)}.") from error
+                return got
+
+        want = own(point)
+        allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
+        if _agree(got, want, allowed):
+            return
+        if not _agree(own(point), want, 0):
+            raise MismatchError(f"it gave two different values at {describe(point)}.")
+        for nudge in (1 + _NUDGE, 1 - _NUDGE):
+            nearby = own(tree_map(lambda x, k=nudge: x * k if x.dtype.kind == "f" else x, point))
+            with np.errstate(invalid="ignore"):
+                allowed = allowed + 100 * np.nan_to_num(abs(nearby - want), posinf=0)
+        if not _agree(got, want, allowed):
+            raise MismatchError(
+                f"at {describe(point)} it gives {want.squeeze()}, and compiled {got.squeeze()}."
+            )
+
+    def batched(self, point: Point) -> Any:
+        """One point in the form that the function takes."""
+        return tree_map(lambda x: x[None] if self.calling.vectorized else x[()], point)
+
+    def _traced(self, point: Point, state: Any) -> Any:
+        rng = Generator(*state) if state else None
+        args, kwargs = self.plain.arguments(self.batched(point), rng)
+        result = interpret(self.plain.function, *args, **kwargs)
+        result = _row(result, 0, 1) if self.calling.vectorized else result
+        return self.pick(result), rng.counter if rng else None
+
+    def _picked(self, points: list[Point], seeds: Sequence[Any], rng: Any = None) -> list[Any]:
+        if rng is not None:
+            with np.errstate(all="ignore"):
+                results = [self.plain(points[0], rng)]
+        elif self.calling.vectorized:
+            [whole] = self.plain.map([tree_map(lambda *x: np.stack(x), *points)], seeds[:1])
+            results = [_row(whole, i, len(points)) for i in range(len(points))]
+        elif self.calling.executor and not self.compiled:
+            results = self.plain.map_on(self.calling.executor, points, seeds)
+        else:
+            results = self.plain.map(points, seeds)
+        picked = []
+        for point, result in zip(points, results, strict=True):
+            if self.observe:
+                self.observe(point, result)
+            try:
+                picked.append(self.pick(result))
+            except InputError as error:
+                raise InputError(f"{error} (at {describe(point)})") from None
+        return picked
+
+    def _called(self, *columns: NDArray[Any]) -> list[NDArray[Any]]:
+        count = len(columns[0])
+        seeds = columns[-1].tolist() if self.random else [None] * count
+        rows = zip(*columns, strict=True)
+        named = isinstance(self.example, dict)
+        points: list[Point] = [
+            dict(zip(self.example, row, strict=False)) if named else row[: len(self.example)]
+            for row in rows
+        ]
+        outputs = [np.empty((count, *shape), dtype) for shape, dtype in self._opaque.types]
+        for i, result in enumerate(self._picked(points, seeds)):
+            for output, value in zip(outputs, leaves_like(self._returns, result), strict=True):
+                output[i] = value
+        return outputs
+
+
+def _row(result: Any, index: int, count: int) -> Any:
+    """One point's share of what a vectorized function returned."""
+
+    def row(x: Any) -> Any:
+        x = x if isinstance(x, Tracer) else np.asarray(x)
+        if x.shape[:1] != (count,):
+            raise InputError(
+                f"with vectorized=True the function must return a row for each of its {count} "
+                f"points, not an array of shape {x.shape}"
+            )
+        return x[index]
+
+    return tree_map(row, result)
+
+
+def _flat(record: Any) -> NDArray[np.float64]:
+    return np.concatenate([np.asarray(x, float).ravel() for x in leaves(record)])
+
+
+def _agree(a: NDArray[Any], b: NDArray[Any], allowed: Any) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool(((abs(a - b) <= allowed) | (a == b) | ~((a > -np.inf) | (b > -np.inf))).all())
+
+
+class _Replay(np.random.Generator):
+    """A NumPy generator that draws what a lane's traced generator would."""
+
+    def __init__(self, counter: np.uint64, increment: np.uint64) -> None:
+        super().__init__(np.random.SFC64(0))
+        self._counter, self._increment = counter, increment
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(Generator, name):
+            return super().__getattribute__(name)
+
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            rng = Generator(self._counter, self._increment)
+            result = (
+                rng.permutation(*args) if name == "shuffle" else getattr(rng, name)(*args, **kwargs)
+            )
+            graph, data = seal([], [node_of(result), rng.counter.node])
+            value, self._counter = (x[0] for x in evaluate(graph, [x[None] for x in data]))
+            if name != "shuffle":
+                return value.copy() if value.shape else value.item()
+            args[0][:] = value
+            return None
+
+        return draw

@@ -1,0 +1,184 @@
+"""Replaces long sums of squares by short ones.
+
+The residuals of a linear model are r = D c, where the columns D hold only data and the few
+coefficients c depend on the parameters. With D = Q R, the sum of r² equals that of (R c)², so the
+pass over the data is made once, here, rather than at every evaluation. Unlike the normal equations,
+this loses no more digits than summing the residuals directly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.graph.arithmetic import where
+from fermiac.graph.arrays import concatenate, reduce, reshape
+from fermiac.graph.nodes import FLOAT, Node, broadcast, const, known, unexpanded
+from fermiac.graph.products import matmul
+from fermiac.graph.program import ancestors
+
+_FEWEST_ROWS = 24
+_MOST_COLUMNS = 400
+_MOST_ENTRIES = 50_000_000
+_DEEPEST = 40
+
+Columns = NDArray[np.float64]
+Linear = list[tuple[Columns, Node]]
+"""The flattened array is the sum of `columns @ coefficients`."""
+
+
+def compress_squares(outputs: Sequence[Node]) -> list[Node]:
+    """The same outputs, up to rounding."""
+    nodes = ancestors(outputs)
+    rewriter = _Rewriter()
+    replaced: dict[Node, Node] = {}
+    for node in nodes:
+        args = tuple(replaced.get(arg, arg) for arg in node.args)
+        # Once one node is new, so are all later ones: back ends take the order of birth as a hint.
+        renew = replaced and node.op not in ("input", "const")
+        new = Node(node.op, args, node.attrs, node.shape, node.dtype) if renew else node
+        is_sum = node.op == "reduce" and node.attrs[0] == "sum" and node.type == ((), FLOAT)
+        if is_sum and args[0].size >= _FEWEST_ROWS:
+            shorter = rewriter.total(args[0], np.ones(args[0].size), 0)
+            new = new if shorter is None else shorter
+        if new is not node:
+            replaced[node] = new
+    return [replaced.get(node, node) for node in outputs]
+
+
+def _scalar(x: Node) -> Node | None:
+    distinct = unexpanded(x)
+    return None if distinct.shape else distinct
+
+
+def _data(x: Node, shape: tuple[int, ...]) -> Columns | None:
+    """The flattened values of a finite constant. Others would spoil every term they were mixed in."""
+    value = known(x)
+    if value is None or not np.isfinite(value).all():
+        return None
+    return np.broadcast_to(value, shape).ravel()
+
+
+class _Rewriter:
+    def __init__(self) -> None:
+        self._forms: dict[Node, Linear | None] = {}
+        self._visits = 0
+
+    def total(self, x: Node, weights: Columns, depth: int) -> Node | None:
+        """The sum of `weights * x`, if it needs no pass over the data."""
+        self._visits += 1
+        if depth > _DEEPEST or self._visits > 100_000:
+            return None
+        if (form := self.linear(x, x.shape, depth)) is not None:
+            terms = [matmul(const(weights @ columns), c) for columns, c in form]
+            return sum(terms[1:], terms[0])
+
+        def part(arg: Node, weights: Columns = weights) -> Node | None:
+            return self.total(broadcast(arg, x.shape), weights, depth + 1)
+
+        if x.op == "negative":
+            return None if (a := part(x.args[0])) is None else -a
+        if x.op in ("add", "subtract"):
+            if (a := part(x.args[0])) is None or (b := part(x.args[1])) is None:
+                return None
+            return a + b if x.op == "add" else a - b
+        if x.op == "where" and (condition := _scalar(x.args[0])) is not None:
+            if (a := part(x.args[1])) is None or (b := part(x.args[2])) is None:
+                return None
+            return where(condition, a, b)
+        for factor, other in _factorings(x):
+            if (scale := _scalar(factor)) is not None:
+                return None if (a := part(other)) is None else a * scale
+            if (data := _data(factor, x.shape)) is not None:
+                return part(other, weights * data)
+        if x.op == "multiply":
+            forms = [self.linear(arg, x.shape, depth) for arg in x.args]
+            if forms[0] is not None and forms[1] is not None:
+                return _inner_product(forms[0], forms[1], weights)
+        return None
+
+    def linear(self, x: Node, shape: tuple[int, ...], depth: int) -> Linear | None:
+        x = broadcast(x, shape)
+        if x not in self._forms:
+            self._forms[x] = self._linear(x, depth + 1) if depth < _DEEPEST else None
+        return self._forms[x]
+
+    def _linear(self, x: Node, depth: int) -> Linear | None:
+        if x.dtype != FLOAT:
+            return None
+        if (scalar := _scalar(x)) is not None:
+            return [(np.ones((x.size, 1)), reshape(scalar, (1,)))]
+        if known(x) is not None:
+            data = _data(x, x.shape)
+            return None if data is None else [(data[:, None], const([1.0]))]
+        if x.op in ("add", "subtract", "negative"):
+            forms = [self.linear(arg, x.shape, depth) for arg in x.args]
+            if forms[0] is None or forms[-1] is None:
+                return None
+            last = forms[-1] if x.op == "add" else [(d, -c) for d, c in forms[-1]]
+            return _merged(last if x.op == "negative" else forms[0] + last)
+        for factor, other in _factorings(x):
+            scale, data = _scalar(factor), None
+            if scale is not None or (data := _data(factor, x.shape)) is not None:
+                if (form := self.linear(other, x.shape, depth)) is None:
+                    return None
+                if scale is not None:
+                    return [(d, c * scale) for d, c in form]
+                assert data is not None
+                return [(d * data[:, None], c) for d, c in form]
+        if x.op == "matmul" and 1 in x.shape:
+            matrix, vector = x.args if x.shape[1] == 1 else x.args[::-1]
+            if (data := _data(matrix, matrix.shape)) is not None and _fits(x.size, vector.size):
+                columns = data.reshape(matrix.shape)
+                return [
+                    (columns if x.shape[1] == 1 else columns.T, reshape(vector, (vector.size,)))
+                ]
+        if x.op in ("view", "gather") and (place := known(x.args[1])) is not None:
+            return self._rearranged(x, place, depth)
+        return None
+
+    def _rearranged(self, x: Node, place: NDArray[Any], depth: int) -> Linear | None:
+        base = x.args[0]
+        if x.op == "view":
+            axes = np.indices(x.shape, sparse=True)
+            place = place + sum(i * stride for i, stride in zip(axes, x.attrs[0], strict=True))
+        rows = place.ravel()
+        if _fits(x.size, base.size):
+            return [(np.eye(base.size)[rows], reshape(base, (base.size,)))]
+        form = self.linear(base, base.shape, depth)
+        return None if form is None else [(d[rows], c) for d, c in form]
+
+
+def _factorings(x: Node) -> list[tuple[Node, Node]]:
+    """The ways to write `x` as factor * other in which the factor may be simple."""
+    if x.op == "divide" and (_scalar(x.args[1]) is not None or known(x.args[1]) is not None):
+        return [(1.0 / x.args[1], x.args[0])]
+    return [(x.args[0], x.args[1]), (x.args[1], x.args[0])] if x.op == "multiply" else []
+
+
+def _fits(rows: int, columns: int) -> bool:
+    return 3 * columns <= rows and columns <= _MOST_COLUMNS and rows * columns <= _MOST_ENTRIES
+
+
+def _merged(form: Linear) -> Linear | None:
+    return form if _fits(len(form[0][0]), sum(c.size for _, c in form)) else None
+
+
+def _inner_product(a: Linear, b: Linear, weights: Columns) -> Node | None:
+    same = len(a) == len(b) and all(
+        d is e or np.array_equal(d, e) for (d, _), (e, _) in zip(a, b, strict=True)
+    )
+    sign = -1.0 if (weights <= 0).all() else 1.0
+    if (sign * weights < 0).any():
+        return None
+    columns = np.hstack([d for d, _ in (a if same else a + b)]) * np.sqrt(sign * weights)[:, None]
+    if not np.isfinite(columns).all():
+        return None
+    factor = np.linalg.qr(columns, mode="r")
+    left, right = (concatenate([c for _, c in form]) for form in (a, b))
+    first = matmul(const(factor[:, : left.size]), left)
+    second = first if a is b else matmul(const(factor[:, -right.size :]), right)
+    return sign * reduce("sum", first * second)

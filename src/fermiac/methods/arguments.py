@@ -1,0 +1,45 @@
+"""Checks of the arguments that every method takes."""
+
+import numbers
+from concurrent.futures import Executor
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fermiac.backends.user_function import Calling
+from fermiac.errors import InputError
+
+Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+
+
+def seed_sequence(seed: Seed) -> np.random.SeedSequence:
+    """A sequence of our own to spawn from. A generator is moved on, and nothing else is changed."""
+    if isinstance(seed, np.random.Generator):
+        return np.random.SeedSequence(seed.integers(2**63, size=4).tolist())
+    if isinstance(seed, np.random.SeedSequence):
+        return np.random.SeedSequence(seed.entropy, spawn_key=seed.spawn_key)
+    if seed is None or (isinstance(seed, int | np.integer) and seed >= 0):
+        return np.random.SeedSequence(None if seed is None else int(seed))
+    raise InputError(
+        f"seed must be an int of 0 or more, a SeedSequence or a Generator, not {seed!r}"
+    )
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> int:
+    """A count, which may be written as 1e6."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        limits = f"of {least} or more" if most == 2**62 else f"from {least} to {most:,.0f}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)
+
+
+def calling(compile: bool, device: str, executor: Any, vectorized: bool = False) -> Calling:
+    if device != "cpu":
+        raise InputError(f"device={device!r} is not available: this version runs on 'cpu' only")
+    if not (executor is None or isinstance(executor, Executor)):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor(), "
+            f"not {type(executor).__name__}"
+        )
+    return Calling(bool(compile), executor=executor, vectorized=bool(vectorized))

@@ -1,0 +1,13 @@
+"""The method that `sample` uses when the user names none."""
+
+from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.metropolis import Metropolis
+from fermiac.methods.mcmc.nuts import NUTS
+from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.target import Target
+
+
+def default_method(target: Target, starts: Starts) -> Method:
+    if target.why_no_gradient:
+        return Metropolis()
+    return NUTS()

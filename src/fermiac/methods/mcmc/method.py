@@ -1,0 +1,47 @@
+"""What `sample` asks of a method."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.methods.mcmc.chains import Chains
+from fermiac.methods.mcmc.move import Move
+from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.parameters import Floats
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+
+class Method(ABC):
+    """A user's choice of method. It holds settings only, so one can serve many runs."""
+
+    @abstractmethod
+    def sampler(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> Sampler:
+        """Chains, ready for warm-up."""
+
+
+class MoveMethod(Method):
+    """A method that runs one `Move` in independent chains."""
+
+    handles_integers = False
+
+    @abstractmethod
+    def move(self, space: Space, widths: Floats) -> Move:
+        """A move on that space, given a guess at the target's width along each coordinate."""
+
+    def sampler(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> Sampler:
+        name, space = type(self).__name__, target.space
+        if space.discrete.any() and not self.handles_integers:
+            label = space.label(int(space.discrete.argmax()))
+            raise InputError(
+                f"{name} can't move the integer {label}; leave method= out, or use Gibbs"
+            )
+        return Chains(name, target, self.move(space, starts.widths), starts.positions, chains, seed)

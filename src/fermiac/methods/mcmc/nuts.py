@@ -1,0 +1,273 @@
+"""The no-U-turn sampler (Hoffman and Gelman 2014), with multinomial draws (Betancourt 2017).
+
+The trajectory doubles, forwards or backwards, until it turns back on itself. Here that is a state
+machine that takes one step in each pass, so a lane with a short trajectory goes straight on to its
+next draw instead of waiting for the others.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.methods.arguments import whole_number
+from fermiac.methods.mcmc.leapfrog import Phase, Refinement, at_rest, refined_step
+from fermiac.methods.mcmc.method import MoveMethod
+from fermiac.methods.mcmc.move import (
+    Chain,
+    Density,
+    Plan,
+    Report,
+    SteppingMove,
+    StepTuning,
+    Window,
+    followed,
+)
+from fermiac.methods.parameters import Floats
+from fermiac.tracing.control import empty, get_row, loop, set_row, when
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+
+_DEEPEST = 15
+_DIVERGENT = 1000.0  # energy error, as in Stan
+_JITTER = 0.15  # with one step size, a trajectory can keep missing its turn
+_EARLY_DEPTHS = (4, 5, 6, 8)  # until the metric is good, long trajectories are wasted
+_USUAL = Refinement(tolerance=10.0, halvings=8)
+_CAREFUL = Refinement(tolerance=1.5, halvings=12)
+_OFTEN_REFINED = 0.01  # of the draws
+
+
+@dataclass(frozen=True)
+class NUTS(MoveMethod):
+    """The no-U-turn sampler. It needs a gradient, and tunes itself."""
+
+    target_accept: float = 0.8
+    max_depth: int = 10
+
+    def __post_init__(self) -> None:
+        if not 0 < self.target_accept < 1:
+            raise InputError(f"target_accept must be between 0 and 1, not {self.target_accept}")
+        whole_number("max_depth", self.max_depth, most=_DEEPEST)
+
+    def move(self, space: Any, widths: Floats) -> NoUTurn:
+        return NoUTurn(widths, self.target_accept, int(self.max_depth))
+
+
+class Settings(NamedTuple):
+    max_depth: Any
+    refinement: Refinement
+
+
+class Tally(NamedTuple):
+    """Scalars about the trajectory so far. Weights are relative to its first point's."""
+
+    first_energy: Array
+    size: Array
+    depth: Array = 0
+    leaves: Array = 0
+    """Of the half that is being added."""
+    weight: Array = 1.0
+    new_weight: Array = 0.0
+    n_steps: Array = 0
+    acceptance: Array = 0.0
+    refined: Array = False
+
+
+class Candidate(NamedTuple):
+    position: Array
+    log_density: Array
+    force: Array
+    energy: Array
+
+
+class Tree(NamedTuple):
+    """The momenta of both ends point outwards, and `momenta` sums them all towards `edge`."""
+
+    edge: Phase
+    energy: Array
+    far: Phase
+    far_energy: Array
+    momenta: Array
+    chosen: Candidate
+    new_chosen: Candidate
+    marks: tuple[Array, Array]
+    """For the open subtree of each size: its first momentum, and `momenta` before it."""
+    tally: Tally
+
+
+class NoUTurn(SteppingMove):
+    uses_gradient = True
+
+    def __init__(self, widths: Floats, acceptance: float, max_depth: int) -> None:
+        self._final = Settings(max_depth, _USUAL)
+        first = Settings(min(_EARLY_DEPTHS[0], max_depth), _USUAL._replace(halvings=0))
+        super().__init__(widths, 1.2 * len(widths) ** -0.25, acceptance, first)
+
+    def step(
+        self, rng: Generator, density: Density, chain: Chain, tuning: Any
+    ) -> tuple[Chain, Report]:
+        chain, stacks = self.run(rng, density, chain, tuning, Plan(1, 1, 1))
+        return chain, get_row(stacks[2], 0)
+
+    def run(
+        self, rng: Generator, density: Density, chain: Chain, tuning: Any, plan: Plan
+    ) -> tuple[Chain, Any]:
+        def tick(_: Array, state: Any) -> tuple[Array, Any]:
+            tree, fresh, size, done, stacks = state
+            tree = when(fresh, lambda tree: _planted(rng, tree, size), tree)
+            tree, ended, diverged = _grown(rng, density, tree, tuning)
+            report = _report(tree, size, diverged)
+
+            def keep(stacks: Any) -> Any:
+                # A divergence in a step that thinning drops still marks its draw.
+                row = done // plan.thin
+                earlier = (done > row * plan.thin) & get_row(stacks[2]["diverging"], row)
+                kept = {**report, "diverging": diverged | earlier}
+                set_row(stacks, row, (tree.chosen.position, tree.chosen.log_density, kept))
+                return stacks
+
+            stacks = when(ended, keep, stacks)
+            size = np.where(ended, followed(size, report["acceptance_rate"], tuning), size)
+            done = done + ended
+            return done < plan.count * plan.thin, (tree, ended, size, done, stacks)
+
+        here = at_rest(density, tuning.metric, chain.position)
+        start = Candidate(here.position, here.log_density, here.force, 0.0)
+        marks = empty((_DEEPEST, len(here.position))), empty((_DEEPEST, len(here.position)))
+        tree = Tree(here, 0.0, here, 0.0, here.momentum, start, start, marks, Tally(0.0, 0.0))
+        stacks = plan.stacks(
+            chain, _report(tree._replace(tally=Tally(0.0, 0.0, n_steps=1)), 0.0, False)
+        )
+        tree, _, size, _, stacks = loop(tick, (tree, True, chain.own, 0, stacks))
+        return Chain(tree.chosen.position, tree.chosen.log_density, size), stacks
+
+    def adapt(self, window: Window, own: Floats) -> Floats:
+        own = super().adapt(window, own)
+        if self._windows > 3 and window.reports["_refined"].mean() > _OFTEN_REFINED:
+            self._final = self._final._replace(refinement=_CAREFUL)
+        settings = self._final
+        if self._windows < len(_EARLY_DEPTHS):
+            depth = min(_EARLY_DEPTHS[self._windows], settings.max_depth)
+            settings = Settings(depth, _USUAL._replace(halvings=self._windows))
+        self.tuning = self.tuning._replace(settings=settings)
+        return own
+
+    def freeze(self, window: Window | None, own: Floats) -> Floats:
+        self.tuning = self.tuning._replace(settings=self._final)
+        return super().freeze(window, own)
+
+    def take_more_care(self) -> str:
+        if self.tuning.acceptance > 0.97:
+            return ""
+        acceptance = 1 - (1 - self.tuning.acceptance) / 3
+        self._final = Settings(min(self._final.max_depth + 2, _DEEPEST), _CAREFUL)
+        self.tuning = self.tuning._replace(acceptance=acceptance, rate=0.3, settings=self._final)
+        return f"smaller steps (acceptance {acceptance:.2f}) that shorten where the density bends"
+
+
+def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:
+    """A new trajectory of one point, at the last draw."""
+    position, log_density, force, _ = tree.chosen
+    edge = Phase(position, log_density, force, rng.standard_normal(len(position)))
+    energy = edge.energy()
+    tally = Tally(energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER))
+    chosen = tree.chosen._replace(energy=energy)
+    return Tree(edge, energy, edge.reversed(), energy, edge.momentum, chosen, *tree[6:8], tally)
+
+
+def _grown(
+    rng: Generator, density: Density, tree: Tree, tuning: StepTuning
+) -> tuple[Tree, Array, Array]:
+    """The tree with one more point; whether it has ended; and whether by diverging."""
+    tally, settings = tree.tally, tuning.settings
+    step = refined_step(
+        density, tuning.metric, tree.edge, tree.energy, tally.size, settings.refinement
+    )
+    error = step.energy - tally.first_energy
+    broken = ~(error < _DIVERGENT)
+    weight = np.where(broken | ~step.reversible, 0.0, np.exp(np.minimum(-error, 500.0)))
+    tally = tally._replace(
+        leaves=tally.leaves + 1,
+        new_weight=tally.new_weight + weight,
+        n_steps=tally.n_steps + 1,
+        acceptance=tally.acceptance + np.where(step.halvings > 0, 0.0, np.minimum(weight, 1.0)),
+        refined=tally.refined | (step.halvings > 0),
+    )
+    new = Candidate(step.end.position, step.end.log_density, step.end.force, step.energy)
+    new_chosen = when(rng.random() * tally.new_weight < weight, lambda _: new, tree.new_chosen)
+    momenta = tree.momenta + step.end.momentum
+    marks, turned = _subtree_turned(tree, step.end.momentum, momenta)
+    tree = tree._replace(
+        edge=step.end,
+        energy=step.energy,
+        momenta=momenta,
+        new_chosen=new_chosen,
+        marks=marks,
+        tally=tally,
+    )
+    failed = broken | turned | ~step.reversible
+    complete = ~failed & (tally.leaves == 1 << tally.depth)
+    tree, ended = when(complete, lambda state: _doubled(rng, state[0], settings), (tree, failed))
+    return tree, ended, broken & ~step.at_wall
+
+
+def _turned(momenta: Array, first: Array, last: Array) -> Array:
+    return ~((momenta @ first > 0) & (momenta @ last > 0))
+
+
+def _subtree_turned(tree: Tree, momentum: Array, momenta: Array) -> tuple[Any, Array]:
+    """Mark the subtrees that the new leaf opens, or check those that it closes."""
+    leaf, depth = tree.tally.leaves, tree.tally.depth
+
+    def opens(level: Array) -> Array:
+        return (level < depth) & (leaf & ((2 << level) - 1) == 0)
+
+    def closes(level: Array) -> Array:
+        return (leaf + 1) & ((2 << level) - 1) == 0
+
+    def mark(level: Array, marks: Any) -> tuple[Array, Any]:
+        set_row(marks, level, (momentum, tree.momenta))
+        return opens(level + 1), marks
+
+    def check(level: Array, _: Array) -> tuple[Array, Array]:
+        first, before = get_row(marks, level)
+        turned = _turned(momenta - before, first, momentum)
+        return ~turned & closes(level + 1), turned
+
+    marks = loop(mark, tree.marks, start=opens(0))
+    return marks, loop(check, False, start=closes(0))
+
+
+def _doubled(rng: Generator, tree: Tree, settings: Settings) -> tuple[Tree, Array]:
+    """Join the new half to the old, favouring its points, and choose the end to grow next."""
+    tally = tree.tally
+    chosen = when(
+        rng.random() * tally.weight < tally.new_weight, lambda _: tree.new_chosen, tree.chosen
+    )
+    tally = tally._replace(
+        depth=tally.depth + 1, leaves=0, weight=tally.weight + tally.new_weight, new_weight=0.0
+    )
+    ended = _turned(tree.momenta, -tree.far.momentum, tree.edge.momentum) | (
+        tally.depth >= settings.max_depth
+    )
+
+    def turn_round(tree: Tree) -> Tree:
+        return Tree(tree.far, tree.far_energy, tree.edge, tree.energy, -tree.momenta, *tree[5:])
+
+    return when(
+        ~ended & (rng.random() < 0.5), turn_round, tree._replace(chosen=chosen, tally=tally)
+    ), ended
+
+
+def _report(tree: Tree, size: Array, diverged: Array) -> Report:
+    return {
+        "acceptance_rate": tree.tally.acceptance / tree.tally.n_steps,
+        "diverging": diverged,
+        "energy": tree.chosen.energy,
+        "n_steps": tree.tally.n_steps,
+        "step_size": size,
+        "_refined": tree.tally.refined,
+    }

@@ -1,0 +1,84 @@
+"""The last checks on a run, and its `Draws`."""
+
+import numpy as np
+
+from fermiac.methods.mcmc.modes import Mode
+from fermiac.methods.mcmc.run import Run
+from fermiac.results.draws import Draws
+
+_CHECKED = 8
+_MISSABLE = 3.0  # log mass below the heaviest mode's
+
+
+def check_at_the_end(run: Run) -> None:
+    """Compare with the user's own function at the most extreme draws and at some ordinary ones."""
+    whole, target = run.whole(), run.sampler.target
+    positions, values = (
+        whole.positions.reshape(-1, whole.positions.shape[2]),
+        whole.log_densities.ravel(),
+    )
+    some = positions[:, :2]
+    rows = [
+        *np.linspace(0, len(values) - 1, _CHECKED // 2).astype(int),
+        *some.argmin(axis=0),
+        *some.argmax(axis=0),
+    ]
+    target.check(positions[rows], values[rows])
+    if run.sampler.nan_at is not None and target.compiled:
+        # Compiled code gives NaN where the user's raises, and then the user must hear of it.
+        target.call(run.sampler.nan_at, quiet=(ArithmeticError, np.linalg.LinAlgError))
+
+
+def missed_modes(run: Run, modes: list[Mode]) -> list[str]:
+    positions, space = run.whole().positions, run.sampler.target.space
+    heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _MISSABLE]
+    if len(heavy) < 2:
+        return []
+    flat = positions.reshape(-1, space.dimension)
+    centres = np.array([mode.position for mode in heavy])
+    distances = np.array(
+        [(((flat - mode.position) / mode.widths) ** 2).sum(axis=1) for mode in heavy]
+    )
+    missed = np.setdiff1d(np.arange(len(heavy)), distances.argmin(axis=0))
+    return [
+        f"The density has another mode at {space.describe(centres[i])}, which no chain visited; "
+        "leave method= out, or use fm.Tempering()."
+        for i in missed[:1]
+    ]
+
+
+def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
+    """A run that isn't `whole` was cut short, so its function is not called again."""
+    sampler, draws, verdict = run.sampler, run.whole(), run.verdict
+    target, space = sampler.target, sampler.target.space
+    values = verdict.values if verdict else space.natural(draws.positions)[0]
+    notes, extras = list(sampler.notes), {}
+    if run.thin > 1:
+        notes.append(f"One step in {run.thin:,} was kept.")
+    if sampler.nan_at is not None:
+        notes.append(
+            f"The log density was NaN at {space.describe(sampler.nan_at)}, and perhaps elsewhere; "
+            "NaN was taken to mean no density."
+        )
+    if target.has_blobs and whole:
+        blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
+        extras["blobs"] = blobs.reshape(*draws.log_densities.shape, *blobs.shape[1:])
+    stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
+    return Draws(
+        values,
+        stats={"lp": draws.log_densities, **stats},
+        extras=extras,
+        method=sampler.name,
+        problems=[
+            *problems,
+            *(verdict.problems if verdict else []),
+            *(sampler.problems() if whole else []),
+        ],
+        notes=notes,
+        evaluations=sampler.evaluations + target.evaluations,
+        seconds=run.clock.seconds(),
+        compiled=target.compiled,
+        compile_note=target.function.note,
+        diagnostics=verdict.diagnostics if verdict else None,
+        log_evidence=sampler.log_evidence() if whole else None,
+    )

@@ -1,0 +1,147 @@
+"""Keeps drawing until the draws are good enough, or until it is plain that they won't be."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fermiac.backends.kernel import Stopwatch
+from fermiac.methods.mcmc.chains import joined
+from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.verdict import Verdict
+from fermiac.methods.progress import Progress
+from fermiac.tracing.trees import tree_map
+
+_FIRST_LOOK = 256  # draws' worth of steps in each chain
+_FIRST_LOOK_AT_CALLS = 64
+_UNTHINNED = 2000  # draws in each chain, or more for a high goal; beyond it they are thinned
+_MARGIN = 1.1
+_MOST_GROWTH = 8.0
+_PATIENT_WORK = 2.5e10  # a few seconds, for a goal of 1,000
+_PATIENT_EVALUATIONS = 1500  # for each effective draw
+_EXACTING_WORK = 5e10  # until then, R-hat must be under 1.01 even where chance would excuse more
+
+
+@dataclass
+class Clock:
+    """Seconds in each stage, with tracing and compiling counted apart."""
+
+    watch: Stopwatch
+    warmup: float = 0.0
+    sampling: float = 0.0
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter() - self.watch.compiling
+        try:
+            yield
+        finally:
+            spent = time.perf_counter() - self.watch.compiling - start
+            setattr(self, name, getattr(self, name) + spent)
+
+    def seconds(self) -> dict[str, float]:
+        return {"compile": self.watch.compiling, "warmup": self.warmup, "sampling": self.sampling}
+
+
+class Run:
+    """The draws so far stay in `stretches`, whatever interrupts it."""
+
+    def __init__(self, sampler: Sampler, clock: Clock, progress: Progress, thin: int) -> None:
+        self.sampler, self.clock, self.progress, self.thin = sampler, clock, progress, thin
+        self.stretches: list[Stretch] = []
+        self.verdict: Verdict | None = None
+        """On the draws in `stretches`, if they have been judged."""
+
+    @property
+    def length(self) -> int:
+        return sum(stretch.positions.shape[1] for stretch in self.stretches)
+
+    def whole(self) -> Stretch:
+        if len(self.stretches) > 1:
+            self.stretches = [joined(self.stretches)]
+        return self.stretches[0]
+
+    def of_length(self, draws: int, warmup: int | None) -> None:
+        self._warm_up(warmup)
+        with self.clock.stage("sampling"):
+            self._extend(draws)
+            self._judge(None)
+
+    def until_good(self, ess: float, warmup: int | None) -> None:
+        sampler, thin = self.sampler, self.thin
+        patience = max(
+            _PATIENT_EVALUATIONS * max(ess, 500),
+            self._affordable(_PATIENT_WORK) * max(ess / 1000, 1),
+        )
+        while True:
+            self._warm_up(warmup)
+            with self.clock.stage("sampling"):
+                if self._attempt(ess, patience):
+                    return
+            care = sampler.take_more_care() if sampler.evaluations < patience else ""
+            if not care:
+                return
+            assert self.verdict is not None
+            sampler.notes.append(f"Started again with {care}, after {self.verdict.complaint}.")
+            self.stretches, self.verdict, self.thin, warmup = [], None, thin, None
+
+    def _affordable(self, work: float) -> float:
+        return work / self.sampler.work_per_evaluation if self.sampler.target.compiled else 0
+
+    def _warm_up(self, length: int | None) -> None:
+        with self.clock.stage("warmup"):
+            self.sampler.warm_up(length, lambda done: self.progress.update("warm-up", done, None))
+        self.sampler.nan_at = None
+
+    def _attempt(self, ess: float, patience: float) -> bool:
+        sampler, before = self.sampler, self.sampler.evaluations
+        first = _FIRST_LOOK if sampler.target.compiled else _FIRST_LOOK_AT_CALLS
+        wanted = max(first * sampler.steps_per_draw / self.thin, first)
+        while True:
+            most = max(_UNTHINNED, 4 * ess / sampler.chains)
+            if wanted > 2 * most:
+                wanted /= self._thin_out(int(wanted // most))
+            self._extend(math.ceil(wanted), patience)
+            verdict = self._judge(
+                ess, exacting=sampler.evaluations < self._affordable(_EXACTING_WORK)
+            )
+            if verdict.diverges or not verdict.problems:
+                return not verdict.problems
+            growth = verdict.growth_needed * _MARGIN
+            spent = sampler.evaluations - before
+            # The first estimates of a slow chain's ESS are poor, so it gets a fair share first.
+            hopeless = (
+                sampler.evaluations + spent * (growth - 1) > patience and spent > patience / 12
+            )
+            if hopeless or sampler.evaluations > patience:
+                if not self._judge(ess).problems:
+                    return True
+                return False
+            trusted = verdict.least_ess > 25 * sampler.chains
+            wanted = self.length * min(max(growth, 1.2), math.inf if trusted else _MOST_GROWTH)
+
+    def _thin_out(self, factor: int) -> int:
+        """Keep one draw in `factor`, now and from now on."""
+        self.thin *= factor
+        if self.stretches:
+            whole = self.whole()
+            kept = slice((self.length - 1) % factor, None, factor)
+            arrays = whole.positions, whole.log_densities, whole.reports
+            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept].copy(), arrays))]
+        return factor
+
+    def _extend(self, length: int, patience: float = math.inf) -> None:
+        sampler, done = self.sampler, self.length
+        while done < length and (done < 8 or sampler.evaluations <= patience):
+            stretch = sampler.advance(length - done, self.thin)
+            self.stretches, self.verdict = [*self.stretches, stretch], None
+            done += stretch.positions.shape[1]
+            self.progress.update("sampling", done * sampler.chains, length * sampler.chains)
+
+    def _judge(self, ess: float | None, exacting: bool = False) -> Verdict:
+        self.verdict = Verdict(self.sampler.target.space, self.whole(), ess, exacting, self.thin)
+        return self.verdict

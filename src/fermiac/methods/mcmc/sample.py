@@ -1,0 +1,168 @@
+"""`sample`: from a log density to checked draws."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.kernel import Stopwatch, stopwatch
+from fermiac.backends.memory import require
+from fermiac.backends.user_function import Calling, MismatchError, checked
+from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
+from fermiac.methods import arguments
+from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.mcmc.default import default_method
+from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.report import check_at_the_end, draws_of, missed_modes
+from fermiac.methods.mcmc.run import Clock, Run
+from fermiac.methods.mcmc.starts import find_starts
+from fermiac.methods.parameters import Floats
+from fermiac.methods.progress import Progress
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+from fermiac.results.draws import Draws
+
+CHAINS = 16  # two full vectors at the widest; fixed, so that a seed means the same on every host
+_COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
+
+
+def sample(
+    logp: Callable[..., Any] | None,
+    params: Any,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+    method: Method | None = None,
+    ess: float = 1000,
+    draws: int | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    thin: int = 1,
+    start: Any = None,
+    seed: Seed = None,
+    compile: bool = True,
+    vectorized: bool = False,
+    gradient: Callable[..., Any] | bool | None = None,
+    device: str = "cpu",
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Draws:
+    """Draw from the distribution whose log density, up to a constant, is `logp`.
+
+    `params` is either a dict of kinds, as in ``{"mu": fm.real(), "tau": fm.positive()}``, and
+    `logp` takes those names; or a start `x0`, and `logp(x, *args)` takes one number or vector.
+
+    The run goes on until every parameter's bulk and tail effective sample size reach `ess` and the
+    chains agree, and raises `ConvergenceError` if they can't. With `draws`, it keeps exactly that
+    many in each chain, and warns of any problem. Ctrl-C returns the draws so far. An exception from
+    `logp` is raised as it is, with the draws so far as its `result`.
+
+    `warmup` is a number of steps; by default it lasts until the chains have mixed. `start` is a
+    value by name, or one for each chain; only with ``warmup=0`` do the chains begin exactly there.
+    `vectorized` says that `logp` takes a batch of points. `gradient` is for a function that can't
+    be compiled: a function of the same arguments, or True if `logp` returns (value, gradient).
+    """
+    space = Space(params)
+    if not (method is None or isinstance(method, Method)):
+        raise InputError(
+            f"method must be a method such as fm.NUTS() or fm.Metropolis(), not {method!r}"
+        )
+    if not (isinstance(ess, int | float | np.number) and 1 <= ess < np.inf):
+        raise InputError(f"ess must be a number of 1 or more, not {ess!r}")
+    if not isinstance(args, tuple | list):
+        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
+    start = params if start is None and not space.named else start
+    given = None if start is None else space.given(start)
+    job = _Job(
+        method,
+        float(ess),
+        None if draws is None else whole_number("draws", draws),
+        max(CHAINS, 0 if given is None else len(given))
+        if chains is None
+        else whole_number("chains", chains),
+        None if warmup is None else whole_number("warmup", warmup, least=0),
+        whole_number("thin", thin),
+        given,
+        seed_sequence(seed).spawn(2),
+        Clock(Stopwatch()),
+        Progress(progress, unit=""),
+    )
+    kept = job.chains * job.draws if job.draws else max(2 * ess, 256 * job.chains)
+    require(
+        8 * _COPIES * kept * (space.dimension + 4),
+        f"keeping {kept:,.0f} draws",
+        "Ask for fewer, or use thin=.",
+    )
+
+    def attempt(calling: Calling) -> Draws:
+        with job.clock.stage("warmup"):
+            target = Target(logp, space, calling, args, kwargs, gradient)
+        return job.run(target)
+
+    token = stopwatch.set(job.clock.watch)
+    try:
+        with job.progress:
+            result = checked(attempt, arguments.calling(compile, device, executor, vectorized))
+    finally:
+        stopwatch.reset(token)
+    if result.problems and job.draws is None and not job.interrupted:
+        raise ConvergenceError(
+            " ".join(result.problems) + " The draws are in this error's .result.", result
+        )
+    if result.problems:
+        warnings.warn(" ".join(result.problems), ConvergenceWarning, stacklevel=2)
+    return result
+
+
+@dataclass
+class _Job:
+    method: Method | None
+    ess: float
+    draws: int | None
+    chains: int
+    warmup: int | None
+    thin: int
+    given: Floats | None
+    seeds: list[np.random.SeedSequence]
+    clock: Clock
+    progress: Progress
+    interrupted: bool = False
+
+    def run(self, target: Target) -> Draws:
+        with self.clock.stage("warmup"):
+            lanes = self.chains if self.warmup == 0 else max(self.chains, CHAINS)
+            rng = np.random.default_rng(self.seeds[0])
+            starts = find_starts(target, self.given, lanes, self.warmup == 0, rng)
+            method = self.method or default_method(target, starts)
+            sampler = method.sampler(target, starts, self.chains, self.seeds[1])
+        sampler.notes[:0] = starts.notes
+        run = Run(sampler, self.clock, self.progress, self.thin)
+        try:
+            if self.draws is None:
+                run.until_good(self.ess, self.warmup)
+            else:
+                run.of_length(self.draws, self.warmup)
+            with self.clock.stage("sampling"):
+                check_at_the_end(run)
+                problems = missed_modes(run, starts.modes)
+            return draws_of(run, problems)
+        except KeyboardInterrupt:
+            if not run.stretches:
+                raise
+            self.interrupted = True
+            return draws_of(
+                run, ["The run was interrupted before its draws were checked."], whole=False
+            )
+        except MismatchError:
+            raise
+        except Exception as error:
+            with contextlib.suppress(AttributeError):
+                problem = f"The run was ended by {error!r}."
+                error.result = draws_of(run, [problem], whole=False) if run.stretches else None  # type: ignore[attr-defined]
+            raise

@@ -1,0 +1,132 @@
+"""Says whether draws can be trusted, and if not, which parameter is at fault and likely why."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.parameters import Correlation, Integer, Simplex
+from fermiac.methods.space import Space
+from fermiac.results.diagnostics import diagnose, rhat_limit
+from fermiac.results.display import component_labels
+
+_EXACT_RHAT = 1.01
+_LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
+_RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
+
+
+class Verdict:
+    """With `ess=None` there is no goal, and only draws that can't be trusted have problems."""
+
+    def __init__(
+        self, space: Space, draws: Stretch, ess: float | None, exacting: bool, thin: int
+    ) -> None:
+        self._space, self._draws = space, draws
+        self.values = space.natural(draws.positions)[0]
+        chains, length = draws.log_densities.shape
+        flat = [x.reshape(chains, length, -1) for x in self.values.values()]
+        self.diagnostics = d = diagnose(flat[0] if len(flat) == 1 else np.concatenate(flat, axis=2))
+        judged = ~(d.constant & _may_be_constant(space))
+        if not judged.any():  # nothing moved at all
+            judged[:] = True
+        rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
+        effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
+        self.least_ess = float(effective.min())
+        goal = ess or _LEAST_ESS
+        expected = ess or max(self.least_ess, 25 * chains)
+        limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
+        divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
+        self.diverges = divergences > _RARE_DIVERGENCES * chains * length
+        self.growth_needed = max(
+            goal / max(self.least_ess, 1), (rhat.max() - 1) / (limit - 1) * 1.2
+        )
+        """By what factor the run would have to grow, if length is all that it lacks."""
+        self.problems: list[str] = []
+        self.complaint = f"{divergences:,} divergences" if self.diverges else "slow mixing"
+        if self.diverges:
+            self.problems.append(self._divergence_problem(divergences))
+        if rhat.max() >= limit or self.least_ess < goal:
+            worst = int(rhat.argmax() if rhat.max() >= limit else effective.argmin())
+            self.problems.append(
+                self._mixing_problem(worst, rhat[worst], limit, effective[worst], goal)
+            )
+
+    def _label(self, component: int) -> str:
+        shapes = {name: p.shape for name, p in self._space.parameters.items()}
+        return [label for item in shapes.items() for label in component_labels(*item)][component]
+
+    def _divergence_problem(self, count: int) -> str:
+        positions, diverging = self._draws.positions, self._draws.reports["diverging"]
+        with np.errstate(all="ignore"):
+            shift = (
+                positions[diverging].mean(axis=0) - positions.mean(axis=(0, 1))
+            ) / positions.std(axis=(0, 1))
+        worst = int(np.nan_to_num(abs(shift)).argmax())
+        return (
+            f"{count:,} of {diverging.size:,} trajectories diverged, most where "
+            f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
+            "the distribution is out of reach. The likely cause is a funnel or a pole: try a "
+            "non-centred form, as in mu + tau * z."
+        )
+
+    def _mixing_problem(
+        self, worst: int, rhat: float, limit: float, ess: float, goal: float
+    ) -> str:
+        label, values = self._label(worst), self.diagnostics.values[..., worst]
+        if values.shape[1] < 8:
+            return f"{values.shape[1]} draws a chain are too few to judge."
+        if not np.isfinite(values).all():
+            return f"{label} ran off to infinity: the density is likely improper."
+        if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
+            return f"A chain never moved in {label}: every proposal was rejected."
+        if rhat < limit:
+            return f"{label} has an effective sample size of {ess:,.0f}, short of {goal:,.0f}. {self._cause(worst, rhat)}"
+        return (
+            f"The chains disagree about {label}: R-hat is {rhat:.3f}, over {limit:.3f}, with an "
+            f"effective sample size of {ess:,.0f}. {self._cause(worst, rhat)}"
+        )
+
+    def _cause(self, worst: int, rhat: float) -> str:
+        values = self.diagnostics.values
+        chains, length, size = values.shape
+        with np.errstate(all="ignore"):
+            own = values[..., worst] - np.median(values[..., worst])
+            own = own / abs(own).max()
+            pooled = values.reshape(-1, size)[:: max(chains * length // 2000, 1)]
+            standard = (pooled - pooled.mean(axis=0)) / pooled.std(axis=0)
+            correlation = np.nan_to_num(abs(standard.T @ standard[:, worst]) / len(pooled))
+            # A parameter that sets the others' scale goes with the log of their spread.
+            others = (
+                np.log(np.delete(standard, worst, axis=1) ** 2 + 1e-300).mean(axis=1)
+                if size > 1
+                else pooled[:, 0] * 0
+            )
+            ranks = pooled[:, worst].argsort().argsort()
+            sets_scale = abs(np.corrcoef(others, ranks)[0, 1]) > 0.6
+            halves = own[:, : length // 2].mean(axis=1), own[:, -(length // 2) :].mean(axis=1)
+            settled = np.std(halves[0] - halves[1]) < 0.15 * own.mean(axis=1).std()
+        correlation[worst] = 0
+        if correlation.max() > 0.995 and not settled:
+            partner = self._label(int(correlation.argmax()))
+            return f"It moves in step with {partner}, so they are likely not identified apart, or improper; give them proper priors."
+        if settled and rhat > 1.2:
+            return "The chains have settled in different places, so there are likely several modes; try method=fm.Tempering()."
+        if sets_scale:
+            return "It sets the scale of other parameters, so the likely cause is a funnel; try a non-centred form, as in mu + tau * z."
+        if rhat > 1.2:
+            return "It keeps wandering, so it is likely improper or not identified, or the run is far too short."
+        return "The chains mix slowly: run for longer, or reparametrise."
+
+
+def _may_be_constant(space: Space) -> np.ndarray:
+    parts = [
+        np.eye(p.shape[0], dtype=bool).ravel()
+        if type(p) is Correlation
+        else np.full(
+            math.prod(p.shape), isinstance(p, Integer) or (isinstance(p, Simplex) and not p.size)
+        )
+        for p in space.parameters.values()
+    ]
+    return np.concatenate(parts)

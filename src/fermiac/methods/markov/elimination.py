@@ -1,0 +1,148 @@
+"""Elimination without subtraction (Grassmann, Taksar and Heyman, 1985), a block at a time.
+
+Watching a chain only while it is outside a block of states gives a smaller chain. Its rates are
+sums of products of the old ones, provided that the chance of leaving a state is found by adding up
+its moves and never as one minus the chance of staying. So every number keeps its relative accuracy.
+Diagonals are never read. One state, the root, is kept to the end.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fermiac.methods.markov.common import Floats, Indices, Unsolved
+
+_PANEL = 256  # states eliminated by one large matrix product
+_SMALLEST_BLOCK = 8
+
+# Underflow is the one way left to lose accuracy. It shifts a rate by less than _UNDERFLOW in all,
+# and one more right-hand side bounds the effect of that on each entry of the answer.
+_UNDERFLOW = 1e-312
+_TOLERANCE = 1e-12
+NEGLIGIBLE = 1e-285
+_OUT_OF_RANGE = "its probabilities span more than the range of floating point"
+
+
+class Blocks(NamedTuple):
+    """A stack of eliminated blocks with no moves between them. Index -1 is padding."""
+
+    own: Indices  # (blocks, k)
+    rest: Indices  # (blocks, m): the neighbours that remain
+    visits: Floats  # (blocks, k, k): mean visits before the block is left
+    exits: Floats  # (blocks, k, m): where it is left for
+    inflow: Floats  # (blocks, m, k): rates into it
+
+
+def eliminate(fronts: Floats, count: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Remove the first ``count`` states of each matrix: visits, exits, inflow and the new rates."""
+    outflow, inflow = fronts[:, :count, count:], fronts[:, count:, :count]
+    visits = _visits(fronts[:, :count, :count], outflow.sum(axis=2))
+    exits = visits @ outflow
+    remaining = inflow @ exits
+    remaining += fronts[:, count:, count:]
+    return visits, exits, inflow, remaining
+
+
+def _visits(rates: Floats, leaving: Floats) -> Floats:
+    """The inverse of I - Q, given Q off the diagonal and the rate of leaving from each row."""
+    size = rates.shape[1]
+    if size <= _SMALLEST_BLOCK:
+        return _visits_state_by_state(rates, leaving)
+    half = size // 2
+    forth, back = rates[:, :half, half:], rates[:, half:, :half]
+    first = _visits(rates[:, :half, :half], leaving[:, :half] + forth.sum(axis=2))
+    crossing, returning = first @ forth, back @ first
+    second = _visits(
+        rates[:, half:, half:] + back @ crossing,
+        leaving[:, half:] + (returning @ leaving[:, :half, None])[:, :, 0],
+    )
+    visits = np.empty(rates.shape)
+    visits[:, half:, half:] = second
+    visits[:, half:, :half] = second @ returning
+    visits[:, :half, half:] = crossing @ second
+    visits[:, :half, :half] = first + crossing @ visits[:, half:, :half]
+    return visits
+
+
+def _visits_state_by_state(rates: Floats, leaving: Floats) -> Floats:
+    """Gauss-Jordan on [rates, leaving, I], with the stack as the last and fastest axis."""
+    size = rates.shape[1]
+    table = np.empty((size, 2 * size + 1, len(rates)))
+    table[:, :size] = rates.transpose(1, 2, 0)
+    table[:, size] = leaving.T
+    table[:, size + 1 :] = np.eye(size)[:, :, None]
+    for state in range(size):
+        live = slice(state + 1, size + state + 2)
+        row = table[state, live] / table[state, state + 1 : size + 1].sum(axis=0)
+        table[:, live] += table[:, state, None] * row
+        table[state, live] = row
+    return np.ascontiguousarray(table[:, size + 1 :].transpose(2, 0, 1))
+
+
+def dense_blocks(rates: Floats, root: int) -> Iterator[Blocks]:
+    """Eliminate all but the root, in panels."""
+    last = len(rates) - 1
+    states = np.arange(last + 1)[None]
+    front = rates[None]
+    if root != last:
+        front = front.copy()
+        for swapped in (states, front, front.transpose(0, 2, 1)):
+            swapped[:, [root, last]] = swapped[:, [last, root]]
+    while states.shape[1] > 1:
+        count = min(_PANEL, states.shape[1] - 1)
+        visits, exits, inflow, front = eliminate(front, count)
+        own, states = states[:, :count], states[:, count:]
+        yield Blocks(own, states, visits, exits, inflow)
+
+
+@np.errstate(all="ignore")
+def stationary(elimination: Iterable[Blocks], size: int, root: int) -> Floats:
+    """The stationary law of an irreducible chain."""
+    weights, influence = stationary_weights(elimination, size, root)
+    law: Floats = weights / float(weights.sum())
+    _check_underflow(law, influence)
+    return law
+
+
+@np.errstate(all="ignore")
+def stationary_weights(elimination: Iterable[Blocks], size: int, root: int) -> Floats:
+    """Two rows: mean visits between returns to the root, and before it from all starts in sum."""
+    sources = np.zeros((size + 1, 2))
+    sources[:size, 1] = 1
+    steps = []
+    for own, rest, visits, exits, inflow in elimination:
+        steps.append((own, rest, visits.mT @ sources[own], (inflow @ visits).mT))
+        np.add.at(sources, rest, exits.mT @ sources[own])
+    known = np.zeros_like(sources)
+    known[root, 0] = 1
+    return _substitute(steps, known).T
+
+
+@np.errstate(all="ignore")
+def accumulated(elimination: Iterable[Blocks], gains: Floats) -> Floats:
+    """From each start, the mean total of each column of ``gains`` until the root is reached."""
+    pending = np.pad(gains, ((0, 1), (0, 1)))
+    pending[:-1, -1] = 1
+    steps = []
+    for own, rest, visits, exits, inflow in elimination:
+        inside = visits @ pending[own]
+        steps.append((own, rest, inside, exits))
+        np.add.at(pending, rest, inflow @ inside)
+    solution = _substitute(steps, np.zeros_like(pending))
+    totals, times = solution[:, :-1], solution[:, -1:]
+    _check_underflow(totals, times * np.maximum(totals.max(axis=0), 1))
+    return totals
+
+
+def _substitute(steps: list[tuple[Indices, Indices, Floats, Floats]], known: Floats) -> Floats:
+    while steps:
+        own, rest, inside, weights = steps.pop()
+        known[own] = inside + weights @ known[rest]
+    return known[:-1]
+
+
+def _check_underflow(answer: Floats, influence: Floats) -> None:
+    harmless = _UNDERFLOW * influence <= _TOLERANCE * answer + NEGLIGIBLE
+    if not (harmless.all() and np.isfinite(answer).all()):
+        raise Unsolved(_OUT_OF_RANGE)

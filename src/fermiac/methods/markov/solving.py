@@ -1,0 +1,149 @@
+"""Stationary laws and hitting figures: each goes to the methods that suit the chain, in turn."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from fermiac.errors import ConvergenceError
+from fermiac.methods.markov import balance, elimination, iteration, memory, thinning
+from fermiac.methods.markov.common import (
+    Floats,
+    Mask,
+    Matrix,
+    Unsolved,
+    dense,
+    is_dense,
+    moves,
+    restricted,
+    sparse,
+)
+from fermiac.methods.markov.dissection import Dissection
+from fermiac.methods.markov.structure import can_reach, search
+
+_ONE_FRONT = 600  # a sparse chain of so few states is eliminated as a dense one
+_SMALL_WORLD = 50  # with every state this near, a chain has no short cuts but may mix quickly
+_LEAK = 1e-200
+
+_Method = Callable[[], Floats]
+
+
+def _blocks(rates: Matrix, root: int) -> Iterator[elimination.Blocks]:
+    size = rates.shape[0]
+    if is_dense(rates) or size <= _ONE_FRONT:
+        memory.require(3 * 8 * size**2, f"Elimination on {size:,} states")
+        return elimination.dense_blocks(dense(rates), root)
+    return Dissection(rates, root).blocks()
+
+
+def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) -> list[_Method]:
+    size = rates.shape[0]
+    if is_dense(rates) or size <= _ONE_FRONT:
+        return [blocked, thin]
+    rows, columns, _ = moves(rates)
+    ways_in, ways_out = np.bincount(columns, None, size), np.bincount(rows, None, size)
+    if np.mean(ways_in * ways_out <= ways_in + ways_out) > 0.9:  # removing a state adds no moves
+        return [thin, blocked, iterate]
+    if search(rates, np.array([ways_out.argmax()])).depths().max() <= _SMALL_WORLD:
+        return [iterate, blocked, thin]
+    return [blocked, iterate, thin]
+
+
+def _first_answer(methods: Iterable[_Method], what: str, size: int) -> Floats:
+    reasons = []
+    for method in methods:
+        try:
+            return method()
+        except Unsolved as reason:
+            reasons.append(str(reason))
+    raise ConvergenceError(
+        f"Can't find {what} over {size:,} states to full accuracy: {'; '.join(reasons)}. "
+        "Merge states to make the chain smaller, or estimate it with simulate()."
+    )
+
+
+@np.errstate(all="ignore")
+def _heavy_state(rates: Matrix) -> int:
+    """A guess at the likeliest state, as a root from which the others stay in range."""
+    mass = np.ones(rates.shape[0])
+    for _ in range(2 if is_dense(rates) else 30):
+        mass += mass @ rates
+    return int(mass.argmax())
+
+
+def _eliminated(rates: Matrix) -> Floats:
+    size, root = rates.shape[0], _heavy_state(rates)
+    blocks = _blocks(rates, root)
+    try:
+        return elimination.stationary(blocks, size, root)
+    except Unsolved:
+        # A slow leak to the root keeps all weights in range, and shows where the mass gathers.
+        leak = sparse((np.full(size, _LEAK), (np.arange(size), np.full(size, root))), rates.shape)
+        weights = elimination.stationary_weights(_blocks(rates + leak, root), size, root)
+        root = int(weights[1].argmax())
+        return elimination.stationary(_blocks(rates, root), size, root)
+
+
+def stationary(rates: Matrix) -> Floats:
+    """The stationary law of an irreducible chain."""
+    size = rates.shape[0]
+
+    def methods() -> Iterator[_Method]:
+        if not is_dense(rates) and size > _ONE_FRONT:
+            yield lambda: balance.stationary(rates)
+        yield from _in_order(
+            rates,
+            lambda: _eliminated(rates),
+            lambda: thinning.stationary(rates),
+            lambda: iteration.stationary(rates),
+        )
+        if is_dense(rates):
+            yield lambda: balance.stationary(rates)
+
+    return _first_answer(methods(), "the stationary law", size)
+
+
+def accumulated(matrix: Matrix, inside: Mask, gains: Floats, what: str) -> Floats:
+    """The mean total of ``gains``, a row per state inside, until the chain steps outside."""
+    states = np.flatnonzero(inside)
+    if not len(states):
+        return gains
+    leaving = (matrix @ (~inside).astype(float))[states, None]
+    if is_dense(matrix):
+        rates = np.block([[restricted(matrix, states), leaving], [np.zeros(len(states) + 1)]])
+    else:
+        from scipy.sparse import hstack
+
+        rates = hstack([restricted(matrix, states), sparse(leaving)], format="csr")
+        rates.resize(len(states) + 1, len(states) + 1)
+    gains = np.pad(gains, ((0, 1), (0, 0)))
+    methods = _in_order(
+        rates,
+        lambda: elimination.accumulated(_blocks(rates, len(states)), gains),
+        lambda: thinning.accumulated(rates, gains),
+        lambda: iteration.accumulated(rates, gains),
+    )
+    return _first_answer(methods, what, len(states))[:-1]
+
+
+def _prospects(matrix: Matrix, target: Mask, avoid: Mask) -> tuple[Mask, Mask]:
+    """The states from which the target may be reached, and those from which it must be."""
+    possible = can_reach(matrix, target, ~avoid)
+    return possible, possible if possible.all() else ~can_reach(matrix, ~possible, ~target)
+
+
+def hitting_probability(matrix: Matrix, target: Mask, avoid: Mask) -> Floats:
+    possible, certain = _prospects(matrix, target, avoid)
+    chance = certain.astype(float)
+    open_ = possible & ~certain
+    direct = (matrix @ chance)[open_, None]
+    chance[open_] = accumulated(matrix, open_, direct, "hitting probabilities")[:, 0]
+    return chance.clip(max=1)
+
+
+def hitting_time(matrix: Matrix, target: Mask) -> tuple[Floats, Mask]:
+    """The mean times, and the states from which the target is certain to be reached."""
+    _, certain = _prospects(matrix, target, np.zeros_like(target))
+    time = np.where(target, 0, np.inf)
+    away = certain & ~target
+    time[away] = accumulated(matrix, away, np.ones((away.sum(), 1)), "hitting times")[:, 0]
+    return time, certain

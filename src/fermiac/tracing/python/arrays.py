@@ -1,0 +1,110 @@
+"""Indexing of arrays, and the NumPy calls that write into one of their arguments."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.memory import base_of
+from fermiac.tracing.python.values import is_array, is_pandas
+from fermiac.tracing.tracer import Tracer, UntraceableError
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+_ARRAY = np.ndarray
+_OVERWRITE = {id(f) for f in (_ARRAY.fill, np.copyto)}
+_CHANGE = {
+    *map(id, (_ARRAY.sort, _ARRAY.put, _ARRAY.partition, _ARRAY.resize, np.fill_diagonal, np.put)),
+    *map(id, (np.putmask, np.place, np.put_along_axis)),
+    *(
+        id(getattr(operator, name))
+        for name in dir(operator)
+        if f"__{name}__" in dir(_ARRAY) and f"__r{name[1:]}__" in dir(_ARRAY) and name[0] == "i"
+    ),
+}
+_SHAPE_ONLY = {
+    *map(
+        id, (np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.shape, np.ndim, np.size)
+    ),
+    *map(id, (_ARRAY.view, _ARRAY.transpose)),
+}
+
+
+def with_target(
+    given: Arguments, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of a library call, with any array that it writes made safe to write."""
+    memory, key = given.machine.memory, id(function)
+    outputs: list[Any] = []  # positions or names
+    changes = key in _CHANGE
+    if isinstance(function, np.ufunc):
+        outputs += range(function.nin, len(args))
+    elif isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ == "at":
+        changes = True
+    elif key in _OVERWRITE:
+        outputs.append(0)
+    elif function is np.nan_to_num:
+        changes = not kwargs.get("copy", True)
+    if kwargs.get("inplace") is True:
+        raise UntraceableError("a table is changed in place")
+    values = {**dict(enumerate(args)), **kwargs}
+    if "out" in values:
+        outputs.append("out")
+        [values["out"]] = values["out"] if type(values["out"]) is tuple else [values["out"]]
+    partly = changes or "where" in kwargs
+    ready = {
+        place: given.ready(x, read=(place not in outputs or partly) and key not in _SHAPE_ONLY)
+        for place, x in values.items()
+    }
+    for place in [*outputs, *[0] * changes]:
+        if is_array(x := values.get(place)) and (given.traced or not memory.is_private(x)):
+            ready[place], given.traced = memory.target(x), True
+    return tuple(ready.pop(i) for i in range(len(args))), ready  # type: ignore[return-value]
+
+
+def array_item(machine: Machine, array: Any, index: Any) -> Any:
+    given, memory = Arguments(machine), machine.memory
+    x, index = given.ready(array, read=False), given.ready(index)
+    if given.traced:
+        result = _indexed(
+            operator.getitem, x if isinstance(x, Tracer) else memory.snapshot(x), index
+        )
+        is_view = isinstance(x, Tracer) and result.storage is x.storage
+    else:
+        result = machine.natively(operator.getitem, x, index)
+        is_view = isinstance(result, np.ndarray) and base_of(result) is base_of(x)
+    if not is_view:
+        memory.read(x, index)
+    return result
+
+
+def store_in_array(machine: Machine, array: Any, index: Any, value: Any) -> None:
+    given = Arguments(machine)
+    index, value = given.ready(index), given.ready(value)
+    if not given.traced and machine.memory.is_private(array):
+        machine.natively(operator.setitem, array, index, value)
+    else:
+        _indexed(operator.setitem, machine.memory.target(array, index), index, value)
+
+
+def _indexed(function: Any, *args: Any) -> Any:
+    try:
+        return function(*args)
+    except (IndexError, ValueError, TypeError) as error:
+        raise UntraceableError(f"this indexing can't be compiled ({error})") from error
+
+
+def by_position(table: Any, index: Any) -> Any:
+    """The array that a pandas object stands for under a traced index."""
+    if type(table).__name__ == "_iLocIndexer" and (table.obj.ndim == 1 or type(index) is tuple):
+        return table.obj.to_numpy()
+    table = table.obj if type(table).__name__ == "_LocIndexer" else table
+    if is_pandas(table) and getattr(table, "ndim", 0) == 1:
+        masks = isinstance(index, Tracer) and index.dtype.kind == "b"
+        if masks or np.array_equal(table.index, np.arange(len(table))):
+            return table.to_numpy()
+    raise UntraceableError("a table is looked up by a label that depends on the parameters")

@@ -1,0 +1,196 @@
+"""How each kind of callable is called: interpreted, replaced by a rule, or left to Python."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fermiac.tracing.python import effects
+from fermiac.tracing.python.arguments import Arguments, bound
+from fermiac.tracing.python.arrays import with_target
+from fermiac.tracing.python.containers import container_method
+from fermiac.tracing.python.handlers import HANDLERS, load_handlers
+from fermiac.tracing.python.heap import CONTAINERS
+from fermiac.tracing.python.iteration import generator
+from fermiac.tracing.python.objects import instance
+from fermiac.tracing.python.origins import (
+    Origin,
+    class_attribute,
+    is_open,
+    module_of,
+    origin_of,
+    python_method,
+)
+from fermiac.tracing.python.values import Raised
+from fermiac.tracing.rules import rule_for
+from fermiac.tracing.tracer import UntraceableError
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+load_handlers()
+
+
+def name_of(function: Any) -> str:
+    function = (
+        getattr(function, "func", function) if isinstance(function, functools.partial) else function
+    )
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    return name if isinstance(name, str) else type(function).__name__
+
+
+def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    kind = type(function)
+    if handler := HANDLERS.get(id(function)):
+        result = handler(machine, *args, **kwargs)
+        return _library(machine, function, args, kwargs) if result is NotImplemented else result
+    if kind is FunctionType:
+        if inner := function.__dict__.get("interpreted"):
+            return call(machine, inner, args, kwargs)
+        if machine.is_users(function) or machine.heap.birth(function) or _is_prelude(function):
+            return _interpreted(machine, function, args, kwargs)
+    elif kind is MethodType and _is_transparent(function):
+        return call(machine, function.__func__, (function.__self__, *args), kwargs)
+    elif kind in (BuiltinMethodType, MethodWrapperType) and (unbound := _unbound(function)):
+        return call(machine, unbound, (function.__self__, *args), kwargs)
+    elif isinstance(function, functools.partial):
+        return call(machine, function.func, (*function.args, *args), function.keywords | kwargs)
+    elif isinstance(function, type):
+        if (made := instance(machine, function, args, kwargs)) is not NotImplemented:
+            return made
+    elif issubclass(getattr(function, "__objclass__", object), CONTAINERS):
+        return container_method(machine, function, args, kwargs)
+    elif method := _stand_in(function):
+        return call(machine, method, args, kwargs)
+    return _library(machine, function, args, kwargs)
+
+
+def _is_prelude(function: FunctionType) -> bool:
+    return origin_of(function) is Origin.INSTALLED and module_of(function).startswith("fermiac.")
+
+
+def _is_transparent(method: MethodType) -> bool:
+    """Whether no rule can depend on the object that the method is bound to."""
+    function = method.__func__
+    if type(function) is not FunctionType or is_open(function):
+        return not effects.is_generator(method.__self__)
+    return id(function) in HANDLERS or "interpreted" in function.__dict__
+
+
+def _unbound(method: Any) -> Any:
+    """The function behind a method, written in C, of an array, container or other object."""
+    owner = method.__self__
+    if owner is None or isinstance(owner, ModuleType | type):
+        return None
+    for cls in type(owner).__mro__:
+        function = cls.__dict__.get(method.__name__)
+        if inspect.ismethoddescriptor(function):
+            ours = cls is object or issubclass(cls, (np.ndarray, *CONTAINERS))
+            return function if ours else None
+    return None
+
+
+def _stand_in(function: Any) -> Any:
+    """The Python code that a callable object runs, or has compiled."""
+    if isinstance(function, np.vectorize):
+        from fermiac.tracing.python.prelude import vectorized
+
+        return functools.partial(vectorized, function)
+    if isinstance(function, staticmethod):
+        return function.__func__
+    if type(function).__module__.startswith("numba") and hasattr(function, "py_func"):
+        return function.py_func
+    method = python_method(function, "__call__")
+    return method and MethodType(method, function)
+
+
+def _interpreted(machine: Machine, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
+    locals, flags = bound(machine, function, args, kwargs), function.__code__.co_flags
+    if flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise UntraceableError("asynchronous code can't be compiled")
+    if flags & inspect.CO_GENERATOR:
+        return generator(machine, lambda: machine.interpreted(function, locals))
+    return machine.interpreted(function, locals)
+
+
+def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Call code that isn't the user's."""
+    module = module_of(function)
+    ours, plain = module.startswith("fermiac."), module in ("_operator", "math")
+    if not (ours or plain or isinstance(function, np.ufunc)) and effects.is_skipped(function):
+        return None
+    given = Arguments(machine)
+    owner = getattr(function, "__self__", None)
+    ready, named = with_target(given, function, args, kwargs)
+    if ours:
+        return _by_rule(function, function, ready, named)
+    if given.traced or given.holds_traced(owner):
+        if rule := rule_for(function):
+            return _by_rule(function, rule, ready, named)
+        if plain:
+            return _by_rule(function, function, ready, named)
+    if not plain and not isinstance(function, np.ufunc):
+        effects.check_call(machine.heap, function, args, kwargs)
+    code = _python_code(function)
+    foreign = code and is_open(code[0]) and machine.heap.has_scratch
+    if not (given.traced or given.holds_traced(owner) or given.holds_traced(function) or foreign):
+        return machine.natively(function, *ready, **named)
+    if code:
+        return _borrowed(machine, function, code, args, kwargs)
+    if module.partition(".")[0] in sys.stdlib_module_names:
+        return machine.natively(_by_rule, function, function, ready, named)
+    raise UntraceableError(f"{name_of(function)} can't be compiled")
+
+
+def _by_rule(function: Any, rule: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """An exception here may be the tracer's own, so the interpreted code must never catch it."""
+    try:
+        return rule(*args, **kwargs)
+    except (UntraceableError, Raised, RecursionError):
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}"
+        raise UntraceableError(f"{name_of(function)} can't be compiled here ({reason})") from error
+
+
+def _python_code(function: Any) -> tuple[FunctionType, Args] | None:
+    """The Python function that a library's callable runs, and the arguments that it puts first."""
+    if type(function) is FunctionType:
+        return function, ()
+    if type(function) is MethodType:
+        code = _python_code(function.__func__)
+        return code and (code[0], (*code[1], function.__self__))
+    if isinstance(function, type):
+        return None
+    if type(method := class_attribute(type(function), "__call__")) is FunctionType:
+        return method, (function,)
+    inner = getattr(function, "__wrapped__", None)  # as for NumPy's dispatchers and `lru_cache`
+    return inner and _python_code(inner)
+
+
+def _borrowed(
+    machine: Machine, function: Any, code: tuple[FunctionType, Args], args: Args, kwargs: Kwargs
+) -> Any:
+    """Interpret a library's function that has no rule."""
+    try:
+        return _interpreted(machine, code[0], (*code[1], *args), kwargs)
+    except (UntraceableError, Raised) as error:
+        if type(error) not in (UntraceableError, Raised) or machine.exhausted:
+            raise
+        if origin_of(code[0]) is Origin.CORE and not module_of(code[0]).startswith(
+            ("num", "sci", "pan")
+        ):
+            raise
+        if isinstance(error, Raised) and is_open(code[0]):
+            raise
+        cause = f" ({error})" if is_open(code[0]) else ""
+        raise UntraceableError(f"{name_of(function)} can't be compiled{cause}") from error

@@ -1,0 +1,72 @@
+"""Library calls that reach outside the function: those that are skipped, and those refused."""
+
+import re
+from typing import Any
+
+from fermiac.tracing.python.heap import Heap
+from fermiac.tracing.python.origins import module_of
+from fermiac.tracing.tracer import UntraceableError
+
+_RANDOM = "draws its own random numbers"
+_LOGGING = "debug|info|warning|warn|error|exception|critical|log"
+
+# Patterns of "module:qualified name".
+_SKIPPED = re.compile(
+    rf"builtins:(print|breakpoint)|pprint:pprint|logging:(\w+\.)?({_LOGGING})|traceback:print_\w+"
+    r"|_?(py_)?warnings:(warn|simplefilter|filterwarnings|resetwarnings)|gc:collect|time:sleep"
+    r"|numpy\S*:(seterr|set_printoptions)"
+)
+_REFUSED = {
+    _RANDOM: r"(_?random|secrets|uuid|numpy\.random\S*):.*|posix:urandom|\S*[.:](rvs|resample)"
+    r"|pandas\S*:\S*\.sample|scipy\.stats\S*:\S*\.(sample|random)|torch\S*:\S*rand\w*",
+    "reads a clock": r"time:.*|_?datetime:\w+\.(now|today|utcnow)",
+    "uses files or the system": r"(posix|nt|_?io|_?socket|subprocess|shutil|_?sqlite3|h5py\S*):.*"
+    r"|builtins:(input|open)|os:.*|pathlib\S*:\S*\.(read_\w+|write_\w+|open|exists|stat)"
+    r"|numpy\S*:(\w+\.)?(load|loadtxt|genfromtxt|fromfile|tofile|save\w*|memmap)"
+    r"|pandas\S*:(read_\w+|\S*\.to_(csv|pickle|parquet))|scipy\.io\S*:.*",
+    "waits for other threads or processes": r"(_thread|threading|_?queue|multiprocessing\S*):.*",
+}
+_REASONS = [(re.compile(pattern), reason) for reason, pattern in _REFUSED.items()]
+
+
+def _label(function: Any) -> str:
+    return f"{module_of(function)}:{getattr(function, '__qualname__', '')}"
+
+
+def is_skipped(function: Any) -> bool:
+    """Whether it only reports progress or sets how NumPy warns."""
+    label = _label(function)
+    on_screen = (
+        getattr(getattr(function, "__self__", None), "name", "")
+        if "write" in label or "flush" in label
+        else ""
+    )
+    return bool(_SKIPPED.fullmatch(label)) or on_screen in ("<stdout>", "<stderr>")
+
+
+def is_generator(x: Any) -> bool:
+    return type(x).__module__.startswith(("numpy.random", "random"))
+
+
+def check_generator(heap: Heap, generator: Any) -> None:
+    """A generator that this call made from a fixed seed gives the same numbers every time."""
+    if not heap.exclusive(generator):
+        raise UntraceableError(f"the function {_RANDOM}")
+
+
+def check_call(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Refuse a call whose result may differ from one run of the function to the next."""
+    label = _label(function)
+    reason = next((reason for pattern, reason in _REASONS if pattern.fullmatch(label)), None)
+    if reason is _RANDOM:
+        owner = getattr(function, "__self__", args[0] if args else None)
+        makes_one = isinstance(function, type) or label.endswith(":default_rng")
+        if makes_one:
+            seeded = any(seed is not None for seed in (*args, *kwargs.values()))
+        else:
+            seeded = kwargs.get("random_state") is not None or (
+                is_generator(owner) and heap.exclusive(owner) and not label.endswith(".seed")
+            )
+        reason = None if seeded else reason
+    if reason:
+        raise UntraceableError(f"the function {reason}")

@@ -1,0 +1,102 @@
+"""The shape of a function's control flow: its order, its loops and the locals that matter."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+
+from fermiac.tracing.python.bytecode import JUMPS, YIELDED, Instruction, normalised, target_of
+
+_FINAL = ("jump", "raise", "return", "escape", "leave")
+_MAY_RAISE = ("load", "global", "apply", "do", "call", "branch", "unless", "next", "raise")
+
+
+@dataclass(frozen=True)
+class Flow:
+    instructions: list[Instruction]
+    rank: dict[int, int]
+    """An order in which every jump goes forward, except those back to the head of a loop."""
+    joins: frozenset[int]
+    """The positions that can be reached in more than one way, or on leaving a loop."""
+    loops: dict[int, frozenset[int]]
+    """For each loop's head, the positions from which the loop can go round again."""
+    live: dict[int, frozenset[str]]
+    """At each position, the locals that may be read before they are next set."""
+
+
+@lru_cache(maxsize=1024)
+def flow_of(code: CodeType, filename: str) -> Flow:
+    """Code objects compare equal across files, so `filename` tells them apart."""
+    instructions = normalised(code)
+    successors = [_successors(instructions, at) for at in range(len(instructions))]
+    order = _reverse_postorder(successors)
+    rank = {at: place for place, at in enumerate(order)}
+    sources: dict[int, list[int]] = {at: [] for at in order}
+    for at in order:
+        for target in successors[at]:
+            sources[target].append(at)
+    loops = {}
+    for head in order:
+        if ends := [at for at in sources[head] if rank[at] >= rank[head]]:
+            loops[head] = _loop(head, ends, sources)
+    joins = {at for at in order if sources[at] != [at - 1]}
+    for body in loops.values():
+        joins.update(target for at in body for target in successors[at] if target not in body)
+    return Flow(instructions, rank, frozenset(joins), loops, _live(instructions, successors, order))
+
+
+def _successors(instructions: list[Instruction], at: int) -> list[int]:
+    instruction = instructions[at]
+    targets = [] if instruction.op in _FINAL else [at + 1]
+    if instruction.op in JUMPS:
+        targets.append(target_of(instruction))
+    if instruction.op == "return":
+        targets.append(len(instructions) - 1)
+    if instruction.op in _MAY_RAISE:
+        targets.append(instruction.handler.target)
+    return targets
+
+
+def _reverse_postorder(successors: list[list[int]]) -> list[int]:
+    finished, seen = [], {0}
+    trail = [(0, reversed(successors[0]))]
+    while trail:
+        at, targets = trail[-1]
+        target = next((target for target in targets if target not in seen), None)
+        if target is None:
+            finished.append(at)
+            trail.pop()
+        else:
+            seen.add(target)
+            trail.append((target, reversed(successors[target])))
+    return finished[::-1]
+
+
+def _loop(head: int, ends: list[int], sources: dict[int, list[int]]) -> frozenset[int]:
+    body, pending = {head}, list(ends)
+    while pending:
+        if (at := pending.pop()) not in body:
+            body.add(at)
+            pending += sources[at]
+    return frozenset(body)
+
+
+def _live(
+    instructions: list[Instruction], successors: list[list[int]], order: list[int]
+) -> dict[int, frozenset[str]]:
+    always = frozenset([YIELDED])
+    if any(i.op == "global" and i.arg in ("locals", "vars", "eval", "super") for i in instructions):
+        always |= {i.arg for i in instructions if i.op in ("load", "store")}
+    live = dict.fromkeys(order, always)
+    changed = True
+    while changed:
+        changed = False
+        for at in reversed(order):
+            op, name = instructions[at][:2]
+            names = always.union(*(live[target] for target in successors[at]))
+            if op == "store" and name not in always:
+                names -= {name}
+            elif op in ("load", "take"):
+                names |= {name}
+            if names != live[at]:
+                live[at], changed = names, True
+    return live

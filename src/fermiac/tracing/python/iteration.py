@@ -1,0 +1,195 @@
+"""Things to loop over, as sequences that can be read at a traced position."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fermiac.graph.nodes import INT
+from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.numpy.ranges import bounds
+from fermiac.tracing.python.heap import check_shape, keeps_state
+from fermiac.tracing.python.origins import python_method
+from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.values import Raised, Undecided, is_array, is_pandas, undecided
+from fermiac.tracing.tracer import Tracer, UntraceableError
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+MOST_ITEMS = 1_000_000  # taken from an iterator of unknown length
+
+
+class Source(NamedTuple):
+    extent: Callable[[], tuple[Any, Any]]
+    """The length, which may be traced, and a bound on it. Either may be infinite."""
+    item: Callable[[Any], Any]
+
+
+@dataclass(eq=False, slots=True)
+class Cursor:
+    """What a `for` loop keeps on the stack."""
+
+    source: Source
+    position: Any
+
+
+@dataclass(eq=False)
+class Stream:
+    """An iterator, such as a generator or what `zip` returns. One loop can take what is left."""
+
+    start: Callable[[], Source]
+    position: int = 0
+    source: Source | None = None
+    taken: bool = False
+
+    def opened(self) -> Source:
+        if self.taken:
+            raise UntraceableError("an iterator is used again after a loop over it")
+        self.source = self.source or self.start()
+        return self.source
+
+
+@dataclass(eq=False)
+class Range:
+    """A range with traced ends."""
+
+    source: Source
+
+
+def counted(start: Any, step: Any, length: Any) -> Source:
+    most = length
+    if isinstance(length, Tracer):
+        least, most = (end if math.isinf(end) else max(int(end), 0) for end in bounds(length.node))
+        length = most if least == most else length
+    return Source(lambda: (length, most), lambda i: start + i * step)
+
+
+def traced_range(*ends: Any) -> Range:
+    start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
+    if any(isinstance(x, Tracer) and (x.shape or x.node.dtype != INT) for x in ends):
+        raise UntraceableError("a range needs integers")
+    step = operator.index(step)
+    span = stop - start if step > 0 else start - stop
+    return Range(counted(start, step, span if abs(step) == 1 else -(-span // abs(step))))
+
+
+def zipped(sources: list[Source]) -> Source:
+    def extent() -> tuple[Any, Any]:
+        lengths, limits = zip(*(source.extent() for source in sources), strict=True)
+        length = most = min(limits)
+        for other in lengths:
+            if isinstance(other, Tracer):
+                length = other if length is math.inf else np.minimum(length, other)
+        return length, most
+
+    return Source(extent, lambda i: tuple([source.item(i) for source in sources]))
+
+
+def backwards(source: Source) -> Source:
+    length, most = source.extent()
+    return Source(lambda: (length, most), lambda i: source.item(length - 1 - i))
+
+
+def extent_of(items: Any) -> tuple[Any, Any]:
+    """The length of a list, tuple or array, and a bound on it."""
+    check_shape(items)
+    if is_stacked(items):
+        return items[0].length + (len(items) - 1), items[0].most + len(items) - 1
+    return len(items), len(items)
+
+
+def _rest(source: Source, done: int) -> Source:
+    if not done:
+        return source
+    return Source(lambda: tuple(n - done for n in source.extent()), lambda i: source.item(i + done))
+
+
+def source_of(machine: Machine, x: Any) -> Source:
+    if isinstance(x, Undecided | Masked):
+        raise undecided()
+    if type(x) is range:
+        return counted(x.start, x.step, len(x))
+    if isinstance(x, Range):
+        return x.source
+    if isinstance(x, Cursor):
+        return _rest(x.source, x.position)
+    if isinstance(x, Stream):
+        source, x.taken = x.opened(), True
+        return _rest(source, x.position)
+    if method := python_method(x, "__iter__"):
+        iterator = machine.call(method, x)
+        return source_of(machine, _drained(machine, x) if iterator is x else iterator)
+    if isinstance(x, Tracer) and not x.ndim:
+        raise Raised(TypeError("a number is not iterable"))
+    if not (isinstance(x, list | tuple) or is_array(x)):
+        x = _listed(machine, x)
+    return Source(lambda: extent_of(x), lambda i: machine.call(operator.getitem, x, i))
+
+
+def _drained(machine: Machine, iterator: Any) -> list[Any]:
+    items: list[Any] = machine.heap.born([])
+    while True:
+        try:
+            items.append(machine.call(type(iterator).__next__, iterator))
+        except Raised as raised:
+            if not isinstance(raised.exception, StopIteration):
+                raise
+            return items
+
+
+def _listed(machine: Machine, x: Any) -> Any:
+    if is_pandas(x) and getattr(x, "ndim", 0) == 1 and x.dtype.kind in "biuf":
+        return x.to_numpy()
+    if isinstance(x, Iterator) and not machine.heap.exclusive(x):
+        raise keeps_state()
+    check_shape(x)
+    if not isinstance(x, dict):
+        machine.heap.read(x)
+    items = machine.natively(lambda: list(itertools.islice(x, MOST_ITEMS)))
+    if len(items) == MOST_ITEMS:
+        raise UntraceableError(f"an iterator has {MOST_ITEMS:,} items or more")
+    return items
+
+
+def listed(machine: Machine, x: Any) -> list[Any]:
+    """A new list of the items of anything, which may be stacked."""
+    if isinstance(x, Stream) and not x.position and isinstance(x.opened().item, Yielded):
+        x.taken, x = True, x.opened().item.items  # type: ignore[attr-defined]
+    if type(x) in (list, tuple):
+        check_shape(x)
+        machine.heap.read(x)
+        return machine.heap.born(list(x))  # type: ignore[no-any-return]
+    source = source_of(machine, x)
+    length, _ = source.extent()
+    if not isinstance(length, int):
+        raise undecided()
+    machine.spend(length)
+    return machine.heap.born([source.item(i) for i in range(length)])  # type: ignore[no-any-return]
+
+
+@dataclass
+class Yielded:
+    """Reads the list of all that a generator yields."""
+
+    machine: Machine
+    items: list[Any]
+
+    def __call__(self, i: Any) -> Any:
+        return self.machine.call(operator.getitem, self.items, i)
+
+
+def generator(machine: Machine, run: Callable[[], list[Any]]) -> Stream:
+    """A generator runs to its end as soon as its first item is wanted."""
+
+    def start() -> Source:
+        items = run()
+        return Source(lambda: extent_of(items), Yielded(machine, items))
+
+    return machine.heap.born(Stream(start))  # type: ignore[no-any-return]

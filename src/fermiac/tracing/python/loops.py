@@ -1,0 +1,257 @@
+"""Loops: run pass by pass while that is cheap, and otherwise rolled into one loop of the graph.
+
+To roll a loop, its body is traced on a counter and on a template of the state, until the template
+has a slot for everything that changes. The ways out (`break`, `return`, an exception) are part of
+that state: a hidden local says which was taken, and once one is, later passes change nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fermiac.graph.control import carry
+from fermiac.graph.nodes import (
+    ELEMENTWISE,
+    INT,
+    Node,
+    const,
+    known,
+    next_serial,
+    placeholder,
+)
+from fermiac.graph.program import ancestors
+from fermiac.tracing.numpy.ranges import counting
+from fermiac.tracing.python.bytecode import Instruction
+from fermiac.tracing.python.iteration import Cursor
+from fermiac.tracing.python.merging import State, merged
+from fermiac.tracing.python.template import Template
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.frames import Frame
+
+_EXIT = "<exit>"  # 0 while the loop goes on, and then the position that it left for
+_MOST_PASSES = 12  # to find what changes
+_CONCRETE_STEPS = 300_000  # after which even a loop on data alone is rolled
+_LONGEST_COUNT = 1_000_000  # of a `while` loop whose counter bounds it
+_SMALL = 64  # entries of carried arrays, up to which passes after an exit are skipped
+
+
+def exhausted(instruction: Instruction, state: State) -> State:
+    """Take the way out of a `for` loop that has no more items."""
+    state.at, _, drops_cursor = instruction.arg
+    if drops_cursor:
+        state.stack.pop()
+    return state
+
+
+def run_loop(frame: Frame, state: State) -> list[State]:
+    """The states that leave the loop at whose head `state` is."""
+    machine, head, entry = frame.machine, state.at, state.path
+    instruction, first_step = frame.flow.instructions[head], machine.steps
+    exits: dict[int, State] = {}
+    traced_passes, tried = 0, False
+    while True:
+        machine.spend(0)
+        serial = next_serial()
+        results = frame.once_round(state)
+        traced_passes += next_serial() > serial + 1
+        again = results.pop(head, None)
+        for result in results.values():
+            frame.deposit(exits, result)
+        if again is None:
+            return list(exits.values())
+        state = again
+        if tried or not (traced_passes or machine.steps > first_step + _CONCRETE_STEPS):
+            continue
+        machine.resume(state.path, state.version)
+        count, diverges = math.inf, state.path.branches != entry.branches
+        if instruction.op == "next":
+            cursor = state.stack[-instruction.arg[1]]
+            count = cursor.source.extent()[1] - cursor.position
+        if count < machine.shortest_rolled:
+            continue
+        if count < math.inf or diverges or traced_passes >= machine.shortest_rolled:
+            tried = True
+            if (rolled := _Roller(frame, state, count, diverges).attempt()) is not None:
+                for result in rolled:
+                    frame.deposit(exits, result)
+                return list(exits.values())
+
+
+class _Roller:
+    def __init__(self, frame: Frame, state: State, count: Any, diverges: bool) -> None:
+        self.frame, self.machine, self.entry = frame, frame.machine, frame.pruned(state)
+        self.instruction = frame.flow.instructions[state.at]
+        self.count, self.diverges = count, diverges
+        self.exits: set[int] = set()
+        self.start = next_serial()
+        self.index = placeholder((), INT)
+        self.body_start = next_serial()
+        state = replace(state, locals={**state.locals, _EXIT: 0})
+        self.template = Template(self.machine, state, self.start)
+
+    def attempt(self) -> list[State] | None:
+        """The states after the loop, or None if its body needs to know which pass it is in."""
+        machine, promoted = self.machine, dict(self.machine.memory.promoted)
+        try:
+            with counting(self.index, 0, self.count - 1):
+                return self._rolled()
+        except UntraceableError as error:
+            if machine.exhausted:
+                raise
+            machine.obstacle = error
+            self.template.abandon()
+            machine.memory.promoted = promoted
+            machine.resume(self.entry.path, self.entry.version)
+            return None
+
+    def _rolled(self) -> list[State]:
+        template = self.template
+        for _ in range(_MOST_PASSES):
+            with template.recording():
+                again, end, goes_on = self._pass()
+            count = min(self.count, self._counted(again, goes_on))
+            settled = template.widen(end, count)
+            if settled and count == math.inf and not self.diverges:
+                raise UntraceableError("a loop's length is not known in advance")
+            if settled:
+                self.machine.rolled.append(count)
+                growth = template.growth(again)
+                template.finish(self._loop(count, node_of(end.locals[_EXIT])))
+                return self._ways_out(end, growth)
+        raise UntraceableError("what a loop carries from pass to pass keeps changing in type")
+
+    def _pass(self) -> tuple[State, State, Node]:
+        """Trace the body: the state that goes round again, all states merged, and the condition."""
+        machine, frame, before = self.machine, self.frame, self.template.state
+        inside = active = machine.paths.inside(before.path)
+        status, idle = before.locals[_EXIT], None
+        if isinstance(status, Tracer):
+            active, idle = machine.paths.split(inside, status.node.eq(0))
+        stack = list(before.stack)
+        if self.instruction.op == "next":
+            cursor = stack[-self.instruction.arg[1]]
+            stack[-self.instruction.arg[1]] = Cursor(
+                cursor.source, Tracer(self.index + cursor.position)
+            )
+        results = frame.once_round(
+            State(before.at, active, before.version, dict(before.locals), stack)
+        )
+        if before.at not in results:
+            raise UntraceableError("a loop never goes round again")
+        again = end = self._at_head(results.pop(before.at), 0)
+        self.exits = set(results)
+        for at, result in results.items():
+            end = merged(machine, end, self._at_head(result, at))
+        if idle:
+            kept = {_EXIT}.union(*({_stack_name(at), *frame.flow.live[at]} for at in self.exits))
+            locals = {name: x for name, x in before.locals.items() if name in kept}
+            end = merged(machine, end, replace(before, path=idle, locals=locals))
+        return again, end, again.path.condition(inside)
+
+    def _at_head(self, state: State, status: int) -> State:
+        before = self.template.state
+        locals = {**self.frame.pruned(state).locals, _EXIT: status}
+        if status:
+            locals[_stack_name(status)] = tuple(
+                before.stack[i] if isinstance(x, Cursor) and i < len(before.stack) else x
+                for i, x in enumerate(state.stack)
+            )
+        return State(before.at, state.path, state.version, locals, before.stack)
+
+    def _counted(self, again: State, goes_on: Node) -> float:
+        """The most passes that a `while` loop can make, if a counter in its condition says."""
+        if self.count < math.inf:
+            return math.inf
+        counters = {}
+        for name, x in self.template.state.locals.items():
+            after = again.locals.get(name)
+            if isinstance(x, Tracer) and isinstance(after, Tracer) and not x.shape + after.shape:
+                slot, node = x.node, after.node
+                first = known(self.template.initial.get(slot, slot))
+                if first is not None and node.op in ("add", "subtract") and node.args[0] is slot:
+                    if (step := known(node.args[1])) is not None:
+                        counters[slot] = (first, step if node.op == "add" else -step)
+        for passes in (1000, _LONGEST_COUNT) if counters else ():
+            values = {
+                slot: const(np.cumsum(np.concatenate([[first], np.full(passes, step)])))
+                for slot, (first, step) in counters.items()
+            }
+            values[self.index] = const(np.arange(passes + 1))
+            if (stop := _first_failure(goes_on, values, self.start)) is not None:
+                return stop + 1
+        return math.inf
+
+    def _loop(self, count: float, status: Node) -> list[Node]:
+        """The final value of each slot."""
+        template, index = self.template, self.index
+        slots, ends = list(template.ends), list(template.ends.values())
+        initial = [template.initial[slot] for slot in slots]
+        try:
+            if count == math.inf:
+                reached = self.entry.path.condition(self.machine.paths.root)
+                return carry(
+                    "while", reached, initial, index, slots, [status.eq(0), *ends], self.start
+                )
+            status_slot = self.template.state.locals[_EXIT]
+            converging = isinstance(status_slot, Tracer) and all(x.size <= _SMALL for x in slots)
+            if converging and index not in ancestors(ends, lambda node: node.serial < self.start):
+                outer = [placeholder(*slot.type) for slot in slots]
+                active = outer[slots.index(status_slot.node)].eq(0)
+                ends = carry(
+                    "when", active, outer, placeholder((), INT), slots, ends, self.body_start
+                )
+                slots = outer
+            return carry("scan", const(int(count)), initial, index, slots, ends, self.start)
+        except ValueError as error:
+            raise UntraceableError(str(error)) from None
+
+    def _ways_out(self, end: State, growth: dict[int, int]) -> list[State]:
+        final, paths = self.template.state, self.machine.paths
+        path, states = paths.resumed(self.entry.path, end.path), []
+        runs_out = self.count < math.inf
+        if not (runs_out or self.exits):
+            raise UntraceableError("a loop never ends")
+        for turn, at in enumerate(sorted(self.exits), 1):
+            leaving = path
+            if runs_out or turn < len(self.exits):
+                leaving, path = paths.split(path, node_of(final.locals[_EXIT]).eq(at))
+            stack = list(final.locals[_stack_name(at)])
+            states.append(State(at, leaving, final.version, dict(final.locals), stack))
+        if runs_out:
+            version = self.template.completed(growth)
+            state = State(final.at, path, version, dict(final.locals), list(final.stack))
+            states.append(exhausted(self.instruction, state))
+        return [self.frame.pruned(state) for state in states]
+
+
+def _stack_name(at: int) -> str:
+    return f"<stack {at}>"
+
+
+def _first_failure(condition: Node, values: dict[Node, Node], start: int) -> int | None:
+    """The first pass in which a part of the condition that depends on counters alone is false."""
+    for node in ancestors([condition], lambda node: node.serial < start):
+        if node.op == "const" and not node.shape:
+            values[node] = node
+        elif node.op in ELEMENTWISE and not node.shape:
+            parts = [values[arg] for arg in node.args if arg in values]
+            if len(parts) == len(node.args):
+                values[node] = _folded(node, parts)
+    failures, pending = [], [condition]
+    while pending:
+        part = pending.pop()
+        if part in values:
+            failures += np.flatnonzero(~np.asarray(known(values[part])))[:1].tolist()
+        elif part.op == "bitwise_and":
+            pending += part.args
+    return min(failures, default=None)
+
+
+def _folded(node: Node, args: list[Node]) -> Node:
+    return const(ELEMENTWISE[node.op].value(*map(known, args)), node.dtype)

@@ -1,0 +1,205 @@
+"""Everything that one interpretation keeps track of, and its limits."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.graph.nodes import Node, next_serial
+from fermiac.tracing.python import calls, outcome
+from fermiac.tracing.python.bytecode import YIELDED
+from fermiac.tracing.python.frames import Frame
+from fermiac.tracing.python.heap import Heap, Version
+from fermiac.tracing.python.memory import Memory
+from fermiac.tracing.python.origins import Origin, origin_of, package_of
+from fermiac.tracing.python.paths import Path, Paths
+from fermiac.tracing.python.stacked import Lists
+from fermiac.tracing.python.values import ATOMS, Raised
+from fermiac.tracing.tracer import (
+    Storage,
+    Tracer,
+    UntraceableError,
+    promote_hook,
+    raise_hook,
+    write_hook,
+)
+
+MOST_STEPS = 1_000_000
+MOST_NODES = 200_000
+DEEPEST_CALL = 50
+_MOST_LIBRARY_STEPS = 30_000  # in NumPy's or SciPy's own code, when there is no rule for it
+
+
+class Fork(NamedTuple):
+    """A path on which an exception has been raised."""
+
+    path: Path
+    version: Version
+    exception: BaseException
+
+
+class LocatedError(UntraceableError):
+    """Its message names a line of the user's."""
+
+
+class Machine:
+    def __init__(self, shortest_rolled: int) -> None:
+        self.paths = Paths()
+        self.heap = Heap(self.paths.root)
+        self.memory = Memory(self.heap)
+        self.lists = Lists(self.memory)
+        self.frames: list[Frame] = []
+        self.forks: list[Fork] = []
+        """Those that the current instruction has made."""
+        self.shortest_rolled = shortest_rolled
+        self.rolled: list[float] = []
+        """The lengths of the loops that were rolled."""
+        self.obstacle: UntraceableError | None = None
+        """Why a loop could not be."""
+        self.steps, self.exhausted = 0, False
+        self._most_steps, self._start = MOST_STEPS, next_serial()
+        self._package: str | None = None
+        self._raised_at: dict[int, tuple[BaseException, str]] = {}
+
+    @property
+    def path(self) -> Path:
+        return self.heap.path
+
+    def resume(self, path: Path, version: Version) -> None:
+        self.memory.enter(path)
+        self.heap.restore(version)
+
+    def fork(self, path: Path, exception: BaseException) -> Fork:
+        self._raised_at.setdefault(id(exception), (exception, self.place))
+        return Fork(path, self.heap.save(), exception)
+
+    @property
+    def place(self) -> str:
+        """The innermost line of the user's that is running."""
+        return next((f.place for f in reversed(self.frames) if self.is_users(f.function)), "")
+
+    def is_users(self, function: FunctionType) -> bool:
+        """An installed package is the user's if the function that we were given comes from it."""
+        origin = origin_of(function)
+        if origin is Origin.INSTALLED and package_of(function) != "fermiac":
+            self._package = self._package or (None if self.frames else package_of(function))
+            return package_of(function) == self._package
+        return origin is Origin.USER
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self._most_steps or next_serial() > self._start + MOST_NODES:
+            self.exhausted = self._most_steps == MOST_STEPS
+            cause = f"; it could not be kept as a loop: {self.obstacle}" if self.obstacle else ""
+            raise UntraceableError("the function takes too many steps to unroll" + cause)
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call anything, as the interpreted code would."""
+        return calls.call(self, function, args, kwargs)
+
+    def natively(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Let Python make a call, whose exceptions are then the interpreted code's."""
+        try:
+            box = [function(*args, **kwargs)]
+        except (UntraceableError, Raised, RecursionError):
+            raise
+        except Exception as error:
+            raise Raised(error) from None
+        if type(box[0]) not in ATOMS:
+            self.heap.adopt(box)
+        return box[0]
+
+    def interpreted(self, function: FunctionType, locals: dict[str, Any]) -> Any:
+        """Run a function's code. Of a generator, the result is the list of what it yields."""
+        if len(self.frames) >= DEEPEST_CALL:
+            raise UntraceableError(f"calls are nested more than {DEEPEST_CALL} deep")
+        self.spend(0)
+        frame, earlier, limit = Frame(self, function), self.forks, self._most_steps
+        if origin_of(function) is Origin.CORE and not self._encloses(function.__code__):
+            self._most_steps = min(limit, self.steps + _MOST_LIBRARY_STEPS)
+        elif self.is_users(function):
+            self._most_steps = MOST_STEPS
+        self.frames.append(frame)
+        self.forks = []
+        try:
+            state = frame.run(locals)
+        except UntraceableError as error:
+            if isinstance(error, LocatedError) or not self.is_users(function):
+                raise
+            raise LocatedError(f"{frame.place}: {error}") from error
+        finally:
+            self.frames.pop()
+            self.forks, self._most_steps = earlier, limit
+        self.forks += frame.escaped
+        if state is None:
+            last = self.forks.pop()
+            self.resume(last.path, last.version)
+            raise Raised(last.exception)
+        self.resume(state.path, state.version)
+        return state.locals.get(YIELDED, state.stack[0])
+
+    def _encloses(self, code: CodeType) -> bool:
+        return any(code in frame.function.__code__.co_consts for frame in self.frames[-1:])
+
+    def _may_raise(self, condition: Node, exception: Exception) -> None:
+        """The raise hook. With no handler in sight, NaN mostly comes of itself."""
+        quiet = self.memory.logs or type(exception) in (ValueError, OverflowError)
+        if not quiet or any(frame.catches for frame in self.frames):
+            raising, going = self.paths.split(self.path, condition)
+            self.forks.append(self.fork(raising, exception))
+            self.memory.enter(going)
+
+    def run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        before: dict[Storage, Node] = {}
+
+        def before_write(storage: Storage) -> Node | None:
+            if storage.serial < self._start:
+                before.setdefault(storage, storage.node)
+            return self.memory.before_write(storage)
+
+        def hooked() -> Any:
+            write_hook.set(before_write)
+            promote_hook.set(self.memory.target)
+            raise_hook.set(self._may_raise)
+            with np.errstate(all="ignore"):
+                return self._result(function, args, kwargs)
+
+        try:
+            return contextvars.copy_context().run(hooked)
+        except BaseException:
+            for storage, node in before.items():
+                storage.node = node
+            raise
+        finally:
+            self.heap.undo()
+
+    def _result(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = calls.name_of(function)
+        try:
+            args, kwargs = self._own_copy(args), self._own_copy(kwargs)
+            return outcome.settled(self, self.call(function, *args, **kwargs), self._start)
+        except Raised as raised:
+            _, place = self._raised_at.get(id(raised.exception), (None, ""))
+            message = f"{place or name}: the function always raises {raised.exception!r}"
+            raise UntraceableError(message) from raised.exception
+        except RecursionError:
+            raise UntraceableError(f"{name}: calls or conditions are nested too deeply") from None
+        except UntraceableError as error:
+            message = str(error) if isinstance(error, LocatedError) else f"{name}: {error}"
+            raise UntraceableError(message) from error
+
+    def _own_copy(self, x: Any) -> Any:
+        """Lists and dicts of parameters belong to this call, which may change them."""
+        if type(x) not in (list, tuple, dict):
+            return x
+        items = list(x.values() if type(x) is dict else x)
+        copies = [self._own_copy(item) for item in items]
+        if not any(isinstance(b, Tracer) or a is not b for a, b in zip(items, copies, strict=True)):
+            return x
+        return self.heap.born(
+            dict(zip(x, copies, strict=True)) if type(x) is dict else type(x)(copies)
+        )

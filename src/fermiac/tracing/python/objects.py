@@ -1,0 +1,176 @@
+"""Attributes and classes, with any Python code behind them interpreted."""
+
+from __future__ import annotations
+
+import functools
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.handlers import handles
+from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
+from fermiac.tracing.python.iteration import Range, Stream
+from fermiac.tracing.python.origins import class_attribute, is_open, python_method
+from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_pandas, undecided
+from fermiac.tracing.rules import rule_for
+from fermiac.tracing.tracer import Tracer, UntraceableError
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+
+def _array_attribute(array: Tracer, name: str) -> Any:
+    member = class_attribute(np.ndarray, name)
+    if callable(member) and not name.startswith("_"):
+        return MethodType(member, array)
+    if name == "__class__":
+        return real_type(array)
+    if name == "is_integer":
+        return functools.partial(np.equal, array % 1, 0)
+    try:
+        return getattr(array, name)
+    except AttributeError:
+        raise UntraceableError(f".{name} of a traced value can't be compiled") from None
+
+
+def real_type(x: Any) -> type:
+    """The type that a value has when the function is really called."""
+    if isinstance(x, Tracer):
+        return np.ndarray if x.ndim else x.dtype.type
+    return range if isinstance(x, Range) else type(x)
+
+
+def attribute(machine: Machine, obj: Any, name: str) -> Any:
+    cls = type(obj)
+    if cls is ModuleType:
+        machine.heap.read(shadow := machine.heap.shadow(obj.__dict__), name)
+        return shadow[name] if name in shadow else machine.natively(getattr, obj, name)
+    if isinstance(obj := machine.memory.current(obj), Tracer):
+        return _array_attribute(obj, name)
+    if isinstance(obj, Undecided):
+        raise undecided()
+    if isinstance(obj, Stream | Range):
+        raise UntraceableError(f".{name} of an iterator can't be compiled")
+    if cls in ATOMS or isinstance(obj, type | np.ndarray | super):
+        return machine.natively(getattr, obj, name)
+    try:
+        if method := python_method(obj, "__getattribute__"):
+            return machine.call(method, obj, name)
+        return _plain_attribute(machine, obj, name)
+    except Raised as raised:
+        fallback = class_attribute(cls, "__getattr__")
+        if fallback is None or not isinstance(raised.exception, AttributeError):
+            raise
+    return (
+        machine.call(fallback, obj, name)
+        if is_open(fallback)
+        else machine.natively(getattr, obj, name)
+    )
+
+
+def _holder(obj: Any, name: str) -> Any:
+    """The container that the heap knows an attribute by."""
+    in_slot = isinstance(class_attribute(type(obj), name), MemberDescriptorType)
+    return obj if in_slot else instance_dict(obj)
+
+
+@handles(object.__getattribute__)
+def _plain_attribute(machine: Machine, obj: Any, name: str) -> Any:
+    member, holder = class_attribute(type(obj), name), _holder(obj, name)
+    if isinstance(member, property) and member.fget:
+        if is_open(member.fget) or Arguments(machine).holds_traced(obj):
+            return machine.call(member.fget, obj)
+    elif holder is not None:
+        machine.heap.read(holder, name)
+    if (
+        isinstance(member, functools.cached_property)
+        and name not in holder
+        and is_open(member.func)
+    ):
+        return machine.call(member.func, obj)
+    if method := python_method(member, "__get__"):
+        return machine.call(method, member, obj, type(obj))
+    native = class_attribute(type(obj), "__getattribute__")
+    return machine.natively(object.__getattribute__ if is_open(native) else native, obj, name)
+
+
+@handles(getattr)
+def _getattr(machine: Machine, obj: Any, name: str, *default: Any) -> Any:
+    if default and isinstance(obj, Tracer) and not hasattr(real_type(obj), name):
+        return default[0]
+    try:
+        return attribute(machine, obj, name)
+    except Raised as raised:
+        if not (default and isinstance(raised.exception, AttributeError)):
+            raise
+        return default[0]
+
+
+@handles(hasattr)
+def _hasattr(machine: Machine, obj: Any, name: str) -> bool:
+    if isinstance(obj, Tracer):
+        return hasattr(real_type(obj), name)
+    check_shape(instance_dict(obj))
+    missing = object()
+    return _getattr(machine, obj, name, missing) is not missing
+
+
+@handles(setattr)
+def store_attribute(machine: Machine, obj: Any, name: str, value: Any) -> None:
+    if type(obj) is ModuleType:
+        machine.heap.write(shadow := machine.heap.shadow(obj.__dict__), name)
+        shadow[name] = value
+    elif method := python_method(obj, "__setattr__"):
+        machine.call(method, obj, name, value)
+    elif isinstance(obj, type):
+        raise keeps_state()
+    elif isinstance(obj, Tracer | np.ndarray) or is_pandas(obj):
+        if any(map(Arguments(machine).holds_traced, (value, obj))) or not machine.heap.exclusive(
+            obj
+        ):
+            raise UntraceableError(f"setting .{name} can't be compiled")
+        machine.natively(setattr, obj, name, value)
+    else:
+        _plain_store(machine, obj, name, value)
+
+
+@handles(object.__setattr__)
+def _plain_store(machine: Machine, obj: Any, name: str, value: Any) -> None:
+    member, holder = class_attribute(type(obj), name), _holder(obj, name)
+    if isinstance(member, property) and member.fset:
+        machine.call(member.fset, obj, value)
+    elif method := python_method(member, "__set__"):
+        machine.call(method, member, obj, value)
+    else:
+        if holder is not None:
+            machine.heap.write(holder, name)
+        elif not machine.heap.exclusive(obj):
+            raise UntraceableError(f"setting .{name} can't be compiled")
+        machine.natively(object.__setattr__, obj, name, value)
+
+
+@handles(object.__init__)
+def _nothing_to_set_up(machine: Machine, obj: Any) -> None:
+    return None
+
+
+def instance(machine: Machine, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`cls(*args, **kwargs)`, or NotImplemented if the class is best left to Python or a rule."""
+    if method := python_method(cls, "__call__"):
+        return machine.call(method, cls, *args, **kwargs)
+    new, init = cls.__new__, class_attribute(cls, "__init__")
+    written = [f for f in (new, init) if type(f) is FunctionType]
+    if not any(machine.is_users(f) for f in written):
+        given = Arguments(machine)
+        traced = any(map(given.holds_traced, (*args, *kwargs.values())))
+        if not (written and traced) or cls.__module__.startswith("fermiac.") or rule_for(cls):
+            return NotImplemented
+    if type(new) is FunctionType:
+        obj = machine.call(new, cls, *args, **kwargs)
+    else:
+        obj = machine.natively(new, cls, *(args if issubclass(cls, tuple | BaseException) else ()))
+    if isinstance(obj, cls) and init is not object.__init__:
+        machine.call(init, obj, *args, **kwargs)
+    return obj

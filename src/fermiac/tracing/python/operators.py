@@ -1,0 +1,252 @@
+"""Python's operators, on numbers, arrays, containers and objects that define their own."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fermiac.graph.nodes import BOOL, Node, cast, known
+from fermiac.tracing.python import containers
+from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.arrays import array_item, by_position, store_in_array
+from fermiac.tracing.python.handlers import handles
+from fermiac.tracing.python.heap import CONTAINERS, check_shape, keeps_state
+from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
+from fermiac.tracing.python.origins import class_attribute, python_method
+from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_pandas, undecided
+from fermiac.tracing.tracer import Tracer, UntraceableError
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+_ARITHMETIC = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_LARGEST_DENSE = 4_000_000  # entries of a sparse matrix that is multiplied as a dense one
+
+
+def truth(machine: Machine, x: Any) -> bool | Node:
+    """`bool(x)`, as a node if it depends on the parameters."""
+    if type(x) in ATOMS:
+        return bool(x)
+    if isinstance(x, Undecided):
+        raise undecided()
+    if is_stacked(x):
+        return truth(machine, extent_of(x)[0])
+    if isinstance(x, Tracer | np.ndarray):
+        x = Arguments(machine).ready(x)
+    if isinstance(x, Tracer):
+        if x.node.size != 1:
+            raise Raised(ValueError("the truth value of an array is ambiguous"))
+        node = cast(x.reshape(()).node if x.ndim else x.node, BOOL)
+        return node if known(node) is None else bool(known(node))
+    if method := python_method(x, "__bool__") or python_method(x, "__len__"):
+        return truth(machine, machine.call(method, x))
+    if isinstance(x, CONTAINERS):
+        check_shape(x)
+        machine.heap.read(x)
+    return bool(machine.natively(bool, x))
+
+
+@handles(bool, operator.truth)
+def _bool(machine: Machine, x: Any = False) -> Any:
+    value = truth(machine, x)
+    return Tracer(value) if isinstance(value, Node) else value
+
+
+@handles(operator.not_)
+def _not(machine: Machine, x: Any) -> Any:
+    value = truth(machine, x)
+    return Tracer(~value) if isinstance(value, Node) else not value
+
+
+@handles(operator.is_)
+def _is(machine: Machine, a: Any, b: Any) -> bool:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Undecided):
+            raise undecided()
+        if isinstance(one, Tracer) and not one.ndim and one is not other:
+            if isinstance(other, float) or (type(other) is bool and one.node.dtype == BOOL):
+                raise UntraceableError("`is` compares a traced value with a number")
+    return a is b
+
+
+@handles(operator.call)
+def _call(machine: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return machine.call(function, *args, **kwargs)
+
+
+def _by_own_methods(machine: Machine, a: Any, b: Any, names: list[str], mirror: str) -> Any:
+    """Python's protocol for an operator, when either operand's class has code for it."""
+    attempts = [*((a, name, b) for name in names), (b, mirror, a)]
+    for x, name, y in attempts:
+        if method := python_method(x, name):
+            if (result := machine.call(method, x, y)) is not NotImplemented:
+                return result
+        elif isinstance(x, Tracer | np.ndarray) and x.ndim and not hasattr(y, "__array_ufunc__"):
+            raise UntraceableError(f"an array is combined with a {type(y).__name__}")
+    return NotImplemented
+
+
+def _on_lists(machine: Machine, name: str, a: Any, b: Any, in_place: bool) -> Any:
+    if name == "add" and (in_place or isinstance(b, list)):
+        result = a if in_place else listed(machine, a)
+        containers.extend_list(machine, result, b)
+        return result
+    if name == "mul" and isinstance(b, int | np.integer) and not in_place:
+        return machine.natively(operator.mul, machine.lists.plain(listed(machine, a)), b)
+    if in_place:
+        raise UntraceableError("this change to a list can't be compiled")
+    return NotImplemented
+
+
+def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, b: Any) -> Any:
+    if type(a) in ATOMS and type(b) in ATOMS:
+        return machine.natively(function, a, b)
+    if not all(type(x) in ATOMS or isinstance(x, Tracer | np.ndarray) for x in (a, b)):
+        names = [f"__i{name}__"] * in_place + [f"__{name}__"]
+        mirror = f"__{_MIRRORED[name]}__" if name in _MIRRORED else f"__r{name}__"
+        if any(map(python_method, (a, a, b), (names[0], names[-1], mirror))):
+            return _by_own_methods(machine, a, b, names, mirror)
+        if isinstance(a, list) and (in_place or not isinstance(b, Tracer | np.ndarray)):
+            return _on_lists(machine, name, a, b, in_place)
+        if isinstance(a, tuple) and name in ("add", "mul") and isinstance(b, tuple | int):
+            return machine.natively(function, a, b)
+        if isinstance(a, dict) and isinstance(b, dict) and name == "or":
+            result = a if in_place else containers.as_dict(machine, a)
+            machine.call(dict.update, result, b)
+            return result
+        if in_place and isinstance(a, set | deque):
+            machine.heap.read(a)
+            machine.heap.write(a)
+        elif in_place and is_pandas(a):
+            return _changed_table(machine, name, a, b)
+        if type(a).__module__.startswith("scipy.sparse") and Arguments(machine).holds_traced(b):
+            return _sparse_product(machine, name, a, b)
+    if isinstance(a, str) and name == "mod":
+        return a if Arguments(machine).holds_traced(b) else machine.natively(function, a, b)
+    return NotImplemented
+
+
+def _changed_table(machine: Machine, name: str, table: Any, other: Any) -> Any:
+    """Only the name that is assigned to sees the change, so the table must be this call's."""
+    if not machine.heap.birth(table):
+        raise keeps_state()
+    return machine.call(getattr(operator, f"__{name}__"), table, other)
+
+
+def _sparse_product(machine: Machine, name: str, matrix: Any, other: Any) -> Any:
+    multiplies = name == "matmul" or (name == "mul" and "matrix" in type(matrix).__name__)
+    if not (multiplies and np.ndim(other)) or np.prod(matrix.shape) > _LARGEST_DENSE:
+        raise UntraceableError("this use of a sparse matrix can't be compiled")
+    return machine.call(operator.matmul, matrix.toarray(), other)
+
+
+def _unary(name: str, machine: Machine, x: Any) -> Any:
+    method = python_method(x, f"__{name}__")
+    return machine.call(method, x) if method else NotImplemented
+
+
+for _name in [*_ARITHMETIC, *_MIRRORED]:
+    for _in_place in [False, True][: 1 + (_name in _ARITHMETIC)]:
+        _function = getattr(operator, f"__{'i' * _in_place}{_name}__")
+        handles(_function)(functools.partial(_binary, _function, _name, _in_place))
+for _name in ("neg", "pos", "invert", "abs"):
+    handles(getattr(operator, _name))(functools.partial(_unary, _name))
+
+
+@handles(operator.getitem, np.ndarray.__getitem__)
+def _getitem(machine: Machine, x: Any, index: Any) -> Any:
+    if isinstance(x, Undecided) or isinstance(index, Undecided):
+        raise undecided()
+    if isinstance(x, Tracer | np.ndarray):
+        return array_item(machine, x, index)
+    if method := python_method(x, "__getitem__"):
+        return machine.call(method, x, index)
+    if isinstance(x, dict):
+        if (missing := python_method(x, "__missing__")) and index not in x:
+            return machine.call(missing, x, index)
+        return containers.mapping_item(machine, x, index)
+    if isinstance(x, list | tuple | deque):
+        return containers.sequence_item(machine, x, index)
+    given = Arguments(machine)
+    ready = given.ready(index)
+    if not given.traced:
+        return machine.natively(operator.getitem, x, ready)
+    if is_pandas(x):
+        return array_item(machine, by_position(x, ready), ready)
+    if type(x).__name__ in ("RClass", "CClass"):
+        return machine.call(x.__getitem__, ready)
+    if type(x).__name__ == "IndexExpression":
+        return x[ready]
+    raise UntraceableError(f"a {type(x).__name__} is indexed by a traced value")
+
+
+@handles(operator.setitem, np.ndarray.__setitem__)
+def _setitem(machine: Machine, x: Any, index: Any, value: Any) -> None:
+    if isinstance(x, Tracer | np.ndarray):
+        store_in_array(machine, x, index, value)
+    elif method := python_method(x, "__setitem__"):
+        machine.call(method, x, index, value)
+    elif isinstance(x, dict):
+        containers.store_in_dict(machine, x, index, value)
+    elif isinstance(x, list | deque):
+        containers.store_in_list(machine, x, index, value)
+    elif isinstance(x, np.flatiter):
+        store_in_array(
+            machine, machine.call(np.ndarray.reshape, _contiguous(x.base), -1), index, value
+        )
+    else:
+        given = Arguments(machine)
+        index, value = given.ready(index), given.ready(value)
+        if given.traced or not machine.heap.exclusive(getattr(x, "obj", x)):
+            raise UntraceableError(f"assigning to part of a {type(x).__name__} can't be compiled")
+        machine.natively(operator.setitem, x, index, value)
+
+
+def _contiguous(array: Any) -> Any:
+    if not array.flags.c_contiguous:
+        raise UntraceableError("assigning to .flat of this array can't be compiled")
+    return array
+
+
+@handles(operator.delitem)
+def _delitem(machine: Machine, x: Any, index: Any) -> Any:
+    if not (isinstance(x, CONTAINERS) or python_method(x, "__delitem__")):
+        raise UntraceableError(f"deleting part of a {type(x).__name__} can't be compiled")
+    return machine.call(class_attribute(type(x), "__delitem__"), x, index)
+
+
+@handles(operator.contains)
+def _contains(machine: Machine, x: Any, item: Any) -> Any:
+    if method := python_method(x, "__contains__"):
+        return _bool(machine, machine.call(method, x, item))
+    if isinstance(x, dict):
+        return machine.call(dict.__contains__, x, item)
+    given = Arguments(machine)
+    if isinstance(x, Stream | Range) or given.holds_traced(x) or isinstance(item, Tracer):
+        items = x if isinstance(x, Tracer | np.ndarray) else listed(machine, x)
+        if isinstance(item, Tracer | int | float | np.number):
+            return machine.call(np.any, machine.call(np.equal, items, item))
+        x = machine.lists.plain(items)
+    check_shape(x)
+    machine.heap.read(x)
+    return machine.natively(operator.contains, x, item)

@@ -1,0 +1,79 @@
+"""What a function returned, as one plain structure of Tracers and constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from fermiac.graph.arithmetic import where
+from fermiac.graph.nodes import Node
+from fermiac.graph.program import ancestors
+from fermiac.tracing.python.heap import check_shape
+from fermiac.tracing.python.memory import ALIASED
+from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.values import Choice, Undecided, is_numeric, tuple_like, undecided
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+
+def settled(machine: Machine, value: Any, start: int) -> Any:
+    """The result over all paths: NaN on those that raised."""
+    value = _plain(machine, value)
+    returned = machine.path.condition(machine.paths.root)
+    if returned.op != "const":
+        value = _either(returned, value, None)
+    made = ancestors(_nodes(value), lambda node: node.serial < start)
+    if any(node.op == "input" and node.serial > start for node in made):
+        raise UntraceableError(ALIASED)
+    return value
+
+
+def _plain(machine: Machine, x: Any) -> Any:
+    if isinstance(x, Choice):
+        return _either(x.condition, _plain(machine, x.then), _plain(machine, x.otherwise))
+    if isinstance(x, Undecided):
+        raise undecided()
+    check_shape(x)
+    if is_stacked(x):
+        x = machine.lists.plain(x)
+    if isinstance(x, tuple):
+        return tuple_like(x, [_plain(machine, item) for item in x])
+    if isinstance(x, dict):
+        return {key: _plain(machine, item) for key, item in x.items()}
+    if isinstance(x, list):
+        return [_plain(machine, item) for item in x]
+    return machine.memory.current(x)
+
+
+def _either(condition: Node, a: Any, b: Any) -> Any:
+    """One of two results. `-inf` alone goes with `(log_density, blobs)`, and None with anything."""
+    if isinstance(b, tuple | list | dict) and not isinstance(a, tuple | list | dict):
+        return _either(~condition, b, a)
+    if isinstance(a, dict) and (b is None or (isinstance(b, dict) and a.keys() == b.keys())):
+        return {key: _either(condition, a[key], b and b[key]) for key in a}
+    if isinstance(a, tuple | list):
+        if not isinstance(b, tuple | list):
+            b = [b, *[None] * (len(a) - 1)][: len(a)]
+        if len(a) == len(b):
+            items = [_either(condition, x, y) for x, y in zip(a, b, strict=True)]
+            return tuple_like(a, items) if isinstance(a, tuple) else items
+    elif not isinstance(a, dict):
+        if all(x is None or isinstance(x, str) for x in (a, b)):
+            return a or b
+        x, y = (node_of(math.nan if item is None else item) for item in (a, b))
+        if x.shape == y.shape or () in (x.shape, y.shape):
+            return Tracer(where(condition, x, y))
+    elif is_numeric(b):
+        return _either(condition, a, None)
+    raise UntraceableError("the function's results have different shapes on different branches")
+
+
+def _nodes(x: Any) -> Iterator[Node]:
+    if isinstance(x, Tracer):
+        yield x.node
+    elif isinstance(x, tuple | list | dict):
+        for item in x.values() if isinstance(x, dict) else x:
+            yield from _nodes(item)

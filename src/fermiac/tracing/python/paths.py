@@ -1,0 +1,115 @@
+"""Which of all possible parameter values reach a point of the function.
+
+A traced condition splits a path into two branches. A path is a set of branches; when it holds both
+halves of a split they give way to the path that was split, so conditions vanish as control rejoins.
+"""
+
+from __future__ import annotations
+
+from fermiac.graph.nodes import Node, const
+
+
+class Branch:
+    """The part of a path in which a condition holds."""
+
+    __slots__ = ("condition", "depth", "parent", "sibling")
+
+    def __init__(self, parent: Path | None, condition: Node) -> None:
+        self.parent, self.condition = parent, condition
+        self.depth: int = parent.top.depth + 1 if parent else 0
+        self.sibling: Branch | None = None
+
+
+def _enclosing(a: Branch, b: Branch) -> Branch:
+    while a is not b:
+        if a.depth < b.depth:
+            a, b = b, a
+        assert a.parent
+        a = a.parent.top
+    return a
+
+
+class Path:
+    """One stretch of execution, between splits and joins."""
+
+    __slots__ = ("_conditions", "branches", "history", "mark", "top")
+
+    def __init__(self, branches: frozenset[Branch], top: Branch, history: int, mark: int) -> None:
+        self.branches = branches
+        self.top = top
+        """The innermost branch that encloses the whole path."""
+        self.mark = mark
+        self.history = history | 1 << mark
+        """A bit for each stretch that led here."""
+        self._conditions: dict[Path | Branch, Node] = {}
+
+    def follows(self, other: Path) -> bool:
+        """Whether what was made on the other stretch can be known on this one."""
+        return bool(self.history >> other.mark & 1)
+
+    def condition(self, given: Path | Branch) -> Node:
+        """Whether this path is taken, for values that are known to take another."""
+        top = given if isinstance(given, Branch) else given.top
+        same = isinstance(given, Path) and given.branches == self.branches
+        if same or (len(self.branches) == 1 and _enclosing(self.top, top) is self.top):
+            return const(True)
+        if given not in self._conditions:
+            total = const(False)
+            for branch in sorted(self.branches, key=lambda branch: branch.condition.serial):
+                assert branch.parent
+                total |= branch.parent.condition(given) & branch.condition
+            self._conditions[given] = total
+        return self._conditions[given]
+
+
+class Paths:
+    """Makes the paths of one interpretation."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.root = self._of(Branch(None, const(True)), 0)
+
+    def _new(self, branches: frozenset[Branch], top: Branch, history: int) -> Path:
+        self.count += 1
+        return Path(branches, top, history, self.count)
+
+    def _of(self, branch: Branch, history: int) -> Path:
+        return self._new(frozenset([branch]), branch, history)
+
+    def split(self, path: Path, condition: Node) -> tuple[Path, Path]:
+        yes, no = Branch(path, condition), Branch(path, ~condition)
+        yes.sibling, no.sibling = no, yes
+        return self._of(yes, path.history), self._of(no, path.history)
+
+    def inside(self, path: Path) -> Path:
+        """The path through the body of a rolled loop, which stands for many passes."""
+        return self._of(Branch(path, const(True)), path.history)
+
+    def resumed(self, path: Path, after: Path) -> Path:
+        """The same values as on `path`, knowing what was made on the way to `after`."""
+        return self._new(path.branches, path.top, after.history)
+
+    def join(self, a: Path, b: Path) -> tuple[Path, Node, bool]:
+        """The union, and a condition that tells the two apart: it holds on `a` if the flag does."""
+        top = _enclosing(a.top, b.top)
+        first = (len(a.branches), a.top.depth, a.top.condition.serial) <= (
+            (len(b.branches), b.top.depth, b.top.condition.serial)
+        )
+        simple, other = (a, b) if first else (b, a)
+        branches, pending = set(other.branches), list(simple.branches)
+        given: Path | Branch = top
+        while pending:
+            branch = pending.pop()
+            if branch.sibling in branches:
+                assert branch.sibling and branch.parent
+                branches.remove(branch.sibling)
+                pending += branch.parent.branches
+                if branch.parent.branches == branches.union(pending):
+                    given = branch.parent
+            else:
+                branches.add(branch)
+        return (
+            self._new(frozenset(branches), top, a.history | b.history),
+            simple.condition(given),
+            first,
+        )

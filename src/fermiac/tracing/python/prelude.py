@@ -1,0 +1,68 @@
+"""Builtins that loop or branch, written in Python so that they can be interpreted."""
+
+from typing import Any
+
+import numpy as np
+
+
+def folded(function: Any, items: Any, total: Any) -> Any:
+    for item in items:
+        total = function(total, item)
+    return total
+
+
+def accumulated(function: Any, items: Any, total: Any) -> Any:
+    yield total
+    for item in items:
+        total = function(total, item)
+        yield total
+
+
+def extreme(beats: Any, items: Any, key: Any) -> Any:
+    best = items[0]
+    record = best if key is None else key(best)
+    for item in items[1:]:
+        score = item if key is None else key(item)
+        if beats(score, record):
+            best, record = item, score
+    return best
+
+
+def any_is(wanted: bool, items: Any) -> Any:
+    found = False
+    for item in items:
+        found = found | (bool(item) == wanted)
+    return found
+
+
+def item_if(there: Any, item: Any, default: Any) -> Any:
+    return item if there else next(iter(()), *default)
+
+
+def mapped(function: Any, rows: Any) -> Any:
+    for row in rows:
+        yield function(*row)
+
+
+def filtered(function: Any, items: Any) -> Any:
+    for item in items:
+        if item if function is None else function(item):
+            yield item
+
+
+def chained(parts: Any) -> Any:
+    for part in parts:
+        yield from part
+
+
+def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """What calling an `np.vectorize` object does."""
+    given = {**dict(enumerate(args)), **kwargs}
+    varied = [key for key in given if key not in function.excluded]
+    shape = np.broadcast_shapes(*[np.shape(given[key]) for key in varied])
+    columns = [np.ravel(np.broadcast_to(given[key], shape)) for key in varied]
+    results = []
+    for row in zip(*columns, strict=True):
+        entry = given | dict(zip(varied, row, strict=True))
+        results.append(function.pyfunc(*[entry.pop(i) for i in range(len(args))], **entry))
+    return np.array(results, dtype=function.otypes[0] if function.otypes else None).reshape(shape)

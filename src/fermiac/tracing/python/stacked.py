@@ -1,0 +1,205 @@
+"""Lists that are too long, or too changeable, to hold one object for each item.
+
+Such a list holds a `Stacked` first, standing for any number of items, and then ordinary items.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fermiac.graph.arithmetic import where
+from fermiac.graph.arrays import (
+    arange,
+    clamped,
+    concatenate,
+    reshape,
+    row,
+    stack,
+    update,
+    with_row,
+    zeros,
+)
+from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, const, view
+from fermiac.tracing.numpy.indexing import in_range
+from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.python.heap import check_shape
+from fermiac.tracing.python.memory import Memory
+from fermiac.tracing.python.values import is_numeric, tuple_like, undecided
+from fermiac.tracing.tracer import Tracer, node_of
+
+Form = Any
+"""The structure of an item: None for a number or array, `[form]` for a list of like items, or a
+tuple of forms. Each None has a column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    form: Form
+    columns: tuple[Tracer, ...]
+    """Item `i` is made of row `i` of each. There may be spare rows."""
+    length: Any
+    least: int
+    most: int
+
+    @property
+    def exact(self) -> bool:
+        return self.least == self.most
+
+    def rows(self, capacity: int, types: list[Type]) -> list[Node]:
+        """The columns with so many rows, for items of some types."""
+        if not self.most:
+            return [zeros((capacity, *shape), dtype) for shape, dtype in types]
+        nodes = [cast(x.node, t.dtype) for x, t in zip(self.columns, types, strict=True)]
+        return [_resized(node, capacity) for node in nodes]
+
+    @property
+    def capacity(self) -> int:
+        return self.columns[0].shape[0] if self.columns else 0
+
+    @property
+    def types(self) -> list[Type]:
+        return [Type(x.shape[1:], x.node.dtype) for x in self.columns]
+
+    def position(self, index: Any) -> Node:
+        node = node_of(index)
+        if self.exact:
+            return node_of(in_range(node, self.most))
+        return clamped(where(node < 0, node + node_of(self.length), node), self.capacity)
+
+
+EMPTY = Stacked(None, (), 0, 0, 0)
+
+
+def _resized(x: Node, rows: int) -> Node:
+    if rows <= x.shape[0]:
+        return view(x, (rows, *x.shape[1:]), c_strides(x.shape))
+    return concatenate([x, zeros((rows - x.shape[0], *x.shape[1:]), x.dtype)])
+
+
+def whole(form: Form, columns: list[Node]) -> Stacked:
+    n = columns[0].shape[0]
+    return Stacked(form, tuple(map(Tracer, columns)), n, n, n)
+
+
+def is_stacked(x: Any) -> bool:
+    return type(x) is list and bool(x) and type(x[0]) is Stacked
+
+
+def joint_types(a: Stacked, b: Stacked) -> tuple[Form, list[Type]]:
+    """The form and the types that suit the items of both."""
+    if not (a.most and b.most):
+        return (a.form, a.types) if a.most else (b.form, b.types)
+    if a.form != b.form or [t.shape for t in a.types] != [t.shape for t in b.types]:
+        raise undecided()
+    pairs = zip(a.types, b.types, strict=True)
+    return a.form, [Type(s.shape, common_dtype([s.dtype, t.dtype])) for s, t in pairs]
+
+
+class Lists:
+    """Packs and unpacks lists."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.heap = memory, memory.heap
+
+    def _taken_apart(self, item: Any) -> tuple[Form, list[Node]]:
+        if is_numeric(item):
+            self.memory.freeze(item)
+            return None, [self.memory.node(item)]
+        if isinstance(item, tuple) and item:
+            forms, columns = zip(*map(self._taken_apart, item), strict=True)
+            return tuple_like(item, forms), [node for nodes in columns for node in nodes]
+        if type(item) is list and (inner := self.packed(item)).exact and inner.most:
+            self.heap.frozen[id(item)] = item
+            return [inner.form], inner.rows(inner.most, inner.types)
+        raise undecided()
+
+    def _assembled(self, form: Form, nodes: list[Node]) -> Any:
+        """An item, using up some nodes. It is a copy, so it must not be changed."""
+        if form is None:
+            self.memory.freeze(item := Tracer(nodes.pop(0)))
+            return item
+        if isinstance(form, tuple):
+            return tuple_like(form, [self._assembled(part, nodes) for part in form])
+        inner = self.heap.born([whole(form[0], [nodes.pop(0) for _ in range(_width(form))])])
+        self.heap.frozen[id(inner)] = inner
+        return inner
+
+    def _of(self, items: list[Any]) -> Stacked:
+        if set(map(type, items)) <= {float, int}:
+            return whole(None, [const(items)])
+        forms, parts = zip(*map(self._taken_apart, items), strict=True)
+        if any(form != forms[0] for form in forms):
+            raise undecided()
+        columns = list(zip(*parts, strict=True))
+        if any(node.shape != nodes[0].shape for nodes in columns for node in nodes):
+            raise undecided()
+        return whole(forms[0], [stack(nodes) for nodes in columns])
+
+    def packed(self, items: list[Any]) -> Stacked:
+        """The whole of a list as one `Stacked`."""
+        check_shape(items)
+        head, tail = (items[0], items[1:]) if is_stacked(items) else (EMPTY, items)
+        return self.joined(head, self._of(tail)) if tail else head
+
+    def joined(self, a: Stacked, b: Stacked) -> Stacked:
+        if not (a.most and b.most):
+            return a if a.most else b
+        form, types = joint_types(a, b)
+        most, added = a.most + b.most, b.rows(b.most, types)
+        if a.exact:
+            columns = [concatenate(pair) for pair in zip(a.rows(a.most, types), added, strict=True)]
+        else:
+            columns = a.rows(max(a.capacity, most), types)
+            start = clamped(node_of(a.length), len(Tracer(columns[0])) - b.most + 1)
+            columns = [_with_rows(x, start, y) for x, y in zip(columns, added, strict=True)]
+        return Stacked(
+            form, tuple(map(Tracer, columns)), a.length + b.length, a.least + b.least, most
+        )
+
+    def item(self, items: Stacked, index: Any) -> Any:
+        position = items.position(index)
+        return self._assembled(items.form, [row(x.node, position) for x in items.columns])
+
+    def with_item(self, items: Stacked, index: Any, value: Any) -> Stacked:
+        single = self._of([value])
+        types, position = joint_types(items, single)[1], items.position(index)
+        pairs = zip(items.rows(items.capacity, types), single.rows(1, types), strict=True)
+        return replace(
+            items, columns=tuple(Tracer(with_row(x, position, row(y, 0))) for x, y in pairs)
+        )
+
+    def sliced(self, items: Stacked, index: slice) -> Stacked:
+        if not items.exact:
+            raise undecided()
+        columns = [Tracer(x)[index].node for x in items.rows(items.most, items.types)]
+        return whole(items.form, columns) if columns[0].shape[0] else EMPTY
+
+    def plain(self, items: Any) -> Any:
+        """A list with an object for each item."""
+        check_shape(items)
+        if not is_stacked(items):
+            return items
+        if not items[0].exact:
+            raise undecided()
+        return self.heap.born([*(self.item(items[0], i) for i in range(items[0].most)), *items[1:]])
+
+    def array(self, items: list[Any]) -> Tracer | None:
+        """What `np.array` would make of a stacked list, if all its items have one column."""
+        packed = self.packed(items)
+        if _width(packed.form) != 1 or "(" in repr(packed.form):
+            return None
+        [node] = packed.rows(packed.most, packed.types)
+        if packed.exact:
+            return Tracer(node)
+        mask = arange(packed.most) < node_of(packed.length)
+        return Masked(Tracer(node), reshape(mask, (packed.most, *(1,) * (node.ndim - 1))))
+
+
+def _width(form: Form) -> int:
+    return 1 if form is None else sum(map(_width, form))
+
+
+def _with_rows(x: Node, start: Node, rows: Node) -> Node:
+    strides = c_strides(x.shape)
+    return update(x, rows, strides, start * strides[0])

@@ -1,0 +1,266 @@
+"""The state at the head of a rolled loop, with a placeholder, or slot, for whatever changes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fermiac.graph.arrays import zeros
+from fermiac.graph.nodes import Node, Type, cast, common_dtype, placeholder
+from fermiac.graph.program import ancestors
+from fermiac.tracing.python.heap import Version
+from fermiac.tracing.python.memory import ALIASED
+from fermiac.tracing.python.merging import State, Zipper
+from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
+from fermiac.tracing.python.values import (
+    LOST,
+    SPOILED,
+    Undecided,
+    is_array,
+    is_numeric,
+    tuple_like,
+    undecided,
+)
+from fermiac.tracing.tracer import Storage, Tracer, UntraceableError, node_of
+
+if TYPE_CHECKING:
+    from fermiac.tracing.python.machine import Machine
+
+
+class _Growing(NamedTuple):
+    """A list that the loop adds to."""
+
+    first: Stacked
+    most_added: int
+    """In one pass."""
+    passes: float
+
+
+class Template:
+    def __init__(self, machine: Machine, state: State, start: int) -> None:
+        self.machine, self.memory, self.state, self.start = machine, machine.memory, state, start
+        self.initial: dict[Node, Node] = {}
+        """Each slot's value before the loop."""
+        self.ends: dict[Node, Node] = {}
+        """Each slot's value after the latest pass."""
+        self.slots: dict[Storage, Node] = {}
+        """The storages that hold a slot: the template's own, and arrays that the loop writes."""
+        self.sources: dict[Storage, Any] = {}
+        """For the template's own: the value that each stands for before the loop."""
+        self.growing: dict[Stacked, _Growing] = {}
+        self._log: dict[Storage, Node] = {}
+        self.passes = math.inf
+        self._last: dict[Storage, Any] = {}
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        """Around a pass, whose writes to older arrays are undone by `widen` or `abandon`."""
+        self._log = {}
+        self.memory.logs.append(self._log)
+        try:
+            yield
+        finally:
+            self.memory.logs.pop()
+
+    def _rewind(self) -> None:
+        for storage, node in (self._log | self.slots).items():
+            if self.state.path.follows(self.memory.birth(storage)):
+                storage.node = node
+
+    def abandon(self) -> None:
+        self._rewind()
+        for storage, slot in self.slots.items():
+            storage.node = self.initial[slot]
+
+    def new_slot(self, type: Type, initial: Node, source: Any = None) -> Tracer:
+        if initial in self.initial:
+            initial = self.initial[initial]
+        elif any(x.op == "input" and x.serial > self.start for x in self._made_of(initial)):
+            raise undecided()
+        tracer = Tracer(slot := placeholder(*type))
+        self.initial[slot] = cast(initial, type.dtype)
+        self.slots[tracer.storage] = slot
+        inherited = isinstance(source, Tracer) and source.storage in self.sources
+        self.sources[tracer.storage] = self.sources[source.storage] if inherited else source
+        return tracer
+
+    def before(self, storage: Storage) -> Node:
+        """What an older array held when the loop was entered."""
+        if storage in self.slots:
+            return self.initial[self.slots[storage]]
+        return self._log.get(storage, storage.node)
+
+    def _made_of(self, node: Node) -> list[Node]:
+        return ancestors([node], lambda x: x.serial < self.start)
+
+    def widen(self, end: State, passes: float) -> bool:
+        """Make room for the state after a pass. Returns whether there was room already."""
+        self.passes, self.ends = passes, {}
+        widener = _Widener(self, end)
+        state = widener.state(self.state.path)
+        for storage, before in self._log.items():
+            if not self.state.path.follows(self.memory.birth(storage)):
+                continue
+            if storage not in self.slots:
+                self.slots[storage] = slot = placeholder(*before.type)
+                self.initial[slot], widener.changed = before, True
+            elif storage not in self.sources or self.slots[storage] not in self.ends:
+                self.ends[self.slots[storage]] = storage.node
+        self._last = widener.arrays
+        self._rewind()
+        if widener.changed or _spoiled(state) != _spoiled(self.state):
+            self.state = state
+            return False
+        if widener.unbounded:
+            raise undecided()
+        self._check_aliases()
+        for slot in self.slots.values():
+            self.ends.setdefault(slot, slot)
+        return True
+
+    def _check_aliases(self) -> None:
+        """A slot carries an array's value but not its identity, so that must not matter."""
+        owners = [x.storage if isinstance(x, Tracer) else id(x) for x in self._last.values()]
+        for (storage, x), owner in zip(self._last.items(), owners, strict=True):
+            x = self.memory.current(x)
+            if isinstance(x, Tracer):
+                older = self.state.path.follows(self.memory.birth(x.storage))
+                older &= x.storage not in self.sources
+                moving = isinstance(x.layout.offset, Node)
+                if older and x.storage in self._log and not moving:
+                    raise UntraceableError(ALIASED)
+            else:
+                older = not self.memory.made_since(x, self.state.path)
+            if any(s in self._log for s in self._last):
+                shared = owners.count(owner) > 1 or self.memory.is_frozen(x)
+                if (older and storage in self._log) or shared:
+                    raise UntraceableError(ALIASED)
+
+    def finish(self, finals: list[Node]) -> None:
+        """Turn the template into the state after the loop."""
+        results = dict(zip(self.ends, finals, strict=True))
+        for storage, slot in self.slots.items():
+            storage.node = results[slot]
+        for storage, last in self._last.items():
+            source = self.sources[storage]
+            if is_array(source) and any(s in self._log for s in self._last):
+                self.memory.spoil(source)
+            elif not (isinstance(last, Tracer) and last.storage in self.sources):
+                self.memory.link(Tracer.over(storage), last)
+        for items, growing in self.growing.items():
+            object.__setattr__(items, "most", items.most + growing.most_added)
+
+    def growth(self, again: State) -> dict[int, int]:
+        """How many items each list is sure to gain in a pass that goes round again."""
+        growth = {}
+        for key, before in self.state.version.contents.items():
+            if is_stacked(before) and before[0] in self.growing:
+                after = self.machine.lists.packed(again.version.contents[key])
+                growth[key] = after.least - before[0].least
+        return growth
+
+    def completed(self, growth: dict[int, int]) -> Version:
+        """The heap after the loop, for a path that made every pass."""
+        contents = dict(self.state.version.contents)
+        for key, added in growth.items():
+            [items] = contents[key]
+            least = items.least + added * int(self.passes)
+            length = least if least == items.most else items.length
+            contents[key] = [replace(items, least=least, length=length)]
+        return Version(contents, self.state.version.assigned)
+
+
+def _spoiled(state: State) -> set[int]:
+    known = state.version.contents.items()
+    return {key for key, contents in known if any(item is SPOILED for item in contents)}
+
+
+class _Widener(Zipper):
+    """Compares the template with the state after a pass."""
+
+    grows = True
+
+    def __init__(self, template: Template, end: State) -> None:
+        super().__init__(template.machine, template.state, end)
+        self.template, self.memory = template, template.memory
+        self.changed = self.unbounded = False
+        self.arrays: dict[Storage, Any] = {}
+        """For each slot of an array that is replaced in the loop, the array that replaces it."""
+
+    def _slot_of(self, x: Any) -> Node | None:
+        own = isinstance(x, Tracer) and x.storage in self.template.sources
+        return self.template.slots[x.storage] if own else None
+
+    def _fits(self, x: Any, end: Node) -> bool:
+        """Whether `x` is a slot that can take a value; if so, it does."""
+        slot = self._slot_of(x)
+        if slot is None or slot.type != (end.shape, common_dtype([slot.dtype, end.dtype])):
+            return False
+        return self.template.ends.setdefault(slot, end) is end
+
+    def numbers(self, a: Any, b: Any) -> Any:
+        end = self.memory.node(b)
+        if self._fits(a, end):
+            if is_array(b):
+                self.arrays[a.storage] = b
+            return a
+        self.changed = True
+        initial = self._before(a)
+        dtype = common_dtype([initial.dtype, end.dtype])
+        return self.template.new_slot(Type(end.shape, dtype), initial, a)
+
+    def _before(self, a: Any) -> Node:
+        """The value that a number or array had when the loop was entered."""
+        if (slot := self._slot_of(a)) is not None:
+            return slot
+        a = self.memory.current(a)
+        if not isinstance(a, Tracer):
+            return self.memory.node(a)
+        before = self.template.before(a.storage)
+        return Tracer.over(Storage(before), a.layout).node
+
+    def only_second(self, b: Any) -> Any:
+        self.changed = True
+        if is_numeric(b) and (isinstance(b, Tracer) or is_array(b)):
+            type = self.memory.node(b).type
+            return self.template.new_slot(type, zeros(*type))
+        if isinstance(b, tuple):
+            return tuple_like(b, map(self.only_second, b))
+        return LOST if isinstance(b, Undecided) else b
+
+    def unlike(self, a: Any, b: Any) -> Any:
+        self.changed |= a is not LOST
+        return LOST
+
+    def copied(self, copy: Any, a: Any, b: Any) -> None:
+        self.heap.frozen[id(copy)] = copy
+
+    def stacks(self, a: Stacked, b: Stacked) -> Stacked:
+        template = self.template
+        form, types = joint_types(a, b)
+        added = b.most - a.most
+        if b.least < a.least:
+            raise undecided()
+        first, room, passes = template.growing.get(a, (a, -1, None))
+        if added <= room and passes == template.passes and types == a.types:
+            self.unbounded |= bool(room) and passes == math.inf
+            ends = [*b.rows(a.capacity, types), node_of(b.length)]
+            for column, end in zip([*a.columns, a.length], ends, strict=True):
+                self._fits(column, end)
+            return a
+        self.changed = True
+        added = max(added, room, 0)
+        # Until a `while` loop's counter has been found, any room will do.
+        count = 2 if template.passes == math.inf else max(int(template.passes), 2)
+        capacity = first.most + added * count
+        rows = first.rows(max(capacity, first.capacity), types)
+        columns = tuple(template.new_slot(x.type, x) for x in rows)
+        length = first.length
+        if added or not first.exact:
+            length = template.new_slot(node_of(length).type, node_of(length))
+        items = Stacked(form, columns, length, first.least, capacity - added)
+        template.growing[items] = _Growing(first, added, template.passes)
+        return items

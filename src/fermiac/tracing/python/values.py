@@ -1,0 +1,72 @@
+"""The few kinds of value that exist only while a function is being interpreted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fermiac.graph.nodes import Node
+from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.tracer import Tracer, UntraceableError
+
+UNBOUND: Any = type("Unbound", (), {})()
+SPOILED: Any = type("Spoiled", (), {})()
+"""The first item of a list, or a key of a dict or set, whose very shape depends on the path."""
+
+ATOMS = frozenset(
+    [int, float, bool, str, bytes, complex, type(None), range, np.float64, np.int64, np.bool_]
+)
+
+
+class Undecided:
+    """A value that differs between paths in a way that no array can express."""
+
+
+@dataclass(eq=False)
+class Choice(Undecided):
+    """One of two values, such as an array or None. Using it splits the path again."""
+
+    condition: Node
+    then: Any
+    otherwise: Any
+
+
+class Lost(Undecided):
+    """A value that a rolled loop could not carry or look up."""
+
+
+LOST = Lost()
+
+
+def undecided() -> UntraceableError:
+    return UntraceableError("the type or length of a value depends on the parameters")
+
+
+class Raised(Exception):
+    """The interpreted code raises an exception on the whole of the current path."""
+
+    def __init__(self, exception: BaseException) -> None:
+        self.exception = exception
+
+
+def is_numeric(x: Any) -> bool:
+    """Whether it is a number or an array of them, traced or not, that a node can stand for."""
+    if isinstance(x, Tracer):
+        return not isinstance(x, Masked)
+    if type(x) is np.ndarray or isinstance(x, np.generic):
+        return bool(x.dtype.kind in "biuf")
+    return type(x) in (float, int, bool)
+
+
+def is_array(x: Any) -> bool:
+    """Whether it is an array that can be changed in place."""
+    return isinstance(x, np.ndarray) or (isinstance(x, Tracer) and x.ndim > 0)
+
+
+def is_pandas(x: Any) -> bool:
+    return type(x).__module__.startswith("pandas")
+
+
+def tuple_like(model: tuple[Any, ...] | type, items: Any) -> tuple[Any, ...]:
+    """A tuple of the same class, which may be a named one."""
+    return tuple.__new__(model if isinstance(model, type) else type(model), items)

@@ -5,6 +5,7 @@ import pytest
 from fitting import FALSE_ALARM, LANES, draws, fit
 from scipy import stats
 
+from fermiac.backends.kernel import Kernel, Streams
 from fermiac.graph.control import while_loop
 from fermiac.tracing.random import Generator, streams
 from fermiac.tracing.random.core import NO_COUNT
@@ -59,6 +60,16 @@ def test_a_lane_is_unaffected_by_its_neighbours_loops():
     assert np.array_equal(draws(some, lanes=1), draws(some, lanes=50)[:1])
 
 
+def test_compiled_draws_are_the_evaluators():
+    def some(rng, *_):
+        u = rng.random()
+        counts = [rng.poisson(30 * u, 2), rng.binomial(60, u, 2), rng.permutation(5)]
+        return np.concatenate([rng.normal(size=5), rng.gamma(2 * u, size=3), *counts])
+
+    compiled = Kernel(some)(Streams.new(np.random.SeedSequence(0), 99))
+    np.testing.assert_allclose(compiled, draws(some, lanes=99), 1e-9)
+
+
 def test_the_counter_can_be_carried_through_a_loop():
     def tosses(rng):
         def body(_, state):
@@ -107,11 +118,11 @@ LAWS = [
     ("vonmises", (7, 1e18), stats.norm(7 - 2 * math.pi, 1e-9)),
     ("geometric", (0.3,), stats.geom(0.3)),
     ("geometric", (1e-15,), stats.expon(0, 1e15)),
-    *(("poisson", (mean,), stats.poisson(mean)) for mean in (0.01, 3, 19.9, 20, 33.3, 1e6)),
+    *(("poisson", (mean,), stats.poisson(mean)) for mean in (0.01, 3, 9.9, 10, 14.05, 1e6)),
     ("poisson", (4e18,), stats.norm(4e18, 2e9)),
     *(
         ("binomial", pair, stats.binom(*pair))
-        for pair in [(1, 0.3), (12, 0.8), (40, 0.5), (1000, 0.93), (10**7, 0.2)]
+        for pair in [(1, 0.3), (12, 0.8), (20, 0.5), (1000, 0.93), (10**7, 0.2)]
     ),
     *(("binomial", (10**18, mean / 1e18), stats.poisson(mean)) for mean in (4, 50)),
     ("binomial", (4 * 10**18, 0.5), stats.norm(2e18, 1e9)),

@@ -9,7 +9,7 @@ from fermiac.graph.arrays import arange, gather, scatter
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import Node, known
 from fermiac.tracing.random.core import Core, reals, shape_of, unless
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, writable
 
 _SUM_TOLERANCE = math.sqrt(np.finfo(float).eps)  # NumPy's
 _MOST_COMPARED = 32  # up to here, comparing with every cumulative sum beats bisection
@@ -48,10 +48,7 @@ class Arrangements(Core):
         return _taken(values, self._first_of_shuffle(n, n), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
-        if not isinstance(x, Tracer | list):
-            raise UntraceableError("rng.shuffle would overwrite an array made outside the function")
-        shuffled = self.permutation(x, axis)
-        x[:] = list(shuffled) if isinstance(x, list) else shuffled
+        writable(x).assign(self.permutation(x, axis))
 
     def choice(
         self,

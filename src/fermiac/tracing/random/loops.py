@@ -28,7 +28,7 @@ from fermiac.graph.nodes import (
 from fermiac.tracing.random.bits import Stream
 
 LARGEST_MEAN = 9.2e18  # of a count that fits an int64
-_SEARCHED_BELOW = 20.0  # counts of a smaller mean are found by walking up from zero
+_SEARCHED_BELOW = 10.0  # counts of a smaller mean are found by walking up from zero
 _NEGLIGIBLE = 1e-18  # rounding can leave a walk with probability to spare; it stops here
 _HAT_MARGIN = 1.01  # Hörmann's rounded constants leave the hat a little too low for some means
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)

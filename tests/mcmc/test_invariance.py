@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from invariance import assert_invariant, assert_not_invariant
+
+import fermiac as fm
+from fermiac.methods.mcmc import metropolis, nuts
+from fermiac.methods.mcmc.leapfrog import Refinement
+
+
+def tilted(move):
+    """With a metric that is not diagonal, and not the right one either."""
+    metric = move.tuning.metric
+    metric.directions[0], metric.stretch[0] = np.array([0, 1, 1]) / 2**0.5, 2.0
+    move.tuning = move.tuning._replace(metric=metric._replace(rank=1))
+    return move
+
+
+def no_u_turn(scale, refinement=None):
+    def make(space):
+        move = tilted(fm.NUTS().move(space, np.full(3, scale)))
+        if refinement:
+            move._final = move._final._replace(refinement=refinement)
+        return move
+
+    return make
+
+
+def random_walk(space):
+    return tilted(fm.Metropolis().move(space, np.ones(3)))
+
+
+@pytest.mark.parametrize(
+    "make_move",
+    [
+        no_u_turn(0.05),
+        no_u_turn(0.5),
+        no_u_turn(0.7, Refinement(0.2, 3)),
+        random_walk,
+        lambda space: fm.Metropolis(scale=0.8).move(space, np.ones(3)),
+    ],
+    ids=["long trajectories", "short trajectories", "often refined", "adaptive walk", "fixed walk"],
+)
+def test_kernel_keeps_the_target(make_move):
+    assert_invariant(make_move)
+
+
+def test_random_walk_keeps_the_target_on_the_evaluator():
+    assert_invariant(random_walk, count=10_000, compile=False)
+
+
+def test_nuts_that_ignores_turns_in_subtrees_fails(monkeypatch):
+    monkeypatch.setattr(nuts, "_subtree_turned", lambda tree, *_: (tree.marks, tree.energy < -1e9))
+    assert_not_invariant(no_u_turn(0.2))
+
+
+def test_nuts_that_ignores_the_way_back_fails(monkeypatch):
+    honest = nuts.refined_step
+
+    def careless(*args):
+        step = honest(*args)
+        return step._replace(reversible=step.halvings >= 0)
+
+    monkeypatch.setattr(nuts, "refined_step", careless)
+    assert_not_invariant(no_u_turn(0.7, Refinement(0.2, 3)))
+
+
+def test_random_walk_that_accepts_a_little_too_often_fails(monkeypatch):
+    honest = metropolis.accept_or_stay
+    monkeypatch.setattr(metropolis, "accept_or_stay", lambda *args: honest(*args, 0.15))
+    assert_not_invariant(random_walk)

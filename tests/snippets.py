@@ -17,6 +17,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.signal
 import scipy.sparse
+import scipy.spatial
 
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.runner import Runner
@@ -45,6 +46,7 @@ DATA = {
     "signal": scipy.signal,
     "ndimage": scipy.ndimage,
     "sparse": scipy.sparse,
+    "distance": scipy.spatial.distance,
     "nan": np.nan,
     "inf": np.inf,
 }

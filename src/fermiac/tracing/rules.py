@@ -32,6 +32,7 @@ _HOMES = {
     "scipy.interpolate": "scipy.interpolate",
     "scipy.ndimage": "scipy.filters",
     "scipy.signal": "scipy.filters",
+    "scipy.spatial": "scipy.distance",
     "scipy.special": "scipy.special",
     "scipy.stats": "scipy.stats",
 }

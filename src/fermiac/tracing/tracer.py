@@ -195,6 +195,12 @@ class Tracer:
     def to_numpy(self) -> Tracer:
         return self
 
+    def abs(self) -> Any:
+        return abs(self)
+
+    def pow(self, exponent: Array) -> Any:
+        return self**exponent
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.shape)}>"
 

@@ -38,7 +38,7 @@ np.logspace(a, b, 4), np.geomspace(1, abs(a), 4), np.arange(i, i + 5, 2), np.fro
 v = [a, b]; np.round(v), np.nansum(v), np.tril([v, v]), np.sinc(v), np.nan_to_num(v), *np.array_split(v, 2)
 v = [a, b]; np.exp(v), np.mean(v), np.max(v), np.sort(v), np.diff(v), np.argmax(v), np.cumsum(v), la.norm(v)
 v = [a, b]; np.trapezoid(v, v), np.interp(0, [-1, 1], v), np.clip(v, 0, 1), np.outer(v, v), np.roll(v, 1)
-frame.u[i], frame.v.iloc[k], frame.u[x > 0].sum(), np.logaddexp2(x, y), np.i0(x)
+(frame.u - a).abs().pow(3), frame.u[i], frame.v.iloc[k], frame.u[x > 0].sum(), np.logaddexp2(x, y), np.i0(x)
 x.tolist(), x[:1].item(), M.item(5), np.shape(M), np.ndim(a), np.size(M), np.isscalar(a), x.real
 """
 
@@ -57,6 +57,7 @@ row = M[1]; column = M.T[2]; row *= 2; column[:] = a; M, row, column
 flat = M.reshape(-1); flat[5] = 0; copy = M.T.ravel(); copy[0] = 0; M.flatten()[1] = 0; M, copy
 v = x[0]; w = v; x[0] = 9; v += 1; z = x[g]; z[0] = 0; u = np.asarray(y); u -= 1; v, w, x, y
 v = np.atleast_1d(a); v[0] = 1; M.flat[::5] = 0; M.reshape(3, 2, 2)[:, 1][0] = b; a, M
+np.ascontiguousarray(M.T)[0] = 0; np.ascontiguousarray(M)[1] = 0; np.asfortranarray(M.T)[2] = 0; M
 k[0] = 2.7 * a; k[1:3] = x[:2] * 5; m = x > 0; m[0] = a; k, m
 M[...] = x[None, None, :4]; T[0, :, [1, 2]] = x.reshape(2, 3); y.fill(a); M, T, y
 np.add.at(x, g, y); np.subtract.at(y, k, d); np.multiply.at(M, (g, g), x); x, y, M
@@ -186,6 +187,8 @@ la.norm(x[:, None] - x[None], axis=0), la.norm((M[:, None] - M), axis=-1), la.no
 la.matrix_power(S, 3), la.matrix_power(S, 0), la.matrix_power(S, -2), la.multi_dot([x[:3], S, M, y[:4]])
 w, V = la.eigh(S); w, V * w**2 @ V.T, la.eigvalsh(M[:, 1:], "U"), la.eigvalsh(np.eye(2) * a)
 np.sort(la.eigvals(S)), np.all(la.eigvals(S - 2 * np.eye(3)) > 0), la.vector_norm(M, axis=0)
+la.pinv(S), la.pinv(M), sl.pinv(M.T), np.linspace(x, y, 3, dtype=float, axis=1)
+distance.cdist(M, M), distance.cdist(D, M.T, "sqeuclidean"), distance.squareform(distance.pdist(M.T, "cityblock"))
 *la.lstsq(D, x), *la.lstsq(M.T, y[:4]), la.lstsq(M.T, T[0].T, rcond=None)[0]
 sl.cholesky(S + np.tri(3, k=-1)), sl.cho_solve(sl.cho_factor(S), M), sl.cho_solve((S, True), x[:3])
 sl.solve_triangular(S, M), sl.solve_triangular(S, x[:3], "T", True, True), sl.solve(S, M, assume_a="pos")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.graph.arrays import arange
-from fermiac.graph.nodes import INT, Node, Shape, as_node, broadcast, cast
+from fermiac.graph.nodes import INT, Node, Shape, as_node, broadcast, c_strides, cast
 from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.ufuncs import graph_type
@@ -42,9 +42,14 @@ def asarray(a: Array, dtype: Any = None, order: Any = None, *, copy: bool | None
     return as_tracer(a) if dtype is None and not copy else array(a, dtype, copy=copy)
 
 
-@implements(np.ascontiguousarray, np.asfortranarray)
+@implements(np.ascontiguousarray)
 def _contiguous(a: Array, dtype: Any = None) -> Array:
-    return array(a, dtype, copy=None, ndmin=1)
+    x = array(a, dtype, copy=None, ndmin=1)
+    steps = zip(x.layout.strides, c_strides(x.shape), strict=True)
+    return x if all(actual == wanted or not wanted for actual, wanted in steps) else x.copy()
+
+
+implements(np.asfortranarray)(lambda a, dtype=None: _contiguous(as_tracer(a).T, dtype).T)
 
 
 @implements(np.copy, np.ndarray.copy)
@@ -114,7 +119,13 @@ def _arange(start: Array, stop: Array = None, step: int = 1, dtype: Any = None) 
 
 @implements(np.linspace)
 def _linspace(
-    start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = float,
+    axis: int = 0,
 ) -> Array:
     start, stop = asarray(start, float), asarray(stop, float)
     step = (stop - start) / max(num - endpoint, 1)
@@ -122,6 +133,9 @@ def _linspace(
     points = counts * step + start
     if endpoint and num > 1:
         points = np.where(counts == num - 1, stop, points)
+    if np.dtype(dtype).kind != "f":
+        points = np.floor(points).astype(dtype)
+    points = np.moveaxis(points, 0, axis)
     return (points, step) if retstep else points
 
 

@@ -26,6 +26,8 @@ from fermiac.tracing.tracer import (
     traced,
 )
 
+_LEAST_PIVOT = 1e-14  # relative; below it, rounding can't be told from a loss of rank
+
 
 class SlogdetResult(NamedTuple):
     sign: Array
@@ -172,10 +174,25 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
 
 def _by_orthogonalising(x: Array, y: Array) -> Array:
     """Cholesky QR, with a second pass that wins back the digits lost in squaring the matrix."""
-    first = linalg.cholesky(node_of(x.T @ x))
+    gram = x.T @ x
+    first = linalg.cholesky(gram.node)
+    full_rank = (Tracer(first).diagonal() ** 2 > _LEAST_PIVOT * gram.diagonal()).all()
     rough = Tracer(linalg.solve_triangular(first, x.T.node))
     inner = linalg.solve(node_of(rough @ rough.T), node_of(rough @ y))
-    return Tracer(linalg.solve_triangular(transpose(first), inner, lower=False))
+    return choose(
+        full_rank, linalg.solve_triangular(transpose(first), inner, lower=False), math.nan
+    )
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Array) -> Array:
+    """NaN unless the matrix is clearly of full rank, so that no singular value would be dropped."""
+    x = asarray(a, float)
+    rows, columns = x.shape
+    if rows != columns:
+        return _by_orthogonalising(x, np.eye(rows)) if rows > columns else pinv(x.T).T
+    inverse = Tracer(linalg.inverse(x.node))
+    return choose(norm(x) * norm(inverse) * _LEAST_PIVOT < 1, inverse, math.nan)
 
 
 @implements(np.linalg.vector_norm)

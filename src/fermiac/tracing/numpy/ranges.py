@@ -88,6 +88,9 @@ def _term_bounds(x: Node, depth: int) -> Bounds:
         return 0, x.size - 1
     if x.op == "to_int64" and x.args[0].dtype == BOOL:
         return 0, 1
+    if depth > 0 and x.op == "reduce" and x.attrs[0] == "sum":
+        low, high = bounds(x.args[0], depth - 1)
+        return low * (x.args[0].size / x.size), high * (x.args[0].size / x.size)
     if depth > 0 and x.op in ("view", "gather"):
         return bounds(x.args[0], depth - 1)
     return -math.inf, math.inf

@@ -126,6 +126,7 @@ def _eigh(
 
 
 implements(scipy.linalg.eigvalsh)(lambda a, **options: _eigh(a, eigvals_only=True, **options))
+implements(scipy.linalg.pinv)(linalg.pinv)
 implements(scipy.linalg.circulant)(by_positions(scipy.linalg.circulant))
 
 

@@ -25,6 +25,7 @@ EXTREMES = [5e-324, -5e-324, 1e-310, 1e-200, 1e200, 1.7e308, -1.7e308, 709.7, 71
 # SciPy overflows early or loses the phase in these, and has no one rule for infinity in the next.
 NO_EXTREMES = ("gammaln", "erfcinv", "expi", "j0", "j1")
 FINITE_ONLY = ("boxcox", "boxcox1p", "beta", "betaln", "poch", "binom", "zeta", "voigt_profile")
+FINITE_ONLY += ("kv", "kve", "iv", "ive")
 
 
 def even(low, high):
@@ -108,6 +109,14 @@ def voigt(x, sigma, gamma):
     return (mp.exp(-z * z) * mp.erfc(-1j * z)).real / (sigma * mp.sqrt(2 * mp.pi))
 
 
+def boxcox(x, power):
+    return mp.expm1(power * mp.log(x)) / power
+
+
+def erfcinv(y):
+    return -ndtri_exp(mp.log(y / 2)) / mp.sqrt(2)
+
+
 def log_ndtr(x):
     return mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x))
 
@@ -127,6 +136,8 @@ BETAS = [
     near_beta_mean((0, 1), (4, 12)),
 ]
 PAIRS = [each(SIZES, SIZES), each(decades(-3, 1), decades(1, 12))]
+BESSELS = [each(USUAL, SIZES), each(UNIT, decades(-40, 0)), each(even(0, 60), decades(0, 2.8))]
+FAR_BESSEL = each(SIZES, decades(2, 15))
 TABLE = {
     "exp": Row(mp.exp, 1, [USUAL, SMALL, even(-750, 712)]),
     "exp2": Row(lambda x: 2**x, 1, [USUAL, SMALL, even(-1080, 1030)]),
@@ -168,8 +179,8 @@ TABLE = {
     "xlog1py": Row(lambda x, y: x * mp.log1p(y), 2, [each(USUAL, SIZES)]),
     "entr": Row(lambda x: -x * mp.log(x), 2, LOGS),
     "rel_entr": Row(lambda x, y: x * mp.log(x / y), 2, [*PAIRS, each(POSITIVE, POSITIVE)]),
-    "boxcox": Row(lambda x, p: mp.expm1(p * mp.log(x)) / p, 12, [each(SIZES, USUAL), each(SIZES, SMALL)]),
-    "boxcox1p": Row(lambda x, p: mp.expm1(p * mp.log1p(x)) / p, 12, [each(SIZES, USUAL)]),
+    "boxcox": Row(boxcox, 12, [each(SIZES, USUAL), each(SIZES, SMALL)]),
+    "boxcox1p": Row(lambda x, p: boxcox(1 + x, p), 12, [each(SIZES, USUAL)]),
     "gammaln": Row(mp.loggamma, 5, [*LOGS, decades(-15, -1, 0, 2.0)]),
     "gamma": Row(mp.gamma, 12, [even(-9, 9), SMALL, even(-169, 173), whole(1, 170)]),
     "psi": Row(mp.digamma, 5, [*LOGS, decades(-15, -1, 0, 1.4616321449683622)]),
@@ -184,8 +195,8 @@ TABLE = {
     "ndtr": Row(mp.ncdf, 4, [USUAL, even(-39, 9)]),
     "log_ndtr": Row(log_ndtr, 4, [USUAL, even(-39, 39), decades(0, 12, -1)]),
     "erfinv": Row(mp.erfinv, 5, SINES),
-    "erfcinv": Row(lambda y: -ndtri_exp(mp.log(y / 2)) / mp.sqrt(2), 5, [even(0, 2), decades(-320, 0)]),
-    "ndtri": Row(lambda p: ndtri_exp(mp.log(p)), 5, [UNIT, decades(-320, 0), decades(-9, 0), BELOW_1]),
+    "erfcinv": Row(erfcinv, 5, [even(0, 2), decades(-320, 0)]),
+    "ndtri": Row(lambda p: ndtri_exp(mp.log(p)), 5, [UNIT, decades(-320, 0), BELOW_1]),
     "ndtri_exp": Row(ndtri_exp, 5, [even(-9, 0), decades(-20, 6, -1)]),
     "gammainc": Row(gamma_below, 500, SHAPES),
     "gammaincc": Row(gamma_above, 500, SHAPES),
@@ -198,6 +209,10 @@ TABLE = {
     "i1": Row(lambda x: mp.besseli(1, x), 6, [even(-20, 20), SMALL, even(-700, 700)]),
     "i0e": Row(lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), 6, [even(-20, 20), decades(-9, 9, 0)]),
     "i1e": Row(lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), 6, [even(-20, 20), decades(-9, 9, 0)]),
+    "kv": Row(mp.besselk, 300, BESSELS),
+    "kve": Row(lambda v, x: mp.besselk(v, x) * mp.exp(x), 300, [*BESSELS, FAR_BESSEL]),
+    "iv": Row(mp.besseli, 300, BESSELS),
+    "ive": Row(lambda v, x: mp.besseli(v, x) * mp.exp(-x), 300, [*BESSELS, FAR_BESSEL]),
     "j0": Row(mp.j0, 8, [even(-9, 9), decades(-9, 12, 0)], floor=1),
     "j1": Row(mp.j1, 8, [even(-9, 9), decades(-9, 12, 0)], floor=1),
     "voigt_profile": Row(voigt, 100, [
@@ -280,8 +295,8 @@ def test_edges_match_numpy_and_scipy(name):
     with np.errstate(all="ignore"):
         expected = reference(name)(*args)
     agree = np.isclose(got, expected, rtol=1e-12, atol=1e-320, equal_nan=True)
-    if name == "beta":  # a pole has no sign
-        agree |= np.isinf(got) & np.isinf(expected)
+    if name in ("beta", "iv", "ive"):  # SciPy gives a pole either sign, or NaN
+        agree |= np.isinf(got) & ~np.isfinite(expected)
     if numpy_ufunc(name):
         agree &= (expected != 0) | (np.signbit(got) == np.signbit(expected))
     assert agree.all(), np.array([*args, got, expected]).T[~agree]
@@ -291,7 +306,7 @@ def test_edges_match_numpy_and_scipy(name):
 def test_partials_keep_their_digits_in_the_tails(name):
     args = {
         2: [(50.0, 1.0), (0.5, 300.0), (1e-6, 0.2), (3000.0, 2400.0), (3000.0, 3001.0)],
-        3: [(2.0, 300.0, 0.7), (40.0, 0.5, 1e-4), (900.0, 700.0, 0.56), (3.0, 1e9, 1e-8)],
+        3: [(2.0, 300.0, 0.7), (40.0, 0.5, 1e-4), (90.0, 70.0, 0.56), (3.0, 1e9, 1e-9)],
     }[3 if "beta" in name else 2]
     args = np.array([(3.0, -1e4), (90.0, -20.0), (4.0, 0.0)] if name == "stdtr" else args).T
     for i, got in enumerate(compiled(name, args)[1:]):

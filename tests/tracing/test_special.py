@@ -42,6 +42,8 @@ ENTRYWISE = {
     **dict.fromkeys(["pdtr", "pdtrc", "comb", "perm", "huber", "pseudo_huber"], (REALS, REALS)),
     **dict.fromkeys(["bdtr", "bdtrc", "nbdtr", "nbdtrc"], (COUNTS, [1, 4, 20], CHANCES[1:])),
     **dict.fromkeys(["kl_div", "inv_boxcox", "inv_boxcox1p"], (REALS, REALS)),
+    **dict.fromkeys(["k0", "k1", "k0e", "k1e"], (REALS,)),
+    "kn": (COUNTS, SIZES),
     "polygamma": ([0, 1, 2, 5], [-7.3, 1e-9, 0.6, 11.5, 1e8]),
 }
 
@@ -72,6 +74,7 @@ WHOLE_ARRAYS = {
     "multigammaln": lambda call, x: call(special.multigammaln, np.tanh(x) + 3, 4),
     "repetition": lambda call, x: call(special.comb, np.tanh(x) + 3, 2, repetition=True),
     "order 1": lambda call, x: call(special.ive, 1, np.tanh(x)),
+    "jv": lambda call, x: call(special.jv, 0, np.tanh(x)),
     "inv_boxcox at 0": lambda call, x: call(special.inv_boxcox, 2.0, np.tanh(x) * 1e-5),
 }
 
@@ -114,7 +117,7 @@ def test_what_has_no_rule_is_refused():
     with pytest.raises(UntraceableError, match="exact"):
         traced(special.comb, x, 2, exact=True)
     with pytest.raises(UntraceableError, match="orders 0 and 1"):
-        traced(special.iv, 2, x)
+        traced(special.jv, 2, x)
 
 
 NUMBERS = [*REALS, 800.0, math.inf, -math.inf, math.nan]

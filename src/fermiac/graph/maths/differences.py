@@ -4,16 +4,19 @@ from collections.abc import Callable
 
 from fermiac.graph.arithmetic import sqrt, where
 from fermiac.graph.maths.exponential import log
-from fermiac.graph.nodes import Node
+from fermiac.graph.nodes import Node, Operand
 
 _STEP = 2e-5  # about the cube root of the routines' rounding error
 
 
-def slope_of_positive(function: Callable[[Node], Node], x: Node, scale: Node) -> Node:
-    """A central difference, good to about 8 digits, for a function that bends on this scale.
+def central_difference(function: Callable[[Node], Node], x: Node, scale: Operand) -> Node:
+    """Good to about 8 digits, for a function that bends on this scale."""
+    low, high = x - _STEP * scale, x + _STEP * scale
+    return (function(high) - function(low)) / (high - low)
 
-    It is taken of the logarithm, which is nearly straight even where a tail falls steeply.
-    """
+
+def slope_of_positive(function: Callable[[Node], Node], x: Node, scale: Node) -> Node:
+    """As above, but of the logarithm, which is nearly straight even where a tail falls steeply."""
     low, high = x - _STEP * scale, x + _STEP * scale
     before, after = function(low), function(high)
     slope = sqrt(before) * sqrt(after) * log(after / before) / (high - low)

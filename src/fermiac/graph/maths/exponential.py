@@ -52,13 +52,15 @@ def exp_of_sum(high: Node, low: Node) -> Node:
 
 
 def exp_of_negative(x: Node) -> Node:
-    """Also right for positive x, short of overflow."""
-    return _scaled_exp(*_reduced(at_least(x, -746.0), _TWO_BIASES))
+    """With no overflow to allow for, one of the two factors can be a constant."""
+    rounded, r = _reduced(at_least(x, -746.0), ROUNDER + 1023 + 128)
+    scale = from_bits(bits_of(rounded) << 52)
+    return fma(_small_expm1(r), scale, scale) * 2.0**-128
 
 
 @routine(np.exp, lambda y, _: y)
 def exp(x: Node) -> Node:
-    return exp_of_negative(at_most(x, 710.0))
+    return _scaled_exp(*_reduced(at_least(at_most(x, 710.0), -746.0), _TWO_BIASES))
 
 
 @routine(np.exp2, lambda y, _: y * LN2[0])

@@ -5,6 +5,7 @@ import math
 from fermiac.graph.arithmetic import fma, isnan, where
 from fermiac.graph.control import while_loop
 from fermiac.graph.maths import coefficients as c
+from fermiac.graph.maths.differences import central_difference
 from fermiac.graph.maths.exponential import exp, log, log1p
 from fermiac.graph.maths.routines import (
     at_least,
@@ -179,8 +180,7 @@ def binom(n: Node, k: Node) -> Node:
 
 
 def _riemann_slope(_: Node, s: Node) -> Node:
-    step = 2e-5 * at_most(abs(s - 1.0), 1.0)
-    return (riemann_zeta(s + step) - riemann_zeta(s - step)) / (2.0 * step)
+    return central_difference(riemann_zeta, s, at_most(abs(s - 1.0), 1.0))
 
 
 @routine(lambda s: special().zeta(s), _riemann_slope)

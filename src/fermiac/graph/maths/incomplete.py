@@ -6,7 +6,6 @@ Morris, 1992), and the other is its complement. Densities are in the saddle-poin
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,11 @@ from fermiac.graph.maths.gamma import betaln, gammaln1p, psi, stirling_error
 from fermiac.graph.maths.logarithms import xlogy
 from fermiac.graph.maths.normal import ndtr
 from fermiac.graph.maths.routines import (
+    TOLERANCE,
     at_least,
     at_most,
     composite,
+    continued_fraction,
     copysign,
     exact_sum,
     polynomial,
@@ -32,24 +33,8 @@ from fermiac.graph.maths.routines import (
 )
 from fermiac.graph.nodes import Node, as_node
 
-_TOLERANCE = 1e-16
 _NEARLY_NORMAL = 1e10  # a fraction takes about 5 ∛shape terms at the mean
-_MOST_TERMS = 50_000
 _NORMAL_DF = 1e30  # no float tells this t distribution from the normal
-
-
-def _fraction(needed: Node, first: Node, terms: Callable[[Node], tuple[Node, Node]]) -> Node:
-    """first + a₁ / (b₁ + a₂ / (b₂ + ...)), where `terms(m)` is (aₘ, bₘ), by Steed's method."""
-
-    def step(i: Node, state: list[Node]) -> list[Node]:
-        m, total, ratio, carried = state
-        a, b = terms(m)
-        ratio = 1.0 / fma(a, ratio, b)
-        change = a * ratio * carried
-        more = (abs(change) > _TOLERANCE * abs(total)) & (i < _MOST_TERMS)
-        return [more, m + 1.0, total + change, ratio, -change * ratio]
-
-    return while_loop(needed, step, [1.0, first, 0.0, 1.0])[1]
 
 
 def _series(needed: Node, a: Node, x: Node) -> Node:
@@ -58,7 +43,7 @@ def _series(needed: Node, a: Node, x: Node) -> Node:
     def step(_: Node, state: list[Node]) -> list[Node]:
         n, power, total = state
         power = power * x / n
-        return [abs(power) > _TOLERANCE * abs(total), n + 1.0, power, total + power / (a + n)]
+        return [abs(power) > TOLERANCE * abs(total), n + 1.0, power, total + power / (a + n)]
 
     return while_loop(needed, step, [1.0, 1.0, 0.0])[2]
 
@@ -102,7 +87,7 @@ def _gamma_density_inside(a: Node, x: Node) -> Node:
 
 def _upper_gamma_fraction(needed: Node, a: Node, x: Node) -> Node:
     first = (x - a) + 1.0
-    return _fraction(needed, first, lambda m: (m * (a - m), fma(m, 2.0, first)))
+    return continued_fraction(needed, first, lambda m: (m * (a - m), fma(m, 2.0, first)))
 
 
 def _gamma_slope_in_shape(y: Node, a: Node, x: Node, upper: Node) -> Node:
@@ -131,7 +116,7 @@ def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
     deviance = _deviance(a, x, x - a)
     weight = _gamma_weight(a, deviance)
     needed = (weight > 0.0) & (a < _NEARLY_NORMAL)
-    below = _fraction(needed & ~right, a / (a + 1.0) * ((a - x) + 1.0), lower_terms)
+    below = continued_fraction(needed & ~right, a / (a + 1.0) * ((a - x) + 1.0), lower_terms)
     tail = weight / where(right, _upper_gamma_fraction(needed & right, a, x), below)
     tail = where(needed, tail, 0.0)
     value = where(right.eq(wants_upper), tail, 1.0 - tail)
@@ -191,7 +176,7 @@ def beta_tail(a: Node, b: Node, x: Node, y: Node) -> Node:
         return (p + (m - 1.0)) * share * shared * (n + (m - 1.0)), below
 
     needed = (weight > 0.0) & (variance < _NEARLY_NORMAL)
-    tail = where(needed, weight / _fraction(needed, p / (p + 1.0) * start, terms), 0.0)
+    tail = where(needed, weight / continued_fraction(needed, p / (p + 1.0) * start, terms), 0.0)
     value = rarely(
         (weight > 0.0) & ~needed,
         lambda: _skewed_normal(deviance, -shortfall, 2.0 * ((b - a) / n) / sqrt(variance)),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.graph.arithmetic import fma, where
-from fermiac.graph.control import when
+from fermiac.graph.control import when, while_loop
 from fermiac.graph.nodes import (
     FLOAT,
     UINT,
@@ -28,6 +28,8 @@ ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a float to an integer, which lands in the sum's low bits. AVX2 has no
 instruction that converts between floats and 64-bit integers."""
 LEAST_NORMAL = 2.0**-1022
+TOLERANCE = 1e-16
+_MOST_TERMS = 50_000
 
 
 def routine(
@@ -84,6 +86,22 @@ def _horner(x: Node, coefficients: Sequence[float]) -> Node:
     for coefficient in coefficients[-2::-1]:
         total = fma(total, x, coefficient)
     return total
+
+
+def continued_fraction(
+    needed: Node, first: Node, terms: Callable[[Node], tuple[Node, Node]]
+) -> Node:
+    """first + a₁ / (b₁ + a₂ / (b₂ + ...)), where `terms(m)` is (aₘ, bₘ), by Steed's method."""
+
+    def step(i: Node, state: list[Node]) -> list[Node]:
+        m, total, ratio, carried = state
+        a, b = terms(m)
+        ratio = 1.0 / fma(a, ratio, b)
+        change = a * ratio * carried
+        more = (abs(change) > TOLERANCE * abs(total)) & (i < _MOST_TERMS)
+        return [more, m + 1.0, total + change, ratio, -change * ratio]
+
+    return while_loop(needed, step, [1.0, first, 0.0, 1.0])[1]
 
 
 def exact_sum(a: Node, b: Node) -> tuple[Node, Node]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.graph.arithmetic import fma, where
-from fermiac.graph.control import when, while_loop
+from fermiac.graph.control import while_loop
 from fermiac.graph.maths.coefficients import COS, HALF_PI, SIN, TWO_OVER_PI_DIGITS
 from fermiac.graph.maths.routines import (
     ROUNDER,
@@ -16,13 +16,16 @@ from fermiac.graph.maths.routines import (
     floor,
     from_bits,
     polynomial,
+    rarely,
     rint,
     routine,
 )
 from fermiac.graph.nodes import Node, as_node
 
+_FAR = 1e9  # up to here, three parts of π/2 leave r with all its digits
 
-def _reduced_far(x: Node) -> list[Node]:
+
+def _reduced_far(x: Node) -> tuple[Node, Node]:
     """Payne and Hanek: of the base 2⁴⁸ digits of 2/π, only five bear on 2x/π modulo 4."""
     exponent = from_bits((bits_of(abs(x)) >> 52) | bits_of(2.0**52)) - (2.0**52 + 1023)
     first = at_least(floor((exponent - 53.5) * (1 / 48)), 0.0)
@@ -41,7 +44,7 @@ def _reduced_far(x: Node) -> list[Node]:
         return [i < 4, place + 1.0, scaled * 2.0**-48, n, high, low]
 
     *_, n, high, low = while_loop(True, add_digit, [first, x * shift, ROUNDER, 0.0, 0.0])
-    return [n, fma(high, HALF_PI[0], fma(high, HALF_PI[1], low * HALF_PI[0]))]
+    return bits_of(n), fma(high, HALF_PI[0], fma(high, HALF_PI[1], low * HALF_PI[0]))
 
 
 def _reduced(x: Node) -> tuple[Node, Node]:
@@ -49,7 +52,6 @@ def _reduced(x: Node) -> tuple[Node, Node]:
     rounded, r = fma(x, 2 / math.pi, ROUNDER), x
     for part in HALF_PI:
         r = fma(rounded - ROUNDER, -part, r)
-    rounded, r = when(abs(x) > 1e9, lambda _: _reduced_far(x), [rounded, r])
     return bits_of(rounded), r
 
 
@@ -74,21 +76,30 @@ def _cosine(n: Node, r: Node) -> Node:
     return _sine(n + 1, r)
 
 
+@routine(lambda x, cosine: np.where(cosine, np.cos(x), np.sin(x)))
+def _far_wave(x: Node, cosine: Node) -> Node:
+    """An entry of its own, so that it is compiled once for all its uses."""
+    n, r = _reduced_far(x)
+    return _sine(where(cosine > 0.0, n + 1, n), r)
+
+
 @routine(np.sin, lambda _, x: cos(x))
 def sin(x: Node) -> Node:
-    return where(x.eq(0.0), x, _sine(*_reduced(x)))
+    near = where(x.eq(0.0), x, _sine(*_reduced(x)))
+    return rarely(abs(x) > _FAR, lambda: _far_wave(x, 0.0), near)
 
 
 @routine(np.cos, lambda _, x: -sin(x))
 def cos(x: Node) -> Node:
-    return _cosine(*_reduced(x))
+    return rarely(abs(x) > _FAR, lambda: _far_wave(x, 1.0), _cosine(*_reduced(x)))
 
 
 @routine(np.tan, lambda y, _: 1.0 + y * y)
 def tan(x: Node) -> Node:
     n, r = _reduced(x)
     (sine, cosine), even = _small_sin_cos(r), (n & 1).eq(0)
-    return where(x.eq(0.0), x, where(even, sine, -cosine) / where(even, cosine, sine))
+    near = where(x.eq(0.0), x, where(even, sine, -cosine) / where(even, cosine, sine))
+    return rarely(abs(x) > _FAR, lambda: _far_wave(x, 0.0) / _far_wave(x, 1.0), near)
 
 
 def _sin_of_turns(x: Any, quarters: int) -> Any:

@@ -78,14 +78,11 @@ def _pseudo_huber(delta: Array, r: Array) -> Array:
     return np.where(delta < 0, math.inf, value)
 
 
-def _of_order_0_or_1(*functions: Rule) -> Rule:
-    def rule(order: Array, x: Array) -> Array:
-        value = known(node_of(order))
-        if value is None or value.shape or value not in (0, 1):
-            raise UntraceableError("this Bessel function is compiled for orders 0 and 1 only")
-        return functions[int(value)](x)
-
-    return rule
+def _jv(order: Array, x: Array) -> Array:
+    value = known(node_of(order))
+    if value is None or value.shape or value not in (0, 1):
+        raise UntraceableError("jv is compiled for orders 0 and 1 only")
+    return special.j1(x) if value else special.j0(x)
 
 
 _COMPOSED: dict[Any, Callable[..., Array]] = {
@@ -111,9 +108,12 @@ _COMPOSED: dict[Any, Callable[..., Array]] = {
     special.pseudo_huber: _pseudo_huber,
     special.inv_boxcox: lambda y, power: np.exp(_log_of_inverse_boxcox(y, power)),
     special.inv_boxcox1p: lambda y, power: np.expm1(_log_of_inverse_boxcox(y, power)),
-    special.iv: _of_order_0_or_1(special.i0, special.i1),
-    special.ive: _of_order_0_or_1(special.i0e, special.i1e),
-    special.jv: _of_order_0_or_1(special.j0, special.j1),
+    special.jv: _jv,
+    special.k0: lambda x: special.kv(0, x),
+    special.k1: lambda x: special.kv(1, x),
+    special.k0e: lambda x: special.kve(0, x),
+    special.k1e: lambda x: special.kve(1, x),
+    special.kn: lambda n, x: special.kv(np.trunc(n), x),
 }
 
 
@@ -179,7 +179,7 @@ def _multigammaln(a: Array, d: int) -> Array:
 
 
 def _shift(x: Array, axis: Any) -> Array:
-    top = np.max(x, axis, keepdims=True, initial=-math.inf if isinstance(x, Masked) else None)
+    top = x.max(axis, keepdims=True, initial=-math.inf if isinstance(x, Masked) else None)
     return entrywise(lambda top: Tracer(shift_by(top.node)))(top)
 
 

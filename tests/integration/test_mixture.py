@@ -1,0 +1,48 @@
+import numpy as np
+import scipy.stats
+
+from fermiac.backends.kernel import Kernel, Streams
+from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc.modes import find_modes
+from fermiac.methods.mixture import Mixture
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+SCALES = np.array([[[1, 0.8], [0.8, 1]], [[4, 0], [0, 1e-2]]])
+TWO = Mixture.of([3, 7], [[-8, 0], [8, 1]], SCALES, [4, 9])
+
+
+def test_draws_and_densities_agree_with_scipy():
+    def one(rng, _, mixture):
+        x = mixture.draw(rng)
+        return x, mixture.log_density(x)
+
+    x, log_density = Kernel(one)(
+        Streams.new(np.random.SeedSequence(1), 20_000), None, TWO.padded(4)
+    )
+    laws = list(map(scipy.stats.multivariate_t, TWO.centres, SCALES, [4, 9]))
+    expected = np.log(0.3 * laws[0].pdf(x) + 0.7 * laws[1].pdf(x))
+    np.testing.assert_allclose(log_density, expected, atol=1e-10)
+    np.testing.assert_allclose(TWO.log_densities(x), expected, atol=1e-10)
+
+    def cdf(sums):
+        first, second = scipy.stats.t(4, -8, 3.6**0.5), scipy.stats.t(9, 9, 4.01**0.5)
+        return 0.3 * first.cdf(sums) + 0.7 * second.cdf(sums)
+
+    for points in (x, TWO.sample(20_000, np.random.default_rng(1))):
+        assert scipy.stats.kstest(points.sum(axis=1), cdf).pvalue > 1e-3
+        assert scipy.stats.kstest(1.02 * points.sum(axis=1), cdf).pvalue < 1e-3
+
+
+def test_a_fit_finds_as_many_components_as_there_are():
+    fitted = Mixture.fit(TWO.sample(4000, np.random.default_rng(2)), most=8)
+    order = np.argsort(fitted.centres[:, 0])
+    np.testing.assert_allclose(fitted.shares[order], [0.3, 0.7], atol=0.03)
+    np.testing.assert_allclose(fitted.centres[order], TWO.centres, atol=0.2)
+
+
+def test_a_normal_mode_gives_its_covariance():
+    precision = np.linalg.inv(SCALES[0])
+    target = Target(lambda x: -0.5 * x @ precision @ x, Space(np.zeros(2)), Calling())
+    modes, _ = find_modes(target, np.ones((8, 2)), np.random.default_rng(3))
+    np.testing.assert_allclose(Mixture.at_modes(target, modes).scales[0], SCALES[0], rtol=0.5)

@@ -7,6 +7,7 @@ from scipy import stats
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.graph.control import while_loop
+from fermiac.tracing.python import interpret
 from fermiac.tracing.random import Generator, streams
 from fermiac.tracing.random.core import NO_COUNT
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
@@ -79,6 +80,17 @@ def test_the_counter_can_be_carried_through_a_loop():
         return Tracer(while_loop(True, body, [rng.counter.node, 0])[1])
 
     assert fit(draws(tosses), stats.geom(0.25)) > FALSE_ALARM
+
+
+def test_a_users_branch_draws_and_shuffles_only_where_it_is_taken():
+    def top_card(rng):
+        deck = np.arange(4)
+        if rng.random() < 0.4:
+            rng.shuffle(deck)
+        return deck[0]
+
+    values = draws(lambda rng: interpret(top_card, rng))
+    assert fit(values, finite([0.7, 0.1, 0.1, 0.1])) > FALSE_ALARM
 
 
 def finite(probabilities):

@@ -174,6 +174,8 @@ EDGE_DATA = np.r_[0.0, np.linspace(0.1, 3, 20)]
         lambda call, m, s: call(stats.gamma.logpdf, EDGE_DATA[1:], m / 0.7, scale=s),
         lambda call, m, s: call(stats.genpareto.logpdf, EDGE_DATA, m - 0.7, scale=s),
         lambda call, m, s: call(stats.poisson.logpmf, EDGE_DATA // 1, m * s * EDGE_DATA),
+        lambda call, m, s: call(stats.poisson.logpmf, 2, (1 + EDGE_DATA) * np.exp(m * s)),
+        lambda call, m, s: call(stats.gamma.logpdf, 2, m, scale=np.exp(s * EDGE_DATA)),
         lambda call, m, s: call(stats.multinomial.logpmf, [2, 0, 3], 5, [m, 0, 1 - m]),
         lambda call, m, s: call(stats.bernoulli.logpmf, EDGE_DATA > 1, m / s * EDGE_DATA / 3),
     ],
@@ -284,6 +286,7 @@ def test_drawing_without_our_generator_is_untraceable(method):
     [
         (lambda y, a, b: traced(stats.norm.logpdf, y, a, b), 5),
         (lambda y, a, b: traced(stats.poisson.logpmf, y // 1, a), 4),
+        (lambda y, a, b: traced(stats.poisson.logpmf, y // 1, y * np.exp(a * y)), 12),
         (lambda y, a, b: traced(stats.gamma.logpdf, y, a, scale=b), 6),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import floor, log, log1p, where
 from scipy.special import betaln, gammainc, gammaincc, gammaln
 
-from fermiac.tracing.scipy.stats.family import Family, beta_area, inf
+from fermiac.tracing.scipy.stats.family import Family, beta_area, inf, log_of
 from fermiac.tracing.tracer import Array
 
 
@@ -53,7 +53,7 @@ DISCRETE = {
         discrete=True,
     ),
     "poisson": Family(
-        lambda k, mu: [_times(k, log(mu)), -mu, -gammaln(k + 1)],
+        lambda k, mu: [_times(k, log_of(mu)), -mu, -gammaln(k + 1)],
         (0, inf),
         valid=lambda mu: mu >= 0,
         cdf=lambda k, mu: gammaincc(k + 1, mu),

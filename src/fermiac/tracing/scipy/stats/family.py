@@ -40,6 +40,18 @@ def total(terms: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, (groups[key] for key in sorted(groups)))
 
 
+def log_of(x: Array) -> Array:
+    """log x, read straight off a log link: `exp(eta)`, or `exposure * exp(eta)` for fixed data."""
+    node = node_of(x)
+    if node.op == "exp":
+        return Tracer(node.args[0])
+    if node.op == "multiply":
+        for link, factor in (node.args, node.args[::-1]):
+            if link.op == "exp" and (fixed := known(factor)) is not None and (fixed > 0).all():
+                return Tracer(link.args[0]) + np.log(fixed)
+    return np.log(x)
+
+
 def log1mexp(x: Array) -> Array:
     """log(1 - exp(x)), accurate at both ends (Mächler 2012)."""
     return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
@@ -174,7 +186,7 @@ class Univariate(Traced):
     def _point(self, offset: Array) -> Any:
         if self.family.discrete:
             return np.floor(offset)
-        log = np.log(offset) if type(self.scale) is int else np.log(offset) - np.log(self.scale)
+        log = np.log(offset) if type(self.scale) is int else np.log(offset) - log_of(self.scale)
         return Point(offset / self.scale, log, offset == 0)
 
     def _beyond(self, x: Array, side: int, inclusive: bool) -> Array:
@@ -192,7 +204,7 @@ class Univariate(Traced):
     def logpdf(self, x: Any) -> Array:
         x, family, faults = real(x), self.family, self._faults()
         point = self._point(x - self.loc)
-        jacobian = [] if type(self.scale) is int else [-np.log(self.scale)]
+        jacobian = [] if type(self.scale) is int else [-log_of(self.scale)]
         value = total([*family.log_density(point, *self.shapes), *jacobian, *faults])
         outside = self._beyond(x, 0, family.open) | self._beyond(x, 1, family.open)
         if family.discrete:

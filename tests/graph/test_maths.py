@@ -251,13 +251,18 @@ def drawn(region, count, seed=0):
     return np.atleast_2d(region(np.random.default_rng(seed), count))
 
 
-def errors(got, function, args, floor):
-    with mp.workdps(40):
+def errors(got, function, args, floor, digits=40):
+    with mp.workdps(digits):
         exact = [function(*map(mp.mpf, point)) for point in args.T]
         return np.array([
             0.0 if y == float(x) else float(abs(y - x) / max(abs(x), floor))
             for y, x in zip(got, exact, strict=True)
         ])  # fmt: skip
+
+
+def partial(name, i, step):
+    exact = TABLE[name].exact
+    return lambda *at: mp.diff(lambda x: exact(*at[:i], x, *at[i + 1 :]), at[i], h=mp.mpf(step))
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -275,12 +280,8 @@ def test_partials_match_mpmath(name):
     args = drawn(row.regions[0], 12)
     on_numpy = evaluate(kernel(name, len(args)).graph, list(args))[1:]
     for i, results in enumerate(zip(compiled(name, args)[1:], on_numpy, strict=True)):
-
-        def slope(*point, i=i):
-            return mp.diff(lambda x: row.exact(*point[:i], x, *point[i + 1 :]), point[i], h=1e-13)
-
         for got in results:
-            assert errors(got, slope, args, 1e-6).max() < 1e-7, i
+            assert errors(got, partial(name, i, 1e-13), args, 1e-6).max() < 1e-7, i
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -310,13 +311,8 @@ def test_partials_keep_their_digits_in_the_tails(name):
     }[3 if "beta" in name else 2]
     args = np.array([(3.0, -1e4), (90.0, -20.0), (4.0, 0.0)] if name == "stdtr" else args).T
     for i, got in enumerate(compiled(name, args)[1:]):
-
-        def slope(*point, i=i):
-            with mp.workdps(200):  # the complement of a far tail has many nines
-                at = lambda x: TABLE[name].exact(*point[:i], x, *point[i + 1 :])  # noqa: E731
-                return mp.diff(at, point[i], h=mp.mpf(10) ** -30)
-
-        assert errors(got, slope, args, 1e-160).max() < 1e-7, i
+        # The complement of a far tail has many nines.
+        assert errors(got, partial(name, i, 1e-30), args, 1e-160, digits=200).max() < 1e-7, i
 
 
 @pytest.mark.parametrize("shape", [1e6, 9e9, 2e10, 1e13, 1e30, 1e300])
@@ -339,6 +335,12 @@ def test_huge_shapes_approach_the_edgeworth_series(shape):
     expected = edgeworth((x - 0.25) / sd, 2 / np.sqrt(3 * a))
     assert abs(compiled("betainc", [a, 3 * a, x])[0] - expected).max() < bound
     assert abs(compiled("stdtr", [a, z])[0] - special.ndtr(z)).max() < bound
+
+
+def test_a_beta_tail_keeps_its_digits_for_a_tiny_shape():
+    args = drawn(each(decades(-20, -1), decades(-20, 3), decades(-9, 0)), 200)
+    for name in ("betainc", "betaincc"):
+        assert errors(compiled(name, args)[0], TABLE[name].exact, args, TINY, 80).max() < 2e-11
 
 
 def test_results_that_are_whole_numbers_are_exact():
@@ -365,7 +367,8 @@ def test_constant_exponents(exponent):
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(value, x ** float(exponent), rtol=4e-15)
         expected = exponent * x ** (exponent - 1.0) if exponent else 0 * x
-    np.testing.assert_allclose(slope[np.isfinite(value)], expected[np.isfinite(value)], rtol=4e-15)
+    exists = np.isfinite(expected)
+    np.testing.assert_allclose(slope[exists], expected[exists], rtol=4e-15)
 
 
 @pytest.mark.parametrize("base", [0.0, 1e-300, 0.7, 1.0, 10.0])

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from fermiac.graph.arithmetic import sqrt, where
 from fermiac.graph.maths.exponential import log
-from fermiac.graph.nodes import Node, Operand
+from fermiac.graph.nodes import Node
 
 _STEP = 2e-5  # about the cube root of the routines' rounding error
 
 
-def central_difference(function: Callable[[Node], Node], x: Node, scale: Operand) -> Node:
+def central_difference(function: Callable[[Node], Node], x: Node, scale: Node | float) -> Node:
     """Good to about 8 digits, for a function that bends on this scale."""
     low, high = x - _STEP * scale, x + _STEP * scale
     return (function(high) - function(low)) / (high - low)

@@ -6,6 +6,7 @@ Morris, 1992), and the other is its complement. Densities are in the saddle-poin
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fermiac.graph.maths.gamma import betaln, gammaln1p, psi, stirling_error
 from fermiac.graph.maths.logarithms import xlogy
 from fermiac.graph.maths.normal import ndtr
 from fermiac.graph.maths.routines import (
+    MOST_TERMS,
     TOLERANCE,
     at_least,
     at_most,
@@ -31,19 +33,20 @@ from fermiac.graph.maths.routines import (
     routine,
     special,
 )
-from fermiac.graph.nodes import Node, as_node
+from fermiac.graph.nodes import Node, Operand, as_node
 
 _NEARLY_NORMAL = 1e10  # a fraction takes about 5 ∛shape terms at the mean
 _NORMAL_DF = 1e30  # no float tells this t distribution from the normal
 
 
-def _series(needed: Node, a: Node, x: Node) -> Node:
-    """The sum of xⁿ / (n! (a + n)) from n = 1."""
+def _series(needed: Operand, a: Node, factor: Callable[[Node], Node]) -> Node:
+    """The sum of factor(1) ... factor(n) / (n! (a + n)) from n = 1."""
 
-    def step(_: Node, state: list[Node]) -> list[Node]:
+    def step(i: Node, state: list[Node]) -> list[Node]:
         n, power, total = state
-        power = power * x / n
-        return [abs(power) > TOLERANCE * abs(total), n + 1.0, power, total + power / (a + n)]
+        power = power * factor(n) / n
+        more = (abs(power) > TOLERANCE * abs(total)) & (i < MOST_TERMS)
+        return [more, n + 1.0, power, total + power / (a + n)]
 
     return while_loop(needed, step, [1.0, 1.0, 0.0])[2]
 
@@ -109,7 +112,7 @@ def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
         return (a + (m - 1.0)) * m * share * share, b
 
     def upper_for_small_shape() -> Node:
-        rest = log1p(a * _series(as_node(True), a, -x))
+        rest = log1p(a * _series(True, a, lambda _: -x))
         return -expm1(fma(a, log(x), rest - gammaln1p(a)))
 
     wants_upper, right = upper > 0.0, x - a >= 0.5
@@ -139,6 +142,17 @@ def gammainc(a: Node, x: Node) -> Node:
 @composite
 def gammaincc(a: Node, x: Node) -> Node:
     return _gamma_tail(a, x, 1.0)
+
+
+def _log_beta_area_for_small_shape(a: Node, b: Node, x: Node) -> Node:
+    """Every term is proportional to a, so the complement keeps its digits however near 0 it is."""
+    growth = as_node(0.0)  # log Γ(b + a) / Γ(b) is taken at b + 8, by the midpoint rule
+    for k in range(8):
+        growth = fma(a / (b + k), 1.0 + growth, growth)
+    middle = fma(a, 0.5, b + 8.0)
+    rise = a * (psi(middle) - (a / middle) * (a / middle) * (1.0 + 1.0 / middle) * (1 / 24))
+    rest = log1p(a * _series(True, a, lambda n: (n - b) * x))
+    return fma(a, log(x), rise) + (rest - gammaln1p(a)) - log1p(growth)
 
 
 def _beta_slope_in_shape(area: Node, a: Node, b: Node, x: Node, y: Node) -> Node:
@@ -182,6 +196,12 @@ def beta_tail(a: Node, b: Node, x: Node, y: Node) -> Node:
         lambda: _skewed_normal(deviance, -shortfall, 2.0 * ((b - a) / n) / sqrt(variance)),
         where(left, tail, 1.0 - tail),
     )
+
+    def for_small_shape() -> Node:
+        logarithm = _log_beta_area_for_small_shape(p, q, u)
+        return where(left, exp(logarithm), -expm1(logarithm))
+
+    value = rarely((p < 1e-3) & (u > 0.0) & (u < 1.0) & (variance > 0.0), for_small_shape, value)
     # With a shape of 0 or infinity, all the mass is at one end.
     at_zero, at_one = a.eq(0.0) | b.eq(math.inf), b.eq(0.0) | a.eq(math.inf)
     value = where(at_zero, x > 0.0, where(at_one, y.eq(0.0), value))
@@ -227,7 +247,7 @@ def exp1(x: Node) -> Node:
 
 @routine(None, lambda _, x: exp(x) / x)
 def expi(x: Node) -> Node:
-    near = _series((x > 0.0) & (x < 50.0), as_node(0.0), x) + (log(x) + np.euler_gamma)
+    near = _series((x > 0.0) & (x < 50.0), as_node(0.0), lambda _: x) + (log(x) + np.euler_gamma)
     x_or_less = at_most(x, 720.0)
     root, factorials = exp(0.5 * x_or_less), [float(math.factorial(k)) for k in range(24)]
     far = root * (polynomial(1.0 / x_or_less, factorials) / x_or_less) * root

@@ -29,7 +29,7 @@ ROUNDER = 1.5 * 2.0**52
 instruction that converts between floats and 64-bit integers."""
 LEAST_NORMAL = 2.0**-1022
 TOLERANCE = 1e-16
-_MOST_TERMS = 50_000
+MOST_TERMS = 50_000  # only arguments outside a function's domain get this far
 
 
 def routine(
@@ -98,7 +98,7 @@ def continued_fraction(
         a, b = terms(m)
         ratio = 1.0 / fma(a, ratio, b)
         change = a * ratio * carried
-        more = (abs(change) > TOLERANCE * abs(total)) & (i < _MOST_TERMS)
+        more = (abs(change) > TOLERANCE * abs(total)) & (i < MOST_TERMS)
         return [more, m + 1.0, total + change, ratio, -change * ratio]
 
     return while_loop(needed, step, [1.0, first, 0.0, 1.0])[1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections import deque
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ from fermiac.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
+
+_DICT_VALUES: Any = type({}.values())
 
 
 def bound(
@@ -58,7 +61,7 @@ class Arguments:
     """Makes values fit for a rule or a library, and finds out whether any is traced."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, self.traced = machine, False
+        self.machine, self.traced, self.calls_back = machine, False, False
 
     def ready(self, x: Any, read: bool = True) -> Any:
         """With `read` false, only an array's shape and type matter."""
@@ -71,7 +74,7 @@ class Arguments:
             x = machine.memory.current(x)
             self.traced |= isinstance(x, Tracer)
             return x
-        if isinstance(x, Stream | Range):
+        if isinstance(x, Stream | Range | deque) or kind is _DICT_VALUES:
             x = listed(machine, x)
         if isinstance(x, list | tuple | dict):
             return self._container(x)
@@ -111,7 +114,7 @@ class Arguments:
         def callback(*args: Any, **kwargs: Any) -> Any:
             return Arguments(self.machine).ready(self.machine.call(function, *args, **kwargs))
 
-        callback.interpreted = function  # type: ignore[attr-defined]
+        self.machine.callbacks[callback], self.calls_back = function, True
         return callback
 
     def holds_traced(self, x: Any, depth: int = 3) -> bool:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.memory import base_of
-from fermiac.tracing.python.values import is_array, is_pandas
+from fermiac.tracing.python.values import is_array
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 if TYPE_CHECKING:
@@ -17,21 +18,12 @@ if TYPE_CHECKING:
 
 _ARRAY = np.ndarray
 _OVERWRITE = {id(f) for f in (_ARRAY.fill, np.copyto)}
-_CHANGE = {
-    *map(id, (_ARRAY.sort, _ARRAY.put, _ARRAY.partition, _ARRAY.resize, np.fill_diagonal, np.put)),
-    *map(id, (np.putmask, np.place, np.put_along_axis)),
-    *(
-        id(getattr(operator, name))
-        for name in dir(operator)
-        if f"__{name}__" in dir(_ARRAY) and f"__r{name[1:]}__" in dir(_ARRAY) and name[0] == "i"
-    ),
-}
-_SHAPE_ONLY = {
-    *map(
-        id, (np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.shape, np.ndim, np.size)
-    ),
-    *map(id, (_ARRAY.view, _ARRAY.transpose)),
-}
+_IN_PLACE = (getattr(operator, f"__i{name}__") for name in ARITHMETIC)
+_REARRANGE = (_ARRAY.sort, _ARRAY.partition, _ARRAY.resize)
+_PUT = (_ARRAY.put, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal)
+_CHANGE = {id(f) for f in (*_IN_PLACE, *_REARRANGE, *_PUT)}
+_LIKE = (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+_SHAPE_ONLY = {id(f) for f in (*_LIKE, np.shape, np.ndim, np.size, _ARRAY.view, _ARRAY.transpose)}
 
 
 def with_target(
@@ -51,7 +43,7 @@ def with_target(
         changes = not kwargs.get("copy", True)
     if kwargs.get("inplace") is True:
         raise UntraceableError("a table is changed in place")
-    values = {**dict(enumerate(args)), **kwargs}
+    values: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     if "out" in values:
         outputs.append("out")
         [values["out"]] = values["out"] if type(values["out"]) is tuple else [values["out"]]
@@ -63,7 +55,7 @@ def with_target(
     for place in [*outputs, *[0] * changes]:
         if is_array(x := values.get(place)) and (given.traced or not memory.is_private(x)):
             ready[place], given.traced = memory.target(x), True
-    return tuple(ready.pop(i) for i in range(len(args))), ready  # type: ignore[return-value]
+    return tuple(ready.pop(i) for i in range(len(args))), ready
 
 
 def array_item(machine: Machine, array: Any, index: Any) -> Any:
@@ -96,15 +88,3 @@ def _indexed(function: Any, *args: Any) -> Any:
         return function(*args)
     except (IndexError, ValueError, TypeError) as error:
         raise UntraceableError(f"this indexing can't be compiled ({error})") from error
-
-
-def by_position(table: Any, index: Any) -> Any:
-    """The array that a pandas object stands for under a traced index."""
-    if type(table).__name__ == "_iLocIndexer" and (table.obj.ndim == 1 or type(index) is tuple):
-        return table.obj.to_numpy()
-    table = table.obj if type(table).__name__ == "_LocIndexer" else table
-    if is_pandas(table) and getattr(table, "ndim", 0) == 1:
-        masks = isinstance(index, Tracer) and index.dtype.kind == "b"
-        if masks or np.array_equal(table.index, np.arange(len(table))):
-            return table.to_numpy()
-    raise UntraceableError("a table is looked up by a label that depends on the parameters")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import copy
 import functools
 import itertools
 import math
 import operator
+import sys
 import types
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ import numpy as np
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python import prelude
 from fermiac.tracing.python.arguments import Arguments
-from fermiac.tracing.python.containers import as_dict
+from fermiac.tracing.python.containers import as_dict, store_in_dict
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import (
@@ -36,7 +36,15 @@ from fermiac.tracing.python.iteration import (
 from fermiac.tracing.python.objects import real_type
 from fermiac.tracing.python.origins import python_method
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_array, tuple_like, undecided
+from fermiac.tracing.python.values import (
+    ATOMS,
+    Raised,
+    Undecided,
+    is_array,
+    is_plain_object,
+    tuple_like,
+    undecided,
+)
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 if TYPE_CHECKING:
@@ -66,6 +74,9 @@ def _are_atoms(items: Any) -> bool:
 
 @handles(sum)
 def _sum(machine: Machine, iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(iterable, Stream) and (run := iterable.take_generator()):
+        run(sink := machine.heap.born({"total": start}))
+        return sink["total"]
     items = _items(machine, iterable)
     if isinstance(items, Tracer):
         return machine.call(operator.add, start, items.sum(0))
@@ -188,6 +199,18 @@ def _pairwise(machine: Machine, iterable: Any) -> Any:
     return _stream(machine, pairs)
 
 
+@handles(itertools.islice)
+def _islice(machine: Machine, iterable: Any, *ends: Any) -> Any:
+    extent, item = source_of(machine, iterable)
+    length = extent()[0]
+    if isinstance(length, Tracer):
+        raise undecided()
+    chosen = range(sys.maxsize if length == math.inf else length)[slice(*ends)]
+    return _stream(
+        machine, Source(lambda: (len(chosen),) * 2, lambda i: item(chosen.start + i * chosen.step))
+    )
+
+
 @handles(reversed)
 def _reversed(machine: Machine, x: Any) -> Any:
     method = python_method(x, "__reversed__")
@@ -248,7 +271,10 @@ def _holding(function: Any, machine: Machine, /, *args: Any, **kwargs: Any) -> A
     return machine.natively(function, *args, **kwargs)
 
 
-for _function in (slice, functools.partial, types.SimpleNamespace, super, callable, issubclass):
+for _function in (
+    *(slice, super, callable, issubclass, builtins.__build_class__, types.SimpleNamespace),
+    *(functools.partial, functools.wraps, functools.update_wrapper, np.vectorize),
+):
     handles(_function)(functools.partial(_holding, _function))
 
 
@@ -336,7 +362,7 @@ def _copy(machine: Machine, x: Any, memo: dict[int, Any] | None = None) -> Any:
         return memo[id(x)]
     if isinstance(x, Tracer | np.ndarray):
         return machine.call(np.copy, x) if x.ndim else x
-    fields = instance_dict(x) if type(x).__new__ is object.__new__ else None
+    fields = instance_dict(x) if is_plain_object(x) else None
     custom = hasattr(type(x), "__copy__" if memo is None else "__deepcopy__")
     if custom or not (
         fields or isinstance(x, dict | types.SimpleNamespace) or type(x) in (list, tuple)
@@ -365,10 +391,24 @@ def _deepcopy(machine: Machine, x: Any, memo: Any = None) -> Any:
     return _copy(machine, x, {})
 
 
-@handles(np.errstate, warnings.catch_warnings)
-def _no_context(machine: Machine, **settings: Any) -> Any:
-    """Compiled code neither warns nor raises about arithmetic."""
-    return contextlib.nullcontext()
+@handles(np.errstate)
+def _errstate(machine: Machine, **actions: Any) -> Any:
+    raises = "raise" in (actions.get(name) for name in ("all", "invalid", "divide", "over"))
+    setting = prelude.Setting(machine.settings, "errors", FloatingPointError if raises else None)
+    return machine.heap.born(setting)
+
+
+@handles(warnings.catch_warnings)
+def _catch_warnings(machine: Machine, action: Any = None, **options: Any) -> Any:
+    value = RuntimeWarning if action == "error" else None
+    return machine.heap.born(prelude.Setting(machine.settings, "warnings", value))
+
+
+@handles(warnings.simplefilter, warnings.filterwarnings)
+def _filter_warnings(machine: Machine, action: str, *args: Any, **kwargs: Any) -> None:
+    store_in_dict(
+        machine, machine.settings, "warnings", RuntimeWarning if action == "error" else None
+    )
 
 
 @handles(eval)

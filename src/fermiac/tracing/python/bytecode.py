@@ -18,6 +18,7 @@
 The stack keeps CPython's depths, so that its exception tables hold.
 """
 
+import builtins
 import dis
 import operator
 import sys
@@ -25,12 +26,17 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
+from fermiac.tracing.tracer import UntraceableError
+
 NULL: Any = type("Null", (), {})()
 HANDLED, YIELDED = "<handled>", "<yielded>"  # hidden locals
 JUMPS = ("jump", "branch", "unless", "next")
 
 Steps = list[tuple[Any, ...]]
 _VERSION = sys.version_info[:2]
+KEEPS_CURSOR = _VERSION >= (3, 12)  # when `next` jumps
+_NEWEST = (3, 15)
+_UNDER_CURSOR = int(_VERSION >= (3, 15))  # slots that CPython keeps beside an iterator
 
 
 class Handler(NamedTuple):
@@ -57,45 +63,35 @@ def _do(name: str, count: int, *constants: Any) -> Steps:
 
 
 _POP: Steps = [("pop",)]
-_ARITHMETIC = {
+_SIGNS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
     "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift",
 }  # fmt: skip
+ARITHMETIC = tuple(_SIGNS.values())
 _OPERATORS = {
-    **{sign: getattr(operator, f"__{name}__") for sign, name in _ARITHMETIC.items()},
-    **{sign + "=": getattr(operator, f"__i{name}__") for sign, name in _ARITHMETIC.items()},
+    **{sign: getattr(operator, f"__{name}__") for sign, name in _SIGNS.items()},
+    **{sign + "=": getattr(operator, f"__i{name}__") for sign, name in _SIGNS.items()},
     "<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne,
     ">": operator.gt, ">=": operator.ge, "[]": operator.getitem,
 }  # fmt: skip
 _FUNCTION_PARTS = {1: "__defaults__", 2: "__kwdefaults__", 4: "", 8: "__closure__", 16: ""}
 _COMMON_CONSTANTS = (
-    *(AssertionError, NotImplementedError, tuple, all, any),
-    *(list, set, None, "", True, False, -1),
-)
+    AssertionError, NotImplementedError, tuple, all, any, list, set, None, "", True, False, -1,
+)  # fmt: skip
 
+_IGNORED = ("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "COPY_FREE_VARS", "NOT_TAKEN", "KW_NAMES")
 _FIXED: dict[str, Steps] = {
-    **{
-        name: []
-        for name in [
-            "NOP",
-            "RESUME",
-            "EXTENDED_ARG",
-            "PRECALL",
-            "COPY_FREE_VARS",
-            "TO_BOOL",
-            "NOT_TAKEN",
-            "KW_NAMES",
-            "GET_YIELD_FROM_ITER",
-        ]
-    },
+    **{name: [] for name in (*_IGNORED, "GET_YIELD_FROM_ITER", "DELETE_DEREF")},
+    "TO_BOOL": _apply(bool, 1),
+    "LOAD_BUILD_CLASS": [("const", builtins.__build_class__)],
     "POP_TOP": _POP,
-    "POP_ITER": _POP * (2 if _VERSION >= (3, 15) else 1),
+    "POP_ITER": _POP * (1 + _UNDER_CURSOR),
     "END_FOR": _POP if _VERSION == (3, 12) else [],
-    "END_SEND": [("swap", 2), *_POP],
+    "END_SEND": [("swap", 2), *_POP] * (1 + _UNDER_CURSOR),
     "PUSH_NULL": [("const", NULL)],
     "LOAD_ASSERTION_ERROR": [("const", AssertionError)],
     "RETURN_VALUE": [("return",)],
-    "RETURN_GENERATOR": [*_do("build", 0, list), ("store", YIELDED), ("const", None)],
+    "RETURN_GENERATOR": [("const", None)],
     "YIELD_VALUE": [("load", YIELDED), *_do("emit", 2)],
     "UNARY_NEGATIVE": _apply(operator.neg, 1),
     "UNARY_POSITIVE": _apply(operator.pos, 1),
@@ -107,7 +103,7 @@ _FIXED: dict[str, Steps] = {
     "STORE_SUBSCR": _do("store_item", 3) + _POP,
     "STORE_SLICE": _apply(slice, 2) + _do("store_item", 3) + _POP,
     "DELETE_SUBSCR": _apply(operator.delitem, 2) + _POP,
-    "GET_ITER": _do("cursor", 1),
+    "GET_ITER": _do("cursor", 1) + [("const", NULL), ("swap", 2)] * _UNDER_CURSOR,
     "GET_LEN": [("copy", 1), *_apply(len, 1)],
     "MATCH_SEQUENCE": [("copy", 1), *_apply(lambda x: isinstance(x, list | tuple), 1)],
     "FORMAT_SIMPLE": _do("format_value", 1, "", 0),
@@ -158,8 +154,6 @@ def _jump(name: str, target: int) -> Steps:
 
 def _translated(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Steps:
     name, value, arg = instruction.opname, instruction.argval, instruction.arg or 0
-    if name == "GET_ITER" and _VERSION >= (3, 15):
-        return [*_FIXED[name], ("const", NULL)]
     if name in _FIXED:
         return _FIXED[name]
     if "_FAST" in name:
@@ -191,11 +185,9 @@ def _translated(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Step
             return [("load", value), *_do("load_cell", 1, value)]
         case "STORE_DEREF":
             return [("load", value), *_do("store_cell", 2, value), *_POP]
-        case "DELETE_DEREF":
-            return []
         case "LOAD_ATTR" | "LOAD_METHOD":
-            method = name == "LOAD_METHOD" or (_VERSION >= (3, 12) and arg & 1)
-            return [*_do("attribute", 1, value), *[("const", NULL)] * method]
+            is_method = name == "LOAD_METHOD" or (_VERSION >= (3, 12) and arg & 1)
+            return [*_do("attribute", 1, value), *[("const", NULL)] * is_method]
         case "LOAD_SUPER_ATTR":
             return [*_do("super_attribute", 3, value), *[("const", NULL)] * (arg & 1)]
         case "LOAD_SPECIAL":
@@ -244,13 +236,11 @@ def _translated(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Step
             return _do("import_name", 2, value)
         case "IMPORT_FROM":
             return [("copy", 1), *_do("attribute", 1, value)]
-        case "FOR_ITER" if _VERSION >= (3, 15):
-            return [("next", (value, 2, False))]
         case "FOR_ITER":
-            return [("next", (value, 1, _VERSION == (3, 11)))]
+            return [("next", value)]
         case "SEND":  # `yield from`, all at once
             done = [("const", None)] * (_VERSION >= (3, 12))
-            return [*_POP, ("load", YIELDED), *_do("extend", 2, "extend"), *done, ("jump", value)]
+            return [*_POP, ("load", YIELDED), *_do("emit_all", 2), *done, ("jump", value)]
         case "RAISE_VARARGS":
             return [*([("load", HANDLED)] if arg == 0 else _POP * (arg - 1)), ("raise",)]
         case "RERAISE":
@@ -258,22 +248,40 @@ def _translated(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Step
     return _do("unsupported", 0, name)
 
 
-def target_of(instruction: Instruction) -> int:
-    return int(instruction.arg[0] if instruction.op == "next" else instruction.arg)
+def _retests(originals: list[dis.Instruction]) -> dict[int, int]:
+    """New targets for each `continue` in a `while` loop whose test is repeated at its end.
+
+    Going back to the first copy of the test would make one loop look like two.
+    """
+    at = {original.offset: original for original in originals}
+    backward = [x for x in originals if "BACKWARD" in x.opname]
+    targets = {}
+    for jump in backward:
+        head = at[jump.argval]
+        for other in originals:
+            same = (other.opname, other.positions) == (head.opname, head.positions)
+            if same and other.offset > jump.offset and head.opname != "FOR_ITER":
+                ends = (x for x in backward if x.offset > other.offset)
+                if any(head.offset < end.argval <= jump.offset for end in ends):
+                    targets[jump.offset] = other.offset
+                break
+    return targets
 
 
 def normalised(code: CodeType) -> list[Instruction]:
     """The instructions of some code, with jumps to indices. The last are `escape` and `leave`."""
+    if _VERSION > _NEWEST:
+        raise UntraceableError("this version of Python is newer than fermiac knows")
     bytecode = dis.Bytecode(code)
     originals = list(bytecode)
     steps: list[tuple[tuple[Any, ...], dis.Instruction]] = []
     index_of: dict[int, int] = {}
     keywords: tuple[str, ...] = ()
-    for previous, original in zip([None, *originals], originals, strict=False):
+    for original in originals:
         index_of[original.offset] = len(steps)
         if original.opname == "KW_NAMES":
             keywords = code.co_consts[original.arg or 0]
-        elif original.opname == "CALL_KW" and previous:
+        elif original.opname == "CALL_KW":
             keywords = next(step[1] for step, _ in reversed(steps) if step[0] == "const")
         steps += [(step, original) for step in _translated(original, keywords)]
         if original.opname in ("CALL", "CALL_KW"):
@@ -289,13 +297,11 @@ def normalised(code: CodeType) -> list[Instruction]:
         handler = Handler(index_of[entry.target], entry.depth, entry.lasti, catches)
         handlers.update(dict.fromkeys(range(entry.start, entry.end), handler))
 
-    instructions = []
+    instructions, retests = [], _retests(originals)
     for (op, *args), original in steps:
         arg = args[0] if args else None
-        if op == "next":
-            arg = (index_of[args[0][0]], *args[0][1:])
-        elif op in JUMPS:
-            arg = index_of[args[0]]
+        if op in JUMPS:
+            arg = index_of[retests.get(original.offset, args[0])]
         line = original.positions.lineno if original.positions else None
         instructions.append(Instruction(op, arg, line, handlers.get(original.offset, escape)))
     return [*instructions, *(Instruction(op, None, None, escape) for op in ("escape", "leave"))]

@@ -11,25 +11,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.tracing.python import effects
+from fermiac.tracing.python import effects, prelude
 from fermiac.tracing.python.arguments import Arguments, bound
 from fermiac.tracing.python.arrays import with_target
+from fermiac.tracing.python.bytecode import YIELDED
 from fermiac.tracing.python.containers import container_method
 from fermiac.tracing.python.handlers import HANDLERS, load_handlers
 from fermiac.tracing.python.heap import CONTAINERS
-from fermiac.tracing.python.iteration import generator
+from fermiac.tracing.python.iteration import Stream, generator, listed
 from fermiac.tracing.python.objects import instance
 from fermiac.tracing.python.origins import (
+    NUMERICAL,
     Origin,
     class_attribute,
     is_open,
     module_of,
     origin_of,
+    package_of,
     python_method,
 )
-from fermiac.tracing.python.values import Raised
+from fermiac.tracing.python.values import LocatedError, Raised
 from fermiac.tracing.rules import rule_for
-from fermiac.tracing.tracer import UntraceableError
+from fermiac.tracing.tracer import Tracer, UntraceableError, may_raise, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -54,11 +57,13 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         result = handler(machine, *args, **kwargs)
         return _library(machine, function, args, kwargs) if result is NotImplemented else result
     if kind is FunctionType:
-        if inner := function.__dict__.get("interpreted"):
+        if inner := machine.callbacks.get(function):
             return call(machine, inner, args, kwargs)
         if machine.is_users(function) or machine.heap.birth(function) or _is_prelude(function):
             return _interpreted(machine, function, args, kwargs)
-    elif kind is MethodType and _is_transparent(function):
+    elif kind is MethodType and _shuffles_list(function, args):
+        return call(machine, prelude.shuffled, (function.__self__, *args), kwargs)
+    elif kind is MethodType and _is_transparent(machine, function):
         return call(machine, function.__func__, (function.__self__, *args), kwargs)
     elif kind in (BuiltinMethodType, MethodWrapperType) and (unbound := _unbound(function)):
         return call(machine, unbound, (function.__self__, *args), kwargs)
@@ -74,16 +79,24 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     return _library(machine, function, args, kwargs)
 
 
+def _shuffles_list(method: MethodType, args: Args) -> bool:
+    """The traced generator can't change a list, as only the interpreter can undo that."""
+    shuffles = getattr(method, "__name__", "") == "shuffle" and module_of(method).startswith(
+        "fermiac."
+    )
+    return shuffles and bool(args) and isinstance(args[0], list)
+
+
 def _is_prelude(function: FunctionType) -> bool:
     return origin_of(function) is Origin.INSTALLED and module_of(function).startswith("fermiac.")
 
 
-def _is_transparent(method: MethodType) -> bool:
+def _is_transparent(machine: Machine, method: MethodType) -> bool:
     """Whether no rule can depend on the object that the method is bound to."""
     function = method.__func__
     if type(function) is not FunctionType or is_open(function):
         return not effects.is_generator(method.__self__)
-    return id(function) in HANDLERS or "interpreted" in function.__dict__
+    return id(function) in HANDLERS or function in machine.callbacks
 
 
 def _unbound(method: Any) -> Any:
@@ -102,9 +115,7 @@ def _unbound(method: Any) -> Any:
 def _stand_in(function: Any) -> Any:
     """The Python code that a callable object runs, or has compiled."""
     if isinstance(function, np.vectorize):
-        from fermiac.tracing.python.prelude import vectorized
-
-        return functools.partial(vectorized, function)
+        return functools.partial(prelude.vectorized, function)
     if isinstance(function, staticmethod):
         return function.__func__
     if type(function).__module__.startswith("numba") and hasattr(function, "py_func"):
@@ -118,37 +129,66 @@ def _interpreted(machine: Machine, function: FunctionType, args: Args, kwargs: K
     if flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise UntraceableError("asynchronous code can't be compiled")
     if flags & inspect.CO_GENERATOR:
-        return generator(machine, lambda: machine.interpreted(function, locals))
+        return generator(
+            machine, lambda sink: machine.interpreted(function, locals | {YIELDED: sink})
+        )
     return machine.interpreted(function, locals)
 
 
 def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call code that isn't the user's."""
     module = module_of(function)
-    ours, plain = module.startswith("fermiac."), module in ("_operator", "math")
-    if not (ours or plain or isinstance(function, np.ufunc)) and effects.is_skipped(function):
+    arithmetic = module in ("_operator", "math") or isinstance(function, np.ufunc)
+    if not arithmetic and effects.is_skipped(function):
         return None
+    args = tuple([listed(machine, x) if isinstance(x, Stream) else x for x in args])
     given = Arguments(machine)
-    owner = getattr(function, "__self__", None)
     ready, named = with_target(given, function, args, kwargs)
-    if ours:
+    if module.startswith("fermiac."):
         return _by_rule(function, function, ready, named)
-    if given.traced or given.holds_traced(owner):
-        if rule := rule_for(function):
-            return _by_rule(function, rule, ready, named)
-        if plain:
-            return _by_rule(function, function, ready, named)
-    if not plain and not isinstance(function, np.ufunc):
-        effects.check_call(machine.heap, function, args, kwargs)
+    if arithmetic:
+        if not given.traced:
+            return machine.natively(function, *ready, **named)
+        result = _by_rule(function, rule_for(function) or function, ready, named)
+        return args[0] if result is ready[0] else _checked(machine, result, ready)
+    traced = given.traced or any(
+        map(given.holds_traced, (function, getattr(function, "__self__", None)))
+    )
+    if traced and (rule := rule_for(function)):
+        return _by_rule(function, rule, ready, named)
+    effects.check_call(machine.heap, function, args, kwargs)
     code = _python_code(function)
-    foreign = code and is_open(code[0]) and machine.heap.has_scratch
-    if not (given.traced or given.holds_traced(owner) or given.holds_traced(function) or foreign):
-        return machine.natively(function, *ready, **named)
+    if not (traced or (code and is_open(code[0]) and machine.heap.has_scratch)):
+        return _concretely(given, function, ready, named)
     if code:
         return _borrowed(machine, function, code, args, kwargs)
     if module.partition(".")[0] in sys.stdlib_module_names:
         return machine.natively(_by_rule, function, function, ready, named)
     raise UntraceableError(f"{name_of(function)} can't be compiled")
+
+
+def _concretely(given: Arguments, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A call on data alone, unless a function that it is given turns out to be traced."""
+    try:
+        return given.machine.natively(function, *args, **kwargs)
+    except UntraceableError as error:
+        if isinstance(error, LocatedError) or given.machine.exhausted:
+            raise
+        if not (given.calls_back and (rule := rule_for(function))):
+            raise UntraceableError(f"{name_of(function)} can't be compiled") from error
+    args = tuple([Tracer(node_of(x)) if isinstance(x, np.ndarray) else x for x in args])
+    return _by_rule(function, rule, args, kwargs)
+
+
+def _checked(machine: Machine, result: Any, operands: Args) -> Any:
+    """Raise where finite numbers gave one that isn't, if NumPy or `warnings` is set to."""
+    error = machine.settings["errors"] or machine.settings["warnings"]
+    if isinstance(error, type) and isinstance(result, Tracer) and result.dtype.kind == "f":
+        lost = ~np.isfinite(result).all()
+        for x in operands:
+            lost &= np.isfinite(x).all()
+        may_raise(node_of(lost), error("invalid value encountered"))
+    return result
 
 
 def _by_rule(function: Any, rule: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
@@ -181,16 +221,12 @@ def _borrowed(
     machine: Machine, function: Any, code: tuple[FunctionType, Args], args: Args, kwargs: Kwargs
 ) -> Any:
     """Interpret a library's function that has no rule."""
+    numerical = package_of(code[0]) in NUMERICAL
     try:
         return _interpreted(machine, code[0], (*code[1], *args), kwargs)
     except (UntraceableError, Raised) as error:
-        if type(error) not in (UntraceableError, Raised) or machine.exhausted:
+        its_own = isinstance(error, Raised) and not numerical
+        if its_own or isinstance(error, LocatedError) or machine.exhausted:
             raise
-        if origin_of(code[0]) is Origin.CORE and not module_of(code[0]).startswith(
-            ("num", "sci", "pan")
-        ):
-            raise
-        if isinstance(error, Raised) and is_open(code[0]):
-            raise
-        cause = f" ({error})" if is_open(code[0]) else ""
+        cause = "" if numerical else f" ({error})"
         raise UntraceableError(f"{name_of(function)} can't be compiled{cause}") from error

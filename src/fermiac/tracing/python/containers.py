@@ -12,10 +12,17 @@ from fermiac.graph.arrays import row, stack
 from fermiac.graph.nodes import FLOAT, Node, const, known
 from fermiac.tracing.numpy.indexing import in_range
 from fermiac.tracing.python.arguments import Arguments
-from fermiac.tracing.python.heap import check_shape, instance_dict
+from fermiac.tracing.python.heap import builtin_base, check_shape, instance_dict
 from fermiac.tracing.python.iteration import listed
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import ATOMS, LOST, is_numeric, is_pandas, tuple_like
+from fermiac.tracing.python.values import (
+    ATOMS,
+    LOST,
+    is_numeric,
+    is_pandas,
+    is_plain_object,
+    tuple_like,
+)
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
@@ -61,7 +68,7 @@ def _picked(machine: Machine, items: list[Any], position: Node) -> Any:
 
 def _picked_by_parts(machine: Machine, items: list[Any], position: Node) -> Any:
     heap, cls = machine.heap, type(items[0])
-    is_object = cls.__new__ is object.__new__ and instance_dict(items[0])
+    is_object = is_plain_object(items[0]) and instance_dict(items[0])
     if not (is_object or cls in (list, dict) or issubclass(cls, tuple)):
         return LOST
     parts = [instance_dict(item) for item in items] if is_object else items
@@ -136,9 +143,8 @@ def _looked_up(machine: Machine, mapping: dict[Any, Any], key: Tracer) -> Any:
 
 def store_in_dict(machine: Machine, mapping: dict[Any, Any], key: Any, value: Any) -> None:
     machine.natively(hash, key := decided(key))
-    machine.heap.write(mapping, key)
-    base = next(c for c in type(mapping).__mro__ if c.__module__ in ("builtins", "collections"))
-    base.__setitem__(mapping, key, value)  # type: ignore[attr-defined]
+    machine.heap.write(mapping, key, same=dict.get(mapping, key, LOST) is value)
+    builtin_base(mapping).__setitem__(mapping, key, value)
 
 
 def extend_list(machine: Machine, items: list[Any], more: Any) -> None:

@@ -1,6 +1,7 @@
 """Library calls that reach outside the function: those that are skipped, and those refused."""
 
 import re
+import sys
 from typing import Any
 
 from fermiac.tracing.python.heap import Heap
@@ -13,8 +14,8 @@ _LOGGING = "debug|info|warning|warn|error|exception|critical|log"
 # Patterns of "module:qualified name".
 _SKIPPED = re.compile(
     rf"builtins:(print|breakpoint)|pprint:pprint|logging:(\w+\.)?({_LOGGING})|traceback:print_\w+"
-    r"|_?(py_)?warnings:(warn|simplefilter|filterwarnings|resetwarnings)|gc:collect|time:sleep"
-    r"|numpy\S*:(seterr|set_printoptions)"
+    r"|_?(py_)?warnings:(warn|resetwarnings)|gc:collect|time:sleep"
+    r"|numpy\S*:(seterr|set_printoptions)|_pytest\.assertion\S*:.*"
 )
 _REFUSED = {
     _RANDOM: r"(_?random|secrets|uuid|numpy\.random\S*):.*|posix:urandom|\S*[.:](rvs|resample)"
@@ -34,14 +35,9 @@ def _label(function: Any) -> str:
 
 
 def is_skipped(function: Any) -> bool:
-    """Whether it only reports progress or sets how NumPy warns."""
-    label = _label(function)
-    on_screen = (
-        getattr(getattr(function, "__self__", None), "name", "")
-        if "write" in label or "flush" in label
-        else ""
-    )
-    return bool(_SKIPPED.fullmatch(label)) or on_screen in ("<stdout>", "<stderr>")
+    """Whether it only reports on progress, or sets how NumPy warns."""
+    owner = getattr(function, "__self__", None)
+    return owner is sys.stdout or owner is sys.stderr or bool(_SKIPPED.fullmatch(_label(function)))
 
 
 def is_generator(x: Any) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
-from fermiac.tracing.python.bytecode import JUMPS, YIELDED, Instruction, normalised, target_of
+from fermiac.tracing.python.bytecode import JUMPS, YIELDED, Instruction, normalised
 
 _FINAL = ("jump", "raise", "return", "escape", "leave")
 _MAY_RAISE = ("load", "global", "apply", "do", "call", "branch", "unless", "next", "raise")
@@ -48,7 +48,7 @@ def _successors(instructions: list[Instruction], at: int) -> list[int]:
     instruction = instructions[at]
     targets = [] if instruction.op in _FINAL else [at + 1]
     if instruction.op in JUMPS:
-        targets.append(target_of(instruction))
+        targets.append(instruction.arg)
     if instruction.op == "return":
         targets.append(len(instructions) - 1)
     if instruction.op in _MAY_RAISE:

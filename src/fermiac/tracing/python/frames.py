@@ -126,10 +126,10 @@ class Frame:
                 arrivals.append(self._handling(instruction.handler, state, machine.forks.pop()))
             if going and state.at in joins:
                 return [*arrivals, self._paused(state)]
-            if going and state.stack and isinstance(state.stack[-1], Undecided):
-                if instructions[state.at].op != "store":
-                    work.append(self._paused(state))
-                    break
+            must_decide = going and state.stack and isinstance(state.stack[-1], Undecided)
+            if must_decide and instructions[state.at].op != "store":
+                work.append(self._paused(state))
+                break
         return arrivals
 
     def _paused(self, state: State) -> State:
@@ -202,8 +202,11 @@ class Frame:
         ]
 
     def _next(self, instruction: Instruction, state: State, arrivals: list[State]) -> None:
-        depth = instruction.arg[1]
-        source, position = state.stack[-depth].source, state.stack[-depth].position
+        # CPython loops over a generator that it has just made without asking for an iterator.
+        if state.stack[-1] is NULL:
+            state.stack[-2:] = NULL, state.stack[-2]
+        cursor = operations.cursor(self.machine, state.stack[-1])
+        source, position = cursor.source, cursor.position
         length, most = source.extent()
         if isinstance(position, int) and position >= most:
             exhausted(instruction, state)
@@ -217,7 +220,7 @@ class Frame:
                 going, done = self._split(state, more, state.at, state.at)
                 arrivals.append(exhausted(instruction, done))
                 self.machine.memory.enter(going.path)
-        state.stack[-depth] = Cursor(source, position + 1)
+        state.stack[-1] = Cursor(source, position + 1)
         state.stack.append(source.item(position))
 
 

@@ -52,16 +52,21 @@ def snapshot(obj: Any) -> Any:
     return fields
 
 
+def builtin_base(container: Any) -> Any:
+    """The standard class whose methods change a container, passing over any of the user's."""
+    return next(c for c in type(container).__mro__ if c.__module__ in ("builtins", "collections"))
+
+
 def _put_back(obj: Any, contents: Any) -> None:
     if isinstance(obj, CONTAINERS):
-        base = next(c for c in type(obj).__mro__ if c.__module__ in ("builtins", "collections"))
+        base = builtin_base(obj)
         if isinstance(obj, dict):
             if list(obj) != list(contents):
-                base.clear(obj)  # type: ignore[attr-defined]
+                base.clear(obj)
             for key, value in contents.items():
-                base.__setitem__(obj, key, value)  # type: ignore[attr-defined]
+                base.__setitem__(obj, key, value)
         else:
-            base.clear(obj)  # type: ignore[attr-defined]
+            base.clear(obj)
             getattr(base, "update" if isinstance(obj, set) else "extend")(obj, contents)
         return
     for name in snapshot(obj).keys() - contents.keys():
@@ -164,8 +169,13 @@ class Heap:
         contents, assigned = self._version
         self._version = Version(contents, {**assigned, id(obj): assigned.get(id(obj), 0) | parts})
 
-    def write(self, obj: Any, key: Any = ...) -> None:
-        """Get ready for a change to a container's entry, or to the whole of it."""
+    def write(self, obj: Any, key: Any = ..., same: bool = False) -> None:
+        """Get ready for a change to a container's entry, or to the whole of it.
+
+        After `self.buffer += x`, the entry is given the `same` object that was read from it.
+        """
+        if same and self._seen.get(id(obj), 0) & self.part(obj, key):
+            return
         if id(obj) in self.frozen:
             raise UntraceableError("a container is changed that may be one of several")
         birth = self.birth(obj)

@@ -48,6 +48,15 @@ class Stream:
     position: int = 0
     source: Source | None = None
     taken: bool = False
+    run: Callable[[Any], None] | None = None
+    """For a generator: sends all it yields to a list, or adds it to the "total" of a dict."""
+
+    def take_generator(self) -> Callable[[Any], None] | None:
+        """`run`, if it is a generator that hasn't started."""
+        if self.taken or self.source or not self.run:
+            return None
+        self.taken = True
+        return self.run
 
     def opened(self) -> Source:
         if self.taken:
@@ -160,8 +169,8 @@ def _listed(machine: Machine, x: Any) -> Any:
 
 def listed(machine: Machine, x: Any) -> list[Any]:
     """A new list of the items of anything, which may be stacked."""
-    if isinstance(x, Stream) and not x.position and isinstance(x.opened().item, Yielded):
-        x.taken, x = True, x.opened().item.items  # type: ignore[attr-defined]
+    if isinstance(x, Stream) and (run := x.take_generator()):
+        return _yields(machine, run)
     if type(x) in (list, tuple):
         check_shape(x)
         machine.heap.read(x)
@@ -174,22 +183,14 @@ def listed(machine: Machine, x: Any) -> list[Any]:
     return machine.heap.born([source.item(i) for i in range(length)])  # type: ignore[no-any-return]
 
 
-@dataclass
-class Yielded:
-    """Reads the list of all that a generator yields."""
-
-    machine: Machine
-    items: list[Any]
-
-    def __call__(self, i: Any) -> Any:
-        return self.machine.call(operator.getitem, self.items, i)
-
-
-def generator(machine: Machine, run: Callable[[], list[Any]]) -> Stream:
+def generator(machine: Machine, run: Callable[[Any], None]) -> Stream:
     """A generator runs to its end as soon as its first item is wanted."""
+    stream: Stream = machine.heap.born(Stream(lambda: source_of(machine, _yields(machine, run))))
+    stream.run = run
+    return stream
 
-    def start() -> Source:
-        items = run()
-        return Source(lambda: extent_of(items), Yielded(machine, items))
 
-    return machine.heap.born(Stream(start))  # type: ignore[no-any-return]
+def _yields(machine: Machine, run: Callable[[Any], None]) -> list[Any]:
+    items: list[Any] = machine.heap.born([])
+    run(items)
+    return items

@@ -25,7 +25,7 @@ from fermiac.graph.nodes import (
 )
 from fermiac.graph.program import ancestors
 from fermiac.tracing.numpy.ranges import counting
-from fermiac.tracing.python.bytecode import Instruction
+from fermiac.tracing.python.bytecode import KEEPS_CURSOR, Instruction
 from fermiac.tracing.python.iteration import Cursor
 from fermiac.tracing.python.merging import State, merged
 from fermiac.tracing.python.template import Template
@@ -38,13 +38,14 @@ _EXIT = "<exit>"  # 0 while the loop goes on, and then the position that it left
 _MOST_PASSES = 12  # to find what changes
 _CONCRETE_STEPS = 300_000  # after which even a loop on data alone is rolled
 _LONGEST_COUNT = 1_000_000  # of a `while` loop whose counter bounds it
+_FEW = 300  # passes that are unrolled if that keeps the gradient
 _SMALL = 64  # entries of carried arrays, up to which passes after an exit are skipped
 
 
 def exhausted(instruction: Instruction, state: State) -> State:
     """Take the way out of a `for` loop that has no more items."""
-    state.at, _, drops_cursor = instruction.arg
-    if drops_cursor:
+    state.at = instruction.arg
+    if not KEEPS_CURSOR:
         state.stack.pop()
     return state
 
@@ -71,7 +72,7 @@ def run_loop(frame: Frame, state: State) -> list[State]:
         machine.resume(state.path, state.version)
         count, diverges = math.inf, state.path.branches != entry.branches
         if instruction.op == "next":
-            cursor = state.stack[-instruction.arg[1]]
+            cursor = state.stack[-1]
             count = cursor.source.extent()[1] - cursor.position
         if count < machine.shortest_rolled:
             continue
@@ -88,6 +89,8 @@ class _Roller:
         self.frame, self.machine, self.entry = frame, frame.machine, frame.pruned(state)
         self.instruction = frame.flow.instructions[state.at]
         self.count, self.diverges = count, diverges
+        self.earlier_loops = len(self.machine.rolled)
+        self.has_gradient = math.inf not in self.machine.rolled
         self.exits: set[int] = set()
         self.start = next_serial()
         self.index = placeholder((), INT)
@@ -97,7 +100,7 @@ class _Roller:
 
     def attempt(self) -> list[State] | None:
         """The states after the loop, or None if its body needs to know which pass it is in."""
-        machine, promoted = self.machine, dict(self.machine.memory.promoted)
+        machine, checkpoint = self.machine, self.machine.memory.checkpoint()
         try:
             with counting(self.index, 0, self.count - 1):
                 return self._rolled()
@@ -106,7 +109,8 @@ class _Roller:
                 raise
             machine.obstacle = error
             self.template.abandon()
-            machine.memory.promoted = promoted
+            machine.memory.roll_back(checkpoint)
+            del machine.rolled[self.earlier_loops :]
             machine.resume(self.entry.path, self.entry.version)
             return None
 
@@ -120,11 +124,19 @@ class _Roller:
             if settled and count == math.inf and not self.diverges:
                 raise UntraceableError("a loop's length is not known in advance")
             if settled:
+                self._check_worth_rolling(count)
                 self.machine.rolled.append(count)
                 growth = template.growth(again)
                 template.finish(self._loop(count, node_of(end.locals[_EXIT])))
                 return self._ways_out(end, growth)
         raise UntraceableError("what a loop carries from pass to pass keeps changing in type")
+
+    def _check_worth_rolling(self, count: float) -> None:
+        if self.has_gradient and count <= _FEW and math.inf in self.machine.rolled:
+            raise UntraceableError("a `while` loop inside has a known length only if unrolled")
+        for slot, end in self.template.ends.items():
+            if slot.dtype == INT and _multiplies(slot, end):
+                raise UntraceableError("Python's integers don't overflow, and a graph's do")
 
     def _pass(self) -> tuple[State, State, Node]:
         """Trace the body: the state that goes round again, all states merged, and the condition."""
@@ -135,10 +147,8 @@ class _Roller:
             active, idle = machine.paths.split(inside, status.node.eq(0))
         stack = list(before.stack)
         if self.instruction.op == "next":
-            cursor = stack[-self.instruction.arg[1]]
-            stack[-self.instruction.arg[1]] = Cursor(
-                cursor.source, Tracer(self.index + cursor.position)
-            )
+            cursor = stack[-1]
+            stack[-1] = Cursor(cursor.source, Tracer(self.index + cursor.position))
         results = frame.once_round(
             State(before.at, active, before.version, dict(before.locals), stack)
         )
@@ -174,9 +184,9 @@ class _Roller:
             if isinstance(x, Tracer) and isinstance(after, Tracer) and not x.shape + after.shape:
                 slot, node = x.node, after.node
                 first = known(self.template.initial.get(slot, slot))
-                if first is not None and node.op in ("add", "subtract") and node.args[0] is slot:
-                    if (step := known(node.args[1])) is not None:
-                        counters[slot] = (first, step if node.op == "add" else -step)
+                counts = node.op in ("add", "subtract") and node.args[0] is slot
+                if counts and first is not None and (step := known(node.args[1])) is not None:
+                    counters[slot] = (first, step if node.op == "add" else -step)
         for passes in (1000, _LONGEST_COUNT) if counters else ():
             values = {
                 slot: const(np.cumsum(np.concatenate([[first], np.full(passes, step)])))
@@ -232,6 +242,16 @@ class _Roller:
 
 def _stack_name(at: int) -> str:
     return f"<stack {at}>"
+
+
+def _multiplies(slot: Node, end: Node) -> bool:
+    """Whether an integer can grow geometrically from one pass to the next."""
+    grown = {slot: False}
+    for node in ancestors([end], lambda node: node.serial < slot.serial or node.dtype != INT):
+        parts = [grown[arg] for arg in node.args if arg in grown]
+        if parts and node.dtype == INT:
+            grown[node] = any(parts) or node.op in ("multiply", "left_shift")
+    return grown.get(end, False)
 
 
 def _first_failure(condition: Node, values: dict[Node, Node], start: int) -> int | None:

@@ -11,14 +11,13 @@ import numpy as np
 
 from fermiac.graph.nodes import Node, next_serial
 from fermiac.tracing.python import calls, outcome
-from fermiac.tracing.python.bytecode import YIELDED
 from fermiac.tracing.python.frames import Frame
 from fermiac.tracing.python.heap import Heap, Version
 from fermiac.tracing.python.memory import Memory
 from fermiac.tracing.python.origins import Origin, origin_of, package_of
 from fermiac.tracing.python.paths import Path, Paths
 from fermiac.tracing.python.stacked import Lists
-from fermiac.tracing.python.values import ATOMS, Raised
+from fermiac.tracing.python.values import ATOMS, LocatedError, Raised
 from fermiac.tracing.tracer import (
     Storage,
     Tracer,
@@ -42,17 +41,17 @@ class Fork(NamedTuple):
     exception: BaseException
 
 
-class LocatedError(UntraceableError):
-    """Its message names a line of the user's."""
-
-
 class Machine:
     def __init__(self, shortest_rolled: int) -> None:
         self.paths = Paths()
         self.heap = Heap(self.paths.root)
-        self.memory = Memory(self.heap)
+        self.memory = Memory(self.heap, lambda: self.place)
         self.lists = Lists(self.memory)
         self.frames: list[Frame] = []
+        self.callbacks: dict[Any, Any] = {}
+        """The user's functions, by the stand-ins that libraries were given for them."""
+        self.settings: dict[str, Any] = self.heap.born({"errors": None, "warnings": None})
+        """The exceptions, if any, that arithmetic is set to raise instead of giving NaN."""
         self.forks: list[Fork] = []
         """Those that the current instruction has made."""
         self.shortest_rolled = shortest_rolled
@@ -114,7 +113,6 @@ class Machine:
         return box[0]
 
     def interpreted(self, function: FunctionType, locals: dict[str, Any]) -> Any:
-        """Run a function's code. Of a generator, the result is the list of what it yields."""
         if len(self.frames) >= DEEPEST_CALL:
             raise UntraceableError(f"calls are nested more than {DEEPEST_CALL} deep")
         self.spend(0)
@@ -140,7 +138,7 @@ class Machine:
             self.resume(last.path, last.version)
             raise Raised(last.exception)
         self.resume(state.path, state.version)
-        return state.locals.get(YIELDED, state.stack[0])
+        return state.stack[0]
 
     def _encloses(self, code: CodeType) -> bool:
         return any(code in frame.function.__code__.co_consts for frame in self.frames[-1:])

@@ -8,6 +8,7 @@ all paths: a write takes effect under the condition of the path that makes it.
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fermiac.tracing.numpy.indexing import positions_of, select
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.heap import WHOLE, Heap, keeps_state
 from fermiac.tracing.python.paths import Path
-from fermiac.tracing.python.values import Raised, is_array
+from fermiac.tracing.python.values import Raised, is_array, is_numeric
 from fermiac.tracing.tracer import Layout, Storage, Tracer, UntraceableError, as_tracer, node_of
 
 ALIASED = "an array is changed in place while it may be known by another name"
@@ -37,12 +38,15 @@ def _address(array: NDArray[Any]) -> int:
 
 
 class Memory:
-    def __init__(self, heap: Heap) -> None:
-        self.heap = heap
+    def __init__(self, heap: Heap, place: Callable[[], str]) -> None:
+        self.heap, self._place = heap, place
+        self.spoiled: dict[Node, str] = {}
+        """The values that must not be used, and the lines that made them so."""
         self.promoted: dict[int, Storage] = {}
         self.logs: list[dict[Storage, Node]] = []
         """For each loop being rolled: the storages written in this pass, and what they held."""
         self._bases: dict[Storage, NDArray[Any]] = {}
+        self._first: dict[Storage, Node] = {}
         self._serials, self._paths = [-1], [heap.root]
         self._links: dict[int, list[Any]] = {}
         self._frozen: dict[int, Any] = {}
@@ -52,6 +56,14 @@ class Memory:
             self.heap.path = path
             self._serials.append(next_serial())
             self._paths.append(path)
+
+    def checkpoint(self) -> Any:
+        links = {key: list(linked) for key, linked in self._links.items()}
+        return dict(self.promoted), links, dict(self._frozen), dict(self.heap.frozen)
+
+    def roll_back(self, checkpoint: Any) -> None:
+        """Forget the copies that were made in a failed attempt to roll a loop."""
+        self.promoted, self._links, self._frozen, self.heap.frozen = checkpoint
 
     def birth(self, storage: Storage) -> Path:
         if storage in self._bases:
@@ -66,8 +78,11 @@ class Memory:
         if not self.promoted or not isinstance(x, np.ndarray):
             return x
         base = base_of(x)
-        if id(base) not in self.promoted:
-            return x
+        storage = self.promoted.get(id(base))
+        return x if storage is None or storage.node is self._first[storage] else self._over(x)
+
+    def _over(self, x: NDArray[Any]) -> Tracer:
+        base = base_of(x)
         if x.dtype != base.dtype or type(x) is not np.ndarray:
             raise UntraceableError("an array that holds traced values is viewed as another type")
         strides = tuple(s // x.itemsize if n > 1 else 0 for n, s in zip(x.shape, x.strides))  # noqa: B905
@@ -80,10 +95,13 @@ class Memory:
 
     def snapshot(self, array: NDArray[Any]) -> Tracer:
         """A real array's present value, to be read at traced positions."""
+        base = base_of(array)
+        if self.heap.birth(base) and base.flags.forc and base.dtype == array.dtype:
+            return self.promote(array)  # a row of it may be about to be written
         self.read(array)
         return self.link(as_tracer(array), array)
 
-    def promote(self, array: NDArray[Any]) -> Any:
+    def promote(self, array: NDArray[Any]) -> Tracer:
         base = base_of(array)
         if id(base) not in self.promoted:
             in_memory_order = base.transpose(np.argsort(base.strides, stable=True)[::-1])
@@ -91,8 +109,18 @@ class Memory:
             if not flat.flags.c_contiguous:
                 raise UntraceableError("an array with gaps in its memory is written to")
             storage = self.promoted[id(base)] = Storage(node_of(flat))
-            self._bases[storage] = base
-        return self.current(array)
+            self._bases[storage], self._first[storage] = base, storage.node
+        return self._over(array)
+
+    def views_of_one_array(self, a: Any, b: Any) -> list[Tracer]:
+        """Both as Tracers if they share their entries, and could be written; otherwise neither."""
+        if not (is_array(a) and is_array(b) and is_numeric(a) and is_numeric(b)):
+            return []
+        views = [self.current(a), self.current(b)]
+        only_data = self._captured(a) is not None and not isinstance(views[0], Tracer)
+        if self._owner(a) is not self._owner(b) or only_data:
+            return []
+        return [x if isinstance(x, Tracer) else self.promote(x) for x in views]
 
     def _owner(self, x: Any) -> Any:
         """The real base array or the storage that holds an array's entries."""
@@ -190,3 +218,4 @@ class Memory:
             raise keeps_state()
         storage = self.promote(owner).storage if isinstance(owner, np.ndarray) else owner
         storage.node = placeholder(*storage.node.type)
+        self.spoiled[storage.node] = self._place()

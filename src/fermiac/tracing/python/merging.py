@@ -18,6 +18,7 @@ from fermiac.tracing.python.values import (
     Choice,
     is_numeric,
     is_pandas,
+    is_plain_object,
     tuple_like,
 )
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
@@ -56,6 +57,10 @@ class Zipper:
 
     def unlike(self, a: Any, b: Any) -> Any:
         raise NotImplementedError
+
+    def views(self, a: Tracer, b: Tracer) -> Tracer | None:
+        """For two views of one array, if one view can stand for both."""
+        return a if a.layout == b.layout else None
 
     def only_second(self, b: Any) -> Any:
         return b
@@ -117,6 +122,9 @@ class Zipper:
         if alike and (isinstance(a, BaseException) or (type(a) in ATOMS and repr(a) == repr(b))):
             return a
         x, y = _without_labels(a), _without_labels(b)
+        views = self.machine.memory.views_of_one_array(x, y)
+        if views and (view := self.views(*views)) is not None:
+            return view
         if is_numeric(x) and is_numeric(y) and getattr(x, "shape", ()) == getattr(y, "shape", ()):
             return self.numbers(x, y)
         if alike and isinstance(a, tuple) and len(a) == len(b):
@@ -129,10 +137,10 @@ class Zipper:
 
     def _copy(self, a: Any, b: Any) -> Any:
         """A new list, dict or plain object that stands for two."""
-        cls = type(a)
+        cls: Any = type(a)
         if cls in (list, dict):
             copy = container = cls()
-        elif cls.__new__ is object.__new__ and instance_dict(a) and not is_pandas(a):
+        elif is_plain_object(a) and instance_dict(a):
             copy = object.__new__(cls)
             container, a, b = map(instance_dict, (copy, a, b))
         else:
@@ -167,6 +175,12 @@ class _Selector(Zipper):
     def numbers(self, a: Any, b: Any) -> Any:
         memory = self.machine.memory
         return memory.link(Tracer(where(self.condition, memory.node(a), memory.node(b))), a, b)
+
+    def views(self, a: Tracer, b: Tracer) -> Tracer | None:
+        if a.layout[:2] != b.layout[:2] or a.layout == b.layout:
+            return super().views(a, b)
+        offset = where(self.condition, a.layout.offset, b.layout.offset)
+        return Tracer.over(a.storage, a.layout._replace(offset=offset))
 
     def stacks(self, a: Stacked, b: Stacked) -> Stacked:
         form, types = joint_types(a, b)

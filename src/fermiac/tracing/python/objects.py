@@ -13,7 +13,7 @@ from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
 from fermiac.tracing.python.origins import class_attribute, is_open, python_method
-from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_pandas, undecided
+from fermiac.tracing.python.values import ATOMS, LOST, Raised, Undecided, is_pandas, undecided
 from fermiac.tracing.rules import rule_for
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
@@ -145,7 +145,9 @@ def _plain_store(machine: Machine, obj: Any, name: str, value: Any) -> None:
         machine.call(method, member, obj, value)
     else:
         if holder is not None:
-            machine.heap.write(holder, name)
+            machine.heap.write(
+                holder, name, same=holder is not obj and holder.get(name, LOST) is value
+            )
         elif not machine.heap.exclusive(obj):
             raise UntraceableError(f"setting .{name} can't be compiled")
         machine.natively(object.__setattr__, obj, name, value)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fermiac.tracing.python import containers, objects
 from fermiac.tracing.python.bytecode import NULL
+from fermiac.tracing.python.heap import snapshot
 from fermiac.tracing.python.iteration import Cursor, listed, source_of
 from fermiac.tracing.python.objects import attribute
 from fermiac.tracing.python.operators import truth
@@ -31,15 +32,17 @@ def unsupported(machine: Machine, name: str) -> None:
 
 def load_global(machine: Machine, function: FunctionType, name: str) -> Any:
     machine.heap.read(shadow := machine.heap.shadow(function.__globals__), name)
-    for names in (shadow, function.__globals__, function.__builtins__):
+    for names in (shadow, function.__globals__, function.__builtins__):  # type: ignore[attr-defined]
         if name in names:
             return names[name]
     raise Raised(NameError(f"name {name!r} is not defined"))
 
 
 def store_global(machine: Machine, value: Any, name: str) -> None:
-    shadow = machine.heap.shadow(machine.frames[-1].function.__globals__)
-    containers.store_in_dict(machine, shadow, name, value)
+    globals = machine.frames[-1].function.__globals__
+    shadow = machine.heap.shadow(globals)
+    machine.heap.write(shadow, name, same=shadow.get(name, globals.get(name, UNBOUND)) is value)
+    shadow[name] = value
 
 
 def make_cell(machine: Machine, value: Any) -> Any:
@@ -55,7 +58,7 @@ def load_cell(machine: Machine, cell: CellType, name: str) -> Any:
 
 
 def store_cell(machine: Machine, value: Any, cell: CellType, name: str) -> None:
-    machine.heap.write(cell, _CONTENTS)
+    machine.heap.write(cell, _CONTENTS, same=snapshot(cell).get(_CONTENTS, UNBOUND) is value)
     cell.cell_contents = value
 
 
@@ -91,15 +94,25 @@ def extend(machine: Machine, *operands: Any) -> None:
     machine.call(getattr(type(container), method), container, *values)
 
 
-def emit(machine: Machine, value: Any, yielded: list[Any]) -> None:
-    """The generator runs on before the item is used, so it must not go on to change the item."""
-    if machine.frames[-1].function.__name__ != "<genexpr>" and machine.is_users(
-        machine.frames[-1].function
-    ):
+def emit(machine: Machine, value: Any, sink: Any) -> None:
+    """`yield`. The generator runs on before the item is used, so it must not change the item."""
+    if isinstance(sink, dict):
+        total = machine.call(operator.add, sink["total"], value)
+        containers.store_in_dict(machine, sink, "total", total)
+        return
+    function = machine.frames[-1].function
+    if function.__name__ != "<genexpr>" and machine.is_users(function):
         machine.memory.freeze(value)
         if isinstance(value, list | dict):
             machine.heap.frozen[id(value)] = value
-    machine.call(list.append, yielded, value)
+    machine.call(list.append, sink, value)
+
+
+def emit_all(machine: Machine, values: Any, sink: Any) -> None:
+    if isinstance(sink, dict):
+        emit(machine, machine.call(sum, values), sink)
+    else:
+        containers.extend_list(machine, sink, values)
 
 
 def cursor(machine: Machine, x: Any) -> Cursor:

@@ -9,38 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.graph.nodes import BOOL, Node, cast, known
+from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
 from fermiac.tracing.python import containers
 from fermiac.tracing.python.arguments import Arguments
-from fermiac.tracing.python.arrays import array_item, by_position, store_in_array
+from fermiac.tracing.python.arrays import array_item, store_in_array
+from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, check_shape, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.origins import class_attribute, python_method
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_pandas, undecided
-from fermiac.tracing.tracer import Tracer, UntraceableError
+from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_array, is_pandas, undecided
+from fermiac.tracing.tracer import Tracer, UntraceableError, traced
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
-_ARITHMETIC = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_LARGEST_DENSE = 4_000_000  # entries of a sparse matrix that is multiplied as a dense one
 
 
 def truth(machine: Machine, x: Any) -> bool | Node:
@@ -84,7 +69,8 @@ def _is(machine: Machine, a: Any, b: Any) -> bool:
         if isinstance(one, Undecided):
             raise undecided()
         if isinstance(one, Tracer) and not one.ndim and one is not other:
-            if isinstance(other, float) or (type(other) is bool and one.node.dtype == BOOL):
+            kind = {BOOL: bool, FLOAT: float}.get(one.node.dtype)
+            if type(other) is kind:
                 raise UntraceableError("`is` compares a traced value with a number")
     return a is b
 
@@ -139,8 +125,10 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
             machine.heap.write(a)
         elif in_place and is_pandas(a):
             return _changed_table(machine, name, a, b)
-        if type(a).__module__.startswith("scipy.sparse") and Arguments(machine).holds_traced(b):
-            return _sparse_product(machine, name, a, b)
+        if name == "mul" and type(a).__name__.endswith("_matrix") and is_array(b):
+            return machine.call(operator.matmul, a, b)  # SciPy's sparse matrices
+    elif not (is_array(a) or is_array(b) or isinstance(a, str)):
+        return _on_numbers(machine, name, a, b)
     if isinstance(a, str) and name == "mod":
         return a if Arguments(machine).holds_traced(b) else machine.natively(function, a, b)
     return NotImplemented
@@ -153,11 +141,16 @@ def _changed_table(machine: Machine, name: str, table: Any, other: Any) -> Any:
     return machine.call(getattr(operator, f"__{name}__"), table, other)
 
 
-def _sparse_product(machine: Machine, name: str, matrix: Any, other: Any) -> Any:
-    multiplies = name == "matmul" or (name == "mul" and "matrix" in type(matrix).__name__)
-    if not (multiplies and np.ndim(other)) or np.prod(matrix.shape) > _LARGEST_DENSE:
-        raise UntraceableError("this use of a sparse matrix can't be compiled")
-    return machine.call(operator.matmul, matrix.toarray(), other)
+def _on_numbers(machine: Machine, name: str, a: Any, b: Any) -> Any:
+    """A traced scalar may stand for one of Python's numbers, which differ a little from NumPy's."""
+    kinds = "".join(x.dtype.kind if isinstance(x, Tracer) else type(x).__name__[0] for x in (a, b))
+    if kinds == "bb" and name in ("add", "sub"):
+        return machine.call(getattr(operator, name), machine.call(int, a), b)
+    if kinds == "ii" and name == "pow" and isinstance(b, Tracer):  # too large, or a fraction
+        return machine.call(operator.pow, machine.call(float, a), b)
+    if kinds == "ii" and name == "pow" and b < 0:
+        return machine.call(operator.pow, a, float(b))
+    return NotImplemented
 
 
 def _unary(name: str, machine: Machine, x: Any) -> Any:
@@ -165,8 +158,8 @@ def _unary(name: str, machine: Machine, x: Any) -> Any:
     return machine.call(method, x) if method else NotImplemented
 
 
-for _name in [*_ARITHMETIC, *_MIRRORED]:
-    for _in_place in [False, True][: 1 + (_name in _ARITHMETIC)]:
+for _name in [*ARITHMETIC, *_MIRRORED]:
+    for _in_place in [False, True][: 1 + (_name in ARITHMETIC)]:
         _function = getattr(operator, f"__{'i' * _in_place}{_name}__")
         handles(_function)(functools.partial(_binary, _function, _name, _in_place))
 for _name in ("neg", "pos", "invert", "abs"):
@@ -192,7 +185,7 @@ def _getitem(machine: Machine, x: Any, index: Any) -> Any:
     if not given.traced:
         return machine.natively(operator.getitem, x, ready)
     if is_pandas(x):
-        return array_item(machine, by_position(x, ready), ready)
+        return traced(operator.getitem, x, ready)
     if type(x).__name__ in ("RClass", "CClass"):
         return machine.call(x.__getitem__, ready)
     if type(x).__name__ == "IndexExpression":

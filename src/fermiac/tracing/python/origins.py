@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 _STANDARD = tuple({sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), "<frozen"})
-_TRUSTED = ("numpy", "scipy", "pandas")
+NUMERICAL = ("numpy", "scipy", "pandas")
 PRELUDE = "fermiac.tracing.python.prelude"
 
 
@@ -23,9 +23,10 @@ class Origin(enum.Enum):
 
 def module_of(function: Any) -> str:
     """The name of the module that defines a callable, or its owner's class."""
-    owner = getattr(function, "__objclass__", None) or type(getattr(function, "__self__", function))
-    module = getattr(function, "__module__", None)
-    return module if isinstance(module, str) else str(owner.__module__)
+    if isinstance(module := getattr(function, "__module__", None), str):
+        return module
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", function)
+    return str((owner if isinstance(owner, type) else type(owner)).__module__)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -34,8 +35,8 @@ def _origin(module: str, filename: str) -> Origin:
     if package == "fermiac":
         return Origin.INSTALLED if module == PRELUDE else Origin.OURS
     if "site-packages" in filename or "dist-packages" in filename:
-        return Origin.CORE if package in _TRUSTED else Origin.INSTALLED
-    if package in _TRUSTED:
+        return Origin.CORE if package in NUMERICAL else Origin.INSTALLED
+    if package in NUMERICAL and not filename.startswith("<"):
         return Origin.CORE
     standard = package in sys.stdlib_module_names and filename.startswith(_STANDARD)
     return Origin.CORE if standard else Origin.USER

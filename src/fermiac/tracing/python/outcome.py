@@ -12,7 +12,14 @@ from fermiac.graph.program import ancestors
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import Choice, Undecided, is_numeric, tuple_like, undecided
+from fermiac.tracing.python.values import (
+    Choice,
+    LocatedError,
+    Undecided,
+    is_numeric,
+    tuple_like,
+    undecided,
+)
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
@@ -26,8 +33,11 @@ def settled(machine: Machine, value: Any, start: int) -> Any:
     if returned.op != "const":
         value = _either(returned, value, None)
     made = ancestors(_nodes(value), lambda node: node.serial < start)
-    if any(node.op == "input" and node.serial > start for node in made):
-        raise UntraceableError(ALIASED)
+    for node in made:
+        if place := machine.memory.spoiled.get(node):
+            raise LocatedError(f"{place}: {ALIASED}")
+        if node.op == "input" and node.serial > start:
+            raise UntraceableError("a value is used outside the loop that made it")
     return value
 
 

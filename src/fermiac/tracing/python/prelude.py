@@ -55,9 +55,27 @@ def chained(parts: Any) -> Any:
         yield from part
 
 
+def shuffled(rng: Any, x: Any) -> None:
+    x[:] = list(rng.permutation(x))
+
+
+class Setting:
+    """A `with` block in which an entry of a dict has another value."""
+
+    def __init__(self, settings: Any, name: str, value: Any) -> None:
+        self.settings, self.name, self.value = settings, name, value
+
+    def __enter__(self) -> Any:
+        self.before, self.settings[self.name] = self.settings[self.name], self.value
+        return []
+
+    def __exit__(self, *exception: Any) -> None:
+        self.settings[self.name] = self.before
+
+
 def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     """What calling an `np.vectorize` object does."""
-    given = {**dict(enumerate(args)), **kwargs}
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     varied = [key for key in given if key not in function.excluded]
     shape = np.broadcast_shapes(*[np.shape(given[key]) for key in varied])
     columns = [np.ravel(np.broadcast_to(given[key], shape)) for key in varied]

@@ -42,6 +42,10 @@ def undecided() -> UntraceableError:
     return UntraceableError("the type or length of a value depends on the parameters")
 
 
+class LocatedError(UntraceableError):
+    """Its message names a line of the user's."""
+
+
 class Raised(Exception):
     """The interpreted code raises an exception on the whole of the current path."""
 
@@ -61,6 +65,12 @@ def is_numeric(x: Any) -> bool:
 def is_array(x: Any) -> bool:
     """Whether it is an array that can be changed in place."""
     return isinstance(x, np.ndarray) or (isinstance(x, Tracer) and x.ndim > 0)
+
+
+def is_plain_object(x: Any) -> bool:
+    """Whether it is no more than its attributes."""
+    new: Any = type(x).__new__
+    return new is object.__new__ and bool(type(x).__dictoffset__) and not is_pandas(x)
 
 
 def is_pandas(x: Any) -> bool:

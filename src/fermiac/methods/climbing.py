@@ -35,7 +35,7 @@ class _Pairs(NamedTuple):
     weight: Array
 
 
-class _Climber(NamedTuple):
+class _State(NamedTuple):
     summit: Summit
     gradient: Array
     direction: Array
@@ -44,15 +44,29 @@ class _Climber(NamedTuple):
     pairs: _Pairs
 
 
-def climber(
-    with_gradient: Callable[[Array], tuple[Array, Array]],
-) -> Callable[[Floats, int, float], Summit]:
-    """`climb(starts, evaluations, tolerance)`, which stops once a step promises a smaller rise."""
+class Climber:
+    def __init__(self, with_gradient: Callable[[Array], tuple[Array, Array]]) -> None:
+        self._with_gradient = with_gradient
+        self._kernel = Kernel(self._climb)
 
-    def climb(_: None, start: Array, limits: tuple[Array, Array]) -> Summit:
-        def attempt(i: Array, state: _Climber) -> tuple[Array, _Climber]:
+    def __call__(
+        self, starts: Floats, evaluations: int, tolerance: float, widths: Any = 1.0
+    ) -> Summit:
+        """Each climb ends once a step promises a rise below `tolerance`.
+
+        `widths` is a guess at the hill's width along each coordinate.
+        """
+        own = starts, np.broadcast_to(np.asarray(widths, float), starts.shape)
+        summit: Summit = self._kernel(None, own, (evaluations, float(tolerance)))
+        return summit
+
+    def _climb(self, _: None, own: tuple[Array, Array], limits: tuple[Array, Array]) -> Summit:
+        start, widths = own
+
+        def attempt(i: Array, state: _State) -> tuple[Array, _State]:
             position = state.summit.position + state.length * state.direction
-            height, gradient = with_gradient(position)
+            height, gradient = self._with_gradient(start + widths * position)
+            gradient = widths * gradient
             promised = state.length * (state.gradient @ state.direction)
             rose = height - state.summit.height > _SUFFICIENT_RISE * promised
             rose &= np.isfinite(gradient @ gradient)
@@ -68,15 +82,12 @@ def climber(
 
         rest, history = np.zeros(len(start)), np.zeros((_MEMORY, len(start)))
         pairs = _Pairs(history, history, np.zeros(_MEMORY))
-        return loop(
-            attempt, _Climber(Summit(start, -np.inf, False, 0), rest, rest, 1.0, 0.0, pairs)
-        ).summit
-
-    kernel = Kernel(climb)
-    return lambda starts, evaluations, tolerance: kernel(None, starts, (evaluations, tolerance))
+        state = _State(Summit(rest, -np.inf, False, 0), rest, rest, 1.0, 0.0, pairs)
+        summit = loop(attempt, state).summit
+        return summit._replace(position=start + widths * summit.position)
 
 
-def _moved(state: _Climber, position: Array, height: Array, gradient: Array) -> _Climber:
+def _moved(state: _State, position: Array, height: Array, gradient: Array) -> _State:
     step, change = position - state.summit.position, state.gradient - gradient
     curvature, square = step @ change, change @ change
     curved = curvature > 1e-12 * np.sqrt((step @ step) * square)
@@ -98,7 +109,7 @@ def _moved(state: _Climber, position: Array, height: Array, gradient: Array) -> 
     scale = np.where(curved, curvature / square, bolder)
     pairs = pairs._replace(weight=np.where(curved, pairs.weight, 0.0))
     summit = state.summit._replace(position=position, height=height)
-    return _Climber(summit, gradient, _direction(gradient, pairs, scale), 1.0, scale, pairs)
+    return _State(summit, gradient, _direction(gradient, pairs, scale), 1.0, scale, pairs)
 
 
 def _direction(gradient: Array, pairs: _Pairs, scale: Array) -> Array:

@@ -22,7 +22,8 @@ _WINDOWS = (6, 6, 8, 12, 20, 32, 50, 80, 130, 200, 300)  # in draws' worth of st
 _FEWEST_WINDOWS = 5
 _LAST_WINDOW = 20  # for the step size alone
 _WARMUP_WORK = 3e9  # beyond this, and the evaluations below, warm-up ends with what it has
-_WARMUP_EVALUATIONS = 400_000
+_WARMUP_EVALUATIONS = 1_000_000
+_WARMUP_CALLS = 100_000
 _STRETCH_WORK = 2e9  # a fraction of a second
 _STRETCH_CALLS = 512
 _STRETCH_ENTRIES = 16_384  # for each chain, so that a block's draws stay in its core's cache
@@ -97,9 +98,8 @@ class Chains(Sampler):
         )
 
     def _warm_up_until_mixed(self, progress: Callable[[int], None]) -> Window:
-        most = self.evaluations + max(
-            _WARMUP_EVALUATIONS, _WARMUP_WORK / self.work_per_evaluation * self.target.compiled
-        )
+        affordable = max(_WARMUP_EVALUATIONS, _WARMUP_WORK / self.work_per_evaluation)
+        most = self.evaluations + (affordable if self.target.compiled else _WARMUP_CALLS)
         for count, draws in enumerate(_WINDOWS, 1):
             window = self._window(draws, progress)
             self._adapt(window)
@@ -140,8 +140,8 @@ class Chains(Sampler):
             window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
         self.state = self.state._replace(own=self.move.adapt(window, self.state.own))
 
-    def take_more_care(self) -> str:
-        return self.move.take_more_care()
+    def take_more_care(self, diverged: bool) -> str:
+        return self.move.take_more_care(diverged)
 
 
 def _split(total: float) -> list[float]:

@@ -86,9 +86,9 @@ def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool
     try:
         with np.errstate(all="ignore"):
             stretch, directions = _spectrum(x / scale, None if g is None else g * scale, walls)
+            size = abs(np.log(stretch))
     except np.linalg.LinAlgError:
         return metric
-    size = abs(np.log(stretch))
     kept = np.argsort(-size)[: min((size > np.log(_LEAST_STRETCH)).sum(), len(metric.stretch))]
     if not np.isfinite(size).all():
         return metric
@@ -138,4 +138,4 @@ def _leading(rows: Floats, count: int) -> Floats:
     basis = rows[np.linspace(0, len(rows) - 1, count).astype(int)].T
     for _ in range(3):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    return basis
+    return np.asarray(basis)

@@ -104,7 +104,7 @@ class Move(ABC):
         """End warm-up. The window, if any, was run with the last tuning that `adapt` chose."""
         return own
 
-    def take_more_care(self) -> str:
+    def take_more_care(self, diverged: bool) -> str:
         """After a failed run: become slower and surer, and say how; or return "" if it can't."""
         return ""
 

@@ -159,13 +159,14 @@ class NoUTurn(SteppingMove):
         self.tuning = self.tuning._replace(settings=self._final)
         return super().freeze(window, own)
 
-    def take_more_care(self) -> str:
-        if self.tuning.acceptance > 0.97:
+    def take_more_care(self, diverged: bool) -> str:
+        acceptance, depth = self.tuning.acceptance, self._final.max_depth
+        if acceptance > 0.97 if diverged else self._final.refinement == _CAREFUL and depth > 10:
             return ""
-        acceptance = 1 - (1 - self.tuning.acceptance) / 3
-        self._final = Settings(min(self._final.max_depth + 2, _DEEPEST), _CAREFUL)
+        acceptance = 1 - (1 - acceptance) / 3 if diverged else acceptance
+        self._final = Settings(min(depth + 2, _DEEPEST), _CAREFUL)
         self.tuning = self.tuning._replace(acceptance=acceptance, rate=0.3, settings=self._final)
-        return f"smaller steps (acceptance {acceptance:.2f}) that shorten where the density bends"
+        return f"smaller steps (acceptance {acceptance:.2f})" if diverged else "a longer warm-up"
 
 
 def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:

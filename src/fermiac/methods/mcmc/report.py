@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fermiac.methods.mcmc.modes import Mode
 from fermiac.methods.mcmc.run import Run
+from fermiac.methods.mcmc.survey import Mode
 from fermiac.results.draws import Draws
 
 _CHECKED = 8

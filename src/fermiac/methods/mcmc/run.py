@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -22,7 +23,11 @@ _UNTHINNED = 2000  # draws in each chain, or more for a high goal; beyond it the
 _MARGIN = 1.1
 _MOST_GROWTH = 8.0
 _PATIENT_WORK = 2.5e10  # a few seconds, for a goal of 1,000
-_PATIENT_EVALUATIONS = 1500  # for each effective draw
+_PATIENT_EVALUATIONS = 25_000  # for each effective draw, however costly they are
+_PATIENT_CALLS = 1500  # the same, for a function called as it is
+_TRIAL_EVALUATIONS = 1_000_000
+_TRIAL_CALLS = 120_000
+_MOST_ATTEMPTS = 3
 _EXACTING_WORK = 5e10  # until then, R-hat must be under 1.01 even where chance would excuse more
 
 
@@ -73,21 +78,24 @@ class Run:
 
     def until_good(self, ess: float, warmup: int | None) -> None:
         sampler, thin = self.sampler, self.thin
-        patience = max(
-            _PATIENT_EVALUATIONS * max(ess, 500),
-            self._affordable(_PATIENT_WORK) * max(ess / 1000, 1),
-        )
-        while True:
+        each = _PATIENT_EVALUATIONS if sampler.target.compiled else _PATIENT_CALLS
+        patience = max(each * 1000, self._affordable(_PATIENT_WORK)) * max(ess / 1000, 1)
+        for attempt in itertools.count(1):
             self._warm_up(warmup)
             with self.clock.stage("sampling"):
-                if self._attempt(ess, patience):
-                    return
-            care = sampler.take_more_care() if sampler.evaluations < patience else ""
-            if not care:
+                verdict = self._attempt(ess, patience)
+            spent = sampler.evaluations > (patience if verdict.diverges else self._fair_trial() * 2)
+            if not verdict.problems or spent or attempt == _MOST_ATTEMPTS:
                 return
-            assert self.verdict is not None
-            sampler.notes.append(f"Started again with {care}, after {self.verdict.complaint}.")
+            if not (care := sampler.take_more_care(verdict.diverges)):
+                return
+            sampler.notes.append(f"Started again with {care}, after {verdict.complaint}.")
             self.stretches, self.verdict, self.thin, warmup = [], None, thin, None
+
+    def _fair_trial(self) -> float:
+        """The evaluations to spend before trusting a forecast that the goal is out of reach."""
+        least = _TRIAL_EVALUATIONS if self.sampler.target.compiled else _TRIAL_CALLS
+        return max(least, self._affordable(_PATIENT_WORK) / 8)
 
     def _affordable(self, work: float) -> float:
         return work / self.sampler.work_per_evaluation if self.sampler.target.compiled else 0
@@ -97,30 +105,29 @@ class Run:
             self.sampler.warm_up(length, lambda done: self.progress.update("warm-up", done, None))
         self.sampler.nan_at = None
 
-    def _attempt(self, ess: float, patience: float) -> bool:
+    def _attempt(self, ess: float, patience: float) -> Verdict:
         sampler, before = self.sampler, self.sampler.evaluations
         first = _FIRST_LOOK if sampler.target.compiled else _FIRST_LOOK_AT_CALLS
         wanted = max(first * sampler.steps_per_draw / self.thin, first)
+        trusted = False
         while True:
             most = max(_UNTHINNED, 4 * ess / sampler.chains)
             if wanted > 2 * most:
                 wanted /= self._thin_out(int(wanted // most))
-            self._extend(math.ceil(wanted), patience)
+            # A forecast is made again whenever the work has grown fourfold past a fair trial.
+            limit = sampler.evaluations + max(
+                self._fair_trial(), 3 * (sampler.evaluations - before)
+            )
+            self._extend(math.ceil(wanted), patience if trusted else min(limit, patience))
             verdict = self._judge(
                 ess, exacting=sampler.evaluations < self._affordable(_EXACTING_WORK)
             )
             if verdict.diverges or not verdict.problems:
-                return not verdict.problems
-            growth = verdict.growth_needed * _MARGIN
-            spent = sampler.evaluations - before
-            # The first estimates of a slow chain's ESS are poor, so it gets a fair share first.
-            hopeless = (
-                sampler.evaluations + spent * (growth - 1) > patience and spent > patience / 12
-            )
-            if hopeless or sampler.evaluations > patience:
-                if not self._judge(ess).problems:
-                    return True
-                return False
+                return verdict
+            growth, spent = verdict.growth_needed * _MARGIN, sampler.evaluations - before
+            beyond = sampler.evaluations + spent * (growth - 1) > patience
+            if (beyond and spent > self._fair_trial()) or sampler.evaluations > patience:
+                return self._judge(ess)
             trusted = verdict.least_ess > 25 * sampler.chains
             wanted = self.length * min(max(growth, 1.2), math.inf if trusted else _MOST_GROWTH)
 

@@ -41,7 +41,7 @@ class Sampler(ABC):
         calls doesn't change the draws.
         """
 
-    def take_more_care(self) -> str:
+    def take_more_care(self, diverged: bool) -> str:
         """After a failed run: get ready for a surer one, and say how; or return "" if it can't."""
         return ""
 

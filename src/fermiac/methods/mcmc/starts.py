@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.methods.mcmc.modes import Mode, find_modes
+from fermiac.methods.mcmc.modes import find_modes
+from fermiac.methods.mcmc.survey import Mode
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 

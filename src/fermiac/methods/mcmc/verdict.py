@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from fermiac.methods.mcmc.causes import FUNNEL_ADVICE, likely_cause
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.parameters import Correlation, Integer, Simplex
 from fermiac.methods.space import Space
@@ -67,8 +68,8 @@ class Verdict:
         return (
             f"{count:,} of {diverging.size:,} trajectories diverged, most where "
             f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
-            "the distribution is out of reach. The likely cause is a funnel or a pole: try a "
-            "non-centred form, as in mu + tau * z."
+            "the distribution is out of reach. The likely cause is a funnel, a pole or an "
+            f"improper density. {FUNNEL_ADVICE}"
         )
 
     def _mixing_problem(
@@ -81,43 +82,11 @@ class Verdict:
             return f"{label} ran off to infinity: the density is likely improper."
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
             return f"A chain never moved in {label}: every proposal was rejected."
+        cause = likely_cause(self.diagnostics.values, worst, rhat, self._label)
+        size = f"an effective sample size of {ess:,.0f}"
         if rhat < limit:
-            return f"{label} has an effective sample size of {ess:,.0f}, short of {goal:,.0f}. {self._cause(worst, rhat)}"
-        return (
-            f"The chains disagree about {label}: R-hat is {rhat:.3f}, over {limit:.3f}, with an "
-            f"effective sample size of {ess:,.0f}. {self._cause(worst, rhat)}"
-        )
-
-    def _cause(self, worst: int, rhat: float) -> str:
-        values = self.diagnostics.values
-        chains, length, size = values.shape
-        with np.errstate(all="ignore"):
-            own = values[..., worst] - np.median(values[..., worst])
-            own = own / abs(own).max()
-            pooled = values.reshape(-1, size)[:: max(chains * length // 2000, 1)]
-            standard = (pooled - pooled.mean(axis=0)) / pooled.std(axis=0)
-            correlation = np.nan_to_num(abs(standard.T @ standard[:, worst]) / len(pooled))
-            # A parameter that sets the others' scale goes with the log of their spread.
-            others = (
-                np.log(np.delete(standard, worst, axis=1) ** 2 + 1e-300).mean(axis=1)
-                if size > 1
-                else pooled[:, 0] * 0
-            )
-            ranks = pooled[:, worst].argsort().argsort()
-            sets_scale = abs(np.corrcoef(others, ranks)[0, 1]) > 0.6
-            halves = own[:, : length // 2].mean(axis=1), own[:, -(length // 2) :].mean(axis=1)
-            settled = np.std(halves[0] - halves[1]) < 0.15 * own.mean(axis=1).std()
-        correlation[worst] = 0
-        if correlation.max() > 0.995 and not settled:
-            partner = self._label(int(correlation.argmax()))
-            return f"It moves in step with {partner}, so they are likely not identified apart, or improper; give them proper priors."
-        if settled and rhat > 1.2:
-            return "The chains have settled in different places, so there are likely several modes; try method=fm.Tempering()."
-        if sets_scale:
-            return "It sets the scale of other parameters, so the likely cause is a funnel; try a non-centred form, as in mu + tau * z."
-        if rhat > 1.2:
-            return "It keeps wandering, so it is likely improper or not identified, or the run is far too short."
-        return "The chains mix slowly: run for longer, or reparametrise."
+            return f"{label} has {size}, short of {goal:,.0f}. {cause}"
+        return f"The chains disagree about {label}: R-hat is {rhat:.3f}, with {size}. {cause}"
 
 
 def _may_be_constant(space: Space) -> np.ndarray:

@@ -1,0 +1,135 @@
+"""Measures the shape of a density about a summit, and refuses one that shows no end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.methods.parameters import Floats
+from fermiac.methods.target import Target
+
+_FAR = 1e100
+_EDGE = 600.0  # of a logarithmic scale, near where its exponential overflows
+_LEVEL = 8.0  # a proper density falls by more than this over 1e12 widths
+_SINGULAR = 1e-9
+
+
+@dataclass
+class Mode:
+    position: Floats
+    log_density: float
+    widths: Floats
+    """How far each coordinate alone can go before the log density falls by a half."""
+    log_mass: float
+    """Laplace's estimate, up to a constant that all modes share."""
+    curvature: Floats | None = None
+    """The Hessian of minus the log density in units of `widths`, once `weigh` has measured it."""
+
+    def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:
+        """Positions about the mode, none of them far down its sides."""
+        size = len(self.widths)
+        positions, waiting = np.tile(self.position, (count, 1)), np.arange(count)
+        for shrink in 0.7 ** np.arange(30):
+            trial = self.position + shrink * self.widths * rng.normal(size=(len(waiting), size))
+            near = target.evaluate(trial) > self.log_density - 10 - 2 * size
+            positions[waiting[near]], waiting = trial[near], waiting[~near]
+            if not len(waiting):
+                break
+        return positions
+
+
+def survey(
+    target: Target, position: Floats, height: float, rng: np.random.Generator
+) -> Mode | None:
+    """The mode at a summit, or None if it is a poor guide to the mass, like the tip of a funnel."""
+    space, size = target.space, len(position)
+    limit = np.where(space.transformed, _EDGE, _FAR)
+    runaway = int((abs(position) / limit).argmax())
+    if (space.transformed & (position < -_EDGE / 2)).any():
+        return None
+    if abs(position[runaway]) > limit[runaway] or height > _FAR:
+        raise InputError(
+            f"the log density rises without end along {space.label(runaway)}, as far as "
+            f"{space.describe(position)}. Is its sign flipped, or a prior improper?"
+        )
+    axes = np.concatenate([np.eye(size), -np.eye(size)])
+
+    def falls(distances: Floats) -> Floats:
+        return _falls(target, height, position + distances[:, None] * axes)
+
+    reach = _reach(falls, np.tile(1e-16 * abs(position) + 1e-200, 2), np.tile(limit, 2))
+    far = np.minimum(1e12 * reach, np.tile(limit, 2))
+    level = falls(far) < _LEVEL
+    if level.any() and (level := level & (falls(0.31 * far) < _LEVEL)).any():
+        label = space.label(int(level.argmax()) % size)
+        raise InputError(
+            f"the density is improper: it doesn't fall off along {label}, however far that goes "
+            f"from {space.describe(position)}. Give {label} a proper prior or bounds, and check "
+            "that the function returns the log of the density"
+        )
+    widths = 0.5 * (reach[:size] + reach[size:])
+    # About a sound mode, moving all coordinates at once costs what moving each alone adds up to.
+    steps = rng.normal(size=(32, size))
+    trial = position + np.where(steps > 0, reach[:size], reach[size:]) * steps
+    excess = _falls(target, height, trial) / (0.5 * (steps**2).sum(axis=1) + 2)
+    is_funnel = size > 2 and ((excess > 8) & (excess < np.inf)).mean() > 0.15
+    if is_funnel or (widths < 1e-13 * abs(position) + 1 / _FAR).any():
+        return None
+    return Mode(position, height, widths, height + np.log(widths).sum())
+
+
+def weigh(target: Target, mode: Mode) -> float:
+    """Take correlations into the mode's mass. Returns its least curvature, which is 0 on a ridge."""
+    steps = 1e-3 * np.diag(mode.widths)
+    ahead, behind = np.split(target.gradients(mode.position + np.concatenate([steps, -steps])), 2)
+    with np.errstate(all="ignore"):
+        hessian = np.nan_to_num((behind - ahead) * mode.widths / 2e-3, posinf=0, neginf=0)
+    hessian = 0.5 * (hessian + hessian.T)
+    # At a wall or a cusp the widths know better than the second derivatives.
+    scale = np.sqrt(np.maximum(hessian.diagonal(), 0.5))
+    mode.curvature = hessian / scale / scale[:, None]
+    np.fill_diagonal(mode.curvature, 1)
+    values, vectors = np.linalg.eigh(mode.curvature)
+    mode.log_mass -= 0.5 * np.log(np.maximum(abs(values), 1e-12)).sum()
+    if abs(values[0]) < _SINGULAR:
+        _refuse_a_ridge(target, mode, vectors[:, 0] / scale)
+    return float(values[0])
+
+
+def _refuse_a_ridge(target: Target, mode: Mode, direction: Floats) -> None:
+    distances = np.array([-1e9, -1e7, 1e7, 1e9])[:, None]
+    if (
+        _falls(target, mode.log_density, mode.position + distances * mode.widths * direction) < 1
+    ).all():
+        involved = np.flatnonzero(abs(direction) > 0.2 * abs(direction).max())
+        labels = ", ".join(dict.fromkeys(map(target.space.label, involved[:6].tolist())))
+        raise InputError(
+            f"{labels} are not identified: the density stays level as they move together, without "
+            "end, so it is improper. Give them proper priors, or fix one of them"
+        )
+
+
+def _falls(target: Target, height: float, positions: Floats) -> Floats:
+    values = target.evaluate(positions)
+    return np.asarray(height - np.where(np.isnan(values), -np.inf, values))
+
+
+def _reach(falls: Callable[[Floats], Floats], least: Floats, most: Floats) -> Floats:
+    """The distances at which `falls` is about a half, by bracketing their logarithms."""
+    low, high = np.log(least), np.log(most)
+    guess = np.clip(0.0, low + 5, high)
+    for attempt in range(16):
+        with np.errstate(all="ignore"):
+            fall = falls(np.exp(guess))
+            miss = 0.5 * np.log(0.5 / fall)  # exact for a parabola
+        low, high = np.where(fall < 0.5, guess, low), np.where(fall < 0.5, high, guess)
+        found = (abs(miss) < 0.2) | (high - low < 0.4)
+        if found.all():
+            break
+        aimed, margin = guess + miss, 0.05 * np.minimum(high - low, 2)
+        useful = (aimed > low + margin) & (aimed < high - margin) & (attempt < 5)
+        guess = np.where(found, guess, np.where(useful, aimed, 0.5 * (low + high)))
+    return np.asarray(np.exp(np.where(abs(miss) < 0.2, guess, low)))

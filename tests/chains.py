@@ -42,6 +42,16 @@ def shuffles(size, rng, degree=5):
     return sparse.csr_array((np.ones(rows.size), (rows, columns)), (size, size))
 
 
+def linked(parts, strength):
+    """The parts in a ring, each joined to the next by one pair of moves."""
+    flows = sparse.block_diag(parts, format="csr")
+    firsts = np.cumsum([0] + [part.shape[0] for part in parts[:-1]])
+    links = sparse.csr_array(
+        (np.full(len(parts), strength), (firsts, np.roll(firsts, 1))), flows.shape
+    )
+    return flows + links + links.T
+
+
 def eddies(strength):
     """Flows on a grid that circle each cell with its own strength, so none is reversible."""
     index = np.arange(np.prod(np.add(strength.shape, 1))).reshape(np.add(strength.shape, 1))

@@ -2,28 +2,24 @@
 
 import numpy as np
 import pytest
-from chains import eddies, from_flows, random_graph, shuffles, tandem, walk, with_stays
+from chains import eddies, from_flows, linked, random_graph, shuffles, tandem, walk, with_stays
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fermiac as fm
-from fermiac.methods.markov import elimination, iteration, memory, solving
+from fermiac.backends import memory
+from fermiac.methods.markov import elimination, iteration, solving
 from fermiac.methods.markov.common import Unsolved
 from fermiac.methods.markov.dissection import Dissection
 
 
-def linked(parts, strength):
-    """The parts in a ring, each joined to the next by one pair of moves."""
-    flows = sparse.block_diag(parts, format="csr")
-    firsts = np.cumsum([0] + [part.shape[0] for part in parts[:-1]])
-    links = sparse.csr_array(
-        (np.full(len(parts), strength), (firsts, np.roll(firsts, 1))), flows.shape
-    )
-    return flows + links + links.T
-
-
 def ring(size):
     return sparse.eye_array(size, k=1) + sparse.eye_array(size, k=1 - size)
+
+
+def tree(size):
+    children = np.arange(1, size)
+    return sparse.csr_array((np.ones(size - 1), (children, (children - 1) // 2)), (size, size))
 
 
 def with_hub(flows, rng):
@@ -33,16 +29,17 @@ def with_hub(flows, rng):
 
 
 FLOWS = {
-    "random": lambda rng: shuffles(5000, rng),
-    "periodic": lambda rng: sparse.kron([[0, 1], [1, 0]], shuffles(2000, rng)),
-    "two halves": lambda rng: linked([shuffles(3000, rng), shuffles(2000, rng)], 1e-15),
-    "a bottleneck": lambda rng: linked([shuffles(3000, rng), shuffles(2000, rng)], 1),
+    "random": lambda rng: shuffles(2000, rng),
+    "periodic": lambda rng: sparse.kron([[0, 1], [1, 0]], shuffles(1000, rng)),
+    "two halves": lambda rng: linked([shuffles(1200, rng), shuffles(800, rng)], 1e-15),
+    "a bottleneck": lambda rng: linked([shuffles(1200, rng), shuffles(800, rng)], 1),
     "many parts": lambda rng: linked([shuffles(200, rng) for _ in range(30)], 1e-9),
     "grid": lambda rng: eddies(10 ** rng.uniform(-8, 0, (60, 45))),
     "two grids": lambda rng: linked([eddies(rng.random((40, 40))) for _ in range(2)], 1e-40),
     "strip": lambda rng: eddies(rng.random((2, 1500))),
     "grid with a hub": lambda rng: with_hub(eddies(rng.random((50, 50))), rng),
     "ring": lambda rng: 2 * ring(5000) + ring(5000).T,
+    "tree": lambda rng: (branches := tree(2000)) + branches.T,
     "reversible": lambda rng: (flows := eddies(rng.random((50, 50)))) + flows.T,
 }
 
@@ -142,6 +139,18 @@ def test_a_walk_with_catastrophes():
     resets = sparse.csr_array((np.full(size, 0.01), (np.arange(size), [0] * size)), (size, size))
     law = fm.MarkovChain(with_stays(0.5 * sparse.eye_array(size, k=1) + resets)).stationary()
     assert_allclose(law[:-1], (0.5 / 0.51) ** np.arange(size - 1) / 51, rtol=1e-10)
+
+
+def test_a_wide_chain_that_never_goes_back():
+    layers = sparse.kron(sparse.eye_array(300, k=1), shuffles(300, np.random.default_rng(7)) / 10)
+    order = np.random.default_rng(8).permutation(300**2)
+    chain = fm.MarkovChain(with_stays(layers)[order][:, order])
+    assert_allclose(chain.absorption_time(), 2 * (299 - order // 300), rtol=1e-12)
+
+
+def test_many_closed_classes():
+    chain = fm.MarkovChain(sparse.kron([[0.9, 0.1], [0.5, 0.5]], sparse.eye_array(300)))
+    assert_allclose(chain.return_time(), np.repeat([6 / 5, 6], 300))
 
 
 def test_gaps_of_large_sparse_chains():

@@ -46,7 +46,7 @@ def stationary(rates: Matrix) -> Floats:
     """The stationary law of an irreducible chain that is reversible to the last digits."""
     weights = balanced_weights(rates, np.zeros(1, np.intp))
     if weights is None:
-        raise Unsolved("it is not reversible")
+        raise Unsolved
     return weights.shares()
 
 

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends import memory
 from fermiac.errors import ConvergenceError, InputError
-from fermiac.methods.markov import balance, checking, fitting, memory, powers, solving, spectrum
+from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.markov import balance, checking, fitting, powers, solving, spectrum
 from fermiac.methods.markov.common import (
     Floats,
     Matrix,
@@ -25,6 +27,7 @@ from fermiac.methods.markov.common import (
 from fermiac.methods.markov.description import describe
 from fermiac.methods.markov.elimination import NEGLIGIBLE
 from fermiac.methods.markov.labels import listing
+from fermiac.methods.markov.paths import Walker
 from fermiac.methods.markov.structure import Classes
 from fermiac.results.display import as_html, as_text
 
@@ -198,11 +201,11 @@ class MarkovChain:
 
     def power(self, n: int) -> Any:
         """The probabilities of moving in exactly ``n`` steps. Sparse if the chain is."""
-        return powers.power(self._matrix, checking.whole_number(n, "n"))
+        return powers.power(self._matrix, checking.step_count("n", n))
 
     def distribution(self, start: Any, n: int = 1) -> Floats:
         """The law ``n`` steps after ``start``: a state, or probabilities listed or by label."""
-        return self._advance(checking.start_law(start, self._labels), checking.whole_number(n, "n"))
+        return self._advance(checking.start_law(start, self._labels), checking.step_count("n", n))
 
     def _advance(self, law: Floats, steps: int) -> Floats:
         def limit() -> Floats | None:
@@ -244,8 +247,7 @@ class MarkovChain:
         classes = self._classes
         laws = classes.recurrent.astype(float)
         for number in classes.closed[classes.sizes[classes.closed] > 1]:
-            states = classes.members(number)
-            laws[states] = solving.stationary(restricted(self._matrix, states))
+            laws[classes.members(number)] = solving.stationary(classes.block(number))
         return laws
 
     def _require_one_closed_class(self, consequence: str) -> None:
@@ -361,6 +363,23 @@ class MarkovChain:
         return self._time_to(self._classes.recurrent)
 
     # Paths
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker.of(self._matrix)
+
+    def simulate(
+        self, steps: int, start: Any = None, paths: int | None = None, seed: Seed = None
+    ) -> NDArray[Any]:
+        """The labels visited, the start first: shape ``(steps + 1,)`` or ``(paths, steps + 1)``.
+
+        ``start`` is a state (by default the first), or a law from which each path draws its own.
+        """
+        law = checking.start_law(self._labels.names[0] if start is None else start, self._labels)
+        steps = whole_number("steps", steps, 0)
+        count = 1 if paths is None else whole_number("paths", paths)
+        visited = self._walker.simulate(law, steps, count, seed_sequence(seed), self._labels)
+        return visited[0] if paths is None else visited
 
     def __repr__(self) -> str:
         return as_text(*describe(self._classes, self._labels))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.errors import InputError
+from fermiac.methods.arguments import whole_number
 from fermiac.methods.markov.common import Floats, Indices, Matrix, entries, is_dense, sparse
 from fermiac.methods.markov.labels import Labels, is_keyed, listing
 
@@ -207,14 +208,10 @@ def start_law(start: Any, labels: Labels) -> Floats:
     return law / total
 
 
-def whole_number(value: Any, name: str, least: int = 0) -> int:
-    """An integer, which may be written as 1e18."""
-    try:
-        if not isinstance(value, bool) and int(value) == value >= least:
-            return int(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+def step_count(name: str, value: Any) -> int:
+    """A whole number of any size, since a power costs only its logarithm."""
+    is_vast = isinstance(value, int | float) and 2**53 < value < np.inf
+    return int(value) if is_vast else whole_number(name, value, 0)
 
 
 def fraction(value: Any, name: str) -> float:
@@ -229,7 +226,7 @@ def waits(times: Iterable[int] | None, length: int) -> tuple[int, dict[int, Indi
         raise InputError("path must hold at least one state.")
     if times is None:
         return 0, {1: np.arange(length - 1)} if length > 1 else {}
-    listed = [whole_number(t, "times") for t in (times if isinstance(times, Iterable) else [times])]
+    listed = [step_count("times", t) for t in (times if isinstance(times, Iterable) else [times])]
     if len(listed) != length:
         raise InputError(f"path has {length:,} states, but times has {len(listed):,}.")
     steps = defaultdict(list)

@@ -12,7 +12,7 @@ Matrix: TypeAlias = Any  # a 2-D array, or a SciPy CSR array with no stored zero
 
 
 class Unsolved(Exception):
-    """A method can't vouch for its answer, or would cost too much. The message says why."""
+    """A method can't vouch for its answer, or would cost too much. A message is for the user."""
 
 
 def is_dense(matrix: Matrix) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fermiac.methods.markov import memory
+from fermiac.backends import memory
 from fermiac.methods.markov.common import (
     Floats,
     Indices,

@@ -15,6 +15,7 @@ from fermiac.methods.markov.common import Floats, Indices, Unsolved
 
 _PANEL = 256  # states eliminated by one large matrix product
 _SMALLEST_BLOCK = 8
+_SMALL_STACK = 32**2  # entries, for which a call from Python costs more than the arithmetic
 
 # Underflow is the one way left to lose accuracy. It shifts a rate by less than _UNDERFLOW in all,
 # and one more right-hand side bounds the effect of that on each entry of the answer.
@@ -47,7 +48,7 @@ def eliminate(fronts: Floats, count: int) -> tuple[Floats, Floats, Floats, Float
 def _visits(rates: Floats, leaving: Floats) -> Floats:
     """The inverse of I - Q, given Q off the diagonal and the rate of leaving from each row."""
     size = rates.shape[1]
-    if size <= _SMALLEST_BLOCK:
+    if len(rates) * size**2 <= _SMALL_STACK or size <= _SMALLEST_BLOCK:
         return _visits_state_by_state(rates, leaving)
     half = size // 2
     forth, back = rates[:, :half, half:], rates[:, half:, :half]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends import memory
 from fermiac.errors import InputError
-from fermiac.methods.markov import memory
 from fermiac.methods.markov.checking import square_matrix
 from fermiac.methods.markov.common import Floats, Indices, Matrix, dense, entries, is_dense, sparse
 from fermiac.methods.markov.labels import Labels, listing, plain

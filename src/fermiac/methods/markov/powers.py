@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fermiac.backends import memory
 from fermiac.errors import ConvergenceError
-from fermiac.methods.markov import memory
 from fermiac.methods.markov.common import Floats, Indices, Matrix, dense, is_dense, sparse
 from fermiac.methods.markov.elimination import NEGLIGIBLE
 

@@ -183,7 +183,7 @@ def _columns(header: _Row | None, body: list[_Row], values: Floats) -> tuple[int
     if earliest < latest:
         raise InputError(
             f"There are {len(body)} rows, and numbers in only {len(columns)} columns, so it is "
-            "unclear which empty columns belong to the matrix. Write 0 in them, or name the columns."
+            "unclear which empty columns belong to the matrix. Write 0 in them, or name them."
         )
     return names_at, list(range(latest, latest + len(body))) if earliest == latest else columns
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from fermiac.backends import memory
 from fermiac.errors import ConvergenceError
-from fermiac.methods.markov import balance, elimination, iteration, memory, thinning
+from fermiac.methods.markov import balance, elimination, iteration, thinning
 from fermiac.methods.markov.common import (
     Floats,
     Mask,
@@ -18,10 +19,11 @@ from fermiac.methods.markov.common import (
     sparse,
 )
 from fermiac.methods.markov.dissection import Dissection
-from fermiac.methods.markov.structure import can_reach, search
+from fermiac.methods.markov.structure import can_reach, components, search
 
 _ONE_FRONT = 600  # a sparse chain of so few states is eliminated as a dense one
 _SMALL_WORLD = 50  # with every state this near, a chain has no short cuts but may mix quickly
+_THIN = 2.2  # neighbours of a state, on average; a tree has 2
 _LEAK = 1e-200
 
 _Method = Callable[[], Floats]
@@ -35,15 +37,21 @@ def _blocks(rates: Matrix, root: int) -> Iterator[elimination.Blocks]:
     return Dissection(rates, root).blocks()
 
 
+def _is_thin(rates: Matrix) -> bool:
+    """Whether all but the last state form a line, ring or tree, or nearly so."""
+    inner = rates[:-1, :-1]
+    neighbours = (inner + inner.T).nnz - np.count_nonzero(inner.diagonal())
+    return bool(neighbours <= _THIN * inner.shape[0])
+
+
 def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) -> list[_Method]:
     size = rates.shape[0]
     if is_dense(rates) or size <= _ONE_FRONT:
         return [blocked, thin]
-    rows, columns, _ = moves(rates)
-    ways_in, ways_out = np.bincount(columns, None, size), np.bincount(rows, None, size)
-    if np.mean(ways_in * ways_out <= ways_in + ways_out) > 0.9:  # removing a state adds no moves
+    if _is_thin(rates):
         return [thin, blocked, iterate]
-    if search(rates, np.array([ways_out.argmax()])).depths().max() <= _SMALL_WORLD:
+    busiest = np.diff(rates.indptr).argmax(keepdims=True)
+    if search(rates, busiest).depths().max() <= _SMALL_WORLD:
         return [iterate, blocked, thin]
     return [blocked, iterate, thin]
 
@@ -54,7 +62,7 @@ def _first_answer(methods: Iterable[_Method], what: str, size: int) -> Floats:
         try:
             return method()
         except Unsolved as reason:
-            reasons.append(str(reason))
+            reasons.extend(reason.args)
     raise ConvergenceError(
         f"Can't find {what} over {size:,} states to full accuracy: {'; '.join(reasons)}. "
         "Merge states to make the chain smaller, or estimate it with simulate()."
@@ -102,6 +110,25 @@ def stationary(rates: Matrix) -> Floats:
     return _first_answer(methods(), "the stationary law", size)
 
 
+@np.errstate(all="ignore")
+def _substituted(rates: Matrix, gains: Floats) -> Floats:
+    """Where no state is ever returned to, each total follows from those of later states."""
+    from scipy.sparse.linalg import spsolve_triangular
+
+    rows, columns, values = moves(rates)
+    _, rank = components(rates)  # SciPy numbers them last to first, which is checked here
+    if not (rank[columns] < rank[rows]).all() or rank.max() + 1 < len(rank):
+        raise Unsolved
+    leaving = np.bincount(rows, values, len(rank))
+    leaving[-1] = 1
+    later = sparse((-values / leaving[rows], (rank[rows], rank[columns])), rates.shape)
+    own = (gains / leaving[:, None])[np.argsort(rank)]
+    totals: Floats = spsolve_triangular(later, own, unit_diagonal=True)[rank]
+    if not np.isfinite(totals).all():
+        raise Unsolved
+    return totals
+
+
 def accumulated(matrix: Matrix, inside: Mask, gains: Floats, what: str) -> Floats:
     """The mean total of ``gains``, a row per state inside, until the chain steps outside."""
     states = np.flatnonzero(inside)
@@ -122,6 +149,8 @@ def accumulated(matrix: Matrix, inside: Mask, gains: Floats, what: str) -> Float
         lambda: thinning.accumulated(rates, gains),
         lambda: iteration.accumulated(rates, gains),
     )
+    if not is_dense(rates):
+        methods.insert(0, lambda: _substituted(rates, gains))
     return _first_answer(methods, what, len(states))[:-1]
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fermiac.errors import ConvergenceError
 from fermiac.methods.markov import balance, elimination, powers, solving
-from fermiac.methods.markov.common import Floats, Matrix, dense, is_dense, moves, restricted, sparse
+from fermiac.methods.markov.common import Floats, Matrix, dense, is_dense, moves, sparse
 from fermiac.methods.markov.structure import Classes
 
 _MOST_DENSE = 3000  # states of a sparse class whose eigenvalues are all computed
@@ -29,15 +29,14 @@ def spectral_gap(classes: Classes) -> float:
     if len(classes.closed) > 1 or classes.periods[0] > 1:
         return 0.0
     matrix = classes.matrix
-    rows, _, values = moves(matrix)
-    leaving = np.bincount(rows, values, matrix.shape[0])
+    rows, columns, values = moves(matrix)
+    crossing = classes.of_state[rows] != classes.of_state[columns]
+    leaving = np.bincount(rows, values * crossing, matrix.shape[0]).astype(float)
     alone = (classes.sizes == 1)[classes.of_state] & ~classes.recurrent
     gap = float(leaving[alone].min(initial=1))
     for number in np.flatnonzero(classes.sizes > 1):
-        states = classes.members(number)
-        outside = (classes.of_state != number).astype(float)
-        leak = None if classes.is_closed[number] else matrix[states] @ outside
-        gap = min(gap, _class_gap(restricted(matrix, states), leak))
+        leak = None if classes.is_closed[number] else leaving[classes.members(number)]
+        gap = min(gap, _class_gap(classes.block(number), leak))
     return gap
 
 

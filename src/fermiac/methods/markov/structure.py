@@ -10,9 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from fermiac.methods.markov.common import Indices, Mask, Matrix, entries, is_dense, sparse
+from fermiac.methods.markov.common import (
+    Indices,
+    Mask,
+    Matrix,
+    entries,
+    is_dense,
+    restricted,
+    sparse,
+)
 
 _QUICK_SWEEPS = 32
+_FEW_CLASSES = 4
 
 
 @dataclass(frozen=True)
@@ -58,10 +67,22 @@ class Classes:
         states, starts = self._grouped
         return states[starts[number] : starts[number] + self.sizes[number]]
 
+    @cached_property
+    def _by_class(self) -> Matrix:
+        return self.matrix[self._grouped[0]][:, self._grouped[0]]
+
+    def block(self, number: int | np.integer) -> Matrix:
+        """The moves within a class, at a cost that doesn't grow with the number of classes."""
+        if len(self.sizes) <= _FEW_CLASSES or 2 * self.sizes[number] > len(self.of_state):
+            return restricted(self.matrix, self.members(number))
+        start = self._grouped[1][number]
+        span = slice(start, start + self.sizes[number])
+        return self._by_class[span, span]
+
     def firsts(self) -> Indices:
         """The first state of each class."""
         states, starts = self._grouped
-        return np.take(states, starts)
+        return np.asarray(states[starts])
 
     def absorbing(self) -> Indices:
         return self.firsts()[self.is_closed & (self.sizes == 1)]

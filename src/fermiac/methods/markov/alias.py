@@ -1,0 +1,58 @@
+"""Walker's alias tables, for many distributions at once.
+
+Each of a row's slots is equally likely. It gives its own outcome with some probability, and
+otherwise its alias. Shares are whole numbers, so that within every row what the light slots lack
+is exactly what the heavy ones have to spare, and one sweep over all rows pairs them off.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fermiac.methods.markov.common import Floats, Indices
+
+OUTCOME_BITS = 26
+SHARE_BITS = 63 - OUTCOME_BITS
+_BATCH = 2**16  # slots handled together, in cache
+
+
+def alias_table(chances: Floats, outcomes: Indices, starts: Indices) -> Indices:
+    """For each slot, its own share above the bits of its alias. Rows begin at ``starts``."""
+    table = np.empty(len(chances), np.int64)
+    batches = np.unique(
+        np.append(np.searchsorted(starts, range(0, len(table), _BATCH)), len(starts) - 1)
+    )
+    for first, last in pairwise(batches):
+        slots = slice(starts[first], starts[last])
+        share, alias = _pair_off(
+            _whole_shares(chances[slots], starts[first : last + 1] - starts[first])
+        )
+        table[slots] = np.minimum(share, 2**SHARE_BITS - 1) << OUTCOME_BITS | outcomes[slots][alias]
+    return table
+
+
+def _whole_shares(chances: Floats, starts: Indices) -> Indices:
+    """In units of which a slot holds 2**SHARE_BITS. A row's largest takes up its rounding."""
+    widths = np.diff(starts).astype(np.int64)
+    rows = np.repeat(np.arange(len(widths)), widths)
+    shares = np.rint(chances * (widths * 2.0**SHARE_BITS)[rows]).astype(np.int64)
+    tops = np.flatnonzero(shares == np.maximum.reduceat(shares, starts[:-1])[rows])
+    largest = np.empty_like(widths)
+    largest[rows[tops]] = tops
+    shares[largest] += (widths << SHARE_BITS) - np.add.reduceat(shares, starts[:-1])
+    return shares
+
+
+def _pair_off(shares: Indices) -> tuple[Indices, Indices]:
+    full = 2**SHARE_BITS
+    light, heavy = np.flatnonzero(shares < full), np.flatnonzero(shares > full)
+    lacking, spare = np.cumsum(full - shares[light]), np.cumsum(shares[heavy] - full)
+    alias = np.arange(len(shares))
+    # A light slot is filled by the heavy one that still has something to spare when its turn comes.
+    alias[light] = heavy[np.searchsorted(spare, lacking - (full - shares[light]), side="right")]
+    # A heavy slot that gave too much is filled in turn by the next.
+    overdrawn = lacking[np.searchsorted(lacking, spare)] - spare
+    shares[heavy] = full - overdrawn
+    topped = np.flatnonzero(overdrawn)
+    alias[heavy[topped]] = heavy[topped + 1]
+    return shares, alias

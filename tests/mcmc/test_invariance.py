@@ -49,7 +49,13 @@ def test_random_walk_keeps_the_target_on_the_evaluator():
 
 
 def test_nuts_that_ignores_turns_in_subtrees_fails(monkeypatch):
-    monkeypatch.setattr(nuts, "_subtree_turned", lambda tree, *_: (tree.marks, tree.energy < -1e9))
+    honest = nuts._turns
+
+    def careless(*args):
+        marks, turned, whole_turned = honest(*args)
+        return marks, turned & False, turned | whole_turned
+
+    monkeypatch.setattr(nuts, "_turns", careless)
     assert_not_invariant(no_u_turn(0.2))
 
 

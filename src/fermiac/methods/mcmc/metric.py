@@ -22,6 +22,8 @@ _DENSE_UP_TO = 128
 _LOW_RANK_UP_TO = 20_000
 _LOW_RANK = 24
 _LEAST_STRETCH = 1.2  # a direction nearer to 1 than this gains less than it costs
+_LEAST_LOW_RANK_STRETCH = 1.6
+_GROUP = 4  # directions that share one pass over a vector
 _RIDGE = 1e-10
 
 
@@ -36,6 +38,7 @@ class Metric(NamedTuple):
     def diagonal(scale: Floats) -> Metric:
         size = len(scale)
         room = size if size <= _DENSE_UP_TO else _LOW_RANK if size <= _LOW_RANK_UP_TO else 1
+        room += -room % min(size, _GROUP)
         return Metric(scale, np.zeros((room, size)), np.ones(room), 0)
 
     def times(self, z: Array) -> Array:
@@ -54,11 +57,15 @@ class Metric(NamedTuple):
         if len(x) == 1:
             return x
 
-        def add_direction(k: Array, total: Array) -> Array:
-            u = get_row(self.directions, k)
-            return total + (get_row(stretch, k) - 1) * (u @ x) * u
+        group = min(len(x), _GROUP)
 
-        return repeat(self.rank, add_direction, x)
+        def add_directions(i: Array, total: Array) -> Array:
+            for k in range(group):
+                u, factor = get_row((self.directions, stretch), i * group + k)
+                total = total + (factor - 1) * (u @ x) * u
+            return total
+
+        return repeat((self.rank + group - 1) // group, add_directions, x)
 
     def widths(self) -> Floats:
         """The standard deviation that it expects of each coordinate."""
@@ -89,7 +96,8 @@ def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool
             size = abs(np.log(stretch))
     except np.linalg.LinAlgError:
         return metric
-    kept = np.argsort(-size)[: min((size > np.log(_LEAST_STRETCH)).sum(), len(metric.stretch))]
+    least = _LEAST_STRETCH if len(scale) <= _DENSE_UP_TO else _LEAST_LOW_RANK_STRETCH
+    kept = np.argsort(-size)[: min((size > np.log(least)).sum(), len(metric.stretch))]
     if not np.isfinite(size).all():
         return metric
     metric.directions[: len(kept)], metric.stretch[: len(kept)] = directions[kept], stretch[kept]

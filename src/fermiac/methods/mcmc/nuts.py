@@ -27,13 +27,13 @@ from fermiac.methods.mcmc.move import (
     followed,
 )
 from fermiac.methods.parameters import Floats
-from fermiac.tracing.control import empty, get_row, loop, set_row, when
+from fermiac.tracing.control import get_row, loop, set_row, stack_for, when
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 _DEEPEST = 15
 _DIVERGENT = 1000.0  # energy error, as in Stan
-_JITTER = 0.15  # with one step size, a trajectory can keep missing its turn
+_JITTER = 0.1  # with one step size, a chain can fall into a cycle
 _EARLY_DEPTHS = (4, 5, 6, 8)  # until the metric is good, long trajectories are wasted
 _USUAL = Refinement(tolerance=10.0, halvings=8)
 _CAREFUL = Refinement(tolerance=1.5, halvings=12)
@@ -83,6 +83,16 @@ class Candidate(NamedTuple):
     energy: Array
 
 
+class Marks(NamedTuple):
+    """Where the latest subtree of each size began: 2 leaves, 4, 8 and so on."""
+
+    first: Array
+    previous: Array
+    """The momentum of the point before its first."""
+    before: Array
+    """The sum of all momenta before its first."""
+
+
 class Tree(NamedTuple):
     """The momenta of both ends point outwards, and `momenta` sums them all towards `edge`."""
 
@@ -93,8 +103,7 @@ class Tree(NamedTuple):
     momenta: Array
     chosen: Candidate
     new_chosen: Candidate
-    marks: tuple[Array, Array]
-    """For the open subtree of each size: its first momentum, and `momenta` before it."""
+    marks: Marks
     tally: Tally
 
 
@@ -136,7 +145,7 @@ class NoUTurn(SteppingMove):
 
         here = at_rest(density, tuning.metric, chain.position)
         start = Candidate(here.position, here.log_density, here.force, 0.0)
-        marks = empty((_DEEPEST, len(here.position))), empty((_DEEPEST, len(here.position)))
+        marks = stack_for(Marks(here.force, here.force, here.force), _DEEPEST)
         tree = Tree(here, 0.0, here, 0.0, here.momentum, start, start, marks, Tally(0.0, 0.0))
         stacks = plan.stacks(
             chain, _report(tree._replace(tally=Tally(0.0, 0.0, n_steps=1)), 0.0, False)
@@ -200,7 +209,7 @@ def _grown(
     new = Candidate(step.end.position, step.end.log_density, step.end.force, step.energy)
     new_chosen = when(rng.random() * tally.new_weight < weight, lambda _: new, tree.new_chosen)
     momenta = tree.momenta + step.end.momentum
-    marks, turned = _subtree_turned(tree, step.end.momentum, momenta)
+    marks, turned, whole_turned = _turns(tree, step.end.momentum, momenta)
     tree = tree._replace(
         edge=step.end,
         energy=step.energy,
@@ -211,56 +220,61 @@ def _grown(
     )
     failed = broken | turned | ~step.reversible
     complete = ~failed & (tally.leaves == 1 << tally.depth)
-    tree, ended = when(complete, lambda state: _doubled(rng, state[0], settings), (tree, failed))
+    ended = failed | (complete & (whole_turned | (tally.depth + 1 >= settings.max_depth)))
+    tree = when(complete, lambda tree: _doubled(rng, tree, ended), tree)
     return tree, ended, broken & ~step.at_wall
 
 
-def _turned(momenta: Array, first: Array, last: Array) -> Array:
-    return ~((momenta @ first > 0) & (momenta @ last > 0))
+def _turns(tree: Tree, momentum: Array, momenta: Array) -> tuple[Marks, Array, Array]:
+    """Mark the subtrees that a new leaf opens, and check those that it closes.
 
-
-def _subtree_turned(tree: Tree, momentum: Array, momenta: Array) -> tuple[Any, Array]:
-    """Mark the subtrees that the new leaf opens, or check those that it closes."""
+    Returns the marks, whether a subtree has turned, and whether the whole tree has.
+    """
     leaf, depth = tree.tally.leaves, tree.tally.depth
 
     def opens(level: Array) -> Array:
         return (level < depth) & (leaf & ((2 << level) - 1) == 0)
 
     def closes(level: Array) -> Array:
-        return (leaf + 1) & ((2 << level) - 1) == 0
+        return (leaf + 1) & ((1 << np.minimum(level + 1, depth)) - 1) == 0
 
-    def mark(level: Array, marks: Any) -> tuple[Array, Any]:
-        set_row(marks, level, (momentum, tree.momenta))
+    def mark(level: Array, marks: Marks) -> tuple[Array, Marks]:
+        set_row(marks, level, Marks(momentum, tree.edge.momentum, tree.momenta))
         return opens(level + 1), marks
 
-    def check(level: Array, _: Array) -> tuple[Array, Array]:
-        first, before = get_row(marks, level)
-        turned = _turned(momenta - before, first, momentum)
-        return ~turned & closes(level + 1), turned
+    def check(level: Array, _: Any) -> tuple[Array, Any]:
+        whole, left, right = level == depth, get_row(marks, level), get_row(marks, level - 1)
+        first = np.where(whole, -tree.far.momentum, left.first)
+        before = np.where(whole, 0.0, left.before)
+        # A turn of nearly a full circle shows only in each half with one point of the other.
+        across = _turned(right.before + right.first - before, first, right.first)
+        across |= _turned(momenta - right.before + right.previous, right.previous, momentum)
+        turned = _turned(momenta - before, first, momentum) | (across & (level > 0))
+        return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
 
     marks = loop(mark, tree.marks, start=opens(0))
-    return marks, loop(check, False, start=closes(0))
+    return marks, *loop(check, (False, False), start=closes(0))
 
 
-def _doubled(rng: Generator, tree: Tree, settings: Settings) -> tuple[Tree, Array]:
+def _turned(momenta: Array, first: Array, last: Array) -> Array:
+    return ~((momenta @ first > 0) & (momenta @ last > 0))
+
+
+def _doubled(rng: Generator, tree: Tree, ended: Array) -> Tree:
     """Join the new half to the old, favouring its points, and choose the end to grow next."""
     tally = tree.tally
-    chosen = when(
-        rng.random() * tally.weight < tally.new_weight, lambda _: tree.new_chosen, tree.chosen
-    )
+    takes_new = rng.random() * tally.weight < tally.new_weight
     tally = tally._replace(
         depth=tally.depth + 1, leaves=0, weight=tally.weight + tally.new_weight, new_weight=0.0
     )
-    ended = _turned(tree.momenta, -tree.far.momentum, tree.edge.momentum) | (
-        tally.depth >= settings.max_depth
+    tree = tree._replace(
+        chosen=when(takes_new, lambda _: tree.new_chosen, tree.chosen), tally=tally
     )
 
     def turn_round(tree: Tree) -> Tree:
         return Tree(tree.far, tree.far_energy, tree.edge, tree.energy, -tree.momenta, *tree[5:])
 
-    return when(
-        ~ended & (rng.random() < 0.5), turn_round, tree._replace(chosen=chosen, tally=tally)
-    ), ended
+    return when(~ended & (rng.random() < 0.5), turn_round, tree)
 
 
 def _report(tree: Tree, size: Array, diverged: Array) -> Report:

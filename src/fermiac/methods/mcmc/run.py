@@ -22,7 +22,7 @@ _FIRST_LOOK_AT_CALLS = 64
 _UNTHINNED = 2000  # draws in each chain, or more for a high goal; beyond it they are thinned
 _MARGIN = 1.1
 _MOST_GROWTH = 8.0
-_PATIENT_WORK = 2.5e10  # a few seconds, for a goal of 1,000
+_PATIENT_WORK = 1.2e11  # a few seconds, for a goal of 1,000
 _PATIENT_EVALUATIONS = 25_000  # for each effective draw, however costly they are
 _PATIENT_CALLS = 1500  # the same, for a function called as it is
 _TRIAL_EVALUATIONS = 1_000_000
@@ -95,7 +95,7 @@ class Run:
     def _fair_trial(self) -> float:
         """The evaluations to spend before trusting a forecast that the goal is out of reach."""
         least = _TRIAL_EVALUATIONS if self.sampler.target.compiled else _TRIAL_CALLS
-        return max(least, self._affordable(_PATIENT_WORK) / 8)
+        return max(least, self._affordable(_PATIENT_WORK) / 12)
 
     def _affordable(self, work: float) -> float:
         return work / self.sampler.work_per_evaluation if self.sampler.target.compiled else 0

@@ -93,6 +93,33 @@ def _into_list(p, y):
     return np.mean(h) + np.array(h)[1:] @ y
 
 
+def _list_changed_then_replaced(p, y):
+    weights, total = [0.5, 0.5], 0.0
+    for value in y:
+        for k in range(2):
+            weights[k] *= np.exp(-((value - p[k]) ** 2))
+        total += np.log(sum(weights))
+        weights = [0.1 + 0.8 * w / sum(weights) for w in weights]
+    return total
+
+
+def _last_few(p, y):
+    h = [0.0, 1.0, 2.0]
+    for value in y:
+        h.append(np.tanh(p[0] * sum(h[-3:]) + np.dot(h[:-3:-1], p) + value))
+    return sum(h)
+
+
+def _labels_and_gaps(p, y):
+    total = 0.0
+    for label, value in zip(
+        np.where(y > 0, "up", "down"), [v if v < 1 else None for v in y.tolist()], strict=True
+    ):
+        if value is not None:
+            total += value * {"up": p[0], "down": p[1]}[label]
+    return total
+
+
 def _by_while(p, y):
     t, h = 0, 0.0
     while t < len(y):
@@ -106,7 +133,17 @@ def _by_generator(p, y):
 
 
 @pytest.mark.parametrize(
-    "function", [_into_array, _into_rows, _into_list, _by_while, _by_generator]
+    "function",
+    [
+        _into_array,
+        _into_rows,
+        _into_list,
+        _by_while,
+        _by_generator,
+        _list_changed_then_replaced,
+        _last_few,
+        _labels_and_gaps,
+    ],
 )
 def test_long_loops_are_rolled(function):
     short, long = check(function, POINTS, (LONG[:50],)), graph_of(function, 2, LONG)[0]

@@ -121,6 +121,11 @@ def accumulates_in_a_loop(p, m):
     return m.buffer.sum()
 
 
+def wears_a_column_down(p, m):
+    m.table["y"] -= p[0]
+    return m.table["y"].sum()
+
+
 def accumulates_by_out(p, m):
     return np.add(m.buffer, p[0], out=m.buffer).sum()
 
@@ -144,7 +149,7 @@ STATEFUL = [
     *(remembers_the_last_point, remembers_on_some_branches, remembers_in_the_other_branch),
     *(caches_the_first_result, caches_in_an_attribute, wears_its_data_down, wears_down_one_of_two),
     *(wears_its_data_down_by_constants, accumulates_in_a_buffer, accumulates_in_a_loop),
-    *(accumulates_by_out, *_with_closure()),
+    *(wears_a_column_down, accumulates_by_out, *_with_closure()),
 ]
 
 
@@ -198,6 +203,11 @@ def fills_a_buffer(p, m):
     return m.buffer @ m.y
 
 
+def sets_a_column(p, m):
+    m.table["r"] = m.table.y - p[0]
+    return (m.table.r * m.table["r"]).sum()
+
+
 def clears_a_buffer(p, m):
     m.buffer.fill(0)
     m.buffer += p[0]
@@ -209,7 +219,7 @@ def clears_a_buffer(p, m):
 
 SCRATCH = [
     *(sets_attributes, sets_entries, sets_on_both_branches, sets_after_a_guard, sets_a_global),
-    *(fills_a_buffer, clears_a_buffer),
+    *(sets_a_column, fills_a_buffer, clears_a_buffer),
 ]
 
 
@@ -268,15 +278,13 @@ def test_reaching_outside_is_refused(function, reason):
     assert (GENERATOR.bit_generator.state, random.getstate()) == before
 
 
-def test_a_new_column_in_the_users_table_is_refused():
+def test_a_table_with_a_traced_column_is_not_given_to_pandas():
     def function(p, m):
-        m.table["r"] = m.table.y - p[0]
-        return m.table.r.sum()
+        m.table["y"] = p[0]
+        return m.table.sum().sum()
 
-    model = Model()
-    with pytest.raises(UntraceableError, match="DataFrame"):
-        graph_of(function, 2, model)
-    assert list(model.table) == ["y"]
+    with pytest.raises(UntraceableError, match="column by column"):
+        graph_of(function, 2, Model())
 
 
 def test_a_write_through_an_uncertain_alias_is_refused():

@@ -1,5 +1,6 @@
 """Each function here is interpreted, and compared with itself in value and gradient."""
 
+import bisect
 import collections
 import contextlib
 import copy
@@ -712,6 +713,40 @@ def class_made_inside(p):
             return self.slope * x
 
     return Line().at(p[1]) + sum(itertools.islice(itertools.count(1), 3))
+
+
+@style
+def over_a_selection(p):
+    total = 0.0
+    for y in Y[p[0] < Y]:
+        total = np.tanh(total + y * p[1])
+    return total
+
+
+@style
+def comparisons_of_sequences(p):
+    best = max(zip(p, (1.0, 2.0, 3.0), strict=True))
+    same = list(p) == sorted(p)
+    return best[0] * best[1] + same + (p[0] in (1, 2)) + Y[bisect.bisect([-1, 0, 1], p[0])]
+
+
+@style
+def groups_and_traced_columns(p):
+    table = TABLE.copy()
+    table["mu"] = table.g.map({0: p[0], 1: p[1], 2: 0.0}) * table["x"]
+    table["y"] = table["y"] - table.mu
+    runs = sum(key * len(list(run)) for key, run in itertools.groupby(GROUP))
+    return (table.y**2).sum() + runs
+
+
+@style
+def a_list_kept_while_it_is_changed(p):
+    state, kept = [p[0], 1.0], []
+    for y in Y[:12]:
+        state[0] += y
+        state = [np.tanh(state[0]), state[1] * p[1]]
+        kept.append(state)
+    return np.sum(kept)
 
 
 @pytest.mark.parametrize("function", STYLES, ids=lambda function: function.__name__)

@@ -15,6 +15,7 @@ from fermiac.tracing.python.heap import check_shape, instance_dict
 from fermiac.tracing.python.iteration import Range, Stream, listed
 from fermiac.tracing.python.origins import is_open
 from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.tables import check_unassigned, is_table
 from fermiac.tracing.python.values import ATOMS, Raised, Undecided, tuple_like, undecided
 from fermiac.tracing.tracer import Tracer
 
@@ -84,6 +85,8 @@ class Arguments:
             raise undecided()
         if is_open(x.__func__ if kind is MethodType else x) or isinstance(x, functools.partial):
             return self._callback(x)
+        if is_table(x):
+            check_unassigned(machine, x)
         if effects.is_generator(x):
             effects.check_generator(machine.heap, x)
         self.traced |= self.holds_traced(x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import copy
 import functools
@@ -94,6 +95,16 @@ def _prod(machine: Machine, iterable: Any, /, *, start: Any = 1) -> Any:
 def _fsum(machine: Machine, iterable: Any) -> Any:
     items = _items(machine, iterable)
     return machine.natively(math.fsum, items) if _are_atoms(items) else _sum(machine, items, 0.0)
+
+
+def _bisect(side: str, machine: Machine, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 2 or kwargs or not Arguments(machine).holds_traced(args):
+        return NotImplemented
+    return machine.call(np.searchsorted, *args, side)
+
+
+handles(bisect.bisect_left)(functools.partial(_bisect, "left"))
+handles(bisect.bisect_right)(functools.partial(_bisect, "right"))
 
 
 def _extreme(name: str, machine: Machine, *args: Any, key: Any = None, **default: Any) -> Any:

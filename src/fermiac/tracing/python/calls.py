@@ -30,6 +30,7 @@ from fermiac.tracing.python.origins import (
     package_of,
     python_method,
 )
+from fermiac.tracing.python.tables import mapped_series
 from fermiac.tracing.python.values import LocatedError, Raised
 from fermiac.tracing.rules import rule_for
 from fermiac.tracing.tracer import Tracer, UntraceableError, may_raise, node_of
@@ -156,6 +157,8 @@ def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any
     )
     if traced and (rule := rule_for(function)):
         return _by_rule(function, rule, ready, named)
+    if traced and name_of(function) == "Series.map" and isinstance(ready[0], dict):
+        return mapped_series(machine, function.__self__, *ready, **named)
     effects.check_call(machine.heap, function, args, kwargs)
     code = _python_code(function)
     if not (traced or (code and is_open(code[0]) and machine.heap.has_scratch)):
@@ -225,7 +228,7 @@ def _borrowed(
     try:
         return _interpreted(machine, code[0], (*code[1], *args), kwargs)
     except (UntraceableError, Raised) as error:
-        its_own = isinstance(error, Raised) and not numerical
+        its_own = isinstance(error, Raised) and is_open(code[0])
         if its_own or isinstance(error, LocatedError) or machine.exhausted:
             raise
         cause = "" if numerical else f" ({error})"

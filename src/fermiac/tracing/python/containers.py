@@ -18,8 +18,8 @@ from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.values import (
     ATOMS,
     LOST,
+    Choice,
     is_numeric,
-    is_pandas,
     is_plain_object,
     tuple_like,
 )
@@ -28,6 +28,7 @@ from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
+_MOST_KINDS = 8
 _READERS = {
     *("get", "keys", "values", "items", "copy", "index", "count", "__len__", "__contains__"),
     *("union", "intersection", "difference", "issubset", "issuperset", "__iter__"),
@@ -59,15 +60,30 @@ def _picked(machine: Machine, items: list[Any], position: Node) -> Any:
             return LOST
         picked = Tracer(row(stack([machine.memory.node(item) for item in items]), position))
         return machine.memory.link(picked, *items)
-    if len(kinds) > 1 or is_pandas(first) or any(map(is_stacked, items)):
+    if len(kinds) > 1 or not (isinstance(first, tuple | list | dict) or is_plain_object(first)):
+        return _picked_by_kind(machine, items, position)
+    return LOST if any(map(is_stacked, items)) else _picked_by_parts(machine, items, position)
+
+
+def _picked_by_kind(machine: Machine, items: list[Any], position: Node) -> Any:
+    """For labels, or numbers with gaps: one choice for each of a few distinct things."""
+    kinds = [x if isinstance(x, str) else None if is_numeric(x) else id(x) for x in items]
+    examples = dict(zip(kinds, items, strict=True))
+    if len(examples) > _MOST_KINDS:
         return LOST
-    if isinstance(first, str):
-        return first if len(set(items)) == 1 else LOST
-    return _picked_by_parts(machine, items, position)
+    if None in examples:
+        numbers = [x if is_numeric(x) else examples[None] for x in items]
+        examples[None] = _picked(machine, numbers, position)
+    codes = row(const([list(examples).index(kind) for kind in kinds]), position)
+    result, *others = examples.values()
+    for code, example in enumerate(others, 1):
+        result = Choice(codes.eq(code), example, result)
+    return result
 
 
 def _picked_by_parts(machine: Machine, items: list[Any], position: Node) -> Any:
-    heap, cls = machine.heap, type(items[0])
+    heap = machine.heap
+    cls: Any = type(items[0])
     is_object = is_plain_object(items[0]) and instance_dict(items[0])
     if not (is_object or cls in (list, dict) or issubclass(cls, tuple)):
         return LOST
@@ -83,8 +99,9 @@ def _picked_by_parts(machine: Machine, items: list[Any], position: Node) -> Any:
     copy = values if cls is list else dict(zip(keys[0], values, strict=True))
     heap.frozen.update({id(x): x for x in (copy, *parts)})
     if is_object:
-        fields, copy = copy, object.__new__(cls)
-        object.__setattr__(copy, "__dict__", fields)
+        fields, copy = copy, cls.__new__(cls)
+        instance_dict(copy).update(fields)
+        heap.frozen[id(instance_dict(copy))] = copy
     return heap.born(copy)
 
 

@@ -100,9 +100,13 @@ class Frame:
     def _decided(self, state: State, choice: Undecided) -> list[State]:
         if not isinstance(choice, Choice):
             raise undecided()
-        paths = self.machine.paths.split(state.path, choice.condition)
+        if (holds := state.path.decides(choice.condition)) is None:
+            paths = self.machine.paths.split(state.path, choice.condition)
+            cases = list(zip(paths, (choice.then, choice.otherwise), strict=True))
+        else:
+            cases = [(state.path, choice.then if holds else choice.otherwise)]
         states = []
-        for path, value in zip(paths, (choice.then, choice.otherwise), strict=True):
+        for path, value in cases:
             locals = {name: value if x is choice else x for name, x in state.locals.items()}
             stack = [value if x is choice else x for x in state.stack]
             states.append(State(state.at, path, state.version, locals, stack))

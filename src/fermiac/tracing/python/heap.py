@@ -105,7 +105,7 @@ class Heap:
         self._seen: dict[int, int] = {}
         self._written: dict[int, int] = {}
         self._bits: dict[int, dict[Any, int]] = {}
-        self._shadows: dict[int, dict[str, Any]] = {}
+        self._shadows: dict[int, tuple[dict[str, Any], Any]] = {}
 
     def born(self, obj: Any) -> Any:
         """Record that an object was made by this call, on the current path."""
@@ -143,9 +143,14 @@ class Heap:
         birth = self.birth(obj)
         return birth is not None and birth.branches == self.path.branches
 
-    def shadow(self, namespace: dict[str, Any]) -> dict[str, Any]:
-        """What this call has assigned to a module's globals, which are never changed."""
-        return self._shadows.setdefault(id(namespace), {})
+    def shadow(self, obj: Any) -> dict[str, Any]:
+        """What this call has assigned to a module's globals or a table, which are never changed."""
+        if id(obj) not in self._shadows:
+            shadow: dict[str, Any] = {}
+            self._shadows[id(obj)] = shadow, obj
+            if birth := self.birth(obj):
+                self._births[id(shadow)] = birth, shadow
+        return self._shadows[id(obj)][0]
 
     def part(self, obj: Any, key: Any) -> int:
         bits = self._bits.setdefault(id(obj), {})

@@ -121,8 +121,10 @@ def _rest(source: Source, done: int) -> Source:
 
 
 def source_of(machine: Machine, x: Any) -> Source:
-    if isinstance(x, Undecided | Masked):
+    if isinstance(x, Undecided):
         raise undecided()
+    if isinstance(x, Masked):
+        return _selected(x)
     if type(x) is range:
         return counted(x.start, x.step, len(x))
     if isinstance(x, Range):
@@ -140,6 +142,14 @@ def source_of(machine: Machine, x: Any) -> Source:
     if not (isinstance(x, list | tuple) or is_array(x)):
         x = _listed(machine, x)
     return Source(lambda: extent_of(x), lambda i: machine.call(operator.getitem, x, i))
+
+
+def _selected(x: Masked) -> Source:
+    if x.axis:
+        raise undecided()
+    rows = x.full[np.argsort(Tracer(~x.mask).ravel().astype(int), kind="stable")]
+    length = x.length
+    return Source(lambda: (length, len(rows)), rows.__getitem__)
 
 
 def _drained(machine: Machine, iterator: Any) -> list[Any]:
@@ -161,6 +171,8 @@ def _listed(machine: Machine, x: Any) -> Any:
     check_shape(x)
     if not isinstance(x, dict):
         machine.heap.read(x)
+    if isinstance(x, itertools.groupby):  # a group is gone once the next has been asked for
+        x = ((key, list(group)) for key, group in x)
     items = machine.natively(lambda: list(itertools.islice(x, MOST_ITEMS)))
     if len(items) == MOST_ITEMS:
         raise UntraceableError(f"an iterator has {MOST_ITEMS:,} items or more")

@@ -62,6 +62,10 @@ class Zipper:
         """For two views of one array, if one view can stand for both."""
         return a if a.layout == b.layout else None
 
+    def ignores(self, key: int) -> bool:
+        """Whether changes to the container with this `id` are of no further use."""
+        return False
+
     def only_second(self, b: Any) -> Any:
         return b
 
@@ -78,7 +82,7 @@ class Zipper:
             return a
         contents = dict(a.contents)
         for key in a.contents | b.contents:
-            if a.contents.get(key) is b.contents.get(key):
+            if a.contents.get(key) is b.contents.get(key) or self.ignores(key):
                 continue
             obj = self.heap.touched[key]
             birth = self.heap.birth(obj) or self.heap.root
@@ -141,7 +145,7 @@ class Zipper:
         if cls in (list, dict):
             copy = container = cls()
         elif is_plain_object(a) and instance_dict(a):
-            copy = object.__new__(cls)
+            copy = cls.__new__(cls)
             container, a, b = map(instance_dict, (copy, a, b))
         else:
             return None

@@ -13,7 +13,16 @@ from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
 from fermiac.tracing.python.origins import class_attribute, is_open, python_method
-from fermiac.tracing.python.values import ATOMS, LOST, Raised, Undecided, is_pandas, undecided
+from fermiac.tracing.python.tables import assigned_column, is_table
+from fermiac.tracing.python.values import (
+    ATOMS,
+    LOST,
+    UNBOUND,
+    Raised,
+    Undecided,
+    is_pandas,
+    undecided,
+)
 from fermiac.tracing.rules import rule_for
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
@@ -53,6 +62,10 @@ def attribute(machine: Machine, obj: Any, name: str) -> Any:
         raise undecided()
     if isinstance(obj, Stream | Range):
         raise UntraceableError(f".{name} of an iterator can't be compiled")
+    if is_table(obj) and name not in ("shape", "index"):
+        column = assigned_column(machine, obj, None if hasattr(cls, name) else name)
+        if column is not UNBOUND:
+            return column
     if cls in ATOMS or isinstance(obj, type | np.ndarray | super):
         return machine.natively(getattr, obj, name)
     try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
-from fermiac.tracing.python import containers
+from fermiac.tracing.python import containers, prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.arrays import array_item, store_in_array
 from fermiac.tracing.python.bytecode import ARITHMETIC
@@ -19,7 +19,16 @@ from fermiac.tracing.python.heap import CONTAINERS, check_shape, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.origins import class_attribute, python_method
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import ATOMS, Raised, Undecided, is_array, is_pandas, undecided
+from fermiac.tracing.python.tables import assign_column, assigned_column, is_table
+from fermiac.tracing.python.values import (
+    ATOMS,
+    UNBOUND,
+    Raised,
+    Undecided,
+    is_array,
+    is_pandas,
+    undecided,
+)
 from fermiac.tracing.tracer import Tracer, UntraceableError, traced
 
 if TYPE_CHECKING:
@@ -112,6 +121,9 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
         mirror = f"__{_MIRRORED[name]}__" if name in _MIRRORED else f"__r{name}__"
         if any(map(python_method, (a, a, b), (names[0], names[-1], mirror))):
             return _by_own_methods(machine, a, b, names, mirror)
+        sequences = any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple))
+        if sequences and name in _MIRRORED and Arguments(machine).holds_traced((a, b)):
+            return machine.call(prelude.compared, function, a, b)
         if isinstance(a, list) and (in_place or not isinstance(b, Tracer | np.ndarray)):
             return _on_lists(machine, name, a, b, in_place)
         if isinstance(a, tuple) and name in ("add", "mul") and isinstance(b, tuple | int):
@@ -170,6 +182,9 @@ for _name in ("neg", "pos", "invert", "abs"):
 def _getitem(machine: Machine, x: Any, index: Any) -> Any:
     if isinstance(x, Undecided) or isinstance(index, Undecided):
         raise undecided()
+    if isinstance(x, np.ndarray) and x.dtype.kind in "OSU" and isinstance(index, Tracer):
+        machine.memory.read(x)
+        x = tuple(x)
     if isinstance(x, Tracer | np.ndarray):
         return array_item(machine, x, index)
     if method := python_method(x, "__getitem__"):
@@ -180,6 +195,8 @@ def _getitem(machine: Machine, x: Any, index: Any) -> Any:
         return containers.mapping_item(machine, x, index)
     if isinstance(x, list | tuple | deque):
         return containers.sequence_item(machine, x, index)
+    if is_table(x) and (column := assigned_column(machine, x, index)) is not UNBOUND:
+        return column
     given = Arguments(machine)
     ready = given.ready(index)
     if not given.traced:
@@ -210,9 +227,13 @@ def _setitem(machine: Machine, x: Any, index: Any, value: Any) -> None:
     else:
         given = Arguments(machine)
         index, value = given.ready(index), given.ready(value)
-        if given.traced or not machine.heap.exclusive(getattr(x, "obj", x)):
+        private = not given.traced and machine.heap.exclusive(getattr(x, "obj", x))
+        if private and not machine.heap.shadow(x):
+            machine.natively(operator.setitem, x, index, value)
+        elif is_table(x) and isinstance(index, str):
+            assign_column(machine, x, index, value)
+        else:
             raise UntraceableError(f"assigning to part of a {type(x).__name__} can't be compiled")
-        machine.natively(operator.setitem, x, index, value)
 
 
 def _contiguous(array: Any) -> Any:

@@ -47,6 +47,17 @@ class Path:
         """Whether what was made on the other stretch can be known on this one."""
         return bool(self.history >> other.mark & 1)
 
+    def decides(self, condition: Node) -> bool | None:
+        """Whether a condition holds, if the path has already split on it."""
+        branch = self.top
+        while branch.parent:
+            if branch.condition is condition:
+                return True
+            if branch.sibling and branch.sibling.condition is condition:
+                return False
+            branch = branch.parent.top
+        return None
+
     def condition(self, given: Path | Branch) -> Node:
         """Whether this path is taken, for values that are known to take another."""
         top = given if isinstance(given, Branch) else given.top

@@ -55,6 +55,13 @@ def chained(parts: Any) -> Any:
         yield from part
 
 
+def compared(compare: Any, first: Any, second: Any) -> Any:
+    for a, b in zip(first, second, strict=False):
+        if a != b:
+            return compare(a, b)
+    return compare(len(first), len(second))
+
+
 def shuffled(rng: Any, x: Any) -> None:
     x[:] = list(rng.permutation(x))
 

@@ -17,6 +17,7 @@ from fermiac.graph.arrays import (
     row,
     stack,
     update,
+    window,
     with_row,
     zeros,
 )
@@ -170,9 +171,17 @@ class Lists:
         )
 
     def sliced(self, items: Stacked, index: slice) -> Stacked:
-        if not items.exact:
-            raise undecided()
-        columns = [Tracer(x)[index].node for x in items.rows(items.most, items.types)]
+        rows = items.rows(items.capacity, items.types)
+        if items.exact:
+            columns = [Tracer(x)[: items.most][index].node for x in rows]
+        else:
+            back = _reach_from_end(index, items.least)
+            start = node_of(items.length) - back
+            ends = [
+                window(x, (back, *x.shape[1:]), c_strides(x.shape), start * c_strides(x.shape)[0])
+                for x in rows
+            ]
+            columns = [Tracer(x)[index].node for x in ends]
         return whole(items.form, columns) if columns[0].shape[0] else EMPTY
 
     def plain(self, items: Any) -> Any:
@@ -194,6 +203,16 @@ class Lists:
             return Tracer(node)
         mask = arange(packed.most) < node_of(packed.length)
         return Masked(Tracer(node), reshape(mask, (packed.most, *(1,) * (node.ndim - 1))))
+
+
+def _reach_from_end(index: slice, least: int) -> int:
+    """How many last items a slice such as `[-3:]` needs, of a list that is known to have them."""
+    near, far = (index.stop, index.start) if (index.step or 1) > 0 else (index.start, index.stop)
+    counted_back = all(isinstance(end, int) and end < 0 for end in (near or -1, far)) and near != 0
+    back = -far - ((index.step or 1) < 0) if counted_back else 0
+    if not 0 < back <= least:
+        raise undecided()
+    return int(back)
 
 
 def _width(form: Form) -> int:

@@ -52,6 +52,9 @@ class Template:
         """For the template's own: the value that each stands for before the loop."""
         self.growing: dict[Stacked, _Growing] = {}
         self._log: dict[Storage, Node] = {}
+        self.copies: dict[int, Any] = {}
+        """By the `id` of each of its own containers, the one it stands for before the loop."""
+        self._changed_copies: set[int] = set()
         self.passes = math.inf
         self._last: dict[Storage, Any] = {}
 
@@ -117,6 +120,7 @@ class Template:
         if widener.unbounded:
             raise undecided()
         self._check_aliases()
+        self._check_copies(widener)
         for slot in self.slots.values():
             self.ends.setdefault(slot, slot)
         return True
@@ -139,6 +143,16 @@ class Template:
                 if (older and storage in self._log) or shared:
                     raise UntraceableError(ALIASED)
 
+    def _check_copies(self, widener: _Widener) -> None:
+        """The same for a list or object that is changed, and then replaced by a new one."""
+        self._changed_copies = widener.changed_copies
+        ends = [id(b) for _, b in widener.replaced]
+        replaced = {
+            id(a) for a, b in widener.replaced if widener.is_new(b) and ends.count(id(b)) == 1
+        }
+        if self._changed_copies - replaced:
+            raise UntraceableError("a container is changed that may be one of several")
+
     def finish(self, finals: list[Node]) -> None:
         """Turn the template into the state after the loop."""
         results = dict(zip(self.ends, finals, strict=True))
@@ -150,6 +164,14 @@ class Template:
                 self.memory.spoil(source)
             elif not (isinstance(last, Tracer) and last.storage in self.sources):
                 self.memory.link(Tracer.over(storage), last)
+        self.machine.resume(self.state.path, self.state.version)
+        for source in (self.copies[key] for key in self._changed_copies):
+            self.machine.heap.write(source)
+            if isinstance(source, list):
+                source[:] = [SPOILED]
+            else:
+                source.update(dict.fromkeys(source, LOST))
+        self.state.version = self.machine.heap.save()
         for items, growing in self.growing.items():
             object.__setattr__(items, "most", items.most + growing.most_added)
 
@@ -187,6 +209,9 @@ class _Widener(Zipper):
         super().__init__(template.machine, template.state, end)
         self.template, self.memory = template, template.memory
         self.changed = self.unbounded = False
+        self.changed_copies: set[int] = set()
+        self.replaced: list[tuple[Any, Any]] = []
+        """Each container of the template that the pass replaced, and its replacement."""
         self.arrays: dict[Storage, Any] = {}
         """For each slot of an array that is replaced in the loop, the array that replaces it."""
 
@@ -236,7 +261,21 @@ class _Widener(Zipper):
         return LOST
 
     def copied(self, copy: Any, a: Any, b: Any) -> None:
-        self.heap.frozen[id(copy)] = copy
+        copies = self.template.copies
+        copies[id(copy)] = copies.get(id(a), a)
+        self.replaced.append((a, b))
+        if not self.is_new(b):
+            self.heap.frozen[id(copy)] = copy
+
+    def is_new(self, container: Any) -> bool:
+        older = self.a.path.follows(self.heap.birth(container) or self.heap.root)
+        own = id(container) in self.template.copies
+        return (own or not older) and id(container) not in self.heap.frozen
+
+    def ignores(self, key: int) -> bool:
+        if key in self.template.copies:
+            self.changed_copies.add(key)
+        return key in self.template.copies
 
     def stacks(self, a: Stacked, b: Stacked) -> Stacked:
         template = self.template

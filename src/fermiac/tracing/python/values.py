@@ -1,12 +1,14 @@
 """The few kinds of value that exist only while a function is being interpreted."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from fermiac.graph.nodes import Node
 from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.python.origins import NUMERICAL
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 UNBOUND: Any = type("Unbound", (), {})()
@@ -68,9 +70,12 @@ def is_array(x: Any) -> bool:
 
 
 def is_plain_object(x: Any) -> bool:
-    """Whether it is no more than its attributes."""
-    new: Any = type(x).__new__
-    return new is object.__new__ and bool(type(x).__dictoffset__) and not is_pandas(x)
+    """Whether it is no more than its attributes, and only interpreted code looks at them."""
+    cls: Any = type(x)
+    library = cls.__module__.partition(".")[0] in (*NUMERICAL, "fermiac")
+    return cls is SimpleNamespace or (
+        cls.__new__ is object.__new__ and cls.__dictoffset__ != 0 and not library
+    )
 
 
 def is_pandas(x: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Compiles graphs for this processor, and runs blocks of lanes on all its cores."""
+"""Loads compiled kernels, and runs blocks of lanes on all the cores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
@@ -15,28 +15,15 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.backends.llvm import functions
-from fermiac.backends.llvm.emitter import Callee
+from fermiac.backends import native
+from fermiac.backends.memory import require
 from fermiac.graph.program import Graph, cost
 
-_KEPT = 256  # compiled functions; the least recently used are freed
+_KEPT = 256  # kernels; the least recently used are freed
 _WORTH_THREADS = 200_000  # vector operations that take as long as waking a thread
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 _compiling = threading.RLock()
-
-
-@functools.cache
-def _host() -> tuple[str, str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def vector_width() -> int:
-    """How many float64 lanes a register holds: AVX-512, AVX, or NEON and SSE."""
-    features = _host()[1].split(",")
-    return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
 
 
 def thread_count() -> int:
@@ -45,67 +32,47 @@ def thread_count() -> int:
     return max(int(os.environ.get("FERMIAC_THREADS") or cores or 1), 1)
 
 
-def _target_machine() -> Any:
-    name, features = _host()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=name, features=features, opt=1, jit=True)
-
-
 class Code:
-    """Machine code for one graph. It is freed with this object."""
+    """A kernel in memory. Its machine code is freed with this object."""
 
-    def __init__(
-        self, write: Callable[..., Any], graph: Graph, uniform: tuple[bool, ...], width: int
-    ) -> None:
-        self.width = width
-        self._callees: list[Code] = []
-        self.ir, self.workspace = write(graph, uniform, width, self._link)
-        self._engine = llvm.create_mcjit_compiler(*self._optimised())
-        self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address(functions.ENTRY)
+    def __init__(self, graph: Graph, shared: tuple[bool, ...], width: int) -> None:
+        self.source = native.Source("kernel", graph, shared, width)
+        built = native.build(self.source)
+        self.width, self.workspace = width, built.workspace
         self.cost = cost(graph, unknown=math.inf)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), native.target_machine())
+        for code in built.objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self._entry = _ENTRY_TYPE(self._engine.get_function_address(built.name))
 
-    def _link(self, graph: Graph, uniform: tuple[bool, ...]) -> Callee:
-        code = _code(functions.callee, graph, uniform, self.width)
-        self._callees.append(code)
-        return Callee(code.address, code.workspace)
-
-    def _optimised(self) -> tuple[Any, Any]:
-        machine = _target_machine()
-        module = llvm.parse_assembly(self.ir, llvm.create_context())
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        # The emitter has fused and unrolled already, so a full pipeline gains little for its time.
-        with (
-            llvm.create_pipeline_tuning_options(speed_level=1) as options,
-            llvm.create_pass_builder(machine, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
-        return module, machine
+    @property
+    def ir(self) -> str:
+        return native.written(self.source)[0]
 
     def assembly(self) -> str:
-        module, machine = self._optimised()
-        return "\n".join([machine.emit_assembly(module), *(c.assembly() for c in self._callees)])
+        return native.assembly(self.source)
 
     def launch(self, lanes: int, arrays: Sequence[NDArray[Any]]) -> None:
         """Run a kernel on its inputs and outputs, which are contiguous with 8-byte entries."""
         pointers = np.array([array.ctypes.data for array in arrays], np.uint64)
         control = np.array([0, lanes, 0], np.int64)
-        entry = _ENTRY_TYPE(self.address)
+        blocks = -(-lanes // self.width)
+        threads = thread_count()
+        require(
+            8 * self.workspace * self.width * min(threads, blocks), "the function's scratch space"
+        )
 
         def work() -> None:
             space = np.empty((self.workspace + 1) * self.width)
             aligned = space.ctypes.data + -space.ctypes.data % (8 * self.width)
-            entry(aligned, control.ctypes.data, pointers.ctypes.data)
+            self._entry(aligned, control.ctypes.data, pointers.ctypes.data)
 
-        blocks = -(-lanes // self.width)
         if blocks * self.cost < _WORTH_THREADS:
             work()
             return
         # The calling thread only waits, so that it is free to hear Ctrl-C.
-        threads, running = thread_count(), []
+        running = []
         try:
             for _ in range(min(threads, blocks)):
                 running.append(_pool(threads).submit(work))
@@ -124,7 +91,7 @@ _code = functools.lru_cache(_KEPT)(Code)
 
 def compile_kernel(graph: Graph, shared: tuple[bool, ...], width: int | None = None) -> Code:
     with _compiling:
-        return _code(functions.kernel, graph, shared, width or vector_width())
+        return _code(graph, shared, width or native.vector_width())
 
 
 @functools.cache

@@ -70,8 +70,9 @@ class Kernel:
     those that change between runs in `shared`.
     """
 
-    def __init__(self, function: Callable[[Any, Any, Any], Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[Any, Any, Any], Any], alone: bool = False) -> None:
+        """`alone` says that it will be called with one lane at a time."""
+        self._function, self._alone = function, alone
         self.runner: Runner | None = None
 
     def __call__(
@@ -102,7 +103,8 @@ class Kernel:
             graph, self._data = seal(state + each + common, outputs)
             self._arguments, self._result = tree_map(lambda _: 0, ((own, shared), result))
             sharing = [i >= len(state + each) for i in range(len(graph.inputs))]
-            self.runner = Runner(graph, sharing)
+            # A single lane would pay for whole vectors, and for gathers where it needs only loads.
+            self.runner = Runner(graph, sharing, 1 if self._alone else None)
         return self.runner
 
     def cost(self) -> float:

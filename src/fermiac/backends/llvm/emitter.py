@@ -9,25 +9,18 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from fermiac.backends.llvm.frame import Frame
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import Memory, Place, Value
 from fermiac.backends.llvm.schedule import LOOPS, overwritten
-from fermiac.backends.llvm.writer import Module, Scalar, Writer, literal
+from fermiac.backends.llvm.writer import Callee, Module, Scalar, Writer, literal
 from fermiac.graph.nodes import BOOL, ELEMENTWISE, FLOAT, INT, c_strides, cast, placeholder
 from fermiac.graph.program import Graph, Step, literal_value, seal
 
 _UNROLLED_STEPS = 100
 _INLINED_ROUTINE_STEPS = 600  # in one loop body; compile time follows the instruction count
-
-
-class Callee(NamedTuple):
-    """A function compiled by itself, as `functions.callee` writes it."""
-
-    address: int
-    workspace: int
 
 
 Linker: TypeAlias = Callable[[Graph, tuple[bool, ...]], Callee]
@@ -240,7 +233,11 @@ class Emitter:
         given += [
             w.typed(x) if isinstance(x, Scalar) else f"ptr {x.pointer}" for x in (*args, *results)
         ]
-        w.do(f"call void inttoptr (i64 {callee.address} to ptr)({', '.join(given)})")
+        types = [w.type(x.dtype, x.uniform) if isinstance(x, Scalar) else "ptr" for x in args]
+        call = w.declare(
+            callee.name, "void", "ptr", "ptr", w.type(BOOL), *types, *["ptr"] * len(results)
+        )
+        w.do(f"{call}({', '.join(given)})")
         assert space.buffer is not None
         self.memory.release(space.buffer)
         return [x if x.shape else self.memory.load(x) for x in results]

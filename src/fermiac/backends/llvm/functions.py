@@ -9,11 +9,11 @@ from fermiac.backends.llvm.writer import Module, Scalar
 from fermiac.graph.nodes import BOOL, INT, Type, c_strides
 from fermiac.graph.program import Graph
 
-ENTRY = "entry"
 
-
-def kernel(graph: Graph, shared: tuple[bool, ...], width: int, link: Linker) -> tuple[str, int]:
-    """The IR of `entry(workspace, control, pointers)`, and the workspace it needs in vectors.
+def kernel(
+    name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: Linker
+) -> tuple[str, int]:
+    """The IR of `name(workspace, control, pointers)`, and the workspace it needs in vectors.
 
     `pointers` lists the inputs and then the outputs, as C arrays with a leading axis of lanes
     unless `shared`. `control` holds the stop flag, the number of lanes and the first lane not yet
@@ -52,12 +52,14 @@ def kernel(graph: Graph, shared: tuple[bool, ...], width: int, link: Linker) -> 
         loop.after = [w.let(take)]
         loop.again = emitter.unless_stopped(w.let(f"icmp slt i64 {loop.after[0]}, {count}"))
     w.do("ret void")
-    w.define(ENTRY, f"void @{ENTRY}(ptr noalias %space, ptr %stop, ptr noalias %pointers)")
+    w.define(name, f"void @{name}(ptr noalias %space, ptr %stop, ptr noalias %pointers)")
     return str(w.module), memory.size
 
 
-def callee(graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker) -> tuple[str, int]:
-    """The IR of `entry(workspace, stop, mask, *inputs, *outputs)`, and the workspace it needs."""
+def callee(
+    name: str, graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker
+) -> tuple[str, int]:
+    """The IR of `name(workspace, stop, mask, *inputs, *outputs)`, and the workspace it needs."""
     emitter = Emitter(Module(width), link)
     w = emitter.writer
     args: list[Value] = [
@@ -77,5 +79,5 @@ def callee(graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker) ->
         w.typed(x) if isinstance(x, Scalar) else f"ptr noalias {x.pointer}"
         for x in (*args, *targets)
     ]
-    w.define(ENTRY, f"void @{ENTRY}({', '.join(parameters)})")
+    w.define(name, f"void @{name}({', '.join(parameters)})")
     return str(w.module), emitter.memory.size

@@ -21,7 +21,7 @@ class Buffer:
     pointer: str
     size: int
     mask: str
-    """The lanes that were active when it was made. Under another mask, idle lanes hold live data."""
+    """The lanes active when it was made. Under any other mask, idle lanes hold live data."""
 
 
 class Place(NamedTuple):

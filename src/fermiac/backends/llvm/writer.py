@@ -25,6 +25,13 @@ class Scalar(NamedTuple):
         return self.text[0] != "%"
 
 
+class Callee(NamedTuple):
+    """A function compiled by itself, as `functions.callee` writes it."""
+
+    name: str
+    workspace: int
+
+
 def literal(value: Any, dtype: str) -> Scalar:
     if dtype == BOOL:
         return Scalar("true" if value else "false", dtype, True)
@@ -118,7 +125,7 @@ class Writer:
 
     @contextmanager
     def loop(self, enter: str, initial: Sequence[tuple[str, str]]) -> Iterator["Loop"]:
-        """A loop over typed registers, skipped unless `enter`. The body sets `again` and `after`."""
+        """A loop over typed registers, skipped unless `enter`. Its body sets `again`, `after`."""
         before, head, done = self.block, self.name(), self.name()
         self.do(f"br i1 {enter}, label %{head}, label %{done}")
         self.begin(head)

@@ -27,8 +27,11 @@ def likely_cause(values: Floats, worst: int, rhat: float, label: Callable[[int],
         )
     if sets_scale:
         return f"It sets the scale of others, so the likely cause is a funnel. {FUNNEL_ADVICE}"
+    low, high = np.quantile(pooled[:, worst], [0.25, 0.75])
+    if np.ptp(pooled[:, worst]) > 1e3 * (high - low) > 0:
+        return "Its tails are so heavy that the density may be improper."
     if rhat < _FAR_APART:
-        return "The chains mix slowly: run for longer, or reparametrise."
+        return "The chains mix slowly: run for longer, or reparametrise, and check for improper priors."
     if settled:
         return (
             "They have settled in different places, so it is likely not identified or improper, "

@@ -15,6 +15,7 @@ from fermiac.tracing.control import loop, when
 from fermiac.tracing.tracer import Array
 
 _CLIFF = 0.05  # an energy jump with under this share in the momentum is a step in the density
+_WALL = 1000.0  # a fall in log density that nothing crosses, such as a penalty of -1e10
 
 
 class Phase(NamedTuple):
@@ -41,10 +42,13 @@ class Refinement(NamedTuple):
 class Stepped(NamedTuple):
     end: Phase
     energy: Array
-    halvings: Array
-    at_wall: Array
-    """The density jumps or vanishes here, which shorter steps can't mend."""
-    reversible: Array
+    jump: Array
+    """The part of the change in energy that comes from steps and walls in the density."""
+    halvings: Array = 0
+    reversible: Array = True
+
+    def at_wall(self) -> Array:
+        return self.jump >= _WALL
 
 
 def at_rest(density: Density, metric: Metric, position: Array) -> Phase:
@@ -63,21 +67,25 @@ def refined_step(
 ) -> Stepped:
     """One step of that size from a phase of that energy. An energy of inf means that it failed."""
 
+    def further(step: Stepped, size: Array) -> Stepped:
+        end = leapfrog(density, metric, step.end, size)
+        now, fall = end.energy(), step.end.log_density - end.log_density
+        # No shorter step can mend a jump, so it doesn't count against the tolerance.
+        jumps = (fall == np.inf) | (abs(now - step.energy - fall) < _CLIFF * abs(fall))
+        return step._replace(end=end, energy=now, jump=step.jump + np.where(jumps, fall, 0.0))
+
     def split(origin: Phase, energy: Array, halvings: Array) -> tuple[Stepped, Array]:
         """The step in 2**halvings parts, and whether that settles it."""
         parts = 1 << halvings
 
-        def part(i: Array, state: tuple[Phase, Array, Array, Array]) -> tuple[Array, Array]:
-            phase = leapfrog(density, metric, state[0], size / parts)
-            now = phase.energy()
-            low, high = np.minimum(state[2], now), np.maximum(state[3], now)
-            return (i + 1 < parts) & (high - low <= limits.tolerance), (phase, now, low, high)
+        def part(i: Array, state: tuple[Stepped, Array, Array]) -> tuple[Array, Array]:
+            step = further(state[0], size / parts)
+            smooth = step.energy - step.jump
+            low, high = np.minimum(state[1], smooth), np.maximum(state[2], smooth)
+            return (i + 1 < parts) & (high - low <= limits.tolerance), (step, low, high)
 
-        end, now, low, high = loop(part, (origin, energy, energy, energy))
-        at_wall = (halvings == 0) & _at_wall(origin, energy, end, now)
-        return Stepped(end, now, halvings, at_wall, True), at_wall | (
-            high - low <= limits.tolerance
-        )
+        step, low, high = loop(part, (Stepped(origin, energy, 0.0, halvings), energy, energy))
+        return step, step.at_wall() | (high - low <= limits.tolerance)
 
     def refine(result: Stepped) -> Stepped:
         """Forwards with ever more halvings until one does; then backwards with each fewer."""
@@ -93,18 +101,12 @@ def refined_step(
                 energy=np.where(failed, np.inf, result.energy), reversible=~(settled & back)
             )
             halvings, back = np.where(found, 0, halvings + 1), back | found
-            go = ~failed & result.reversible & (~back | (halvings < result.halvings))
+            go = ~failed & ~result.at_wall() & result.reversible
+            go &= ~back | (halvings < result.halvings)
             return go, (result, halvings, back)
 
         return loop(attempt, (result, 1, False))[0]
 
-    end = leapfrog(density, metric, start, size)
-    now = end.energy()
-    at_wall = _at_wall(start, energy, end, now)
-    rough = ~(at_wall | (abs(now - energy) <= limits.tolerance)) & (limits.halvings > 0)
-    return when(rough, refine, Stepped(end, now, 0, at_wall, True))
-
-
-def _at_wall(start: Phase, before: Array, end: Phase, after: Array) -> Array:
-    fall = start.log_density - end.log_density
-    return (fall == np.inf) | (abs(after - before - fall) < _CLIFF * abs(fall))
+    step = further(Stepped(start, energy, 0.0), size)
+    settled = step.at_wall() | (abs(step.energy - step.jump - energy) <= limits.tolerance)
+    return when(~settled & (limits.halvings > 0), refine, step)

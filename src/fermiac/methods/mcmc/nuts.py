@@ -74,6 +74,7 @@ class Tally(NamedTuple):
     n_steps: Array = 0
     acceptance: Array = 0.0
     refined: Array = False
+    jumps: Array = 0.0
 
 
 class Candidate(NamedTuple):
@@ -197,13 +198,18 @@ def _grown(
         density, tuning.metric, tree.edge, tree.energy, tally.size, settings.refinement
     )
     error = step.energy - tally.first_energy
-    broken = ~(error < _DIVERGENT)
+    broken = ~(error < _DIVERGENT) | step.at_wall()
     weight = np.where(broken | ~step.reversible, 0.0, np.exp(np.minimum(-error, 500.0)))
+    # The step size is tuned on the errors that it causes, not on steps in the density.
+    jumps = tally.jumps + step.jump
+    smooth = when(jumps != 0, lambda _: np.exp(jumps - error), weight)
     tally = tally._replace(
         leaves=tally.leaves + 1,
+        jumps=jumps,
         new_weight=tally.new_weight + weight,
         n_steps=tally.n_steps + 1,
-        acceptance=tally.acceptance + np.where(step.halvings > 0, 0.0, np.minimum(weight, 1.0)),
+        acceptance=tally.acceptance
+        + np.where(broken | (step.halvings > 0), 0.0, np.minimum(smooth, 1.0)),
         refined=tally.refined | (step.halvings > 0),
     )
     new = Candidate(step.end.position, step.end.log_density, step.end.force, step.energy)
@@ -222,7 +228,7 @@ def _grown(
     complete = ~failed & (tally.leaves == 1 << tally.depth)
     ended = failed | (complete & (whole_turned | (tally.depth + 1 >= settings.max_depth)))
     tree = when(complete, lambda tree: _doubled(rng, tree, ended), tree)
-    return tree, ended, broken & ~step.at_wall
+    return tree, ended, broken & ~step.at_wall()
 
 
 def _turns(tree: Tree, momentum: Array, momenta: Array) -> tuple[Marks, Array, Array]:

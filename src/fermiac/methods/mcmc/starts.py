@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.mcmc.modes import find_modes
@@ -14,6 +16,8 @@ from fermiac.methods.target import Target
 
 _MOST_SEARCHED = 200  # dimensions; beyond it a mode says little about where the mass is
 _CHECKED = 4
+_FAR = 1e60
+_ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
 _SPREADS = (2.0, 0.3, 8.0, 30.0, 0.01, 200.0, 1e4, 1e-5, 1e7)
 
 
@@ -33,7 +37,16 @@ def find_starts(
     """`count` positions of finite density. With `stay`, those that the user gave are used as is."""
     space = target.space
     given = np.full((1, space.dimension), np.nan) if given is None else given
-    positions, values = _finite_positions(target, given, count, rng)
+    try:
+        positions, values = _finite_positions(target, given, count, rng)
+    except (IndexError, TypeError, ValueError) as error:
+        if isinstance(error, InputError) or not _ABOUT_SHAPES.search(str(error)):
+            raise
+        shapes = ", ".join(f"{name} {p.shape}" for name, p in space.parameters.items())
+        detail = " ".join([str(error).strip(), *getattr(error, "__notes__", [])])
+        raise InputError(
+            f"the function doesn't fit the shapes in params ({shapes}): {detail}"
+        ) from error
     target.check(positions[:_CHECKED], values[:_CHECKED])
     starts = Starts(positions, np.ones(space.dimension))
     if not target.compiled or target.why_no_gradient:
@@ -51,7 +64,30 @@ def find_starts(
     else:
         steepness = np.median(abs(np.nan_to_num(target.gradients(positions[:64]))), axis=0)
         starts.widths = 1 / np.sqrt(np.maximum(steepness, 1))
+        _refuse_the_endless(target, positions[0], values[0], steepness == 0)
     return starts
+
+
+def _refuse_the_endless(
+    target: Target, position: Floats, value: float, level: NDArray[np.bool_]
+) -> None:
+    """The plainest signs of an improper density, for when its modes can't be surveyed."""
+    space = target.space
+    free = ~space.transformed & ~space.discrete
+    axes = np.flatnonzero(level & free)[:16]
+    moved = np.array([free, *(np.arange(space.dimension) == axis for axis in axes)])
+    trials = np.concatenate([position + _FAR * moved, position - _FAR * moved])
+    rises = target.evaluate(trials).reshape(2, -1).min(axis=0) - value
+    if rises[0] > _FAR:
+        raise InputError(
+            f"the log density rises without end along {space.label(int(free.argmax()))} and "
+            "others. Is its sign flipped, or a prior improper?"
+        )
+    for axis in axes[rises[1:] >= 0]:
+        raise InputError(
+            f"the density doesn't fall off along {space.label(int(axis))}, however far that goes, "
+            "so it is improper. Give it a proper prior or bounds"
+        )
 
 
 def _finite_positions(

@@ -1,0 +1,22 @@
+import pytest
+from real_posteriors import NAMES, load, needs_posteriors, worst_error
+
+import fermiac as fm
+
+LIMIT = 4.5  # standard errors, over about 300 comparisons
+pytestmark = needs_posteriors
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "lotka_volterra"])
+def test_compiles_and_matches_its_reference(name):
+    logp, params, reference = load(name)
+    draws = fm.sample(logp, params, seed=0)
+    assert draws.compiled
+    assert draws.diagnostics.rhat.max() < 1.01
+    assert worst_error(draws, reference) < LIMIT
+
+
+def test_a_slightly_wrong_density_does_not():
+    logp, params, reference = load("kidiq_momiq")
+    draws = fm.sample(lambda beta, sigma: 0.7 * logp(beta, sigma), params, seed=0)
+    assert worst_error(draws, reference) > LIMIT

@@ -1,34 +1,33 @@
 """Calls a user's function as it is, on a batch of points."""
 
+import contextlib
 import functools
 import inspect
-import os
-import pickle
 import warnings
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fermiac.backends.watchdog import Watchdog
 from fermiac.errors import InputError
+from fermiac.tracing.trees import leaves, tree_map
 
 Point: TypeAlias = tuple[Any, ...] | dict[str, Any]
 """A function's arguments, by position or by name."""
 
-_TASKS_PER_CORE = 4
-
 
 def describe(point: Point) -> str:
     with np.printoptions(threshold=12, edgeitems=3, linewidth=10_000):
-        shown = [np.array2string(np.asarray(x), separator=", ") for x in _values(point)]
+        shown = [np.array2string(np.asarray(x), separator=", ") for x in leaves(point)]
     names = list(point) if isinstance(point, dict) else ["x"] if len(point) == 1 else []
     return ", ".join(map("{} = {}".format, names, shown) if names else shown)
 
 
-def _values(point: Point) -> list[Any]:
-    return list(point.values() if isinstance(point, dict) else point)
+def take(points: Point, rows: Any) -> Any:
+    """Some of a batch of points, whose arrays have a leading axis."""
+    return tree_map(lambda x: x[rows], points)
 
 
 def is_out_of_domain(error: BaseException) -> bool:
@@ -40,6 +39,14 @@ def is_out_of_domain(error: BaseException) -> bool:
     return isinstance(error, OverflowError) or (type(error) is ValueError and domain)
 
 
+@contextlib.contextmanager
+def hushed() -> Iterator[None]:
+    """Searches reach wild points on purpose, and NaN is dealt with where it matters."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 @dataclass(frozen=True)
 class Plain:
     """`function([rng,] *point, *args, **kwargs)`, with the point by name if it is a dict."""
@@ -47,6 +54,7 @@ class Plain:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    vectorized: bool = False
 
     def arguments(self, point: Point, rng: Any = None) -> tuple[tuple[Any, ...], dict[str, Any]]:
         head = () if rng is None else (rng,)
@@ -62,56 +70,91 @@ class Plain:
     def _names(self) -> list[str]:
         return list(inspect.signature(self.function).parameters)
 
-    def __call__(self, point: Point, rng: Any = None) -> Any:
-        """The result, or NaN out of the function's domain. It may change its copy of the point."""
-        copies = [x.copy() for x in _values(point)]
-        own = dict(zip(point, copies, strict=True)) if isinstance(point, dict) else tuple(copies)
-        args, kwargs = self.arguments(own, rng)
+    def map(self, points: Point, seeds: Sequence[Any], patience: float = 0) -> list[Any]:
+        """The result at each of a batch of points, or NaN out of the function's domain.
+
+        The function gets a copy of its point, and a NumPy generator for a seed that isn't None.
+        With `patience` the points are probes: an exception gives NaN, and so does a call that
+        lasts longer than that many seconds.
+        """
+        with hushed():
+            if self.vectorized:
+                return self._all_at_once(points, seeds, patience)
+            return self._one_by_one(points, seeds, patience)
+
+    def _one_by_one(self, points: Point, seeds: Sequence[Any], patience: float) -> list[Any]:
+        function, args, kwargs = self.function, self.args, self.kwargs
+        columns = [np.array(x) for x in leaves(points)]
+        rows = zip(seeds, *columns, strict=True)
+        simple = seeds[0] is None and isinstance(points, tuple) and len(columns) == 1
+        results: list[Any] = []
+        while len(results) < len(seeds):
+            try:
+                with Watchdog(patience, results):
+                    for row in rows:
+                        if simple:
+                            result = function(row[1], *args, **kwargs)
+                        else:
+                            result = self._call(points, row[1:], row[0])
+                        results.append(result if isinstance(result, float) else _kept(result))
+            except (Exception, Watchdog.Overdue) as error:
+                if not (patience or is_out_of_domain(error)):
+                    where = describe(take(points, len(results))) or "a random trial"
+                    error.add_note(f"The function was called at {where}.")
+                    raise
+                results.append(np.nan)
+        return results[: len(seeds)]
+
+    def _all_at_once(self, points: Point, seeds: Sequence[Any], patience: float) -> list[Any]:
+        count = len(seeds)
         try:
-            return self.function(*args, **kwargs)
-        except Exception as error:
-            if is_out_of_domain(error):
-                return np.nan
-            error.add_note(f"The function was called at {describe(point)}.")
+            with Watchdog(patience * count, []):
+                whole = _kept(self._call(points, [np.array(x) for x in leaves(points)], seeds[0]))
+        except (Exception, Watchdog.Overdue) as error:
+            forgiven = patience or is_out_of_domain(error)
+            if count > 1:  # halving finds the point at fault
+                halves = slice(count // 2), slice(count // 2, None)
+                parts = [self._all_at_once(take(points, h), seeds[h], patience) for h in halves]
+                if forgiven:
+                    return parts[0] + parts[1]
+            elif forgiven:
+                return [np.nan]
+            error.add_note(f"The function was called at {describe(points)}.")
             raise
+        return rows_of(whole, count)
 
-    def map(self, points: Sequence[Point], seeds: Sequence[Any]) -> list[Any]:
-        """With a seed that isn't None, the function gets a NumPy generator."""
-        # Searches reach wild points on purpose, and NaN is dealt with where it matters.
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return [
-                self(point, None if seed is None else np.random.Generator(np.random.SFC64(seed)))
-                for point, seed in zip(points, seeds, strict=True)
-            ]
-
-    def map_on(
-        self, executor: Executor, points: Sequence[Point], seeds: Sequence[Any]
-    ) -> list[Any]:
-        size = -(-len(points) // (_TASKS_PER_CORE * (os.cpu_count() or 1)))
-        futures = [
-            executor.submit(_map_pickled, self._pickled, points[i : i + size], seeds[i : i + size])
-            for i in range(0, len(points), size)
-        ]
-        try:
-            return [result for future in futures for result in future.result()]
-        finally:
-            for future in futures:
-                future.cancel()
-
-    @functools.cached_property
-    def _pickled(self) -> bytes:
-        import cloudpickle
-
-        try:
-            return bytes(cloudpickle.dumps(self))
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(f"the function can't be sent to the executor: {error}") from error
+    def _call(self, like: Point, values: Sequence[Any], seed: Any) -> Any:
+        point = dict(zip(like, values, strict=True)) if isinstance(like, dict) else tuple(values)
+        rng = np.random.Generator(np.random.SFC64(seed)) if isinstance(seed, int) else seed
+        args, kwargs = self.arguments(point, rng)
+        return self.function(*args, **kwargs)
 
 
-_unpickled = functools.lru_cache(4)(pickle.loads)
+def rows_of(result: Any, count: int) -> list[Any]:
+    """Each point's share of what a vectorized function returned, traced or not."""
+    if isinstance(result, dict):
+        return [dict(zip(result, row, strict=True)) for row in rows_of((*result.values(),), count)]
+    if isinstance(result, tuple):
+        return list(zip(*(rows_of(part, count) for part in result), strict=True))
+    shape = (len(result),) if isinstance(result, list) else getattr(result, "shape", ())
+    if count == 1 and not shape:  # SciPy drops an axis of length 1
+        return [result]
+    if shape[:1] != (count,):
+        raise InputError(
+            f"with vectorized=True the function must return a row for each of its {count} "
+            f"points, not an array of shape {shape}"
+        )
+    return list(result)
 
 
-def _map_pickled(pickled: bytes, points: Sequence[Point], seeds: Sequence[Any]) -> list[Any]:
-    plain: Plain = _unpickled(pickled)
-    return plain.map(points, seeds)
+def _kept(result: Any) -> Any:
+    """With arrays of our own, since a function may fill the same one at every call."""
+    if type(result) in (tuple, list):
+        return type(result)(map(_kept, result))
+    if type(result) is dict:
+        return {key: _kept(x) for key, x in result.items()}
+    if type(result) is np.ndarray:
+        return result.copy()
+    if hasattr(result, "detach"):  # a PyTorch tensor, which may be on a GPU or need a gradient
+        return np.array(result.detach().cpu().numpy())
+    return result

@@ -6,6 +6,7 @@ runs under `checked`, which starts again with the function called as it is if th
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.kernel import Kernel, Streams, compiling
-from fermiac.backends.plain import Plain, Point, describe
+from fermiac.backends.plain import Plain, Point, describe, rows_of, take
+from fermiac.backends.remote import Remote
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.program import seal
@@ -29,6 +31,8 @@ from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
 Result = TypeVar("Result")
 
 _RELATIVE_ERROR = 1e-7
+_LEAST_PATIENCE = 2.0  # seconds for a probe, or as long as this many ordinary calls:
+_PATIENCE = 200
 _NUDGE = 1e-13  # how far a point is moved to learn how sensitive the function is to rounding
 
 
@@ -58,9 +62,9 @@ class UserFunction:
     """Call it in traced code with a point like `example`, and the lane's `rng` if it is `random`.
 
     `pick` turns whatever the function returns, traced or not, into a record of arrays; it is where
-    a method checks shapes. `returns` is a record like that one. Without it, a function that can't be
-    traced is called at `example` to find out. With `has_gradient`, `pick` gives a scalar and then
-    its gradient in each array of the point, and the function is never traced.
+    a method checks shapes. `returns` is a record like that one. Without it, a function that
+    can't be traced is called at `example` to find out. With `has_gradient`, `pick` gives a scalar
+    and then its gradient in each array of the point, and the function is never traced.
     """
 
     def __init__(
@@ -78,11 +82,15 @@ class UserFunction:
     ) -> None:
         if not callable(function):
             raise InputError(f"expected a function, not {type(function).__name__}")
-        self.plain = Plain(function, tuple(args), kwargs or {})
+        self.plain = Plain(function, tuple(args), kwargs or {}, calling.vectorized)
         self.example = tree_map(lambda x: np.asarray(x)[()], example)
         self.calling, self.random, self.pick = calling, random, pick
-        self.observe: Callable[[Point, Any], None] | None = None
-        """Told of each point at which the function is called as it is, and what it returned."""
+        self.observe: Callable[[Point, list[Any]], None] | None = None
+        """Told of each batch at which the function is called as it is, and what it returned."""
+        self.probing = False
+        """While set, a call that raises or never ends gives NaN: the points are ours, and wild."""
+        self._seconds_per_call = 0.0
+        self._caller: Plain | Remote = self.plain
         self.note = "" if calling.compile else calling.note
         self._subroutine = None
         self._batch = Kernel(lambda rng, point, _: self(point, rng))
@@ -94,8 +102,10 @@ class UserFunction:
                 return
             except UntraceableError as error:
                 self.note = f"The function is called as it is: {error}"
+        if calling.executor:
+            self._caller = Remote(self.plain, calling.executor)
         if returns is None:
-            returns = self._picked([self.example], [0 if random else None])[0]
+            returns = self._picked(take(self.example, None), [0 if random else None])[0]
         self._returns = tree_map(np.asarray, returns)
         self._opaque = Opaque(self._called, tuple(map(type_of, leaves(returns))), has_gradient)
 
@@ -138,7 +148,7 @@ class UserFunction:
     def _check_point(self, point: Point, got: NDArray[Any], state: Any, atol: float) -> None:
         def own(point: Point) -> NDArray[Any]:
             try:
-                return _flat(self._picked([point], [None], state and _Replay(*state))[0])
+                return _flat(self._picked(take(point, None), [state and _Replay(*state)])[0])
             except Exception as error:
                 if np.isfinite(got).all():
                     raise MismatchError(f"it raises {error!r} at {describe(point)}.") from error
@@ -159,67 +169,50 @@ class UserFunction:
                 f"at {describe(point)} it gives {want.squeeze()}, and compiled {got.squeeze()}."
             )
 
-    def batched(self, point: Point) -> Any:
-        """One point in the form that the function takes."""
-        return tree_map(lambda x: x[None] if self.calling.vectorized else x[()], point)
-
     def _traced(self, point: Point, state: Any) -> Any:
-        rng = Generator(*state) if state else None
-        args, kwargs = self.plain.arguments(self.batched(point), rng)
+        rng, vectorized = Generator(*state) if state else None, self.calling.vectorized
+        args, kwargs = self.plain.arguments(take(point, None if vectorized else ()), rng)
         result = interpret(self.plain.function, *args, **kwargs)
-        result = _row(result, 0, 1) if self.calling.vectorized else result
+        result = rows_of(result, 1)[0] if vectorized else result
         return self.pick(result), rng.counter if rng else None
 
-    def _picked(self, points: list[Point], seeds: Sequence[Any], rng: Any = None) -> list[Any]:
-        if rng is not None:
-            with np.errstate(all="ignore"):
-                results = [self.plain(points[0], rng)]
-        elif self.calling.vectorized:
-            [whole] = self.plain.map([tree_map(lambda *x: np.stack(x), *points)], seeds[:1])
-            results = [_row(whole, i, len(points)) for i in range(len(points))]
-        elif self.calling.executor and not self.compiled:
-            results = self.plain.map_on(self.calling.executor, points, seeds)
-        else:
-            results = self.plain.map(points, seeds)
-        picked = []
-        for point, result in zip(points, results, strict=True):
-            if self.observe:
-                self.observe(point, result)
-            try:
-                picked.append(self.pick(result))
-            except InputError as error:
-                raise InputError(f"{error} (at {describe(point)})") from None
+    def results(self, points: Point, seeds: Sequence[Any] | None = None) -> list[Any]:
+        """Just what the user's own function returns, at points with a leading axis."""
+        seeds = [None] * len(leaves(points)[0]) if seeds is None else seeds
+        if self.probing:
+            patience = max(_LEAST_PATIENCE, _PATIENCE * self._seconds_per_call)
+            # Until a call has been timed, there is no telling what is too long.
+            return self._caller.map(points, seeds, patience if self._seconds_per_call else 1e6)
+        start = time.perf_counter()
+        results = self._caller.map(points, seeds)
+        self._seconds_per_call = max(
+            self._seconds_per_call, (time.perf_counter() - start) / len(seeds)
+        )
+        return results
+
+    def _picked(self, points: Point, seeds: Sequence[Any]) -> list[Any]:
+        results = self.results(points, seeds)
+        picked: list[Any] = []
+        try:
+            picked.extend(map(self.pick, results))
+        except InputError as error:
+            raise InputError(f"{error} (at {describe(take(points, len(picked)))})") from None
+        if self.observe:
+            self.observe(points, results)
         return picked
 
     def _called(self, *columns: NDArray[Any]) -> list[NDArray[Any]]:
         count = len(columns[0])
         seeds = columns[-1].tolist() if self.random else [None] * count
-        rows = zip(*columns, strict=True)
-        named = isinstance(self.example, dict)
-        points: list[Point] = [
-            dict(zip(self.example, row, strict=False)) if named else row[: len(self.example)]
-            for row in rows
-        ]
+        picked = self._picked(refill(self.example, columns), seeds)
         outputs = [np.empty((count, *shape), dtype) for shape, dtype in self._opaque.types]
-        for i, result in enumerate(self._picked(points, seeds)):
+        if isinstance(self._returns, np.ndarray) and not self._returns.shape:
+            outputs[0][:] = picked
+            return outputs
+        for i, result in enumerate(picked):
             for output, value in zip(outputs, leaves_like(self._returns, result), strict=True):
                 output[i] = value
         return outputs
-
-
-def _row(result: Any, index: int, count: int) -> Any:
-    """One point's share of what a vectorized function returned."""
-
-    def row(x: Any) -> Any:
-        x = x if isinstance(x, Tracer) else np.asarray(x)
-        if x.shape[:1] != (count,):
-            raise InputError(
-                f"with vectorized=True the function must return a row for each of its {count} "
-                f"points, not an array of shape {x.shape}"
-            )
-        return x[index]
-
-    return tree_map(row, result)
 
 
 def _flat(record: Any) -> NDArray[np.float64]:

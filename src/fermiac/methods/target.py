@@ -5,25 +5,28 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
-from fermiac.backends.plain import Plain, Point
-from fermiac.backends.user_function import Calling, UserFunction
+from fermiac.backends.plain import Plain, Point, take
+from fermiac.backends.user_function import Calling, MismatchError, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.program import cost
+from fermiac.methods.blobs import Blobs, stacked
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.tracing.subroutine import Subroutine
-from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
-from fermiac.tracing.trees import leaves, tree_map
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, is_traced, node_of
+from fermiac.tracing.trees import leaves
 
 _LOG_DENSITY_ERROR = 1e-6
+_BLOBS_CHECKED = 8
 
 
 class Target:
@@ -44,7 +47,7 @@ class Target:
     ) -> None:
         self.space = space
         self._logp, self._gradient = logp, gradient
-        self._blobs: dict[bytes, Any] = {}
+        self._blobs = Blobs()
         self.has_blobs = False
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
@@ -52,16 +55,21 @@ class Target:
         self._wrap = functools.partial(
             UserFunction, example=example, calling=calling, args=args, kwargs=kwargs
         )
+        if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
+            raise InputError(f"gradient must be a function or True, not {gradient!r}")
         _check_signature(logp, example, args, kwargs or {})
         self.function = self._wrap(logp, pick=self._first, returns=0.0)
-        if not self.compiled:
-            self.function.observe = self._remember_blobs
+        self._functions = [self.function]
+        if not self.compiled and gradient is not True:
+            self.function.observe = self._blobs.observe
         with compiling():
             self.log_density = self._unconstrained(self.function)
         self.cost = cost(self.log_density.graph)
         """Roughly the arithmetic in one evaluation, if it is compiled."""
         self._values = Kernel(lambda _, position, __: self.log_density(position))
         self._both = Kernel(lambda _, position, __: self.with_gradient(position))
+        if gradient and self.compiled and self.why_no_gradient:
+            raise MismatchError(f"its own gradient is needed, since {self.why_no_gradient}")
 
     @property
     def compiled(self) -> bool:
@@ -71,11 +79,13 @@ class Target:
     def _differentiated(self) -> Subroutine | str:
         density = self.log_density
         if self._gradient and not self.compiled:
-            both = self._logp if self._gradient is True else _Paired(self._logp, self._gradient)
+            own = self._gradient
+            both = self._logp if own is True else _Paired(self._logp, own, self.space)
             returns = (0.0, *(np.zeros(p.shape) for p in self.space.parameters.values()))
             function = self._wrap(
                 both, pick=self._with_partials, returns=returns, has_gradient=True
             )
+            self._functions.append(function)
             density = self._unconstrained(function)
         try:
             with compiling():
@@ -114,9 +124,22 @@ class Target:
     def call(self, position: Floats, quiet: tuple[type[Exception], ...] = ()) -> None:
         """Call the user's own function, so that any exception but the `quiet` ones is heard."""
         with contextlib.suppress(*quiet):
-            self.function.plain.map(
-                [self.function.batched(self.space.point(self.space.natural(position)[0]))], [None]
-            )
+            self.function.results(self._points(position[None]))
+
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """For wild points of our own choosing, where a call that fails only gives NaN."""
+        before = self.function.probing
+        try:
+            for function in self._functions:
+                function.probing = True
+            yield
+        finally:
+            for function in self._functions:
+                function.probing = before
+
+    def _points(self, positions: Floats) -> Point:
+        return self.space.point(self.space.natural(positions)[0])
 
     def refuse_infinity(self, positions: Floats, values: Floats) -> None:
         # Far out, a parameter rounds to the edge of its set, where a pole is no fault.
@@ -141,23 +164,26 @@ class Target:
         error = _LOG_DENSITY_ERROR + 1e-14 * abs(np.nan_to_num(log_jacobian)).max(initial=0)
         self.function.check(self.space.point(natural), own, atol=error)
 
+    def keep_blobs(self, positions: Floats) -> None:
+        """These are draws, whose blobs will be asked for."""
+        if self.has_blobs and not self.compiled:
+            self._blobs.keep(self._points(positions.reshape(-1, self.space.dimension)))
+
     def blobs(self, natural: dict[str, NDArray[Any]]) -> NDArray[Any]:
         """What the function returns after the log density, at points with a leading axis."""
         points = self.space.point(natural)
         if self.compiled:
-            columns = self._wrap(self._logp, pick=lambda result: tuple(result[1:])).batch(points)
-            if len({column.shape for column in columns}) == 1:
-                return np.asarray(columns[0] if len(columns) == 1 else np.stack(columns, axis=1))
-            return _stacked(list(zip(*columns, strict=True)))
-        rows = [tree_map(lambda x, i=i: x[i], points) for i in range(len(leaves(points)[0]))]
-        for row in rows:
-            if _key(row) not in self._blobs:
-                self._remember_blobs(row, self.function.plain(row))
-        return _stacked([self._blobs[_key(row)] for row in rows])
-
-    def _remember_blobs(self, point: Point, result: Any) -> None:
-        if isinstance(result, tuple) and self._gradient is not True and result[0] > -np.inf:
-            self._blobs[_key(point)] = result[1:]
+            # Blobs that aren't numbers, or that disagree, come from the function itself.
+            with contextlib.suppress(MismatchError):
+                function = self._wrap(self._logp, pick=_numeric_blobs, returns=0.0)
+                if function.compiled:
+                    columns = function.batch(points)
+                    some = np.linspace(0, len(columns[0]) - 1, _BLOBS_CHECKED).astype(int)
+                    function.check(take(points, some), take(columns, some), _LOG_DENSITY_ERROR)
+                    if len({column.shape for column in columns}) > 1:
+                        return stacked(list(zip(*columns, strict=True)))
+                    return np.asarray(columns[0] if len(columns) == 1 else np.stack(columns, 1))
+        return self._blobs.at(points, self.function.results)
 
     def _unconstrained(self, function: UserFunction) -> Subroutine:
         def log_density(position: Array) -> Array:
@@ -190,11 +216,18 @@ class Target:
                 raise InputError("with gradient=True the function must return (value, gradient)")
             return (result, *[0.0] * len(parameters))
         value, gradient = self._first(result[0]), result[1]
+        if not value > -np.inf:
+            return (value, *[0.0] * len(parameters))
         if isinstance(gradient, Mapping):
             gradient = [gradient.get(name) for name in parameters]
         elif len(parameters) == 1:
             gradient = [gradient]
+        elif getattr(gradient, "ndim", 0) == 1:  # all in one vector
+            sizes = [np.prod(p.shape, dtype=int) for p in parameters.values()]
+            gradient = np.split(np.asarray(gradient), np.cumsum(sizes)[:-1])
         try:
+            if any(g is None for g in gradient):
+                raise ValueError("a gradient is missing")
             pairs = zip(gradient, parameters.values(), strict=True)
             return (value, *(np.asarray(g, float).reshape(p.shape) for g, p in pairs))
         except (TypeError, ValueError):
@@ -207,32 +240,28 @@ class Target:
 class _Paired:
     """A density and its gradient as one function that can be pickled."""
 
-    def __init__(self, logp: Callable[..., Any], gradient: Any) -> None:
-        if not callable(gradient):
-            raise InputError(f"gradient must be a function or True, not {gradient!r}")
+    def __init__(self, logp: Callable[..., Any], gradient: Any, space: Space) -> None:
         self.logp, self.gradient = logp, gradient
+        self.names = list(space.parameters) if space.named else []
         self.__wrapped__ = logp
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.logp(*args, **kwargs), self.gradient(*args, **kwargs)
+        # The density may change its point, which the gradient has yet to see.
+        copies = {name: kwargs[name].copy() for name in self.names}
+        own = args if self.names else (args[0].copy(), *args[1:])
+        value = self.logp(*own, **kwargs | copies)
+        if isinstance(value, float) and not value > -np.inf:  # the gradient may not exist there
+            return value
+        return value, self.gradient(*args, **kwargs)
 
 
-def _key(point: Point) -> bytes:
-    return b"".join(np.asarray(x).tobytes() for x in leaves(point))
-
-
-def _stacked(rows: list[Any]) -> NDArray[Any]:
-    """As emcee keeps blobs: a plain array if they are alike, without an axis for a single one."""
-    try:
-        array = np.array(rows)
-        if array.dtype.kind in "US" and not all(isinstance(x, str | bytes) for x in rows[0]):
-            raise ValueError("numbers would turn into text")
-    except ValueError:
-        array = np.empty((len(rows), len(rows[0])), dtype=object)
-        for i, row in enumerate(rows):
-            for j, blob in enumerate(row):
-                array[i, j] = blob
-    return array[:, 0] if array.shape[1] == 1 else array
+def _numeric_blobs(result: Any) -> tuple[Array, ...]:
+    blobs = [x if is_traced(x) else np.asarray(x, object) for x in result[1:]]
+    for blob in blobs:
+        entries = blob.flat if isinstance(blob, np.ndarray) else ()
+        if isinstance(blob, dict) or not all(isinstance(x, Real) for x in entries):
+            raise UntraceableError("the blobs are not all numbers")
+    return tuple(Tracer(node_of(x)) if is_traced(x) else np.asarray(x) for x in result[1:])
 
 
 def _check_signature(

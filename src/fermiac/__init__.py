@@ -8,10 +8,17 @@ from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from fermiac.methods.independent.adaptive import AdaptiveRejection as AdaptiveRejection
+    from fermiac.methods.independent.discrete import Discrete as Discrete
+    from fermiac.methods.independent.generators import LCG as LCG
+    from fermiac.methods.independent.generators import box_muller as box_muller
+    from fermiac.methods.independent.inversion import Inversion as Inversion
+    from fermiac.methods.independent.rejection import Rejection as Rejection
     from fermiac.methods.markov import MarkovChain as MarkovChain
     from fermiac.methods.mcmc.metropolis import Metropolis as Metropolis
     from fermiac.methods.mcmc.nuts import NUTS as NUTS
     from fermiac.methods.mcmc.sample import sample as sample
+    from fermiac.methods.mcmc.tempering import Tempering as Tempering
     from fermiac.methods.parameters import correlation as correlation
     from fermiac.methods.parameters import covariance as covariance
     from fermiac.methods.parameters import integer as integer
@@ -26,10 +33,16 @@ if TYPE_CHECKING:
 
 # A family is imported when first used, so that a program pays only for what it calls.
 _FAMILIES: dict[str, tuple[str, ...]] = {
+    "methods.independent.inversion": ("Inversion",),
+    "methods.independent.discrete": ("Discrete",),
+    "methods.independent.rejection": ("Rejection",),
+    "methods.independent.adaptive": ("AdaptiveRejection",),
+    "methods.independent.generators": ("LCG", "box_muller"),
     "methods.markov": ("MarkovChain",),
     "methods.mcmc.sample": ("sample",),
     "methods.mcmc.nuts": ("NUTS",),
     "methods.mcmc.metropolis": ("Metropolis",),
+    "methods.mcmc.tempering": ("Tempering",),
     "methods.parameters": (
         "real",
         "positive",

@@ -4,10 +4,13 @@ from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.metropolis import Metropolis
 from fermiac.methods.mcmc.nuts import NUTS
 from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.tempering import Tempering
 from fermiac.methods.target import Target
 
 
 def default_method(target: Target, starts: Starts) -> Method:
+    if len(starts.modes) > 1:
+        return Tempering()
     if target.why_no_gradient:
         return Metropolis()
     return NUTS()

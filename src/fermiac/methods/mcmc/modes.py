@@ -1,4 +1,9 @@
-"""Looks for the modes of a density, by climbing from many widely spread starts."""
+"""Looks for the modes of a density, by climbing from many widely spread starts.
+
+After the first climbs, many more points are tried, and only those from which the density falls
+towards the nearest known mode are climbed from. That costs little where there is one mode. Once a
+second shows, the search goes on in larger rounds until they stop finding any.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +12,30 @@ from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
+from fermiac.methods.mcmc.profiles import Profiles
 from fermiac.methods.mcmc.survey import Mode, survey, weigh
+from fermiac.methods.mcmc.trials import around_modes, spread_about
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
+from fermiac.tracing.control import map_rows
+from fermiac.tracing.tracer import Array
 
-_SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
-_SEARCH_WORK = 4e7
-_CLIMBS = (32, 256)
+_SEARCH_WORK = 2e7
+_CLIMBS = (32, 128)
+_TRIALS = (256, 2048)
+_TRIAL_ENTRIES = 16_384
 _EVALUATIONS = 200  # for each climb
 _TOLERANCE = 1e-4
-_MOST_MODES = 64
+_MOST_MODES = 128
+_MOST_MODES_AT_CALLS = 40
 _MOST_FAILURES = 4
+_MOST_LIGHT = 16  # in a row, from the highest down, before the rest are left unweighed
+_MOST_ROUNDS = 24
 _VALLEY = 1.0  # the fall in log density that separates two modes
-_LIGHT = 12.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
+_LIGHT = 10.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
 _WIDER = 10.0  # the log of how much wider than the highest a mode may be, along each coordinate
+_FLAT = 1e-3  # the least curvature of a mode that may lie on a ridge
+_PATH = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])
 
 
 def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
@@ -28,79 +43,217 @@ def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tupl
 
     There are none if no summit is a fair guide to the mass around it.
     """
-    search = _Search(target, rng)
-    modes = search.distinct_modes(search.spread_out(starts))
-    flatness = [weigh(target, mode) for mode in modes]
-    if len(modes) > 4 and np.median(np.abs(flatness)) < 1e-3:
-        return modes[:1], 0  # points along one curved ridge
-    modes.sort(key=lambda mode: -mode.log_mass)
-    heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _LIGHT]
-    return heavy, len(modes) - len(heavy)
+    search = _Search(target, starts, rng)
+    search.begin(starts)
+    if not search.modes:
+        return [], 0
+    search.go_on()
+    return search.heavy(), search.count_light()
+
+
+def further_modes(
+    target: Target, known: list[Mode], points: Floats, rng: np.random.Generator
+) -> list[Mode]:
+    """Those of real mass that lie above any of these points and are not yet known."""
+    search = _Search(target, np.array([mode.position for mode in known]), rng)
+    search.modes = list(known)
+    search.take(search.promising(points, 2 * search.climbs))
+    if len(search.heavy()) > len(known):
+        search.go_on(slabs=False)
+    return [mode for mode in search.heavy() if mode not in known]
+
+
+def are_countless(target: Target, modes: list[Mode]) -> bool:
+    """Whether the search stopped at its limit, so that there are likely many more."""
+    return len(modes) >= (_MOST_MODES if target.compiled else _MOST_MODES_AT_CALLS)
 
 
 class _Search:
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, starts: Floats, rng: np.random.Generator) -> None:
         self.target, self.rng, self.size = target, rng, target.space.dimension
-        self._climber = Climber(target.with_gradient)
+        self.modes: list[Mode] = []
+        self._slabs: list[Mode] = []
+        self._unweighed: set[float] = set()
+        """The heights of summits too low to be worth weighing."""
+        self._failures: list[InputError | None] = []
+        self._flatness: list[float] = []
+        self._on_ridges = False
+        self._calls = 1 + self.size * bool(target.why_no_gradient)
+        self._nudge = 1e-7 * np.minimum(abs(starts).max(axis=0) + (starts == 0).all(axis=0), 1)
+        self._climber = Climber(self._differenced if self._calls > 1 else target.with_gradient)
+        work = 3 * target.cost * self._calls + 60 * self.size + 300
+        self.climbs = int(np.clip(_SEARCH_WORK / 50 / work, *_CLIMBS)) // 16 * 16
+        self._trials = int(np.clip(min(_SEARCH_WORK / work, _TRIAL_ENTRIES / self.size), *_TRIALS))
+        if not target.compiled:
+            self.climbs, self._trials = int(np.clip(64 // self._calls, 6, 16)), _TRIALS[0]
 
-    def spread_out(self, starts: Floats) -> Floats:
-        """Some of the starts, and points of finite density at many distances from them."""
-        work = 50 * (3 * self.target.cost + 60 * self.size + 300)
-        count = int(np.clip(_SEARCH_WORK / work, *_CLIMBS)) // 16 * 16
-        near, centres = starts[: count // 4], np.resize(starts, (4 * count, self.size))
+    def _differenced(self, position: Array) -> tuple[Array, Array]:
+        steps = 1e-7 * abs(position) + self._nudge
+        rows = position + np.eye(self.size + 1, self.size, -1) * steps
+        values = map_rows(self.target.log_density, rows)
+        return values[0], (values[1:] - values[0]) / steps
 
-        def either(a: Floats | float, b: Floats | float) -> Floats:
-            return np.where(self.rng.random((len(centres), 1)) < 0.5, a, b)
-
-        spread = np.resize(_SPREADS, len(centres))[:, None] * either(1, 0.1 * abs(centres) + 1e-3)
-        # On a logarithmic scale, a distance of 10 is already enormous.
-        spread = np.where(self.target.space.transformed, np.log1p(spread), spread)
-        # Half move along a few coordinates only, and so stay inside the walls of the others.
-        moves = self.rng.random(centres.shape) < either(1, 1.5 / self.size)
-        trial = centres + moves * spread * self.rng.normal(size=centres.shape)
-        far = trial[np.isfinite(self.target.evaluate(trial)) & moves.any(axis=1)]
-        return np.concatenate([near, far[: count - len(near)]])
-
-    def distinct_modes(self, starts: Floats) -> list[Mode]:
-        positions, heights, *_ = self._climb(starts)
-        modes: list[Mode] = []
-        failures: list[InputError | None] = []
-        while len(heights) and len(modes) < _MOST_MODES and len(failures) < _MOST_FAILURES:
-            try:
-                mode = self._confirmed(positions[0], heights[0])
-            except InputError as fault:
-                failures.append(fault)
-                mode = None
-            else:
-                failures += [None] * (mode is None)
-            top = (mode.position[None], np.array([mode.log_density])) if mode else None
-            left = (
-                heights < heights[0] - 0.01
-                if mode is None
-                else self._apart(mode, positions, heights)
-            )
-            left[0] = False
-            positions, heights = positions[left], heights[left]
-            if mode and top and all(self._apart(other, *top)[0] for other in modes):
-                modes.append(mode)
-                if len(modes) == 1 and len(heights):
-                    positions, heights = self._second_chance(mode, positions)
-        faults = [fault for fault in failures if fault]
-        if faults and not modes:
+    def begin(self, starts: Floats) -> None:
+        """Climb from some of the starts, and from points at many distances from them."""
+        near = starts[: self.climbs // 4]
+        centres = np.resize(starts, (4 * self.climbs, self.size))
+        trial = spread_about(centres, self.target.space.transformed, self.rng)
+        far = trial[np.isfinite(self.target.evaluate(trial))]
+        positions, heights, *_ = self._climb(np.concatenate([near, far[: self.climbs - len(near)]]))
+        while len(heights) and not self.modes and len(self._failures) < _MOST_FAILURES:
+            positions, heights = self._examine_first(positions, heights)
+        faults = [fault for fault in self._failures if fault]
+        if faults and not self.modes:
             raise faults[0]
-        return modes
+        # Most of the others only stalled on their way, and get there once they know the scales.
+        if self.modes:
+            self.take(positions)
 
-    def _second_chance(self, highest: Mode, positions: Floats) -> tuple[Floats, Floats]:
-        """Most of the others only stalled on their way, and get there once they know the scales."""
-        positions, heights, settled, _ = self._climb(positions, highest.widths)
-        worthy = settled & (heights > highest.log_density - _LIGHT - _WIDER * self.size)
-        worthy &= self._apart(highest, positions, heights)
-        return positions[worthy], heights[worthy]
+    def go_on(self, slabs: bool = True) -> None:
+        """Rounds of further trials, for as long as they may find something."""
+        profiles = Profiles(self.target, self.modes[0], self.rng)
+        walls, quiet = profiles.walls(), 0
+        for _ in range(_MOST_ROUNDS):
+            before, rugged = self.heavy(), self._is_rugged()
+            if are_countless(self.target, before) or self._on_ridges:
+                break
+            effort = (16 if self.target.compiled else 2) if rugged else 1
+            places, widths = self._columns(before)
+            trials = around_modes(
+                places,
+                widths,
+                walls,
+                self.target.space.transformed,
+                effort * self._trials,
+                self.rng,
+            )
+            self.take(self.promising(trials, self.climbs * min(effort, 2), blind=rugged))
+            news = any(mode not in before for mode in self.heavy())
+            quiet = 0 if news or self._is_rugged() > rugged else quiet + 1
+            if quiet >= (2 if rugged else 1):
+                break
+        if slabs:
+            others = sorted(self.heavy(), key=lambda mode: -mode.log_density)[:4]
+            more = [Profiles(self.target, m, self.rng) for m in others if m is not self.modes[0]]
+            for slab in (slab for each in [profiles, *more] for slab in each.slabs()):
+                self._slabs += [slab] * (not self._is_known(slab))
+
+    def _is_rugged(self) -> bool:
+        return len(self.modes) + len(self._unweighed) // 3 > 1
+
+    def _is_known(self, slab: Mode) -> bool:
+        """Whether a mode about as wide reaches the slab's place."""
+        return any(
+            np.mean(((slab.position - mode.position) / mode.widths) ** 2) < 16
+            and np.log(slab.widths / mode.widths).sum() < self.size**0.5
+            for mode in self.modes + self._slabs
+        )
+
+    def heavy(self) -> list[Mode]:
+        modes = sorted(self.modes + self._slabs, key=lambda mode: -mode.log_mass)
+        return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _LIGHT]
+
+    def count_light(self) -> int:
+        unweighed = len(self._unweighed) if len(self._unweighed) > 2 else 0
+        return unweighed + len(set(self.modes) - set(self.heavy()))
+
+    def promising(self, trials: Floats, count: int, blind: bool = False) -> Floats:
+        """Trials that don't slope up to the nearest mode; if `blind`, a few others as well."""
+        heights = self.target.evaluate(trials)
+        trials, heights = trials[np.isfinite(heights)], heights[np.isfinite(heights)]
+        if not len(trials):
+            return trials
+        places, widths = self._columns(self.modes)
+        nearest = _nearest(places, widths, trials)
+        closer = self.target.evaluate(trials + 0.03 * (places[nearest] - trials))
+        tops = np.array([mode.log_density for mode in self.modes])[nearest]
+        away = ~(closer > heights - 1e-6 - 1e-12 * abs(heights)) | (heights > tops + 0.1)
+        rows = np.flatnonzero(away)[np.argsort(-heights[away])]
+        # A narrow mode's foothills are high, and a distant one's may be very low.
+        rows = np.concatenate([rows[: count // 2], self.rng.permutation(rows[count // 2 :])])
+        others = self.rng.permutation(np.flatnonzero(~away))[: count // 4] if blind else rows[:0]
+        return np.asarray(trials[np.concatenate([rows[: count - len(others)], others])])
+
+    def take(self, starts: Floats) -> None:
+        """Climb from the starts, and add the modes that are new."""
+        if not len(starts):
+            return
+        highest = max(self.modes, key=lambda mode: mode.log_density)
+        positions, heights, settled, _ = self._climb(starts, highest.widths)
+        settled |= heights > highest.log_density - _LIGHT
+        positions, heights = self._unknown(positions[settled], heights[settled])
+        light, allowed = 0, len(self._failures) + _MOST_FAILURES
+        while len(heights) and len(self._failures) < allowed:
+            heaviest, count = self.heavy(), len(self.modes)
+            least = max(mode.log_density for mode in heaviest) - _LIGHT - _WIDER * self.size
+            if heights[0] < least or light > _MOST_LIGHT or are_countless(self.target, heaviest):
+                self._unweighed.update(heights.round(1).tolist())
+                break
+            positions, heights = self._examine_first(positions, heights)
+            if len(self.modes) > count:
+                is_light = self.modes[-1].log_mass < heaviest[0].log_mass - _LIGHT
+                light = light + 1 if is_light else 0
+
+    def _examine_first(self, positions: Floats, heights: Floats) -> tuple[Floats, Floats]:
+        """Add the mode at the first summit, if it is one, and return the summits still in doubt."""
+        fault = None
+        try:
+            mode = self._confirmed(positions[0], heights[0])
+        except InputError as error:
+            mode, fault = None, error
+        if mode is None:
+            self._failures.append(fault)
+            lower = heights < heights[0] - 0.01
+            return positions[lower], heights[lower]
+        places, tops = self._columns(self.modes)[0], [m.log_density for m in self.modes]
+        if self._apart(mode, places, np.array(tops)).all():
+            self._flatness.append(weigh(self.target, mode))
+            self.modes.append(mode)
+            if len(self.modes) > 4 and np.median(np.abs(self._flatness)) < _FLAT:
+                self._join_ridges()
+        return self._unknown(positions[1:], heights[1:], len(self.modes) - 1)
+
+    def _unknown(self, positions: Floats, heights: Floats, since: int = 0) -> tuple[Floats, Floats]:
+        """The summits that belong to no mode, of which those before `since` are ruled out."""
+        new = np.ones(len(heights), bool)
+        nearest = _nearest(*self._columns(self.modes), positions)
+        for k in np.unique(nearest[nearest >= since]):
+            rows = nearest == k
+            new[rows] = self._apart(self.modes[k], positions[rows], heights[rows])
+        for mode in self.modes if self._on_ridges else []:
+            level = new & (abs(heights - mode.log_density) < 0.01)
+            mode.ridge, new = [*mode.ridge, *positions[level]], new & ~level
+        return positions[new], heights[new]
+
+    def _join_ridges(self) -> None:
+        """If the last mode has no end along its flattest direction, level summits count as one."""
+        mode = self.modes[-1]
+        if not self._on_ridges:
+            values, vectors = np.linalg.eigh(mode.scale / mode.widths / mode.widths[:, None])
+            step = min(values[-1] ** 0.5, 300) * vectors[:, -1] * mode.widths
+            ends = self._climb(mode.position + np.outer([-1, -0.3, 0.3, 1], step), mode.widths)
+            level = abs(ends.height - mode.log_density) < 0.01
+            if (level & self._apart(mode, ends.position, ends.height)).sum() < 2:
+                return
+        self._on_ridges, points, self.modes = True, self.modes, []
+        for point in points:
+            same = [m for m in self.modes if abs(m.log_density - point.log_density) < 0.01]
+            if same:
+                same[0].ridge += [point.position, *point.ridge]
+                # Laplace's estimate means little on a ridge, and the least is the least wild.
+                same[0].log_mass = min(same[0].log_mass, point.log_mass)
+            else:
+                self.modes.append(point)
+
+    def _columns(self, modes: list[Mode]) -> tuple[Floats, Floats]:
+        both = np.array([(mode.position, mode.widths) for mode in modes]).reshape(-1, 2, self.size)
+        return both[:, 0], both[:, 1]
 
     def _climb(self, starts: Floats, widths: Floats | float = 1.0) -> Summit:
         """The summits of finite height, highest first."""
-        summits = self._climber(starts, _EVALUATIONS, _TOLERANCE, widths)
-        self.target.evaluations += int(summits.evaluations.sum())
+        most = _EVALUATIONS if self.target.compiled else 30 + 2 * self.size
+        summits = self._climber(starts, most, _TOLERANCE, widths)
+        self.target.evaluations += int(summits.evaluations.sum()) * self._calls
         self.target.refuse_infinity(summits.position, summits.height)
         order = np.argsort(-summits.height)
         return Summit(*(column[order[np.isfinite(summits.height[order])]] for column in summits))
@@ -125,10 +278,24 @@ class _Search:
     def _apart(self, mode: Mode, positions: Floats, heights: Floats) -> NDArray[np.bool_]:
         """Which summits have a valley between them and the mode."""
         apart = np.asarray((abs(positions - mode.position) > 0.5 * mode.widths).any(axis=1))
-        if apart.any():
-            shares = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])[:, None, None]
-            path = mode.position + shares * (positions[apart] - mode.position)
-            along = self.target.evaluate(path.reshape(-1, self.size)).reshape(path.shape[:2])
-            lower = np.minimum(heights[apart], mode.log_density)
-            apart[apart] = ~(along.min(axis=0) > lower - _VALLEY)
+        lower = np.minimum(heights, mode.log_density)
+        doubtful = np.flatnonzero(apart)
+        # Calls are dear, and the middle of the way settles most.
+        for shares in [_PATH] if self.target.compiled else [_PATH[4:5], np.delete(_PATH, 4)]:
+            if len(doubtful):
+                path = mode.position + shares[:, None, None] * (positions[doubtful] - mode.position)
+                along = self.target.evaluate(path.reshape(-1, self.size)).reshape(path.shape[:2])
+                doubtful = doubtful[along.min(axis=0) > lower[doubtful] - _VALLEY]
+        apart[doubtful] = False
         return apart
+
+
+def _nearest(places: Floats, widths: Floats, points: Floats) -> NDArray[np.intp]:
+    """For each point, the row of the place that is the fewest of its own widths away."""
+    rows, least = np.zeros(len(points), np.intp), np.full(len(points), np.inf)
+    for k in range(len(places) if len(places) > 1 else 0):
+        with np.errstate(over="ignore"):
+            steps = (points - places[k]) / widths[k]
+            distance = np.einsum("ij,ij->i", steps, steps)
+        rows[distance < least], least = k, np.minimum(least, distance)
+    return rows

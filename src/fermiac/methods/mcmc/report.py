@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from fermiac.methods.mcmc.crossing import Crossings
+from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.run import Run
 from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.tempering import Ladders
 from fermiac.results.draws import Draws
 
 _CHECKED = 8
-_MISSABLE = 3.0  # log mass below the heaviest mode's
+_FEWEST_CROSSINGS = 100.0  # as an effective sample size
 
 
 def check_at_the_end(run: Run) -> None:
@@ -30,21 +33,12 @@ def check_at_the_end(run: Run) -> None:
 
 
 def missed_modes(run: Run, modes: list[Mode]) -> list[str]:
-    positions, space = run.whole().positions, run.sampler.target.space
-    heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _MISSABLE]
-    if len(heavy) < 2:
+    """For chains that can only walk from one mode to another."""
+    if len(modes) < 2 or isinstance(run.sampler, Ladders):
         return []
-    flat = positions.reshape(-1, space.dimension)
-    centres = np.array([mode.position for mode in heavy])
-    distances = np.array(
-        [(((flat - mode.position) / mode.widths) ** 2).sum(axis=1) for mode in heavy]
-    )
-    missed = np.setdiff1d(np.arange(len(heavy)), distances.argmin(axis=0))
-    return [
-        f"The density has another mode at {space.describe(centres[i])}, which no chain visited; "
-        "leave method= out, or use fm.Tempering()."
-        for i in missed[:1]
-    ]
+    crossings = Crossings(run.sampler.target.space, Reference.at(modes), run.whole().positions)
+    faults = crossings.shortfall(_FEWEST_CROSSINGS, "Leave method= out, or use fm.Tempering().")
+    return [problem for _, problem in faults]
 
 
 def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:

@@ -151,4 +151,5 @@ class Run:
 
     def _judge(self, ess: float | None, exacting: bool = False) -> Verdict:
         self.verdict = Verdict(self.sampler.target.space, self.whole(), ess, exacting, self.thin)
+        self.verdict.include(self.sampler.shortfall(self.whole(), self.verdict.goal))
         return self.verdict

@@ -48,6 +48,10 @@ class Sampler(ABC):
     def log_evidence(self) -> Estimate | None:
         return None
 
+    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
+        """Faults that a longer run may mend, each after the factor by which it would have to grow."""
+        return []
+
     def problems(self) -> list[str]:
         """Faults that only the method can see, in plain sentences."""
         return []

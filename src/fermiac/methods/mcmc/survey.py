@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _LEVEL = 8.0  # a proper density falls by more than this over 1e12 widths
 _SINGULAR = 1e-9
 
 
-@dataclass
+@dataclass(eq=False)
 class Mode:
     position: Floats
     log_density: float
@@ -27,13 +27,29 @@ class Mode:
     """Laplace's estimate, up to a constant that all modes share."""
     curvature: Floats | None = None
     """The Hessian of minus the log density in units of `widths`, once `weigh` has measured it."""
+    ridge: list[Floats] = field(default_factory=list)
+    """Other summits of the same height, if the mode is a curved ridge."""
+
+    @property
+    def scale(self) -> Floats:
+        """The covariance of Laplace's approximation."""
+        if self.curvature is None:
+            return np.diag(self.widths**2)
+        values, vectors = np.linalg.eigh(self.curvature)
+        values = np.where((values > 1e-12) & (not self.ridge), values, 1.0)
+        return np.asarray((vectors / values) @ vectors.T * np.outer(self.widths, self.widths))
 
     def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:
         """Positions about the mode, none of them far down its sides."""
         size = len(self.widths)
-        positions, waiting = np.tile(self.position, (count, 1)), np.arange(count)
+        positions, waiting = (
+            np.resize([self.position, *self.ridge], (count, size)),
+            np.arange(count),
+        )
         for shrink in 0.7 ** np.arange(30):
-            trial = self.position + shrink * self.widths * rng.normal(size=(len(waiting), size))
+            trial = positions[waiting] + shrink * self.widths * rng.normal(
+                size=(len(waiting), size)
+            )
             near = target.evaluate(trial) > self.log_density - 10 - 2 * size
             positions[waiting[near]], waiting = trial[near], waiting[~near]
             if not len(waiting):
@@ -83,10 +99,9 @@ def survey(
 
 def weigh(target: Target, mode: Mode) -> float:
     """Take correlations into the mode's mass. Returns its least curvature, which is 0 on a ridge."""
-    steps = 1e-3 * np.diag(mode.widths)
-    ahead, behind = np.split(target.gradients(mode.position + np.concatenate([steps, -steps])), 2)
+    measure = _second_differences if target.why_no_gradient else _gradient_differences
     with np.errstate(all="ignore"):
-        hessian = np.nan_to_num((behind - ahead) * mode.widths / 2e-3, posinf=0, neginf=0)
+        hessian = np.nan_to_num(measure(target, mode), posinf=0, neginf=0)
     hessian = 0.5 * (hessian + hessian.T)
     # At a wall or a cusp the widths know better than the second derivatives.
     scale = np.sqrt(np.maximum(hessian.diagonal(), 0.5))
@@ -97,6 +112,24 @@ def weigh(target: Target, mode: Mode) -> float:
     if abs(values[0]) < _SINGULAR:
         _refuse_a_ridge(target, mode, vectors[:, 0] / scale)
     return float(values[0])
+
+
+def _gradient_differences(target: Target, mode: Mode) -> Floats:
+    steps = 1e-3 * np.diag(mode.widths)
+    ahead, behind = np.split(target.gradients(mode.position + np.concatenate([steps, -steps])), 2)
+    return np.asarray((behind - ahead) * mode.widths / 2e-3)
+
+
+def _second_differences(target: Target, mode: Mode) -> Floats:
+    size, short = len(mode.widths), 0.05
+    i, j = np.triu_indices(size)
+    steps = short * np.diag(mode.widths)
+    steps = steps[i] + steps[j] * (i != j)[:, None]
+    falls = _falls(target, mode.log_density, mode.position + np.concatenate([steps, -steps]))
+    bends = np.zeros((size, size))
+    bends[i, j] = bends[j, i] = falls.reshape(2, -1).sum(axis=0) / short**2
+    alone = bends.diagonal()
+    return np.where(np.eye(size), bends, (bends - alone - alone[:, None]) / 2)
 
 
 def _refuse_a_ridge(target: Target, mode: Mode, direction: Floats) -> None:

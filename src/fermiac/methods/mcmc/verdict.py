@@ -35,7 +35,7 @@ class Verdict:
         rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
         effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
         self.least_ess = float(effective.min())
-        goal = ess or _LEAST_ESS
+        self.goal = goal = ess or _LEAST_ESS
         expected = ess or max(self.least_ess, 25 * chains)
         limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
         divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
@@ -53,6 +53,11 @@ class Verdict:
             self.problems.append(
                 self._mixing_problem(worst, rhat[worst], limit, effective[worst], goal)
             )
+
+    def include(self, shortfall: list[tuple[float, str]]) -> None:
+        """Add what the sampler itself finds lacking."""
+        self.growth_needed = max([self.growth_needed, *(growth for growth, _ in shortfall)])
+        self.problems[:0] = [problem for _, problem in shortfall]
 
     def _label(self, component: int) -> str:
         shapes = {name: p.shape for name, p in self._space.parameters.items()}

@@ -101,3 +101,13 @@ def test_gap_and_mixing_time_agree_with_their_definitions(seed):
     distance = np.abs(powers - chain.stationary()).sum(axis=2) / 2
     assert chain.mixing_time() == np.argmax(distance.max(axis=1) <= 0.25)
     assert chain.mixing_time(0.05, start=2) == np.argmax(distance[:, 2] <= 0.05)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_underflow_inside_an_elimination_never_reaches_the_answer(seed):
+    rng = np.random.default_rng(seed)
+    ring = np.roll(np.eye(30), 1, axis=1)
+    possible = ring + ring.T + (rng.random((30, 30)) < 0.02)
+    moves = possible * 10 ** -rng.uniform(1, 300, (30, 30)) * (1 - np.eye(30))
+    P = moves + np.diag(1 - moves.sum(axis=1))
+    assert_allclose(fm.MarkovChain(P).stationary(), thinning.stationary(P), rtol=1e-12, atol=1e-285)

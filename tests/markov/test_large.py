@@ -193,6 +193,6 @@ def test_sparse_powers_stay_sparse():
     ],
 )
 def test_what_would_not_fit_is_refused_with_its_size(million, question, monkeypatch):
-    monkeypatch.setattr(memory, "limit", lambda: 1e9)
+    monkeypatch.setattr(memory, "limit", lambda: 2e10)
     with pytest.raises(fm.InputError, match=r"needs [\d.]+ [GT]B of memory"):
         question(million)

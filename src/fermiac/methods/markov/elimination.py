@@ -13,7 +13,7 @@ import numpy as np
 
 from fermiac.methods.markov.common import Floats, Indices, Unsolved
 
-_PANEL = 256  # states eliminated by one large matrix product
+_PANEL = 192  # states eliminated by one large matrix product
 _SMALLEST_BLOCK = 8
 _SMALL_STACK = 32**2  # entries, for which a call from Python costs more than the arithmetic
 

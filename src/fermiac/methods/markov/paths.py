@@ -26,6 +26,7 @@ _DRAW_BITS = 10  # several steps share an outcome of up to this many bits
 _SMALL_TABLE = 2**15  # slots
 _LONGEST = 2**14  # steps in one run of the kernel, so that its paths stay in cache
 _STRETCH = 2**19  # steps of all paths together, where they must be copied into place
+_FEW_PATHS = 3  # too few to be worth a vector
 _WORTH_COMPILING = 2**21  # steps, for a kernel of exactly their length
 
 
@@ -88,17 +89,20 @@ class Walker:
 
     def _walk(self, streams: Streams, states: Indices, length: int) -> Indices:
         paths = len(states)
+        alone = paths <= _FEW_PATHS
         visited = np.empty((paths, length), np.int64)
         if length <= _LONGEST and visited.size >= _WORTH_COMPILING:
             stretch, room = length, visited
         else:
             # Few lengths, so that few kernels are compiled; and whole draws, so that runs join up.
-            wanted = min(length, _LONGEST, max(_STRETCH // paths, 256))
-            draws = 4 ** (((wanted - 1) // self.form.digits).bit_length() + 1 >> 1)
+            wanted = min(
+                max(length, 8), _STRETCH if alone else _LONGEST, max(_STRETCH // paths, 256)
+            )
+            draws = 1 << ((wanted - 1) // self.form.digits).bit_length()
             stretch = draws * self.form.digits
             room = np.empty((paths, stretch), np.int64)
         shapes = tuple(np.shape(table) for table in self.tables)
-        kernel = _kernel(stretch, self.form, (shapes, paths == 1))
+        kernel = _kernel(stretch, self.form, alone, shapes)
         for time in range(0, length, stretch):
             _, states = kernel(streams, states, self.tables, out=(room, None))
             if room is not visited:
@@ -132,8 +136,8 @@ def _draw(state: Array, uniform: Array, tables: _Tables, width: Array) -> Array:
 
 
 @lru_cache(64)
-def _kernel(length: int, form: _Form, _arguments: object) -> Kernel:
-    """A kernel fits one shape of arguments, so that is part of the key."""
+def _kernel(length: int, form: _Form, alone: bool, _shapes: object) -> Kernel:
+    """A kernel fits tables of one shape, so their shapes are part of the key."""
     draws = -(-length // form.digits)
 
     def walk(rng: Any, start: Array, tables: _Tables) -> tuple[Array, Array]:
@@ -148,4 +152,4 @@ def _kernel(length: int, form: _Form, _arguments: object) -> Kernel:
         path, state = repeat(draws, advance, (empty((draws * form.digits,), INT), start))
         return path[:length], state
 
-    return Kernel(walk)
+    return Kernel(walk, alone=alone)

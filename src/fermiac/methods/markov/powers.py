@@ -33,7 +33,7 @@ def _product(left: Matrix, right: Matrix) -> Matrix:
         )
         filled = int(np.minimum(terms, size).sum())
         if filled < _DENSE_SHARE * size**2 or 4 * 8 * size**2 > memory.limit():
-            _require_room(left, right, filled)
+            _require_room(_sample(left) @ right)
             product = left @ right
             product.data /= np.repeat(product.sum(axis=1), np.diff(product.indptr))
             return product
@@ -46,25 +46,25 @@ def _sample(matrix: Matrix) -> Matrix:
     return matrix[np.random.default_rng(0).integers(matrix.shape[0], size=_SAMPLED_ROWS)]
 
 
-def _require_room(left: Matrix, right: Matrix, most: int) -> None:
-    if 2 * _SPARSE_ENTRY * most > memory.limit():
-        _require_rows_like(_sample(left) @ right)
+def _bytes_for(sample: Matrix) -> float:
+    """What it takes to make a matrix whose rows are as full as these."""
+    return float(2 * _SPARSE_ENTRY * sample.nnz / _SAMPLED_ROWS * sample.shape[1])
 
 
-def _require_rows_like(sample: Matrix) -> None:
-    count = sample.nnz / _SAMPLED_ROWS * sample.shape[1]
-    what = f"This power has {count:.1e} nonzero entries or more, and"
-    memory.require(2 * _SPARSE_ENTRY * count, what, _USE_DISTRIBUTION)
+def _require_room(sample: Matrix) -> None:
+    what = f"This power has {sample.nnz // _SAMPLED_ROWS:,} or more entries in a typical row, and"
+    memory.require(_bytes_for(sample), what, _USE_DISTRIBUTION)
 
 
 def _foresee_fill(matrix: Matrix, steps: int) -> None:
     """Follow a few rows as they spread, so that a refusal comes before the work."""
     rows = _sample(matrix)
     for _ in range(min(steps - 1, _SAMPLED_STEPS)):
-        before, rows = rows.nnz, rows @ matrix
-        _require_rows_like(rows)
-        if rows.nnz <= before:
-            return
+        # Signs, so that underflow at the edges doesn't pass for the end of the spreading.
+        before, rows = rows.nnz, rows.sign() @ matrix
+        if rows.nnz <= before or _bytes_for(rows) > 2 * memory.limit():
+            break
+    _require_room(rows)
 
 
 def power(matrix: Matrix, steps: int) -> Matrix:

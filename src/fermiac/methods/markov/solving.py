@@ -57,7 +57,7 @@ def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) 
 
 
 def _first_answer(methods: Iterable[_Method], what: str, size: int) -> Floats:
-    reasons = []
+    reasons: list[str] = []
     for method in methods:
         try:
             return method()

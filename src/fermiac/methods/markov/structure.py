@@ -85,7 +85,7 @@ class Classes:
         return np.asarray(states[starts])
 
     def absorbing(self) -> Indices:
-        return self.firsts()[self.is_closed & (self.sizes == 1)]
+        return self.firsts().compress(self.is_closed & (self.sizes == 1))
 
     @cached_property
     def periods(self) -> Indices:

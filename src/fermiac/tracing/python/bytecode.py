@@ -20,6 +20,7 @@ The stack keeps CPython's depths, so that its exception tables hold.
 
 import builtins
 import dis
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -253,18 +254,19 @@ def _retests(originals: list[dis.Instruction]) -> dict[int, int]:
 
     Going back to the first copy of the test would make one loop look like two.
     """
-    at = {original.offset: original for original in originals}
     backward = [x for x in originals if "BACKWARD" in x.opname]
+    work = [x for x in originals if "JUMP" not in x.opname and x.opname not in _IGNORED]
+
+    def between(start: int, stop: int) -> list[dis.Instruction]:
+        return [x for x in work if start <= x.offset < stop]
+
     targets = {}
-    for jump in backward:
-        head = at[jump.argval]
-        for other in originals:
-            same = (other.opname, other.positions) == (head.opname, head.positions)
-            if same and other.offset > jump.offset and head.opname != "FOR_ITER":
-                ends = (x for x in backward if x.offset > other.offset)
-                if any(head.offset < end.argval <= jump.offset for end in ends):
-                    targets[jump.offset] = other.offset
-                break
+    for jump, end in itertools.permutations(backward, 2):
+        if jump.argval < end.argval <= jump.offset < end.offset:
+            test = between(jump.argval, end.argval)
+            copy = between(jump.offset, end.offset)[-len(test) :]
+            if test and [x.positions for x in test] == [x.positions for x in copy]:
+                targets[jump.offset] = copy[0].offset
     return targets
 
 

@@ -40,6 +40,10 @@ class Cursor:
     position: Any
 
 
+SPENT = Cursor(Source(lambda: (0, 0), lambda _: None), 0)
+"""Stands for the cursor of a loop that has been left, until it is dropped from the stack."""
+
+
 @dataclass(eq=False)
 class Stream:
     """An iterator, such as a generator or what `zip` returns. One loop can take what is left."""

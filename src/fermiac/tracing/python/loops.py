@@ -26,7 +26,7 @@ from fermiac.graph.nodes import (
 from fermiac.graph.program import ancestors
 from fermiac.tracing.numpy.ranges import counting
 from fermiac.tracing.python.bytecode import KEEPS_CURSOR, Instruction
-from fermiac.tracing.python.iteration import Cursor
+from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.merging import State, merged
 from fermiac.tracing.python.template import Template
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
@@ -72,7 +72,8 @@ def run_loop(frame: Frame, state: State) -> list[State]:
         machine.resume(state.path, state.version)
         count, diverges = math.inf, state.path.branches != entry.branches
         if instruction.op == "next":
-            cursor = state.stack[-1]
+            if not isinstance(cursor := state.stack[-1], Cursor):
+                continue
             count = cursor.source.extent()[1] - cursor.position
         if count < machine.shortest_rolled:
             continue
@@ -168,10 +169,9 @@ class _Roller:
         before = self.template.state
         locals = {**self.frame.pruned(state).locals, _EXIT: status}
         if status:
-            locals[_stack_name(status)] = tuple(
-                before.stack[i] if isinstance(x, Cursor) and i < len(before.stack) else x
-                for i, x in enumerate(state.stack)
-            )
+            outer = [*before.stack, *[SPENT] * len(state.stack)]
+            pairs = zip(state.stack, outer, strict=False)
+            locals[_stack_name(status)] = tuple(y if type(x) is Cursor else x for x, y in pairs)
         return State(before.at, state.path, state.version, locals, before.stack)
 
     def _counted(self, again: State, goes_on: Node) -> float:
@@ -189,10 +189,10 @@ class _Roller:
                     counters[slot] = (first, step if node.op == "add" else -step)
         for passes in (1000, _LONGEST_COUNT) if counters else ():
             values = {
-                slot: const(np.cumsum(np.concatenate([[first], np.full(passes, step)])))
+                slot: np.cumsum(np.concatenate([[first], np.full(passes, step)]))
                 for slot, (first, step) in counters.items()
             }
-            values[self.index] = const(np.arange(passes + 1))
+            values[self.index] = np.arange(passes + 1)
             if (stop := _first_failure(goes_on, values, self.start)) is not None:
                 return stop + 1
         return math.inf
@@ -254,24 +254,18 @@ def _multiplies(slot: Node, end: Node) -> bool:
     return grown.get(end, False)
 
 
-def _first_failure(condition: Node, values: dict[Node, Node], start: int) -> int | None:
-    """The first pass in which a part of the condition that depends on counters alone is false."""
+def _first_failure(condition: Node, values: dict[Node, Any], start: int) -> int | None:
+    """The first pass in which the counters alone make a condition false, given their values."""
+    fails: dict[Node, Any] = {}
     for node in ancestors([condition], lambda node: node.serial < start):
         if node.op == "const" and not node.shape:
-            values[node] = node
-        elif node.op in ELEMENTWISE and not node.shape:
-            parts = [values[arg] for arg in node.args if arg in values]
-            if len(parts) == len(node.args):
-                values[node] = _folded(node, parts)
-    failures, pending = [], [condition]
-    while pending:
-        part = pending.pop()
-        if part in values:
-            failures += np.flatnonzero(~np.asarray(known(values[part])))[:1].tolist()
-        elif part.op == "bitwise_and":
-            pending += part.args
-    return min(failures, default=None)
-
-
-def _folded(node: Node, args: list[Node]) -> Node:
-    return const(ELEMENTWISE[node.op].value(*map(known, args)), node.dtype)
+            values[node] = known(node)
+        elif node.op in ELEMENTWISE and all(arg in values for arg in node.args):
+            values[node] = ELEMENTWISE[node.op].value(*(values[arg] for arg in node.args))
+        if node in values:
+            fails[node] = np.logical_not(values[node])
+        elif node.op in ("bitwise_and", "bitwise_or"):
+            a, b = (fails.get(arg, False) for arg in node.args)
+            fails[node] = a | b if node.op == "bitwise_and" else a & b
+    passes = np.flatnonzero(fails.get(condition, False))
+    return int(passes[0]) if len(passes) else None

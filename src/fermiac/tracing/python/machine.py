@@ -185,7 +185,7 @@ class Machine:
             message = f"{place or name}: the function always raises {raised.exception!r}"
             raise UntraceableError(message) from raised.exception
         except RecursionError:
-            raise UntraceableError(f"{name}: calls or conditions are nested too deeply") from None
+            raise UntraceableError(f"{name}: values or calls are nested too deeply") from None
         except UntraceableError as error:
             message = str(error) if isinstance(error, LocatedError) else f"{name}: {error}"
             raise UntraceableError(message) from error

@@ -9,6 +9,7 @@ from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import update
 from fermiac.graph.nodes import Node, view
 from fermiac.tracing.python.heap import Version, instance_dict
+from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
 from fermiac.tracing.python.values import (
@@ -125,6 +126,8 @@ class Zipper:
         alike = type(a) is type(b)
         if alike and (isinstance(a, BaseException) or (type(a) in ATOMS and repr(a) == repr(b))):
             return a
+        if alike and type(a) is Cursor and (a.source is b.source or SPENT in (a, b)):
+            return a  # they can differ in position only after leaving their loop
         x, y = _without_labels(a), _without_labels(b)
         views = self.machine.memory.views_of_one_array(x, y)
         if views and (view := self.views(*views)) is not None:

@@ -6,6 +6,9 @@ halves of a split they give way to the path that was split, so conditions vanish
 
 from __future__ import annotations
 
+import functools
+import operator
+
 from fermiac.graph.nodes import Node, const
 
 
@@ -60,17 +63,27 @@ class Path:
 
     def condition(self, given: Path | Branch) -> Node:
         """Whether this path is taken, for values that are known to take another."""
-        top = given if isinstance(given, Branch) else given.top
-        same = isinstance(given, Path) and given.branches == self.branches
-        if same or (len(self.branches) == 1 and _enclosing(self.top, top) is self.top):
-            return const(True)
-        if given not in self._conditions:
-            total = const(False)
-            for branch in sorted(self.branches, key=lambda branch: branch.condition.serial):
-                assert branch.parent
-                total |= branch.parent.condition(given) & branch.condition
-            self._conditions[given] = total
+        pending = [self]
+        while pending:
+            path = pending[-1]
+            if given not in path._conditions and path._covers(given):
+                path._conditions[given] = const(True)
+            if given not in path._conditions:
+                branches = sorted(path.branches, key=lambda branch: branch.condition.serial)
+                parts = [(branch.parent, branch.condition) for branch in branches if branch.parent]
+                if unknown := [parent for parent, _ in parts if given not in parent._conditions]:
+                    pending += unknown
+                    continue
+                terms = [parent._conditions[given] & condition for parent, condition in parts]
+                path._conditions[given] = functools.reduce(operator.or_, terms)
+            pending.pop()
         return self._conditions[given]
+
+    def _covers(self, other: Path | Branch) -> bool:
+        if isinstance(other, Path) and other.branches == self.branches:
+            return True
+        top = other if isinstance(other, Branch) else other.top
+        return len(self.branches) == 1 and _enclosing(self.top, top) is self.top
 
 
 class Paths:

@@ -34,7 +34,7 @@ def random_walk(space):
     [
         no_u_turn(0.05),
         no_u_turn(0.5),
-        no_u_turn(0.7, Refinement(0.2, 3)),
+        no_u_turn(0.7, Refinement(0.2, 6)),
         random_walk,
         lambda space: fm.Metropolis(scale=0.8).move(space, np.ones(3)),
     ],
@@ -67,7 +67,7 @@ def test_nuts_that_ignores_the_way_back_fails(monkeypatch):
         return step._replace(reversible=step.halvings >= 0)
 
     monkeypatch.setattr(nuts, "refined_step", careless)
-    assert_not_invariant(no_u_turn(0.7, Refinement(0.2, 3)))
+    assert_not_invariant(no_u_turn(0.7, Refinement(0.2, 6)))
 
 
 def test_random_walk_that_accepts_too_often_fails(monkeypatch):

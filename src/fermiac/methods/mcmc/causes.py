@@ -31,7 +31,9 @@ def likely_cause(values: Floats, worst: int, rhat: float, label: Callable[[int],
     if np.ptp(pooled[:, worst]) > 1e3 * (high - low) > 0:
         return "Its tails are so heavy that the density may be improper."
     if rhat < _FAR_APART:
-        return "The chains mix slowly: run for longer, or reparametrise, and check for improper priors."
+        return (
+            "The chains mix slowly: run for longer, reparametrise, or look for an improper prior."
+        )
     if settled:
         return (
             "They have settled in different places, so it is likely not identified or improper, "

@@ -15,6 +15,8 @@ from fermiac.tracing.control import loop, when
 from fermiac.tracing.tracer import Array
 
 _CLIFF = 0.05  # an energy jump with under this share in the momentum is a step in the density
+DIVERGENT = 1000.0  # energy error, as in Stan
+_LENIENT = 3  # of the halvings
 _WALL = 1000.0  # a fall in log density that nothing crosses, such as a penalty of -1e10
 
 
@@ -77,15 +79,17 @@ def refined_step(
     def split(origin: Phase, energy: Array, halvings: Array) -> tuple[Stepped, Array]:
         """The step in 2**halvings parts, and whether that settles it."""
         parts = 1 << halvings
+        # At a pole the error is the same at every scale, so the finest steps need only be stable.
+        tolerance = np.where(halvings > limits.halvings - _LENIENT, DIVERGENT, limits.tolerance)
 
         def part(i: Array, state: tuple[Stepped, Array, Array]) -> tuple[Array, Array]:
             step = further(state[0], size / parts)
             smooth = step.energy - step.jump
             low, high = np.minimum(state[1], smooth), np.maximum(state[2], smooth)
-            return (i + 1 < parts) & (high - low <= limits.tolerance), (step, low, high)
+            return (i + 1 < parts) & (high - low <= tolerance), (step, low, high)
 
         step, low, high = loop(part, (Stepped(origin, energy, 0.0, halvings), energy, energy))
-        return step, step.at_wall() | (high - low <= limits.tolerance)
+        return step, step.at_wall() | (high - low <= tolerance)
 
     def refine(result: Stepped) -> Stepped:
         """Forwards with ever more halvings until one does; then backwards with each fewer."""

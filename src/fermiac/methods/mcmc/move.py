@@ -142,6 +142,7 @@ class SteppingMove(Move):
     ) -> None:
         self.tuning = StepTuning(Metric.diagonal(widths), acceptance, 1.0, settings)
         self._usual_step = step
+        self._least_step = 0.0
         self._windows = 0
 
     def initial(self, chains: int) -> Floats:
@@ -154,16 +155,15 @@ class SteppingMove(Move):
         self.tuning = self.tuning._replace(metric=metric, rate=max(1 / self._windows, 0.3))
         if abs(np.log(metric.widths() / old.widths())).max() > 1:
             return np.minimum(np.maximum(own, self._usual_step / 4), self._usual_step)
-        return np.full_like(own, np.median(own))
+        return np.full_like(own, max(np.median(own), self._least_step))
 
     def freeze(self, window: Window | None, own: Floats) -> Floats:
         self.tuning = self.tuning._replace(rate=0.0)
         if window is None:
             return own
-        steps = window.reports["step_size"]
-        return np.full_like(
-            own, np.exp(np.median(np.log(steps[:, steps.shape[1] // 3 :]).mean(axis=1)))
-        )
+        steps = window.reports["step_size"][:, window.positions.shape[1] // 3 :]
+        usual = np.exp(np.median(np.log(steps).mean(axis=1)))
+        return np.full_like(own, max(usual, self._least_step))
 
 
 def followed(step: Array, acceptance: Array, tuning: StepTuning) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
-from fermiac.methods.mcmc.leapfrog import Phase, Refinement, at_rest, refined_step
+from fermiac.methods.mcmc.leapfrog import DIVERGENT, Phase, Refinement, at_rest, refined_step
 from fermiac.methods.mcmc.method import MoveMethod
 from fermiac.methods.mcmc.move import (
     Chain,
@@ -32,11 +32,13 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 _DEEPEST = 15
-_DIVERGENT = 1000.0  # energy error, as in Stan
+_UNREFINED = 0.2  # of trajectories, which can step over a thin barrier that the others respect
 _JITTER = 0.1  # with one step size, a chain can fall into a cycle
 _EARLY_DEPTHS = (4, 5, 6, 8)  # until the metric is good, long trajectories are wasted
 _USUAL = Refinement(tolerance=10.0, halvings=8)
-_CAREFUL = Refinement(tolerance=1.5, halvings=12)
+_CAREFUL = Refinement(tolerance=1.5, halvings=11)
+_SLOW = 0.25  # the mean squared jump, as a share of that between independent draws
+_THRIFT = 0.8  # under 1, since long trajectories reach the tails better than jumps show
 _OFTEN_REFINED = 0.01  # of the draws
 
 
@@ -59,6 +61,8 @@ class NUTS(MoveMethod):
 class Settings(NamedTuple):
     max_depth: Any
     refinement: Refinement
+    min_depth: Any = 0
+    """Turns in smaller subtrees are ignored."""
 
 
 class Tally(NamedTuple):
@@ -66,6 +70,7 @@ class Tally(NamedTuple):
 
     first_energy: Array
     size: Array
+    refines: Array = True
     depth: Array = 0
     leaves: Array = 0
     """Of the half that is being added."""
@@ -113,8 +118,11 @@ class NoUTurn(SteppingMove):
 
     def __init__(self, widths: Floats, acceptance: float, max_depth: int) -> None:
         self._final = Settings(max_depth, _USUAL)
+        self._trials: dict[int, float] = {}
         first = Settings(min(_EARLY_DEPTHS[0], max_depth), _USUAL._replace(halvings=0))
         super().__init__(widths, 1.2 * len(widths) ** -0.25, acceptance, first)
+        # Beside a pole no step is accepted often enough; elsewhere refinement makes up the rest.
+        self._least_step = self._usual_step * (1 - acceptance) / 10
 
     def step(
         self, rng: Generator, density: Density, chain: Chain, tuning: Any
@@ -158,6 +166,8 @@ class NoUTurn(SteppingMove):
         own = super().adapt(window, own)
         if self._windows > 3 and window.reports["_refined"].mean() > _OFTEN_REFINED:
             self._final = self._final._replace(refinement=_CAREFUL)
+        if self._windows >= len(_EARLY_DEPTHS) + 2:
+            self._lengthen_if_it_pays(window)
         settings = self._final
         if self._windows < len(_EARLY_DEPTHS):
             depth = min(_EARLY_DEPTHS[self._windows], settings.max_depth)
@@ -165,7 +175,25 @@ class NoUTurn(SteppingMove):
         self.tuning = self.tuning._replace(settings=settings)
         return own
 
+    def _lengthen_if_it_pays(self, window: Window) -> None:
+        """In a narrow curved valley, trajectories turn across it long before they get along it.
+
+        So while the chains are slow, each window tries a greater least length, and the one that
+        moved the slowest coordinate furthest for its cost is kept.
+        """
+        positions, steps = window.positions, window.reports["n_steps"].mean()
+        with np.errstate(all="ignore"):
+            jumps = np.diff(positions, axis=1).var(axis=(0, 1)) / positions.var(axis=(0, 1)) / 2
+        speed, tried = np.nan_to_num(jumps, nan=1).min(), self._final.min_depth
+        self._trials[tried] = speed / steps**_THRIFT
+        best = max(self._trials, key=self._trials.__getitem__)
+        longer = min(max(tried, round(np.log2(steps))) + 2, self._final.max_depth - 1)
+        goes_on = best == tried and speed < _SLOW and longer not in self._trials
+        self._final = self._final._replace(min_depth=longer if goes_on else best)
+
     def freeze(self, window: Window | None, own: Floats) -> Floats:
+        best = max(self._trials, key=self._trials.__getitem__, default=0)
+        self._final = self._final._replace(min_depth=best)
         self.tuning = self.tuning._replace(settings=self._final)
         return super().freeze(window, own)
 
@@ -174,7 +202,8 @@ class NoUTurn(SteppingMove):
         if acceptance > 0.97 if diverged else self._final.refinement == _CAREFUL and depth > 10:
             return ""
         acceptance = 1 - (1 - acceptance) / 3 if diverged else acceptance
-        self._final = Settings(min(depth + 2, _DEEPEST), _CAREFUL)
+        self._least_step /= 3 if diverged else 1
+        self._final = Settings(min(depth + 2, _DEEPEST), _CAREFUL, self._final.min_depth)
         self.tuning = self.tuning._replace(acceptance=acceptance, rate=0.3, settings=self._final)
         return f"smaller steps (acceptance {acceptance:.2f})" if diverged else "a longer warm-up"
 
@@ -184,7 +213,7 @@ def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:
     position, log_density, force, _ = tree.chosen
     edge = Phase(position, log_density, force, rng.standard_normal(len(position)))
     energy = edge.energy()
-    tally = Tally(energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER))
+    tally = Tally(energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER), rng.random() > _UNREFINED)
     chosen = tree.chosen._replace(energy=energy)
     return Tree(edge, energy, edge.reversed(), energy, edge.momentum, chosen, *tree[6:8], tally)
 
@@ -194,11 +223,10 @@ def _grown(
 ) -> tuple[Tree, Array, Array]:
     """The tree with one more point; whether it has ended; and whether by diverging."""
     tally, settings = tree.tally, tuning.settings
-    step = refined_step(
-        density, tuning.metric, tree.edge, tree.energy, tally.size, settings.refinement
-    )
+    limits = settings.refinement._replace(halvings=settings.refinement.halvings * tally.refines)
+    step = refined_step(density, tuning.metric, tree.edge, tree.energy, tally.size, limits)
     error = step.energy - tally.first_energy
-    broken = ~(error < _DIVERGENT) | step.at_wall()
+    broken = ~(error < DIVERGENT) | step.at_wall()
     weight = np.where(broken | ~step.reversible, 0.0, np.exp(np.minimum(-error, 500.0)))
     # The step size is tuned on the errors that it causes, not on steps in the density.
     jumps = tally.jumps + step.jump
@@ -215,7 +243,7 @@ def _grown(
     new = Candidate(step.end.position, step.end.log_density, step.end.force, step.energy)
     new_chosen = when(rng.random() * tally.new_weight < weight, lambda _: new, tree.new_chosen)
     momenta = tree.momenta + step.end.momentum
-    marks, turned, whole_turned = _turns(tree, step.end.momentum, momenta)
+    marks, turned, whole_turned = _turns(tree, step.end.momentum, momenta, settings.min_depth)
     tree = tree._replace(
         edge=step.end,
         energy=step.energy,
@@ -228,10 +256,12 @@ def _grown(
     complete = ~failed & (tally.leaves == 1 << tally.depth)
     ended = failed | (complete & (whole_turned | (tally.depth + 1 >= settings.max_depth)))
     tree = when(complete, lambda tree: _doubled(rng, tree, ended), tree)
-    return tree, ended, broken & ~step.at_wall()
+    return tree, ended, broken & ~step.at_wall() & tally.refines
 
 
-def _turns(tree: Tree, momentum: Array, momenta: Array) -> tuple[Marks, Array, Array]:
+def _turns(
+    tree: Tree, momentum: Array, momenta: Array, min_depth: Array
+) -> tuple[Marks, Array, Array]:
     """Mark the subtrees that a new leaf opens, and check those that it closes.
 
     Returns the marks, whether a subtree has turned, and whether the whole tree has.
@@ -256,6 +286,7 @@ def _turns(tree: Tree, momentum: Array, momenta: Array) -> tuple[Marks, Array, A
         across = _turned(right.before + right.first - before, first, right.first)
         across |= _turned(momenta - right.before + right.previous, right.previous, momentum)
         turned = _turned(momenta - before, first, momentum) | (across & (level > 0))
+        turned &= level + 1 >= min_depth
         return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
 
     marks = loop(mark, tree.marks, start=opens(0))

@@ -16,7 +16,7 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 Report = dict[str, Any]
-"""Scalars about one transition. Names that start with _ are for tuning, and the rest are ArviZ's."""
+"""Scalars about one transition. Names that start with _ are for tuning; the rest are ArviZ's."""
 
 
 class Density(Protocol):

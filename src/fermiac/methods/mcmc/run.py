@@ -22,8 +22,9 @@ _FIRST_LOOK_AT_CALLS = 64
 _UNTHINNED = 2000  # draws in each chain, or more for a high goal; beyond it they are thinned
 _MARGIN = 1.1
 _MOST_GROWTH = 8.0
+_JUDGING_WORK = 5000  # several times the cost of diagnosing one value
 _PATIENT_WORK = 1.2e11  # a few seconds, for a goal of 1,000
-_PATIENT_EVALUATIONS = 25_000  # for each effective draw, however costly they are
+_PATIENT_EVALUATIONS = 60_000  # for each effective draw, however costly they are
 _PATIENT_CALLS = 1500  # the same, for a function called as it is
 _TRIAL_EVALUATIONS = 1_000_000
 _TRIAL_CALLS = 120_000
@@ -129,7 +130,10 @@ class Run:
             if (beyond and spent > self._fair_trial()) or sampler.evaluations > patience:
                 return self._judge(ess)
             trusted = verdict.least_ess > 25 * sampler.chains
-            wanted = self.length * min(max(growth, 1.2), math.inf if trusted else _MOST_GROWTH)
+            # Where draws cost far more than judging them, an overshoot is the greater waste.
+            costly = spent > self._affordable(_JUDGING_WORK * verdict.diagnostics.values.size)
+            most_growth = math.inf if trusted else 2 if costly else _MOST_GROWTH
+            wanted = self.length * min(max(growth, 1.2), most_growth)
 
     def _thin_out(self, factor: int) -> int:
         """Keep one draw in `factor`, now and from now on."""

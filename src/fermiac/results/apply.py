@@ -1,5 +1,6 @@
 """Calling a function written for one draw on many draws."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,13 +8,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.plain import take
+from fermiac.backends.user_function import Calling, MismatchError, UserFunction
 from fermiac.errors import InputError
 
 Columns = Mapping[str, NDArray[Any]]
 
+_CHECKED = 12
 
-def apply(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:
-    """``f(**row)`` for each row of ``columns`` (n, ...), stacked as (n, ...)."""
+
+def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
+    """``f(**row)`` for each row of ``columns`` (n, ...), stacked; and why it wasn't compiled."""
+    points = dict(columns)
+    if any(column.dtype.kind not in "biuf" for column in points.values()):
+        return _as_it_is(f, columns), "The function is called as it is: it takes Python objects."
+    function = UserFunction(f, take(points, 0), Calling(), returns=0.0)
+    if not function.compiled:
+        return _as_it_is(f, columns), function.note
+    results = function.batch(points)
+    is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
+    outputs = np.stack(results, axis=1) if is_row else results
+    if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all():
+        sums = outputs.reshape(len(outputs), -1).sum(axis=1)
+        rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
+        with contextlib.suppress(MismatchError):
+            function.check(take(points, rows), take(results, rows))
+            return outputs, ""
+    return _as_it_is(f, columns), "The function is called as it is: its compiled form differs."
+
+
+def _as_it_is(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:
     # Copies, because f may change its arguments in place.
     rows = zip(*(column.copy() for column in columns.values()), strict=True)
     results = [np.array(f(**dict(zip(columns, row, strict=True)))) for row in rows]

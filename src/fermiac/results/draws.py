@@ -50,6 +50,7 @@ class Draws(Mapping[str, NDArray[Any]]):
         compile_note: str = "",
         diagnostics: Diagnostics | None = None,
         log_evidence: Estimate | None = None,
+        path: Arrays | None = None,
     ) -> None:
         self._values, self.stats, self.extras = (
             {name: np.asarray(array) for name, array in (group or {}).items()}
@@ -64,6 +65,8 @@ class Draws(Mapping[str, NDArray[Any]]):
         self.compiled = compiled
         self.compile_note = compile_note
         self.log_evidence = log_evidence
+        self.path = path
+        """With ``Gibbs(record_path=True)``: by name, the values after each single update."""
         if diagnostics is not None:
             self.diagnostics = diagnostics
 
@@ -146,13 +149,14 @@ class Draws(Mapping[str, NDArray[Any]]):
         if not size:
             raise InputError("there are no draws to average: the run ended before the first")
         function, columns = bind(f, self._pooled(self._values), self._pooled(self.extras))
-        outputs = apply(function, columns)
+        outputs, note = apply(function, columns)
         check_outputs(outputs, columns)
         ess = float(np.fmin.reduce(self.diagnostics.ess_bulk, initial=size))
         estimate = chain_mean(outputs.reshape(self.chains, self.draws, *outputs.shape[1:]), ess)
         if estimate.problems:
             warnings.warn(" ".join(estimate.problems), ConvergenceWarning, stacklevel=2)
         problems = [*self.problems, *estimate.problems]
+        estimate = replace(estimate, compiled=not note, compile_note=note)
         return replace(estimate, evaluations=size, method=self.method, problems=problems)
 
     def to_pandas(self) -> Any:

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from fermiac.methods.independent.generators import box_muller as box_muller
     from fermiac.methods.independent.inversion import Inversion as Inversion
     from fermiac.methods.independent.rejection import Rejection as Rejection
+    from fermiac.methods.integration.expect import expect as expect
+    from fermiac.methods.integration.expect import simulate as simulate
+    from fermiac.methods.integration.integrate import integrate as integrate
     from fermiac.methods.markov import MarkovChain as MarkovChain
+    from fermiac.methods.maximum import mode as mode
+    from fermiac.methods.mcmc.gibbs.methods import Gibbs as Gibbs
+    from fermiac.methods.mcmc.gibbs.methods import Griddy as Griddy
+    from fermiac.methods.mcmc.gibbs.methods import Slice as Slice
+    from fermiac.methods.mcmc.hmc import HMC as HMC
     from fermiac.methods.mcmc.metropolis import Metropolis as Metropolis
     from fermiac.methods.mcmc.nuts import NUTS as NUTS
     from fermiac.methods.mcmc.sample import sample as sample
@@ -38,9 +46,14 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "methods.independent.rejection": ("Rejection",),
     "methods.independent.adaptive": ("AdaptiveRejection",),
     "methods.independent.generators": ("LCG", "box_muller"),
+    "methods.integration.integrate": ("integrate",),
+    "methods.integration.expect": ("expect", "simulate"),
     "methods.markov": ("MarkovChain",),
     "methods.mcmc.sample": ("sample",),
     "methods.mcmc.nuts": ("NUTS",),
+    "methods.maximum": ("mode",),
+    "methods.mcmc.hmc": ("HMC",),
+    "methods.mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
     "methods.mcmc.metropolis": ("Metropolis",),
     "methods.mcmc.tempering": ("Tempering",),
     "methods.parameters": (

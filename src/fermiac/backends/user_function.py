@@ -7,6 +7,7 @@ runs under `checked`, which starts again with the function called as it is if th
 from __future__ import annotations
 
 import time
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -21,7 +22,8 @@ from fermiac.backends.plain import Plain, Point, describe, rows_of, take
 from fermiac.backends.remote import Remote
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
-from fermiac.graph.program import seal
+from fermiac.graph.nodes import Node, placeholder
+from fermiac.graph.program import Graph, close, inline, seal
 from fermiac.tracing.python import interpret
 from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine, type_of
@@ -123,6 +125,19 @@ class UserFunction:
             return self._subroutine(point)[0]
         result, rng.counter = self._subroutine(point, (rng.counter, rng.increment))
         return result
+
+    def inlined(self, point: Point) -> Any:
+        """Like a call of a compiled function, but as its own nodes, with no sums shortened."""
+        graph, constants = self._as_written
+        nodes = [node_of(x) for x in leaves_like(self.example, point)]
+        assert self._subroutine is not None
+        return refill(self._subroutine.structure[0], map(Tracer, inline(graph, nodes + constants)))
+
+    @functools.cached_property
+    def _as_written(self) -> tuple[Graph, list[Node]]:
+        inputs = [placeholder(*type_of(x)) for x in leaves(self.example)]
+        result = self._traced(refill(self.example, map(Tracer, inputs)), None)
+        return close(inputs, [node_of(x) for x in leaves(result)], lambda _: False)
 
     def batch(self, points: Point, streams: Streams | None = None) -> Any:
         """The results for a point whose arrays have a leading axis, from outside any kernel."""

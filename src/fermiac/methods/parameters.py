@@ -17,6 +17,8 @@ from fermiac.tracing.tracer import Array, Tracer
 
 Floats = NDArray[np.float64]
 
+_TINY = 1e-300
+
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
@@ -33,8 +35,12 @@ class Parameter:
         """Traced: the value for a vector of `size` numbers, and the log of the Jacobian."""
         return z.reshape(self.shape), 0
 
-    def unconstrain(self, x: Floats) -> Floats:
-        """The inverse, on values with a leading axis. It isn't finite where one is not allowed."""
+    def unconstrain(self, x: Array) -> Array:
+        """Traced: the inverse, in any shape. It isn't finite if the value is not allowed."""
+        return x
+
+    def off_the_edge(self, x: Array) -> Array:
+        """Traced: the value, moved just inside if it has been rounded onto the edge of the set."""
         return x
 
     def transformed(self) -> Any:
@@ -53,8 +59,11 @@ class Positive(Parameter):
     def constrain(self, z: Array) -> tuple[Array, Array]:
         return np.exp(z).reshape(self.shape), z.sum()
 
-    def unconstrain(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Array) -> Array:
         return np.log(x)
+
+    def off_the_edge(self, x: Array) -> Array:
+        return np.where(x == 0, _TINY, x)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +100,17 @@ class Interval(Bounded):
         value = np.where(both, between, np.where(one, beyond, z))
         return value, np.where(both, slope, np.where(one, z, 0.0)).sum()
 
-    def unconstrain(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Array) -> Array:
         has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
         above = np.where(has_lower, np.log(x - self.lower), 0)
         below = np.where(has_upper, np.log(self.upper - x), 0)
         return np.where(has_lower, above - below, np.where(has_upper, below, x))
+
+    def off_the_edge(self, x: Array) -> Array:
+        for end, other in ((self.lower, self.upper), (self.upper, self.lower)):
+            inside = np.where(end == 0, np.sign(other) * _TINY, np.nextafter(end, other))
+            x = np.where(np.isfinite(end) & (x == end), inside, x)
+        return x
 
 
 class Integer(Bounded):
@@ -104,10 +119,10 @@ class Integer(Bounded):
     def constrain(self, z: Array) -> tuple[Array, Array]:
         z = np.rint(z).reshape(self.shape)
         inside = np.clip(z, self.lower, self.upper)
-        return inside.astype(int), np.where((inside == z).all(), 0.0, -np.inf)
+        return inside.astype(int), np.where(inside == z, 0.0, -np.inf).sum()
 
-    def unconstrain(self, x: Floats) -> Floats:
-        return np.where((x >= self.lower) & (x <= self.upper) & (x % 1 == 0), x, np.nan)
+    def unconstrain(self, x: Array) -> Array:
+        return np.where((x >= self.lower) & (x <= self.upper) & (np.rint(x) == x), x, np.nan)
 
 
 class Simplex(Parameter):
@@ -130,11 +145,16 @@ class Simplex(Parameter):
         norm = weights.sum(axis=-1, keepdims=True)
         return weights / norm, (logits - np.log(norm)).sum() + norm.size * 0.5 * math.log(k)
 
-    def unconstrain(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Array) -> Array:
+        if not self.size:
+            return np.zeros(0)
         root = math.sqrt(self.shape[-1])
         logits = np.where(abs(x.sum(axis=-1, keepdims=True) - 1) < 1e-6, np.log(x), np.nan)
-        logits -= logits.mean(axis=-1, keepdims=True)
-        return np.asarray(logits[..., :-1] + logits[..., -1:] / (root - 1))
+        logits = logits - logits.mean(axis=-1, keepdims=True)
+        return logits[..., :-1] + logits[..., -1:] / (root - 1)
+
+    def off_the_edge(self, x: Array) -> Array:
+        return Positive(self.shape).off_the_edge(x)
 
 
 class Ordered(Parameter):
@@ -146,7 +166,7 @@ class Ordered(Parameter):
         steps = np.concatenate([z[..., :1], np.exp(z[..., 1:])], axis=-1)
         return np.cumsum(steps, axis=-1), z[..., 1:].sum()
 
-    def unconstrain(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Array) -> Array:
         return np.concatenate([x[..., :1], np.log(np.diff(x))], axis=-1)
 
 
@@ -154,8 +174,8 @@ class PositiveOrdered(Parameter):
     def constrain(self, z: Array) -> tuple[Array, Array]:
         return np.cumsum(np.exp(z).reshape(self.shape), axis=-1), z.sum()
 
-    def unconstrain(self, x: Floats) -> Floats:
-        return np.log(np.diff(x, prepend=0))
+    def unconstrain(self, x: Array) -> Array:
+        return np.log(np.concatenate([x[..., :1], np.diff(x)], axis=-1))
 
 
 class Correlation(Parameter):
@@ -181,12 +201,12 @@ class Correlation(Parameter):
         matrix = np.where(np.eye(k, dtype=bool), 1.0, factor @ factor.T)
         return matrix, -0.5 * ((k + 1) * np.log(squares).sum() + self.size * math.log(k))
 
-    def unconstrain(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Array) -> Array:
         k = self.shape[0]
-        factors = np.array([_cholesky(matrix) for matrix in x])
-        rows = factors / np.diagonal(factors, axis1=1, axis2=2)[..., None] * math.sqrt(k)
-        unit = (abs(np.diagonal(x, axis1=1, axis2=2) - 1) < 1e-8).all(axis=1)
-        return np.where(unit[:, None], rows[:, *np.tril_indices(k, -1)], np.nan)
+        factor = np.linalg.cholesky(x)
+        rows = factor / np.diagonal(factor)[:, None] * math.sqrt(k)
+        allowed = (abs(np.diagonal(x) - 1) < 1e-8).all() & (abs(x - x.T) < 1e-6).all()
+        return np.where(allowed, rows[np.tril_indices(k, -1)], np.nan)
 
 
 class Covariance(Correlation):
@@ -203,17 +223,10 @@ class Covariance(Correlation):
         log_jacobian = log_jacobian + (k + 1) * z[:k].sum() + k * math.log(2)
         return matrix * (scales[:, None] * scales), log_jacobian
 
-    def unconstrain(self, x: Floats) -> Floats:
-        scales = np.sqrt(np.diagonal(x, axis1=1, axis2=2))
-        rest = Correlation(self.shape).unconstrain(x / scales[:, None] / scales[..., None])
-        return np.concatenate([np.log(scales), rest], axis=1)
-
-
-def _cholesky(matrix: Floats) -> Floats:
-    try:
-        return np.linalg.cholesky(matrix) if np.allclose(matrix, matrix.T) else matrix * np.nan
-    except np.linalg.LinAlgError:
-        return matrix * np.nan
+    def unconstrain(self, x: Array) -> Array:
+        scales = np.sqrt(np.diagonal(x))
+        rest = Correlation(self.shape).unconstrain(x / scales[:, None] / scales)
+        return np.concatenate([np.log(scales), rest])
 
 
 def _shape(shape: Any, least_axes: int = 0) -> Shape:

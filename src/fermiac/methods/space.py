@@ -73,8 +73,10 @@ class Space:
     def unconstrain(self, name: str, values: Floats) -> Floats:
         """The coordinates of values of one parameter, with a leading axis; NaN if not allowed."""
         parameter = self.parameters[name]
-        with np.errstate(all="ignore"):
-            return parameter.unconstrain(values).reshape(len(values), parameter.size)
+        value = placeholder(parameter.shape)
+        graph, data = seal([value], [node_of(parameter.unconstrain(Tracer(value)))])
+        [found] = evaluate(graph, [np.asarray(values, float), *(x[None] for x in data)])
+        return np.resize(found, (len(values), parameter.size))
 
     def random_integers(self, positions: Floats, rng: np.random.Generator) -> Floats:
         """The positions with each integer made valid: uniform, if its range is modest."""

@@ -33,19 +33,26 @@ class Target:
     """`log_density(position)` and `with_gradient(position)` are for traced code.
 
     `gradient` is the user's own, for a function that can't be traced: a function of the same
-    arguments, or True if `logp` returns (value, gradient).
+    arguments, or True if `logp` returns (value, gradient). Without `jacobian`, the density is that
+    of the natural values. A `logp` of None, for a method that needs none, is 0 everywhere.
     """
 
     def __init__(
         self,
-        logp: Callable[..., Any],
+        logp: Callable[..., Any] | None,
         space: Space,
         calling: Calling,
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
         gradient: Callable[..., Any] | bool | None = None,
+        jacobian: bool = True,
     ) -> None:
-        self.space = space
+        self.space, self.has_density = space, logp is not None
+        self._jacobian = jacobian and self.has_density
+        self.helpers: list[tuple[UserFunction, Callable[[Any], Point]]] = []
+        """The user's other functions in this run, and the point that each takes of the values."""
+        self.uncompiled_helper = ""
+        logp = _nothing if logp is None else logp
         self._logp, self._gradient = logp, gradient
         self._blobs = Blobs()
         self.has_blobs = False
@@ -57,7 +64,8 @@ class Target:
         )
         if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
             raise InputError(f"gradient must be a function or True, not {gradient!r}")
-        _check_signature(logp, example, args, kwargs or {})
+        if self.has_density:
+            _check_signature(logp, example, args, kwargs or {})
         self.function = self._wrap(logp, pick=self._first, returns=0.0)
         self._functions = [self.function]
         if not self.compiled and gradient is not True:
@@ -73,12 +81,19 @@ class Target:
 
     @property
     def compiled(self) -> bool:
-        return self.function.compiled
+        return self.function.compiled and not self.uncompiled_helper
+
+    @property
+    def note(self) -> str:
+        """Why it isn't `compiled`."""
+        return self.function.note or self.uncompiled_helper
 
     @functools.cached_property
     def _differentiated(self) -> Subroutine | str:
         density = self.log_density
-        if self._gradient and not self.compiled:
+        if not self.has_density:
+            return "There is no density."
+        if self._gradient and not self.function.compiled:
             own = self._gradient
             both = self._logp if own is True else _Paired(self._logp, own, self.space)
             returns = (0.0, *(np.zeros(p.shape) for p in self.space.parameters.values()))
@@ -160,19 +175,24 @@ class Target:
         """Raise MismatchError unless the user's own function agrees with these log densities."""
         natural, log_jacobian = self.space.natural(positions)
         with np.errstate(invalid="ignore"):
-            own = values - log_jacobian
+            own = values - log_jacobian if self._jacobian else values
         error = _LOG_DENSITY_ERROR + 1e-14 * abs(np.nan_to_num(log_jacobian)).max(initial=0)
         self.function.check(self.space.point(natural), own, atol=error)
+        self.check_helpers(positions)
+
+    def check_helpers(self, positions: Floats) -> None:
+        for function, point in self.helpers:
+            function.check(point(self.space.natural(positions)[0]))
 
     def keep_blobs(self, positions: Floats) -> None:
         """These are draws, whose blobs will be asked for."""
-        if self.has_blobs and not self.compiled:
+        if self.has_blobs and not self.function.compiled:
             self._blobs.keep(self._points(positions.reshape(-1, self.space.dimension)))
 
     def blobs(self, natural: dict[str, NDArray[Any]]) -> NDArray[Any]:
         """What the function returns after the log density, at points with a leading axis."""
         points = self.space.point(natural)
-        if self.compiled:
+        if self.function.compiled:
             # Blobs that aren't numbers, or that disagree, come from the function itself.
             with contextlib.suppress(MismatchError):
                 function = self._wrap(self._logp, pick=_numeric_blobs, returns=0.0)
@@ -188,7 +208,10 @@ class Target:
     def _unconstrained(self, function: UserFunction) -> Subroutine:
         def log_density(position: Array) -> Array:
             values, log_jacobian = self.space.constrain(position)
-            return leaves(function(self.space.point(values)))[0] + log_jacobian
+            if not self.has_density:
+                return 0.0
+            value = leaves(function(self.space.point(values)))[0]
+            return value + log_jacobian if self._jacobian else value
 
         return Subroutine.of(log_density, np.zeros(self.space.dimension))
 
@@ -262,6 +285,10 @@ def _numeric_blobs(result: Any) -> tuple[Array, ...]:
         if isinstance(blob, dict) or not all(isinstance(x, Real) for x in entries):
             raise UntraceableError("the blobs are not all numbers")
     return tuple(Tracer(node_of(x)) if is_traced(x) else np.asarray(x) for x in result[1:])
+
+
+def _nothing(*args: Any, **kwargs: Any) -> float:
+    return 0.0
 
 
 def _check_signature(

@@ -1,5 +1,6 @@
 """The method that `sample` uses when the user names none."""
 
+from fermiac.methods.mcmc.gibbs.methods import Gibbs, Mixed
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.metropolis import Metropolis
 from fermiac.methods.mcmc.nuts import NUTS
@@ -9,6 +10,8 @@ from fermiac.methods.target import Target
 
 
 def default_method(target: Target, starts: Starts) -> Method:
+    if target.space.discrete.any():
+        return Gibbs({tuple(target.space.parameters): Mixed()})
     if len(starts.modes) > 1:
         return Tempering()
     if target.why_no_gradient:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,80 +10,66 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fermiac.errors import InputError
+from fermiac.methods.mcmc.gibbs.block import Block
+from fermiac.methods.mcmc.gibbs.chains import BlockMethod, Setting
+from fermiac.methods.mcmc.gibbs.methods import Slice, by_kind, move_update
+from fermiac.methods.mcmc.gibbs.sweep import Update
 from fermiac.methods.mcmc.method import MoveMethod
-from fermiac.methods.mcmc.move import Chain, Density, Move, Report, SteppingMove, Window, followed
+from fermiac.methods.mcmc.move import Move
+from fermiac.methods.mcmc.proposals import ProposalUpdate
+from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.walks import FixedWalk, RandomWalk
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
-from fermiac.tracing.control import select
-from fermiac.tracing.random import Generator
-from fermiac.tracing.tracer import Array
+from fermiac.methods.target import Target
 
 
 @dataclass(frozen=True)
-class Metropolis(MoveMethod):
+class Metropolis(BlockMethod, MoveMethod):
     """A random walk with normal steps, which learns their size and shape unless given a `scale`.
 
     `scale` is the steps' standard deviation on the unconstrained scale: one number, or one for
-    each coordinate.
+    each coordinate. An integer's step is rounded. Without a scale, integers are enumerated.
+
+    A `proposal` takes the place of the walk, and works on the natural scale. A distribution is an
+    independence proposal: a univariate one applies to each entry, and a dict has one by name. A
+    function takes `rng` and the point, and returns the proposed point and
+    log q(x | y) - log q(y | x). With named parameters it takes them by name and proposes a dict.
     """
 
+    proposal: Any = None
     scale: ArrayLike | None = None
 
+    handles_integers = True
+
+    def __post_init__(self) -> None:
+        if self.proposal is not None and self.scale is not None:
+            raise InputError("scale is for the random walk; give a proposal or a scale, not both")
+        if isinstance(self.proposal, int | float | np.number | np.ndarray | list):
+            raise InputError(
+                "a proposal is a function or a distribution; for a step size use scale="
+            )
+
     def move(self, space: Space, widths: Floats) -> Move:
+        """The random walk."""
         if self.scale is None:
             return RandomWalk(widths)
         scale = np.asarray(self.scale)
-        if scale.shape not in ((), widths.shape) or not ((scale > 0) & (scale < np.inf)).all():
+        fits = scale.dtype.kind in "iuf" and scale.shape in ((), widths.shape)
+        if not (fits and ((scale > 0) & (scale < np.inf)).all()):
             raise InputError(f"scale must be one positive number or {len(widths)}, not {scale}")
-        return FixedWalk(np.broadcast_to(scale, widths.shape).astype(float))
+        return FixedWalk(np.broadcast_to(scale, widths.shape).astype(float), space.discrete)
 
+    def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
+        if self.proposal is not None:
+            return [ProposalUpdate(Block(setting.target, names), self.proposal)]
+        integers, walked = by_kind(setting.target, names) if self.scale is None else ([], names)
+        walk = [move_update(setting, walked, self)] if walked else []
+        return Slice().block_updates(setting, integers) + walk
 
-def accept_or_stay(
-    rng: Generator, density: Density, chain: Chain, proposed: Array, log_ratio: Array = 0
-) -> tuple[Chain, Array]:
-    """The chain after the Metropolis-Hastings test, and the chance that it had of moving.
-
-    `log_ratio` is log q(here | proposed) - log q(proposed | here).
-    """
-    log_density = density.log_density(proposed)
-    odds = np.exp(log_density - chain.log_density + log_ratio)
-    chance = np.where(odds >= 1, 1.0, np.where(odds >= 0, odds, 0.0))  # NaN never moves
-    moved = select(rng.random() < chance, (proposed, log_density), chain[:2])
-    return Chain(moved[0], moved[1], chain.own), chance
-
-
-class RandomWalk(SteppingMove):
-    """The best step and acceptance for a normal target are Gelman, Roberts and Gilks's (1996)."""
-
-    def __init__(self, widths: Floats) -> None:
-        size = len(widths)
-        super().__init__(widths, 2.38 / size**0.5, acceptance=0.234 + 0.21 / size)
-        self.steps_per_draw = 3 * size + 1
-
-    def step(
-        self, rng: Generator, density: Density, chain: Chain, tuning: Any
-    ) -> tuple[Chain, Report]:
-        jump = chain.own * tuning.metric.times(rng.standard_normal(len(chain.position)))
-        after, chance = accept_or_stay(rng, density, chain, chain.position + jump)
-        report = {"acceptance_rate": chance, "step_size": chain.own}
-        return after._replace(own=followed(chain.own, chance, tuning)), report
-
-    def adapt(self, window: Window, own: Floats) -> Floats:
-        own = super().adapt(window, own)
-        self.tuning = self.tuning._replace(rate=self.tuning.rate / 3)  # its steps are many
-        return own
-
-
-class FixedWalk(Move):
-    adaptive = False
-
-    def __init__(self, scale: Floats) -> None:
-        self.tuning = scale
-        self.steps_per_draw = 3 * len(scale) + 1
-
-    def step(
-        self, rng: Generator, density: Density, chain: Chain, tuning: Any
-    ) -> tuple[Chain, Report]:
-        jump = tuning * rng.standard_normal(len(chain.position))
-        chain, chance = accept_or_stay(rng, density, chain, chain.position + jump)
-        return chain, {"acceptance_rate": chance}
+    def sampler(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> Sampler:
+        is_plain = self.proposal is None and not target.space.discrete.any()
+        return (MoveMethod if is_plain else BlockMethod).sampler(self, target, starts, chains, seed)

@@ -60,7 +60,8 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
     return Draws(
         values,
-        stats={"lp": draws.log_densities, **stats},
+        stats={"lp": draws.log_densities, **stats} if target.has_density else stats,
+        path=None if (path := sampler.path()) is None else space.natural(path)[0],
         extras=extras,
         method=sampler.name,
         problems=[
@@ -72,7 +73,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
         evaluations=sampler.evaluations + target.evaluations,
         seconds=run.clock.seconds(),
         compiled=target.compiled,
-        compile_note=target.function.note,
+        compile_note=target.note,
         diagnostics=verdict.diagnostics if verdict else None,
         log_evidence=sampler.log_evidence() if whole else None,
     )

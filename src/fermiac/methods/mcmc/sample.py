@@ -73,6 +73,8 @@ def sample(
         raise InputError(
             f"method must be a method such as fm.NUTS() or fm.Metropolis(), not {method!r}"
         )
+    if logp is None and not getattr(method, "updates", None):
+        raise InputError("logp may be None only with fm.Gibbs and a conditional for each parameter")
     if not (isinstance(ess, int | float | np.number) and 1 <= ess < np.inf):
         raise InputError(f"ess must be a number of 1 or more, not {ess!r}")
     if not isinstance(args, tuple | list):

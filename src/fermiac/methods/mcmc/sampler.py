@@ -52,6 +52,10 @@ class Sampler(ABC):
         """Faults that a longer run may mend, each after the factor by which it would have to grow."""
         return []
 
+    def path(self) -> Floats | None:
+        """The positions after each single update, of shape (chain, step, dimension), if recorded."""
+        return None
+
     def problems(self) -> list[str]:
         """Faults that only the method can see, in plain sentences."""
         return []

@@ -38,7 +38,7 @@ def find_starts(
     space = target.space
     given = np.full((1, space.dimension), np.nan) if given is None else given
     try:
-        positions, values = _finite_positions(target, given, count, rng)
+        positions, values = finite_positions(target, given, count, rng)
     except (IndexError, TypeError, ValueError) as error:
         if isinstance(error, InputError) or not _ABOUT_SHAPES.search(str(error)):
             raise
@@ -90,7 +90,7 @@ def _refuse_the_endless(
         )
 
 
-def _finite_positions(
+def finite_positions(
     target: Target, given: Floats, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The given starts, completed at random where they are NaN, with their log densities."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.parameters import Floats
@@ -15,6 +16,8 @@ _FAR = 1e100
 _EDGE = 600.0  # of a logarithmic scale, near where its exponential overflows
 _LEVEL = 8.0  # a proper density falls by more than this over 1e12 widths
 _SINGULAR = 1e-9
+_VALLEY = 1.0  # the fall in log density that separates two modes
+_PATH = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])
 
 
 @dataclass(eq=False)
@@ -31,12 +34,19 @@ class Mode:
     """Other summits of the same height, if the mode is a curved ridge."""
 
     @property
+    def centre(self) -> Floats:
+        return np.asarray(np.mean([self.position, *self.ridge], axis=0))
+
+    @property
     def scale(self) -> Floats:
-        """The covariance of Laplace's approximation."""
+        """The covariance of Laplace's approximation, or one that covers the whole of a ridge."""
+        if self.ridge:
+            offsets = np.array([self.position, *self.ridge]) - self.centre
+            return np.asarray(offsets.T @ offsets / len(offsets) + np.diag(self.widths**2))
         if self.curvature is None:
             return np.diag(self.widths**2)
         values, vectors = np.linalg.eigh(self.curvature)
-        values = np.where((values > 1e-12) & (not self.ridge), values, 1.0)
+        values = np.where(values > 1e-12, values, 1.0)
         return np.asarray((vectors / values) @ vectors.T * np.outer(self.widths, self.widths))
 
     def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:
@@ -76,7 +86,7 @@ def survey(
     def falls(distances: Floats) -> Floats:
         return _falls(target, height, position + distances[:, None] * axes)
 
-    reach = _reach(falls, np.tile(1e-16 * abs(position) + 1e-200, 2), np.tile(limit, 2))
+    reach = reach_of(falls, np.tile(1e-16 * abs(position) + 1e-200, 2), np.tile(limit, 2))
     far = np.minimum(1e12 * reach, np.tile(limit, 2))
     level = falls(far) < _LEVEL
     if level.any() and (level := level & (falls(0.31 * far) < _LEVEL)).any():
@@ -97,8 +107,23 @@ def survey(
     return Mode(position, height, widths, height + np.log(widths).sum())
 
 
+def apart(target: Target, mode: Mode, positions: Floats, heights: Floats) -> NDArray[np.bool_]:
+    """Which summits have a valley between them and the mode."""
+    far = np.asarray((abs(positions - mode.position) > 0.5 * mode.widths).any(axis=1))
+    lower = np.minimum(heights, mode.log_density)
+    doubtful = np.flatnonzero(far)
+    # Calls are dear, and the middle of the way settles most.
+    for shares in [_PATH] if target.compiled else [_PATH[4:5], np.delete(_PATH, 4)]:
+        if len(doubtful):
+            path = mode.position + shares[:, None, None] * (positions[doubtful] - mode.position)
+            along = target.evaluate(path.reshape(-1, path.shape[2])).reshape(path.shape[:2])
+            doubtful = doubtful[along.min(axis=0) > lower[doubtful] - _VALLEY]
+    far[doubtful] = False
+    return far
+
+
 def weigh(target: Target, mode: Mode) -> float:
-    """Take correlations into the mode's mass. Returns its least curvature, which is 0 on a ridge."""
+    """Take correlations into the mode's mass. Returns its least curvature: 0 on a ridge."""
     measure = _second_differences if target.why_no_gradient else _gradient_differences
     with np.errstate(all="ignore"):
         hessian = np.nan_to_num(measure(target, mode), posinf=0, neginf=0)
@@ -150,7 +175,7 @@ def _falls(target: Target, height: float, positions: Floats) -> Floats:
     return np.asarray(height - np.where(np.isnan(values), -np.inf, values))
 
 
-def _reach(falls: Callable[[Floats], Floats], least: Floats, most: Floats) -> Floats:
+def reach_of(falls: Callable[[Floats], Floats], least: Floats, most: Floats) -> Floats:
     """The distances at which `falls` is about a half, by bracketing their logarithms."""
     low, high = np.log(least), np.log(most)
     guess = np.clip(0.0, low + 5, high)

@@ -30,13 +30,13 @@ class Verdict:
         flat = [x.reshape(chains, length, -1) for x in self.values.values()]
         self.diagnostics = d = diagnose(flat[0] if len(flat) == 1 else np.concatenate(flat, axis=2))
         judged = ~(d.constant & _may_be_constant(space))
-        if not judged.any():  # nothing moved at all
+        if not judged.any() and not space.discrete.any():  # integers are the sampler's to judge
             judged[:] = True
         rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
         effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
         self.least_ess = float(effective.min())
         self.goal = goal = ess or _LEAST_ESS
-        expected = ess or max(self.least_ess, 25 * chains)
+        expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
         limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
         divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
         self.diverges = divergences > _RARE_DIVERGENCES * chains * length

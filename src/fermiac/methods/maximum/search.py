@@ -1,0 +1,107 @@
+"""`mode`: climb from many starts, and polish the best summits."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.user_function import Calling, checked
+from fermiac.errors import InputError
+from fermiac.methods.arguments import Seed, seed_sequence
+from fermiac.methods.maximum.integers import best_integers
+from fermiac.methods.maximum.polish import polished
+from fermiac.methods.maximum.surface import Point, Surface
+from fermiac.methods.mcmc.gibbs.coordinates import ends
+from fermiac.methods.mcmc.starts import finite_positions
+from fermiac.methods.mcmc.trials import spread_about
+from fermiac.methods.parameters import Floats
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+_SEARCH_WORK = 1e9
+_CLIMBS = (16, 512)
+_CLIMBS_OF_CALLS = (6, 32)
+_FINALISTS = 3
+_CONTENDING = 10.0  # how far below the best a climb that stalled may be
+
+
+def mode(
+    logp: Callable[..., Any],
+    params: Any,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+    start: Any = None,
+    seed: Seed = 0,
+    compile: bool = True,
+) -> dict[str, Any]:
+    """The values at which `logp` is highest: the MAP estimate, on the natural scale.
+
+    The arguments are those of `sample`. It is the best of many climbs, from `start` and from widely
+    spread points, and may lie on a bound or a wall. A density that is unbounded, or that has no
+    peak, is refused.
+    """
+    space, seeds = Space(params), seed_sequence(seed)
+    if not callable(logp):
+        raise InputError(f"logp must be a function, not {type(logp).__name__}")
+    if not isinstance(args, tuple | list):
+        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
+    start = params if start is None and not space.named else start
+    given = np.full((1, space.dimension), np.nan) if start is None else space.given(start)
+
+    def attempt(calling: Calling) -> Floats:
+        target = Target(logp, space, calling, args, kwargs, jacobian=False)
+        point = _search(Surface(target), given, np.random.default_rng(seeds))
+        target.check(point.position[None], np.array([point.height]))
+        return point.position
+
+    values = space.natural(checked(attempt, Calling(bool(compile))))[0]
+    return {name: x if x.shape else x.item() for name, x in values.items()}
+
+
+def _search(surface: Surface, given: Floats, rng: np.random.Generator) -> Point:
+    summits = surface.climb(_starts(surface, given, rng), 1e-8)
+    finalists: list[Point] = []
+    has_integers = surface.space.discrete.any()
+    for row in np.argsort(-summits.height):
+        point = Point(summits.position[row], float(summits.height[row]))
+        if finalists and not has_integers and point.height < finalists[0].height - _CONTENDING:
+            break
+        if point.height > -np.inf and all(abs(point.height - p.height) > 1e-4 for p in finalists):
+            finalists.append(point)
+        if len(finalists) == (_FINALISTS if surface.target.compiled else 2):
+            break
+    if has_integers:
+        finalists = [best_integers(surface, point) for point in finalists]
+    return max((polished(surface, point, rng) for point in finalists), key=lambda p: p.height)
+
+
+def _starts(surface: Surface, given: Floats, rng: np.random.Generator) -> Floats:
+    """Points near the given ones and far from them; with every value of the integers, if few."""
+    target, space = surface.target, surface.space
+    calls = 3 if surface.has_gradient else 2 * space.dimension
+    count = int(
+        np.clip(_SEARCH_WORK / 100 / (calls * target.cost + 60 * space.dimension), *_CLIMBS)
+    )
+    if not target.compiled:
+        count = int(np.clip(200 / calls, *_CLIMBS_OF_CALLS))
+    near, heights = finite_positions(target, given, max(count // 4, len(given)), rng)
+    target.check(near[:4], heights[:4])
+    trials = spread_about(np.resize(near, (8 * count, space.dimension)), space.transformed, rng)
+    trials = space.random_integers(trials, rng)
+    heights = target.evaluate(trials)
+    usable = np.flatnonzero(np.isfinite(heights))
+    # A narrow peak's foothills are high, and a distant one's may be very low.
+    best = usable[np.argsort(-heights[usable])[: count // 4]]
+    starts = np.concatenate([near, trials[np.union1d(best, usable[: count // 2])]])
+    lower, upper = (end[space.discrete] for end in ends(space))
+    if space.discrete.any() and math.prod((upper - lower + 1).tolist()) <= 4 * count:
+        values = list(itertools.product(*map(np.arange, lower, upper + 1)))
+        every = np.resize(near, (len(values), space.dimension))
+        every[:, space.discrete] = values
+        starts = np.concatenate([starts, every])
+    return starts

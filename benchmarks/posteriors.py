@@ -10,6 +10,10 @@ runs to an ESS of 20,000; the peers run four chains of 5,000 draws. All means ar
 
 Fresh process to answer: imports, compilation and sampling, with disk caches warm from the run
 before. fermiac is at its defaults; the peers run four chains of 1,000 draws.
+
+`--only large_logistic hierarchy gaussian_process` times three large simulated problems instead, to
+an ESS of 4,000 against four chains of 1,000 draws. On the hierarchy's 2,000 parameters the peers
+use a diagonal metric, which is their faster one there.
 """
 
 import sys
@@ -30,8 +34,10 @@ def measure(folder, name, pythons, seed):
             script = Path(__file__).with_name(f"posteriors_{sampler.lower()}.py")
             command = (python, script, folder, name, seed)
             seconds[sampler] = harness.run(*command, files[sampler])["seconds"]
-            if sampler == "NumPyro" and seed == 0:
-                harness.run(*command)  # its cached code is for one number of draws
+            if name in cases.LARGE:
+                continue
+            if sampler != "nutpie" and seed == 0:
+                harness.run(*command)  # a shorter run needs other code in the cache
             fresh[sampler] = harness.run(*command)["process_seconds"]
         verdicts = dict(zip(files, judge.verdicts(pythons["nutpie"], files.values()), strict=True))
     reference = cases.load_reference(folder, name) or verdicts["nutpie"]["moments"]
@@ -41,7 +47,8 @@ def measure(folder, name, pythons, seed):
 
 
 def main():
-    parser = harness.options(__doc__, cases.NAMES)
+    parser = harness.options(__doc__, cases.NAMES + cases.LARGE)
+    parser.set_defaults(only=cases.NAMES)
     parser.add_argument("folder", type=Path, help="the folder that holds data/ and models/")
     options = parser.parse_args()
     if not (options.folder / "models").is_dir():
@@ -54,9 +61,9 @@ def main():
         runs = [measure(options.folder, name, pythons, seed) for seed in range(options.repeats)]
         rates[name], fresh[name] = map(harness.medians, zip(*runs, strict=True))
     harness.print_ratios("Effective draws per second", rates, higher_is_better=True)
-    harness.print_ratios(
-        "Seconds from a fresh process to the answer", fresh, higher_is_better=False
-    )
+    if fresh := {name: row for name, row in fresh.items() if row}:
+        title = "Seconds from a fresh process to the answer"
+        harness.print_ratios(title, fresh, higher_is_better=False)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
+from posteriors_simulated import SIMULATED
 
 NAMES = (
     "eight_schools_noncentered",
@@ -17,15 +18,13 @@ NAMES = (
     "low_dim_gauss_mix",
     "logistic",
 )
+LARGE = ("large_logistic", "hierarchy", "gaussian_process")
 PEER_CHAINS = 4
 
 
 def load_data(folder, name):
-    if name == "logistic":
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(1000, 25))
-        logits = X @ rng.normal(0, 0.5, 25)
-        return {"X": X, "y": rng.binomial(1, 1 / (1 + np.exp(-logits)))}
+    if name in SIMULATED:
+        return SIMULATED[name][0]()
     path = Path(folder, "data", _description(folder, name)["data"] + ".json")
     data = json.loads(path.read_bytes())
     return {key: np.array(item) if isinstance(item, list) else item for key, item in data.items()}
@@ -33,14 +32,14 @@ def load_data(folder, name):
 
 def load_model(folder, name):
     """The function `model(data)` that gives the NumPy log density and its parameters."""
-    if name == "logistic":
-        return _logistic
+    if name in SIMULATED:
+        return SIMULATED[name][1]
     return runpy.run_path(str(Path(folder, "models", f"{name}.py")))["model"]
 
 
 def load_reference(folder, name):
     """Each parameter's mean and sd, or None where the data are simulated."""
-    return None if name == "logistic" else _description(folder, name)["reference"]
+    return None if name in SIMULATED else _description(folder, name)["reference"]
 
 
 def compete(sample):
@@ -56,8 +55,13 @@ def compete(sample):
     harness.reply(seconds=seconds)
 
 
-def peer_draws(long):
-    return 5000 if long else 1000
+def peer_draws(name, long):
+    return 5000 if long and name not in LARGE else 1000
+
+
+def goal(name, long):
+    """fermiac's ESS: as many effective draws as the peers take draws."""
+    return PEER_CHAINS * peer_draws(name, long) if long else 1000
 
 
 def lagged(y, order):
@@ -67,13 +71,3 @@ def lagged(y, order):
 
 def _description(folder, name):
     return json.loads(Path(folder, "models", f"{name}.json").read_bytes())
-
-
-def _logistic(data):
-    X, y = data["X"], data["y"]
-
-    def logp(beta):
-        logits = X @ beta
-        return np.sum(y * logits - np.logaddexp(0, logits)) - 0.5 * beta @ beta
-
-    return logp, {"beta": ("real", (X.shape[1],))}

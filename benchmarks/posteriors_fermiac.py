@@ -10,8 +10,7 @@ def sample(folder, name, seed, long):
     params = {
         key: getattr(fm, kind)(*bounds, shape) for key, (kind, shape, *bounds) in kinds.items()
     }
-    goal = {"ess": 20_000} if long else {}
-    draws = fm.sample(logp, params, seed=seed, **goal)
+    draws = fm.sample(logp, params, seed=seed, ess=cases.goal(name, long))
     return {key: draws[key] for key in params}, draws.seconds["warmup"] + draws.seconds["sampling"]
 
 

@@ -72,6 +72,24 @@ def logistic(data):
     numpyro.sample("y", dist.Bernoulli(logits=jnp.dot(data["X"], beta)), obs=data["y"])
 
 
+large_logistic = logistic
+
+
+def hierarchy(data):
+    mu, slope = (numpyro.sample(name, dist.Normal(0, 5)) for name in ("mu", "slope"))
+    tau, sigma = (numpyro.sample(name, dist.HalfNormal()) for name in ("tau", "sigma"))
+    z = numpyro.sample("z", dist.Normal().expand([data["groups"]]))
+    mean = (mu + tau * z)[data["group"]] + slope * data["x"]
+    numpyro.sample("y", dist.Normal(mean, sigma), obs=data["y"])
+
+
+def gaussian_process(data):
+    length, amplitude = (numpyro.sample(k, dist.HalfNormal(2)) for k in ("length", "amplitude"))
+    noise, size = numpyro.sample("noise", dist.HalfNormal()), len(data["y"])
+    K = amplitude**2 * jnp.exp(-0.5 * data["squares"] / length**2) + noise**2 * jnp.eye(size)
+    numpyro.sample("y", dist.MultivariateNormal(covariance_matrix=K), obs=data["y"])
+
+
 def sample(folder, name, seed, long):
     # By default XLA interprets all but tiny loops, which costs small models a factor of four.
     os.environ["XLA_FLAGS"] = (
@@ -84,11 +102,12 @@ def sample(folder, name, seed, long):
     jax.config.update("jax_compilation_cache_dir", str(CACHE))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     data = cases.load_data(folder, name)
+    warmup = WARMUP * 2 // 5 if name in cases.LARGE else WARMUP  # in step with the shorter run
 
     def run_chain(key):
-        kernel = NUTS(lambda: globals()[name](data), dense_mass=True)
+        kernel = NUTS(lambda: globals()[name](data), dense_mass=name != "hierarchy")
         mcmc = MCMC(
-            kernel, num_warmup=WARMUP, num_samples=cases.peer_draws(long), progress_bar=False
+            kernel, num_warmup=warmup, num_samples=cases.peer_draws(name, long), progress_bar=False
         )
         mcmc.run(key)
         return mcmc.get_samples()

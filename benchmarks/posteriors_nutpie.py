@@ -59,6 +59,23 @@ def logistic(data):
     pm.Bernoulli("y", logit_p=pm.math.dot(data["X"], beta), observed=data["y"])
 
 
+large_logistic = logistic
+
+
+def hierarchy(data):
+    mu, slope = pm.Normal("mu", 0, 5), pm.Normal("slope", 0, 5)
+    tau, sigma = pm.HalfNormal("tau"), pm.HalfNormal("sigma")
+    z = pm.Normal("z", shape=data["groups"])
+    pm.Normal("y", (mu + tau * z)[data["group"]] + slope * data["x"], sigma, observed=data["y"])
+
+
+def gaussian_process(data):
+    length, amplitude = pm.HalfNormal("length", 2), pm.HalfNormal("amplitude", 2)
+    noise, size = pm.HalfNormal("noise"), len(data["y"])
+    K = amplitude**2 * pm.math.exp(-0.5 * data["squares"] / length**2) + noise**2 * np.eye(size)
+    pm.MvNormal("y", np.zeros(size), cov=K, observed=data["y"])
+
+
 def sample(folder, name, seed, long):
     with pm.Model(check_bounds=False) as model:
         globals()[name](cases.load_data(folder, name))
@@ -68,14 +85,14 @@ def sample(folder, name, seed, long):
     settings = {
         "chains": cases.PEER_CHAINS,
         "seed": seed,
-        "low_rank_modified_mass_matrix": True,
+        "low_rank_modified_mass_matrix": name != "hierarchy",  # there the diagonal is faster
         "save_warmup": False,
         "progress_bar": False,
         "return_raw_trace": True,  # conversion for ArviZ is no part of sampling
     }
     if long:
         nutpie.sample(compiled, tune=10, draws=1, **settings)  # first calls finish compiling
-    count = cases.peer_draws(long)
+    count = cases.peer_draws(name, long)
     started = time.perf_counter()
     trace = nutpie.sample(compiled, draws=count, **settings)
     seconds = time.perf_counter() - started

@@ -207,6 +207,18 @@ def test_draws_in_branches_and_loops_follow_the_stream():
     assert (total - x).var() == pytest.approx(20 * (0.5 * 1.5 - 0.25), rel=4 * (2 / lanes) ** 0.5)
 
 
+def test_a_list_is_shuffled():
+    def trial(rng):
+        rng.shuffle(deck := [0, 1, 2, 3])
+        return deck[0] + 10 * sum(deck)
+
+    counter, increment = placeholder((), UINT), placeholder((), UINT)
+    result = interpret(trial, Generator(Tracer(counter), Tracer(increment)))
+    graph, data = seal([counter, increment], [result.node])
+    states = streams(np.random.SeedSequence(0), 200)
+    assert set(evaluate(graph, [*states, *(x[None] for x in data)])[0]) == {60, 61, 62, 63}
+
+
 @pytest.mark.parametrize("outside", [-np.inf, (-np.inf, None, None), (-np.inf, np.nan, {"a": 0.0})])
 def test_minus_infinity_goes_with_blobs(outside):
     def function(p):

@@ -749,6 +749,12 @@ def a_list_kept_while_it_is_changed(p):
     return np.sum(kept)
 
 
+@style
+def repeated_lists(p):
+    doubled = 2 * [y * p[0] for y in Y]
+    return len(doubled) + doubled[-1] + sum(len([p[1]] * k) for k in range(12) if p[2] * k < 5)
+
+
 @pytest.mark.parametrize("function", STYLES, ids=lambda function: function.__name__)
 def test_interpreted_function_matches_the_real_one(function):
     check(function, POINTS)

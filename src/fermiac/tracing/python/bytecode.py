@@ -185,7 +185,7 @@ def _translated(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Step
         case "LOAD_DEREF":
             return [("load", value), *_do("load_cell", 1, value)]
         case "STORE_DEREF":
-            return [("load", value), *_do("store_cell", 2, value), *_POP]
+            return [("load", value), *_do("store_cell", 2), *_POP]
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_method = name == "LOAD_METHOD" or (_VERSION >= (3, 12) and arg & 1)
             return [*_do("attribute", 1, value), *[("const", NULL)] * is_method]

@@ -12,12 +12,10 @@ _H = TypeVar("_H", bound=Callable[..., Any])
 
 HANDLERS: dict[int, Callable[..., Any]] = {}
 """By the `id` of the callable, since not every callable can be hashed."""
-HANDLED: list[Any] = []
 
 
 def handles(*callables: Any) -> Callable[[_H], _H]:
     def register(handler: _H) -> _H:
-        HANDLED.extend(callables)
         HANDLERS.update(dict.fromkeys(map(id, callables), handler))
         return handler
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,7 +117,7 @@ class Machine:
             raise UntraceableError(f"calls are nested more than {DEEPEST_CALL} deep")
         self.spend(0)
         frame, earlier, limit = Frame(self, function), self.forks, self._most_steps
-        if origin_of(function) is Origin.CORE and not self._encloses(function.__code__):
+        if origin_of(function) is Origin.CORE:
             self._most_steps = min(limit, self.steps + _MOST_LIBRARY_STEPS)
         elif self.is_users(function):
             self._most_steps = MOST_STEPS
@@ -139,9 +139,6 @@ class Machine:
             raise Raised(last.exception)
         self.resume(state.path, state.version)
         return state.stack[0]
-
-    def _encloses(self, code: CodeType) -> bool:
-        return any(code in frame.function.__code__.co_consts for frame in self.frames[-1:])
 
     def _may_raise(self, condition: Node, exception: Exception) -> None:
         """The raise hook. With no handler in sight, NaN mostly comes of itself."""

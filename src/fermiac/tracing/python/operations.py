@@ -57,7 +57,7 @@ def load_cell(machine: Machine, cell: CellType, name: str) -> Any:
         raise Raised(NameError(f"{name} has no value")) from None
 
 
-def store_cell(machine: Machine, value: Any, cell: CellType, name: str) -> None:
+def store_cell(machine: Machine, value: Any, cell: CellType) -> None:
     machine.heap.write(cell, _CONTENTS, same=snapshot(cell).get(_CONTENTS, UNBOUND) is value)
     cell.cell_contents = value
 

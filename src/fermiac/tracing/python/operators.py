@@ -106,11 +106,16 @@ def _on_lists(machine: Machine, name: str, a: Any, b: Any, in_place: bool) -> An
         result = a if in_place else listed(machine, a)
         containers.extend_list(machine, result, b)
         return result
-    if name == "mul" and isinstance(b, int | np.integer) and not in_place:
-        return machine.natively(operator.mul, machine.lists.plain(listed(machine, a)), b)
     if in_place:
         raise UntraceableError("this change to a list can't be compiled")
     return NotImplemented
+
+
+def _is_count(x: Any) -> bool:
+    """Whether multiplying a list by it repeats the list."""
+    if isinstance(x, Tracer):
+        return not x.ndim and x.dtype.kind in "iu"
+    return isinstance(x, int | np.integer)
 
 
 def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, b: Any) -> Any:
@@ -124,9 +129,15 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
         sequences = any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple))
         if sequences and name in _MIRRORED and Arguments(machine).holds_traced((a, b)):
             return machine.call(prelude.compared, function, a, b)
+        for items, times in ((a, b), (b, a)) if name == "mul" and not in_place else ():
+            if isinstance(items, list | tuple) and _is_count(times):
+                items = (
+                    machine.lists.plain(listed(machine, items)) if type(items) is list else items
+                )
+                return machine.natively(operator.mul, items, operator.index(times))
         if isinstance(a, list) and (in_place or not isinstance(b, Tracer | np.ndarray)):
             return _on_lists(machine, name, a, b, in_place)
-        if isinstance(a, tuple) and name in ("add", "mul") and isinstance(b, tuple | int):
+        if isinstance(a, tuple) and name == "add" and isinstance(b, tuple):
             return machine.natively(function, a, b)
         if isinstance(a, dict) and isinstance(b, dict) and name == "or":
             result = a if in_place else containers.as_dict(machine, a)

@@ -28,6 +28,7 @@ class Crossings:
             self.ess[some] = np.nan_to_num(diagnose(1.0 * (labels[..., None] == some)).ess_bulk)
         masses = np.array([mode.log_mass for mode in self._modes])
         promised = np.exp(masses - np.logaddexp.reduce(masses)) * min(labels.size / 4, 1000)
+        promised *= not any(mode.ridge for mode in self._modes)
         self._missed = np.flatnonzero((self.shares == 0) & (promised > _SURELY_VISITED))
         self._count = labels.size
 

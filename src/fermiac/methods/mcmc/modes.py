@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
+from fermiac.methods.mcmc.fitted import climb
 from fermiac.methods.mcmc.profiles import Profiles
-from fermiac.methods.mcmc.survey import Mode, survey, weigh
-from fermiac.methods.mcmc.trials import around_modes, spread_about
+from fermiac.methods.mcmc.survey import Mode, apart, survey, weigh
+from fermiac.methods.mcmc.trials import around_modes, at_constants, spread_about
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
-from fermiac.tracing.control import map_rows
-from fermiac.tracing.tracer import Array
 
 _SEARCH_WORK = 2e7
 _CLIMBS = (32, 128)
@@ -26,16 +25,15 @@ _TRIALS = (256, 2048)
 _TRIAL_ENTRIES = 16_384
 _EVALUATIONS = 200  # for each climb
 _TOLERANCE = 1e-4
+_STRICT = 1e-11
 _MOST_MODES = 128
 _MOST_MODES_AT_CALLS = 40
 _MOST_FAILURES = 4
 _MOST_LIGHT = 16  # in a row, from the highest down, before the rest are left unweighed
 _MOST_ROUNDS = 24
-_VALLEY = 1.0  # the fall in log density that separates two modes
 _LIGHT = 10.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
 _WIDER = 10.0  # the log of how much wider than the highest a mode may be, along each coordinate
 _FLAT = 1e-3  # the least curvature of a mode that may lie on a ridge
-_PATH = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])
 
 
 def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
@@ -79,19 +77,12 @@ class _Search:
         self._flatness: list[float] = []
         self._on_ridges = False
         self._calls = 1 + self.size * bool(target.why_no_gradient)
-        self._nudge = 1e-7 * np.minimum(abs(starts).max(axis=0) + (starts == 0).all(axis=0), 1)
-        self._climber = Climber(self._differenced if self._calls > 1 else target.with_gradient)
+        self._climber = Climber(target.with_gradient)
         work = 3 * target.cost * self._calls + 60 * self.size + 300
         self.climbs = int(np.clip(_SEARCH_WORK / 50 / work, *_CLIMBS)) // 16 * 16
         self._trials = int(np.clip(min(_SEARCH_WORK / work, _TRIAL_ENTRIES / self.size), *_TRIALS))
         if not target.compiled:
-            self.climbs, self._trials = int(np.clip(64 // self._calls, 6, 16)), _TRIALS[0]
-
-    def _differenced(self, position: Array) -> tuple[Array, Array]:
-        steps = 1e-7 * abs(position) + self._nudge
-        rows = position + np.eye(self.size + 1, self.size, -1) * steps
-        values = map_rows(self.target.log_density, rows)
-        return values[0], (values[1:] - values[0]) / steps
+            self.climbs, self._trials = int(np.clip(64 // self._calls, 6, 16)), 160
 
     def begin(self, starts: Floats) -> None:
         """Climb from some of the starts, and from points at many distances from them."""
@@ -127,6 +118,12 @@ class _Search:
                 effort * self._trials,
                 self.rng,
             )
+            if self.target.compiled:
+                constants = [node.attrs[0] for node in self.target.log_density.data]
+                named = at_constants(
+                    self.target.space, constants, places, len(trials) // 2, self.rng
+                )
+                trials = np.concatenate([trials, named])
             self.take(self.promising(trials, self.climbs * min(effort, 2), blind=rugged))
             news = any(mode not in before for mode in self.heavy())
             quiet = 0 if news or self._is_rugged() > rugged else quiet + 1
@@ -139,7 +136,7 @@ class _Search:
                 self._slabs += [slab] * (not self._is_known(slab))
 
     def _is_rugged(self) -> bool:
-        return len(self.modes) + len(self._unweighed) // 3 > 1
+        return len(self.modes) > 1
 
     def _is_known(self, slab: Mode) -> bool:
         """Whether a mode about as wide reaches the slab's place."""
@@ -154,8 +151,7 @@ class _Search:
         return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _LIGHT]
 
     def count_light(self) -> int:
-        unweighed = len(self._unweighed) if len(self._unweighed) > 2 else 0
-        return unweighed + len(set(self.modes) - set(self.heavy()))
+        return len(self._unweighed) + len(set(self.modes) - set(self.heavy()))
 
     def promising(self, trials: Floats, count: int, blind: bool = False) -> Floats:
         """Trials that don't slope up to the nearest mode; if `blind`, a few others as well."""
@@ -165,7 +161,9 @@ class _Search:
             return trials
         places, widths = self._columns(self.modes)
         nearest = _nearest(places, widths, trials)
-        closer = self.target.evaluate(trials + 0.03 * (places[nearest] - trials))
+        way = places[nearest] - trials
+        both = self.target.evaluate(np.concatenate([trials + 0.03 * way, trials + 0.5 * way]))
+        closer = both.reshape(2, -1).min(axis=0)
         tops = np.array([mode.log_density for mode in self.modes])[nearest]
         away = ~(closer > heights - 1e-6 - 1e-12 * abs(heights)) | (heights > tops + 0.1)
         rows = np.flatnonzero(away)[np.argsort(-heights[away])]
@@ -179,15 +177,23 @@ class _Search:
         if not len(starts):
             return
         highest = max(self.modes, key=lambda mode: mode.log_density)
-        positions, heights, settled, _ = self._climb(starts, highest.widths)
-        settled |= heights > highest.log_density - _LIGHT
-        positions, heights = self._unknown(positions[settled], heights[settled])
+        positions, heights = self._unknown(*self._climb(starts, highest.widths)[:2])
+        if len(heights):
+            # Along a curved valley a climb stalls long before the top.
+            positions, heights, settled, _ = self._climb(positions, highest.widths, _STRICT)
+            settled |= heights > highest.log_density - _LIGHT
+            positions, heights = self._unknown(positions[settled], heights[settled])
         light, allowed = 0, len(self._failures) + _MOST_FAILURES
         while len(heights) and len(self._failures) < allowed:
             heaviest, count = self.heavy(), len(self.modes)
             least = max(mode.log_density for mode in heaviest) - _LIGHT - _WIDER * self.size
             if heights[0] < least or light > _MOST_LIGHT or are_countless(self.target, heaviest):
-                self._unweighed.update(heights.round(1).tolist())
+                # Far out, rounding stops climbs too. So the rest count only if one is a true mode.
+                levels = set(heights.round(1).tolist())
+                if len(levels) > 2 and count == 1:
+                    self._examine_first(positions, heights)
+                    levels.remove(heights[0].round(1))
+                self._unweighed |= levels if len(self.modes) > 1 else set()
                 break
             positions, heights = self._examine_first(positions, heights)
             if len(self.modes) > count:
@@ -206,7 +212,7 @@ class _Search:
             lower = heights < heights[0] - 0.01
             return positions[lower], heights[lower]
         places, tops = self._columns(self.modes)[0], [m.log_density for m in self.modes]
-        if self._apart(mode, places, np.array(tops)).all():
+        if apart(self.target, mode, places, np.array(tops)).all():
             self._flatness.append(weigh(self.target, mode))
             self.modes.append(mode)
             if len(self.modes) > 4 and np.median(np.abs(self._flatness)) < _FLAT:
@@ -219,7 +225,7 @@ class _Search:
         nearest = _nearest(*self._columns(self.modes), positions)
         for k in np.unique(nearest[nearest >= since]):
             rows = nearest == k
-            new[rows] = self._apart(self.modes[k], positions[rows], heights[rows])
+            new[rows] = apart(self.target, self.modes[k], positions[rows], heights[rows])
         for mode in self.modes if self._on_ridges else []:
             level = new & (abs(heights - mode.log_density) < 0.01)
             mode.ridge, new = [*mode.ridge, *positions[level]], new & ~level
@@ -233,7 +239,7 @@ class _Search:
             step = min(values[-1] ** 0.5, 300) * vectors[:, -1] * mode.widths
             ends = self._climb(mode.position + np.outer([-1, -0.3, 0.3, 1], step), mode.widths)
             level = abs(ends.height - mode.log_density) < 0.01
-            if (level & self._apart(mode, ends.position, ends.height)).sum() < 2:
+            if (level & apart(self.target, mode, ends.position, ends.height)).sum() < 2:
                 return
         self._on_ridges, points, self.modes = True, self.modes, []
         for point in points:
@@ -249,45 +255,39 @@ class _Search:
         both = np.array([(mode.position, mode.widths) for mode in modes]).reshape(-1, 2, self.size)
         return both[:, 0], both[:, 1]
 
-    def _climb(self, starts: Floats, widths: Floats | float = 1.0) -> Summit:
+    def _climb(
+        self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
+    ) -> Summit:
         """The summits of finite height, highest first."""
-        most = _EVALUATIONS if self.target.compiled else 30 + 2 * self.size
-        summits = self._climber(starts, most, _TOLERANCE, widths)
-        self.target.evaluations += int(summits.evaluations.sum()) * self._calls
+        if self.target.compiled and not self.target.why_no_gradient:
+            scales = 1.0 if widths is None else widths
+            summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
+        else:
+            summits = climb.summits(self.target, starts, 50 + 2 * self.size, widths)
+        self.target.evaluations += int(summits.evaluations.sum())
         self.target.refuse_infinity(summits.position, summits.height)
         order = np.argsort(-summits.height)
         return Summit(*(column[order[np.isfinite(summits.height[order])]] for column in summits))
 
     def _confirmed(self, position: Floats, height: float) -> Mode | None:
-        """A true mode keeps its widths when the climb goes on; down a funnel they keep shrinking."""
+        """A true mode keeps its widths as the climb goes on; down a funnel they keep shrinking."""
         mode = survey(self.target, position, height, self.rng)
         for _ in range(3):
             if mode is None:
                 break
-            further = self._climb(mode.position[None], mode.widths)
+            further = self._climb(
+                mode.position[None], mode.widths, _STRICT if self.modes else _TOLERANCE
+            )
             if not len(further.height) or further.height[0] < mode.log_density + 0.1:
                 return mode
             before, mode = (
                 mode,
                 survey(self.target, further.position[0], further.height[0], self.rng),
             )
-            if mode and abs(np.log(mode.widths / before.widths)).max() < 0.5:
+            # The first is only a place to start from, but any other must be a true summit.
+            if mode and not self.modes and abs(np.log(mode.widths / before.widths)).max() < 0.5:
                 return mode
         return None
-
-    def _apart(self, mode: Mode, positions: Floats, heights: Floats) -> NDArray[np.bool_]:
-        """Which summits have a valley between them and the mode."""
-        apart = np.asarray((abs(positions - mode.position) > 0.5 * mode.widths).any(axis=1))
-        lower = np.minimum(heights, mode.log_density)
-        doubtful = np.flatnonzero(apart)
-        # Calls are dear, and the middle of the way settles most.
-        for shares in [_PATH] if self.target.compiled else [_PATH[4:5], np.delete(_PATH, 4)]:
-            if len(doubtful):
-                path = mode.position + shares[:, None, None] * (positions[doubtful] - mode.position)
-                along = self.target.evaluate(path.reshape(-1, self.size)).reshape(path.shape[:2])
-                doubtful = doubtful[along.min(axis=0) > lower[doubtful] - _VALLEY]
-        apart[doubtful] = False
-        return apart
 
 
 def _nearest(places: Floats, widths: Floats, points: Floats) -> NDArray[np.intp]:

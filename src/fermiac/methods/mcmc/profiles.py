@@ -1,8 +1,8 @@
 """Follows a density outwards from a summit, to find its walls and any slab beneath a spike.
 
 A narrow mode on top of a wide one makes a single summit, yet chains pass between them as seldom as
-if a valley lay there. It shows in the mass at each distance r, which along m coordinates goes as the
-density times r^m, and which then has two humps.
+if a valley lay there. It shows in the mass at each distance r, which along m coordinates goes as
+the density times r^m, and which then has two humps.
 """
 
 from __future__ import annotations

@@ -36,7 +36,7 @@ class Reference:
         """Add modes, and go back to Laplace's estimate of all the shares."""
         # In many dimensions a t with few degrees of freedom has little in common with a normal.
         self.parts += [
-            Mixture.of([1.0], [mode.position], [mode.scale], 5 + len(mode.position) / 2)
+            Mixture.of([1.0], [mode.centre], [mode.scale], 5 + len(mode.position) / 2)
             for mode in modes
         ]
         self.modes += modes

@@ -1,14 +1,14 @@
 """Parallel tempering from a fitted reference (Surjanovic, Syed, Bouchard-Côté and Campbell 2022).
 
 Warm-up has three stages, all run by one kernel. Chains kept within each mode give the reference its
-shapes. Ladders from a broad reference look for further modes. Ladders from the fitted reference then
-settle its shares, the number of rungs and their places.
+shapes. Ladders from a broad reference look for further modes. Ladders from the fitted reference
+then settle its shares, the number of rungs and their places.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,8 @@ from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.metropolis import RandomWalk
-from fermiac.methods.mcmc.modes import further_modes
+from fermiac.methods.mcmc.walks import RandomWalk
+from fermiac.methods.mcmc.modes import are_countless, further_modes
 from fermiac.methods.mcmc.move import Plan, Stretch
 from fermiac.methods.mcmc.nuts import NoUTurn
 from fermiac.methods.mcmc.reference import Reference
@@ -83,7 +83,10 @@ class Ladders(Sampler):
         self._move.freeze(None, unit)
         self._moves = 1 if smooth else self._size if target.compiled else 1 + self._size // 3
         guess = Mode(starts.positions[0], 0.0, starts.widths, 0.0)
+        self._countless = are_countless(target, starts.modes)
         self.reference = Reference.at(starts.modes or [guess])
+        if self._countless:
+            self._cover(starts.modes)
         self._capacity = int(np.clip(16_384 // (self._size + 8), 8, 256))
         self._rows = 0
         self._evaluations_per_scan = 0.0
@@ -91,6 +94,11 @@ class Ladders(Sampler):
         self._shortfall: list[tuple[float, str]] = []
         self._note = ""
         self.place(starts.positions[:, None], np.array([0.0, 1.0]))
+
+    def _cover(self, modes: list[Mode]) -> None:
+        """One component for all the modes, since more would favour those that were found."""
+        whole = replace(modes[0], ridge=[mode.position for mode in modes[1:]])
+        self.reference, self._countless = Reference.at([whole]), True
 
     def _run(self, rng: Generator, own: tuple[Ladder, Log], shared: Any) -> Any:
         (ladder, log), (settings, count, thin) = own, shared
@@ -191,7 +199,9 @@ class Ladders(Sampler):
         pools = self._fit_shapes(self._first_pools())
         if found := self._explore(pools):
             self.reference.include(found)
-            pools = self._fit_shapes(pools + [self._scattered(mode) for mode in found])
+            if are_countless(self.target, self.reference.modes):
+                self._cover(self.reference.modes)
+            pools = self._fit_shapes(self._first_pools())
         self._spread_over(pools)
         self._settle(length)
         rungs = self.ladders.steps
@@ -204,21 +214,26 @@ class Ladders(Sampler):
         return np.resize(self._starts.positions, (self._lanes, 1, self._size))
 
     def _scattered(self, mode: Mode) -> Floats:
-        return mode.scatter(self.target, 16 if len(self.reference.modes) < 5 else 8, self._rng)
+        count = 16 if len(self.reference.modes) < 5 else 8
+        return mode.scatter(self.target, max(count, min(len(mode.ridge), 128)), self._rng)
 
     def _first_pools(self) -> list[Floats]:
         if not self._starts.modes:
-            return [self._starts.positions, *map(self._scattered, self.reference.modes[1:])]
+            return [self._starts.positions]
         return [self._scattered(mode) for mode in self.reference.modes]
 
     @property
     def _components(self) -> int:
         """The most for one mode. Each costs time at every step, and far more on the evaluator."""
+        if self._countless:
+            return 1
         most = _MOST_COMPONENTS if self.target.compiled else _MOST_COMPONENTS // 2
         return max(most // len(self.reference.parts), 2 if self.target.compiled else 1)
 
     def _fit_shapes(self, pools: list[Floats]) -> list[Floats]:
         """Fit each mode's part to chains that begin at its pool, and return where they end."""
+        if self._countless:
+            return pools
         self.place(np.concatenate(pools)[:, None], np.array([0.0, 1.0]))
         end, smooth = self._stage_end(), self._move.uses_gradient
         wanted = (200 + 30 * self._size) * self._effort * (2 if self.target.compiled else 1)
@@ -244,7 +259,7 @@ class Ladders(Sampler):
 
     def _explore(self, pools: list[Floats]) -> list[Mode]:
         """The modes above points that ladders from the broad component alone pass through."""
-        if not self.target.compiled:
+        if self._countless or not self.target.compiled:
             return []
         self._spread_over(pools)
         self._move_rungs(np.append(0, np.geomspace(1e-4, 1, 8)))
@@ -258,12 +273,11 @@ class Ladders(Sampler):
             if self.evaluations > end:
                 break
         points = np.concatenate([x.reshape(-1, self._size) for x in visited])
-        known = self.reference.modes[not self._starts.modes :]
         if not self._starts.modes or self.target.space.discrete.any():
             pools[0] = self.ladders.rungs.position[:, len(self._betas) - 1]
             pools[:] = self._fit_shapes(pools)
             return []
-        return further_modes(self.target, known, points, self._rng)
+        return further_modes(self.target, self.reference.modes, points, self._rng)
 
     def _barriers(self) -> Floats:
         return schedule.barriers(self.ladders.sums, len(self._betas) - 1)
@@ -280,7 +294,7 @@ class Ladders(Sampler):
         self._betas = betas
 
     def _settle(self, length: int | None) -> None:
-        """Rounds of growing length, until the shares, the shapes and the barrier stay as they are."""
+        """Rounds of growing length, until the barrier stays as it is."""
         end, bridges, barrier, done = self._stage_end(2), self._bridges, 0.0, 0
         scans = 24 if self.target.compiled else 12
         for attempt in range(10):
@@ -323,6 +337,8 @@ class Ladders(Sampler):
             crossings = Crossings(self.target.space, self.reference, draws.positions)
             faults = crossings.shortfall(goal, advice)
             notes.insert(0, crossings.note())
+        if self._countless:
+            notes.insert(0, "Found too many modes to list, and tempered to weigh them.")
         if trips < needed:
             problem = (
                 f"The ladders made only {trips:,} round trips from the reference to the target, "

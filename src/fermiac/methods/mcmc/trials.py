@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.methods.parameters import Floats
+from fermiac.methods.space import Space
 
+_MOST_ENTRIES = 1024  # a larger array is data
 _SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 
@@ -78,3 +83,35 @@ def around_modes(
     if len(places) > 1:
         trials += [some() + some() - some(), np.where(noise[-rows:] > 0, some(), some())]
     return np.concatenate(trials)
+
+
+def at_constants(
+    space: Space,
+    constants: list[NDArray[Any]],
+    places: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Points made of the numbers in the user's function, and completed from the known modes.
+
+    No slope leads to a mode that is narrow or far away, but its place is often written there.
+    """
+    size = space.dimension
+    arrays = [
+        x.astype(float) for x in constants if x.size <= _MOST_ENTRIES and x.dtype.kind in "if"
+    ]
+    numbers = np.unique(abs(np.concatenate([[0.0], *(x.ravel() for x in arrays)])))
+    numbers = np.concatenate([-numbers, numbers])
+    alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
+    mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))
+    mixed[rng.random(mixed.shape) < 0.15] = np.nan
+    tables = [y.reshape(-1, size) for x in arrays for y in (x, x.T)[: x.ndim] if size in x.shape]
+    rows = rng.permutation(np.concatenate([np.zeros((1, size)), *tables]))[: count // 4]
+    trials = np.concatenate([rows, -rows, alike, mixed])
+    for name, parameter in space.parameters.items():
+        part = trials[:, space.slices[name]]
+        if parameter.size == math.prod(parameter.shape):
+            part[:] = space.unconstrain(name, part.reshape(-1, *parameter.shape))
+    return np.where(
+        np.isfinite(trials), trials, places[rng.integers(len(places), size=len(trials))]
+    )

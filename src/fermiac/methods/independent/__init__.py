@@ -1,0 +1,1 @@
+"""Exact independent draws: set up once in NumPy, then draw in lanes."""

@@ -1,0 +1,132 @@
+"""The inverse transform: a quantile function applied to uniform draws."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.user_function import Calling, checked
+from fermiac.errors import ConvergenceWarning, InputError
+from fermiac.methods.independent.cells import quick_quantile
+from fermiac.methods.independent.formula import Formula, FormulaSampler
+from fermiac.methods.independent.given_quantile import GivenQuantile
+from fermiac.methods.independent.lanes import FEW, Floats, Rows
+from fermiac.methods.independent.sampler import Law, interval_text, limits, only_one
+from fermiac.methods.independent.table import Table
+from fermiac.methods.independent.tabulate import tabulate_density
+from fermiac.methods.independent.tabulate_cdf import tabulate_cdf
+
+_U_ERROR = 1e-10
+_SET_UP: dict[str, Callable[[Formula, tuple[float, float]], Table | GivenQuantile]] = {
+    "ppf": GivenQuantile,
+    "cdf": tabulate_cdf,
+    "pdf": tabulate_density,
+    "logpdf": tabulate_density,
+}
+
+
+class Inversion(FormulaSampler):
+    """Draws from a distribution on the line, given by exactly one function of a float.
+
+    A density need not be normalised, and NaN counts as no density. `support=(lower, upper)`
+    restricts the distribution to that interval. The error in u is under 1e-10, or a few ulp in x.
+
+    >>> Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf)).ppf(0.5).round(6)
+    np.float64(0.346574)
+    """
+
+    def __init__(
+        self,
+        *,
+        ppf: Callable[[float], float] | None = None,
+        cdf: Callable[[float], float] | None = None,
+        pdf: Callable[[float], float] | None = None,
+        logpdf: Callable[[float], float] | None = None,
+        support: tuple[float | None, float | None] | None = None,
+        compile: bool = True,
+    ) -> None:
+        kind, function = only_one(ppf=ppf, cdf=cdf, pdf=pdf, logpdf=logpdf)
+        self.support: tuple[float, float] = limits(support)
+
+        def set_up(calling: Calling) -> tuple[Formula, Table | GivenQuantile]:
+            formula = Formula(kind, function, calling)
+            return formula, _SET_UP[kind](formula, self.support)
+
+        self._formula, self._law = checked(set_up, Calling(bool(compile)))
+        self.problems: list[str] = []
+        if isinstance(self._law, GivenQuantile):
+            self.support = self._law.ends
+        elif self._law.error > _U_ERROR:
+            self.problems.append(
+                f"The function is too rough to follow everywhere, as near x = "
+                f"{self._law.worst:.6g}: probabilities may be off by {self._law.error:.1g}."
+            )
+            warnings.warn(self.problems[0], ConvergenceWarning, stacklevel=2)
+
+    def ppf(self, u: Any) -> Any:
+        """The quantile at each probability: NaN outside [0, 1]."""
+        u = np.asarray(u, float)
+        inside = (u > 0) & (u < 1)
+        x = np.select([u == 0, u == 1], self.support, np.nan)
+        x[inside] = self._law.ppf(u[inside])
+        return x[()]
+
+    def cdf(self, x: Any) -> Any:
+        return self._inside(self._law.cdf, x, above=1.0)
+
+    def logpdf(self, x: Any) -> Any:
+        """Normalised."""
+        law, formula = self._law, self._formula
+        if isinstance(law, Table) and formula.kind != "cdf":
+            return self._inside(lambda x: formula.logs(x) - law.log_total, x, -np.inf, -np.inf)
+        return self._inside(law.logpdf, x, -np.inf, -np.inf)
+
+    def pdf(self, x: Any) -> Any:
+        """Normalised."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(x))
+
+    def _inside(
+        self, function: Callable[[Floats], Floats], x: Any, below: float = 0.0, above: float = 0.0
+    ) -> Any:
+        x, (low, high) = np.asarray(x, float), self.support
+        inside = (x >= low) & (x <= high) & np.isfinite(x)
+        values = np.select([x <= low, x >= high], [below, above], np.nan)
+        values[inside] = function(x[inside])
+        return values[()]
+
+    def traced_distribution(self) -> Law:
+        return self._law.law(self.support)
+
+    @functools.cached_property
+    def _rows(self) -> Rows:
+        law = self._law
+        quantile = quick_quantile(law) if isinstance(law, Table) else law.quantile
+
+        def draw(rng: Any, fault: Any) -> tuple[Any, Any]:
+            x = quantile(u := rng.random())
+            return x, fault if isinstance(law, Table) else np.where(np.isnan(x), u, fault)
+
+        return Rows.of(draw, 0.0)
+
+    def _sample(self, n: int, seed: np.random.SeedSequence) -> Floats:
+        if n > FEW and (self.compiled or isinstance(self._law, Table)):
+            x, faults = self._rows(n, seed)
+        else:
+            u = (np.random.Generator(np.random.SFC64(seed)).integers(2**52, size=n) + 0.5) / 2**52
+            x = np.array(self._law.ppf(u))
+            faults = u[np.isnan(x)]
+        if faults.any():
+            raise InputError(f"ppf({faults.max():.17g}) is NaN")
+        return x
+
+    def _facts(self) -> dict[str, str]:
+        quartiles = ", ".join(f"{x:.10g}" for x in self.ppf([0.25, 0.5, 0.75]))
+        problem = {"problem": self.problems[0]} if self.problems else {}
+        return (
+            {"support": interval_text(self.support), "quartiles": quartiles}
+            | self._origin()
+            | problem
+        )

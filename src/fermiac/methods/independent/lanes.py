@@ -1,0 +1,148 @@
+"""Runs traced code on many points, or for many draws, compiling only when that pays."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends import memory
+from fermiac.backends.evaluator import evaluate
+from fermiac.backends.kernel import Kernel, Streams
+from fermiac.backends.runner import is_compilable
+from fermiac.graph.arrays import row
+from fermiac.graph.nodes import INT, Shape, cast
+from fermiac.graph.program import cost
+from fermiac.tracing.control import ambient, empty, rehearse, repeat, set_row
+from fermiac.tracing.random import Generator
+from fermiac.tracing.random.bits import Stream
+from fermiac.tracing.subroutine import Subroutine
+from fermiac.tracing.tracer import Array, Tracer, node_of
+from fermiac.tracing.trees import leaves, refill
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+FEW = 2**15
+"""Up to this many draws, neither compiling nor a larger table pays for itself."""
+
+ROW = 1024
+"""Entries of the output that one lane fills."""
+
+_WORTH_COMPILING = 3e7  # operations
+_CALL_OVERHEAD = 2000  # a NumPy call costs as much as this many entries
+_EVALUATED_LANES = 2**13  # at a time, which bounds the evaluator's memory
+
+
+class Pointwise:
+    """`function(point)` for each row of a record of arrays. Traced code calls `routine`."""
+
+    def __init__(self, function: Callable[[Any], Any], example: Any = 0.0) -> None:
+        self.routine = routine = Subroutine.of(function, example)
+        self.cost = cost(routine.graph)
+        self._kernel = Kernel(lambda _, point, __: routine(point))
+
+    def __call__(self, points: Any) -> Any:
+        count, routine = len(leaves(points)[0]), self.routine
+        if not count or (count + _CALL_OVERHEAD) * self.cost > _WORTH_COMPILING:
+            if self._kernel.runner is None:
+                self._kernel.prepare(None, refill(points, map(_one_row, leaves(points))))
+            return self._kernel(None, points)
+        data = [node.attrs[0][None] for node in routine.data]
+        results = evaluate(routine.graph, [*leaves(points), *data])
+        return refill(
+            routine.structure, (x if len(x) == count else x.repeat(count, 0) for x in results)
+        )
+
+    def anywhere(self, x: Any) -> Any:
+        """For a function of one float: at each entry of a number or array."""
+        x = np.asarray(x, float)
+        return self(x.ravel()).reshape(x.shape)[()]
+
+
+def _one_row(column: NDArray[Any]) -> NDArray[Any]:
+    return np.zeros((1, *column.shape[1:]), column.dtype)
+
+
+def one_per_lane(draw: Callable[[Generator], Any]) -> Callable[[int, np.random.SeedSequence], Any]:
+    """A function of (n, seed) that gives n results of `draw`, each from a stream of its own."""
+
+    def seeded(state: tuple[Array, Array]) -> Any:
+        rng = Generator(*state)
+        with ambient(rng):
+            return draw(rng)
+
+    pointwise = Pointwise(seeded, (np.uint64(0), np.uint64(1)))
+
+    def run(n: int, seed: np.random.SeedSequence) -> Any:
+        streams = Streams.new(seed, n)
+        return pointwise((streams.counter, streams.increment))
+
+    return run
+
+
+class Rows:
+    """Many draws, written straight into the result: each lane fills a row of them.
+
+    `fill(rng, shared)` returns the row and an array of notes about it.
+    """
+
+    def __init__(self, fill: Callable[[Generator, Any], tuple[Array, Any]]) -> None:
+        self._kernel = Kernel(lambda rng, _, shared: fill(rng, shared))
+
+    @staticmethod
+    def of(draw: Callable[[Generator, Any], tuple[Array, Any]], note: Any = None) -> "Rows":
+        """From `draw(rng, note)`, which returns a scalar and the note to carry on."""
+
+        def fill(rng: Generator, _: None) -> tuple[Array, Any]:
+            def step(i: Array, state: tuple[Array, Any]) -> tuple[Array, Any]:
+                x, note = draw(rng, state[1])
+                set_row(state[0], i, x)
+                return state[0], note
+
+            dtype = node_of(rehearse(lambda: draw(rng, note)[0])).dtype
+            return repeat(ROW, step, (empty((ROW,), dtype), note))
+
+        return Rows(fill)
+
+    def __call__(
+        self, n: int, seed: np.random.SeedSequence, shared: Any = None
+    ) -> tuple[NDArray[Any], Any]:
+        """The draws, and each lane's notes."""
+        kernel = self._kernel
+        runner = kernel.runner or kernel.prepare(Streams.new(seed, 1), None, shared)
+        (length, *shape), dtype = runner.graph.output_types[0]
+        lanes = -(-n // length)
+        streams, rows = Streams.new(seed, lanes), np.empty((lanes, length, *shape), dtype)
+        batch = lanes if is_compilable(runner.graph) else _EVALUATED_LANES
+        notes = []
+        for start in range(0, lanes, batch):
+            part = slice(start, start + batch)
+            some = Streams(streams.counter[part], streams.increment[part])
+            notes.append(kernel(some, None, shared, out=(rows[part], None))[1])
+        return rows.reshape(-1, *shape)[:n], None if notes[0] is None else np.concatenate(notes)
+
+
+def require_room(n: int, shape: Shape = ()) -> None:
+    size = 8.0 * n * float(np.prod(shape))
+    memory.require(size, f"a sample of {n:,}", "Draw it in parts, passing one Generator as seed.")
+
+
+def random_bits(rng: Generator) -> Array:
+    """A random integer below 2**62."""
+    stream = Stream(rng.counter.node, rng.increment.node)
+    word = stream.words()
+    rng.counter = Tracer(stream.counter)
+    return Tracer(cast(word >> 2, INT))
+
+
+def padded(table: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
+    """With a power of two of rows, so that tables of similar sizes share their machine code."""
+    extra = max(256, 1 << (len(table) - 1).bit_length()) - len(table)
+    last = table[-1:] if fill is None else np.full_like(table[-1:], fill)
+    return np.concatenate([table, last.repeat(extra, 0)])
+
+
+def look_up(table: Array, index: Array) -> Array:
+    """`table[index]` in traced code, for an index that can't be out of range."""
+    return Tracer(row(node_of(table), index.node))

@@ -1,0 +1,197 @@
+"""The ratio of a density to its proposal: its greatest value, and what the proposal can't reach."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.plain import describe
+from fermiac.backends.user_function import Calling
+from fermiac.errors import InputError
+from fermiac.methods.independent.formula import Formula
+from fermiac.methods.independent.landmarks import landmarks
+from fermiac.methods.independent.lanes import Floats, Pointwise, one_per_lane
+from fermiac.methods.independent.sampler import without_caches
+from fermiac.methods.independent.survey import climb, grid
+from fermiac.methods.independent.tabulate import FAR, sparseness_for
+from fermiac.tracing.control import when
+from fermiac.tracing.distribution import Distribution, as_distribution
+from fermiac.tracing.tracer import Array
+
+_PILOT = 2**13
+_DEPTH = 600.0  # this far below a typical log density, a point holds no mass and rounding rules
+_UNREACHED = 1e-6  # the share of the mass that may lie outside the proposal's support
+_DILATIONS = 2.0 ** np.array([-40, -8, -3, -1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 10, 20, 40, 100])
+_DILATED = 256
+_POPULATION = 48
+
+
+class Summit(NamedTuple):
+    point: Any
+    log_ratio: float
+
+
+class Probes(NamedTuple):
+    x: NDArray[Any]
+    log_volume: Floats
+    """Weights that turn a sum over the points into a rough integral."""
+    side: NDArray[Any]
+    """Which side of the proposal each lies on, where there are sides."""
+
+
+class Ratio:
+    def __init__(
+        self, kind: str, function: Any, calling: Calling, proposal: Any, support: tuple[Any, Any]
+    ) -> None:
+        self._proposal, self.support = proposal, support
+        self.pilot = self.draws(_PILOT, np.random.SeedSequence(0))[0]
+        self.formula = Formula(kind, function, calling, self.pilot[0])
+        self.pilot = self.pilot[: _PILOT // sparseness_for(self.formula)]
+        self._floor = -np.inf
+        heights = self.logs(self.pilot)[0]
+        self.formula.check(self.pilot[self._inside(self.pilot)])
+        self.typical = float(np.max(heights, where=heights < np.inf, initial=-np.inf))
+        """A high log density among the proposal's draws."""
+        self._floor = max(self.typical - _DEPTH, -690 if kind == "pdf" else -np.inf)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    @functools.cached_property
+    def law(self) -> Distribution:
+        return as_distribution(self._proposal, "proposal")
+
+    @functools.cached_property
+    def draws(self) -> Any:
+        """(n, seed) gives proposals, and a uniform for each."""
+        return one_per_lane(lambda rng: (self.law.draw(rng), rng.random()))
+
+    @functools.cached_property
+    def _log_proposal(self) -> Pointwise:
+        return Pointwise(self.law.log_density, self.pilot[0])
+
+    @property
+    def on_the_line(self) -> bool:
+        return not self.law.shape and not self.law.discrete
+
+    def _inside(self, x: Array) -> Any:
+        inside = (x >= self.support[0]) & (x <= self.support[1])
+        return (
+            np.all(inside, axis=tuple(range(-len(self.law.shape), 0))) if self.law.shape else inside
+        )
+
+    def traced_value(self, x: Array) -> Array:
+        """What the function returns, or NaN outside the support."""
+        if np.isinf(self.support).all():
+            return self.formula.traced(x)
+        return when(self._inside(x), lambda _: self.formula.traced(x), np.nan)
+
+    def logs(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
+        """The log density, where the proposal reaches, and the proposal's."""
+        proposed, heights = self._log_proposal(x), np.full(len(x), -np.inf)
+        reached = self._inside(x) & (proposed > -np.inf)
+        heights[reached] = self.formula.logs(x[reached])
+        return heights, proposed
+
+    def __call__(self, x: NDArray[Any]) -> Floats:
+        return self._log_ratio(*self.logs(x))
+
+    def _log_ratio(self, heights: Floats, proposed: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.where(
+                (heights > self._floor) & (proposed < np.inf), heights - proposed, -np.inf
+            )
+
+    @np.errstate(all="ignore")
+    def explore(self) -> tuple[Summit, float | None]:
+        """The greatest ratio, and on the line also the logarithm of the density's integral."""
+        probes = self._probes()
+        try:
+            heights, proposed = self.logs(probes.x)
+        except ValueError:
+            if self.law.compiled or not self.law.shape:
+                raise
+            return self.highest(self.pilot), None  # SciPy refuses points off a sphere and the like
+        ratios = self._log_ratio(heights, proposed)
+        log_mass = log_sum(np.where(heights < np.inf, heights, -np.inf) + probes.log_volume)
+        if not self.on_the_line:
+            summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf]]))
+            log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
+        else:
+            seen = climb(self, probes.x, ratios, flat=1e-9, most=64)
+            best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
+            summit = Summit(seen.x[best], float(seen.values[best]))
+        if log_mass > -np.inf:
+            self._refuse_unreached(probes, ~(proposed > -np.inf) & self._inside(probes.x), log_mass)
+        return summit, log_mass if self.on_the_line else None
+
+    def _probes(self) -> Probes:
+        pilot, law = self.pilot, self.law
+        if law.shape:
+            some = pilot[:_DILATED]
+            centre, scale = pilot.mean(0), _DILATIONS.repeat(len(some))
+            x = centre + np.multiply.outer(_DILATIONS, some - centre).reshape(-1, *law.shape)
+            log_volume = np.tile(-self._log_proposal(some), len(_DILATIONS))
+            log_volume += centre.size * np.log(scale) - np.log(len(some))
+            # Rounding breaks the constraints among counts, so those points measure no mass.
+            return Probes(self._snapped(x), log_volume - (np.inf if law.discrete else 0), 0 * scale)
+        ends = np.array(law.support, float)
+        near = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
+        extra = np.concatenate([pilot, landmarks(self.formula.function), *near])
+        x = grid(self.support, 4 * sparseness_for(self.formula), extra)
+        if law.discrete:
+            x = np.union1d(pilot, self._snapped(np.append(x, self.support)))
+        volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
+        return Probes(x, np.log(volume), x > pilot[0])
+
+    def _snapped(self, x: Floats) -> NDArray[Any]:
+        if not self.law.discrete:
+            return x
+        return np.rint(np.clip(x, -(2.0**52), 2.0**52)).astype(self.pilot.dtype)
+
+    def _refuse_unreached(self, probes: Probes, unreached: NDArray[Any], log_mass: float) -> None:
+        """Where the formula is no density at all, as x**2 beyond (0, 1), it isn't meant to hold."""
+        for side in np.unique(probes.side[unreached]):
+            chosen = unreached & (probes.side == side)
+            x = probes.x[chosen]
+            try:
+                values = self.formula(x)
+            except (ArithmeticError, AssertionError, LookupError, ValueError):
+                continue
+            masses = self.formula.as_logs(values) + probes.log_volume[chosen] - log_mass
+            far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else FAR)
+            endless = (masses[far] > np.log(_UNREACHED)).any() or np.inf in values
+            negative = self.formula.kind == "pdf" and values.min() < -1e-9 * np.exp(self.typical)
+            if not (endless or negative) and (missed := log_sum(masses)) > np.log(_UNREACHED):
+                raise InputError(
+                    f"the proposal never reaches {describe((x[np.nanargmax(masses)],))} and the like, "
+                    f"which hold about {1 / (1 + np.exp(-missed)):.2g} of the mass. Use a wider "
+                    "proposal, or give support= if you mean to leave that out"
+                )
+
+    @np.errstate(all="ignore")
+    def highest(self, starts: NDArray[Any]) -> Summit:
+        """By differential evolution, which needs no gradient and stays in the proposal's plane."""
+        rng, x, ratios = np.random.default_rng(0), starts, self(starts)
+        size, shape = starts[0].size, self.law.shape
+        for _ in range(100 + 30 * size):
+            best = np.argsort(-ratios, kind="stable")[: _POPULATION + 2 * size]
+            x, ratios = x[best], ratios[best]
+            if not (ratios[0] - ratios[-1] > 1e-6 and ratios[0] < np.inf):
+                break
+            a, b, c = rng.integers(len(x), size=(3, 3 * len(x)))
+            factors = 2 ** rng.uniform(-2.5, 1, (len(a), *(1,) * len(shape)))
+            tried = self._snapped((x[0] + x[c // 2]) / 2 + factors * (x[a] - x[b]))
+            try:
+                x, ratios = np.concatenate([x, tried]), np.append(ratios, self(tried))
+            except ValueError as error:
+                if self.law.compiled or isinstance(error, InputError):
+                    raise
+                break
+        return Summit(x[ratios.argmax()], float(ratios.max()))
+
+
+def log_sum(logs: Floats) -> float:
+    top = np.nanmax(logs, initial=-np.inf)
+    return float(top + np.log(np.nansum(np.exp(logs - top)))) if np.isfinite(top) else float(top)

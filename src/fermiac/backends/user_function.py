@@ -6,8 +6,8 @@ runs under `checked`, which starts again with the function called as it is if th
 
 from __future__ import annotations
 
-import time
 import functools
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -194,15 +194,13 @@ class UserFunction:
     def results(self, points: Point, seeds: Sequence[Any] | None = None) -> list[Any]:
         """Just what the user's own function returns, at points with a leading axis."""
         seeds = [None] * len(leaves(points)[0]) if seeds is None else seeds
-        if self.probing:
-            patience = max(_LEAST_PATIENCE, _PATIENCE * self._seconds_per_call)
-            # Until a call has been timed, there is no telling what is too long.
-            return self._caller.map(points, seeds, patience if self._seconds_per_call else 1e6)
+        patience = 0.0
+        if self.probing:  # until a call has been timed, there is no telling what is too long
+            patience = max(_LEAST_PATIENCE, _PATIENCE * (self._seconds_per_call or 1e3))
         start = time.perf_counter()
-        results = self._caller.map(points, seeds)
-        self._seconds_per_call = max(
-            self._seconds_per_call, (time.perf_counter() - start) / len(seeds)
-        )
+        results = self._caller.map(points, seeds, patience)
+        if not (self.probing and self._seconds_per_call):
+            self._seconds_per_call = (time.perf_counter() - start) / len(seeds)
         return results
 
     def _picked(self, points: Point, seeds: Sequence[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ It is fitted in NumPy, by the weighted EM algorithm of Cappé, Douc, Guillin, Ma
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ class Mixture(NamedTuple):
         masses = np.array([mode.log_mass for mode in modes])
         shares = np.exp(masses - masses.max())
         shares = np.maximum(shares / shares.sum(), 0.1 / len(modes))
-        scales = [_curvature_scale(target, mode) for mode in modes]
+        scales = [curvature_scale(target.gradients, mode.position, mode.widths) for mode in modes]
         return Mixture.of(shares, [mode.position for mode in modes], scales, freedom)
 
     @staticmethod
@@ -84,14 +84,19 @@ class Mixture(NamedTuple):
         """For a kernel only: the same law in tables of this many rows."""
         return Mixture(self.size, *(np.resize(x, (rows, *x.shape[1:])) for x in self[1:]))
 
+    def joined(self, other: Mixture, share: float) -> Mixture:
+        """With another's components, which hold `share`."""
+        return Mixture.of(
+            np.concatenate([(1 - share) * self.shares, share * other.shares]),
+            np.concatenate([self.centres, other.centres]),
+            np.concatenate([self.scales, other.scales]),
+            np.concatenate([self.freedom, other.freedom]),
+        )
+
     def widened(self, share: float, factor: float, freedom: float) -> Mixture:
         """With a copy of each component, `factor` times as wide; the copies hold `share`."""
-        return Mixture.of(
-            np.concatenate([(1 - share) * self.shares, share * self.shares]),
-            np.concatenate([self.centres] * 2),
-            np.concatenate([self.scales, factor**2 * self.scales]),
-            np.concatenate([self.freedom, np.full(self.size, freedom)]),
-        )
+        wide = Mixture.of(self.shares, self.centres, factor**2 * self.scales, freedom)
+        return self.joined(wide, share)
 
     def draw(self, rng: Generator) -> Array:
         """Traced: one point."""
@@ -123,7 +128,7 @@ class Mixture(NamedTuple):
 
     def log_densities(self, points: Floats) -> Floats:
         """In NumPy: at each row."""
-        return np.asarray(np.logaddexp.reduce(self._parts(points)[0]))
+        return np.asarray(np.logaddexp.reduce(self.parts(points)[0]))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """In NumPy: a point in each row."""
@@ -148,7 +153,7 @@ class Mixture(NamedTuple):
             best = trial
         return best
 
-    def _parts(self, points: Floats) -> tuple[Floats, Floats]:
+    def parts(self, points: Floats) -> tuple[Floats, Floats]:
         """Each component's term of the log density, and the squared distances from it: (k, n)."""
         with np.errstate(over="ignore"):
             rows = zip(self.centres, self.inverses, strict=True)
@@ -161,7 +166,7 @@ class Mixture(NamedTuple):
     def _improved(self, points: Floats, weights: Floats, steps: int) -> Mixture:
         mixture, dimension = self, points.shape[1]
         for _ in range(steps):
-            terms, squares = mixture._parts(points)
+            terms, squares = mixture.parts(points)
             owned = np.exp(terms - terms.max(axis=0))
             owned *= weights / owned.sum(axis=0)
             shares, fits = owned.sum(axis=1), []
@@ -204,15 +209,17 @@ def _roots(scale: Floats) -> tuple[Floats, Floats]:
     return factor * widths[:, None], np.tril(np.linalg.inv(factor)) / widths
 
 
-def _curvature_scale(target: Target, mode: Mode) -> Floats:
-    """The inverse Hessian, rescaled to the mode's widths, which hold at a kink or a wall too."""
-    steps = 1e-3 * np.diag(mode.widths)
-    ahead, behind = np.split(target.gradients(mode.position + np.concatenate([steps, -steps])), 2)
+def curvature_scale(
+    gradients: Callable[[Floats], Floats], position: Floats, widths: Floats
+) -> Floats:
+    """The inverse Hessian, rescaled to a mode's widths, which hold at a kink or a wall too."""
+    steps = 1e-3 * np.diag(widths)
+    ahead, behind = np.split(gradients(position + np.concatenate([steps, -steps])), 2)
     with np.errstate(invalid="ignore", over="ignore"):
-        hessian = np.nan_to_num((behind - ahead) * mode.widths / 2e-3, posinf=0, neginf=0)
+        hessian = np.nan_to_num((behind - ahead) * widths / 2e-3, posinf=0, neginf=0)
     hessian = 0.5 * (hessian + hessian.T)
     np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), 0.5))
     root = np.sqrt(hessian.diagonal())
     values, vectors = np.linalg.eigh(hessian / root / root[:, None])
     values = np.where(values > 1e-12, values, 1.0)
-    return np.asarray((vectors / values) @ vectors.T * np.outer(mode.widths, mode.widths))
+    return np.asarray((vectors / values) @ vectors.T * np.outer(widths, widths))

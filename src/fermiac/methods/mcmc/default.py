@@ -1,8 +1,8 @@
 """The method that `sample` uses when the user names none."""
 
+from fermiac.methods.mcmc.fitted.sampler import Fitted
 from fermiac.methods.mcmc.gibbs.methods import Gibbs, Mixed
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.metropolis import Metropolis
 from fermiac.methods.mcmc.nuts import NUTS
 from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.mcmc.tempering import Tempering
@@ -12,8 +12,8 @@ from fermiac.methods.target import Target
 def default_method(target: Target, starts: Starts) -> Method:
     if target.space.discrete.any():
         return Gibbs({tuple(target.space.parameters): Mixed()})
+    if target.why_no_gradient:
+        return Fitted()
     if len(starts.modes) > 1:
         return Tempering()
-    if target.why_no_gradient:
-        return Metropolis()
     return NUTS()

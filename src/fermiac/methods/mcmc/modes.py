@@ -29,7 +29,7 @@ _STRICT = 1e-11
 _MOST_MODES = 128
 _MOST_MODES_AT_CALLS = 40
 _MOST_FAILURES = 4
-_MOST_LIGHT = 16  # in a row, from the highest down, before the rest are left unweighed
+_MOST_FRUITLESS = 16  # summits in a row, from the highest down, before the rest are left unweighed
 _MOST_ROUNDS = 24
 _LIGHT = 10.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
 _WIDER = 10.0  # the log of how much wider than the highest a mode may be, along each coordinate
@@ -183,11 +183,15 @@ class _Search:
             positions, heights, settled, _ = self._climb(positions, highest.widths, _STRICT)
             settled |= heights > highest.log_density - _LIGHT
             positions, heights = self._unknown(positions[settled], heights[settled])
-        light, allowed = 0, len(self._failures) + _MOST_FAILURES
+        fruitless, allowed = 0, len(self._failures) + _MOST_FAILURES
         while len(heights) and len(self._failures) < allowed:
             heaviest, count = self.heavy(), len(self.modes)
             least = max(mode.log_density for mode in heaviest) - _LIGHT - _WIDER * self.size
-            if heights[0] < least or light > _MOST_LIGHT or are_countless(self.target, heaviest):
+            if (
+                heights[0] < least
+                or fruitless > _MOST_FRUITLESS
+                or are_countless(self.target, heaviest)
+            ):
                 # Far out, rounding stops climbs too. So the rest count only if one is a true mode.
                 levels = set(heights.round(1).tolist())
                 if len(levels) > 2 and count == 1:
@@ -196,9 +200,7 @@ class _Search:
                 self._unweighed |= levels if len(self.modes) > 1 else set()
                 break
             positions, heights = self._examine_first(positions, heights)
-            if len(self.modes) > count:
-                is_light = self.modes[-1].log_mass < heaviest[0].log_mass - _LIGHT
-                light = light + 1 if is_light else 0
+            fruitless = 0 if set(self.heavy()) - set(heaviest) else fruitless + 1
 
     def _examine_first(self, positions: Floats, heights: Floats) -> tuple[Floats, Floats]:
         """Add the mode at the first summit, if it is one, and return the summits still in doubt."""
@@ -212,12 +214,31 @@ class _Search:
             lower = heights < heights[0] - 0.01
             return positions[lower], heights[lower]
         places, tops = self._columns(self.modes)[0], [m.log_density for m in self.modes]
-        if apart(self.target, mode, places, np.array(tops)).all():
-            self._flatness.append(weigh(self.target, mode))
+        joined = np.flatnonzero(~apart(self.target, mode, places, np.array(tops)))
+        if all(self._is_spike_on(self.modes[k], mode) for k in joined) and self._is_real(mode):
             self.modes.append(mode)
             if len(self.modes) > 4 and np.median(np.abs(self._flatness)) < _FLAT:
                 self._join_ridges()
         return self._unknown(positions[1:], heights[1:], len(self.modes) - 1)
+
+    def _is_spike_on(self, below: Mode, mode: Mode) -> bool:
+        """Whether it stands on the side of a much wider mode, with no valley between to speak of."""
+        if mode.log_density < below.log_density + 1 or np.log(below.widths / mode.widths).sum() < 2:
+            return False
+        further = self._climb(below.position[None], below.widths, _STRICT)
+        return bool((further.height < below.log_density + 0.1).all())
+
+    def _is_real(self, mode: Mode) -> bool:
+        """Weigh it. A light summit that isn't level is only a climb that stuck at a wall."""
+        flatness = weigh(self.target, mode)
+        is_light = self.modes and mode.log_mass < self.heavy()[0].log_mass - _LIGHT
+        if is_light:
+            steps = 0.1 * np.diag(mode.widths)
+            around = self.target.evaluate(mode.position + np.concatenate([steps, -steps]))
+            if flatness < 0 or not (abs(around - mode.log_density) < 0.03).all():
+                return False
+        self._flatness.append(flatness)
+        return True
 
     def _unknown(self, positions: Floats, heights: Floats, since: int = 0) -> tuple[Floats, Floats]:
         """The summits that belong to no mode, of which those before `since` are ruled out."""
@@ -226,6 +247,7 @@ class _Search:
         for k in np.unique(nearest[nearest >= since]):
             rows = nearest == k
             new[rows] = apart(self.target, self.modes[k], positions[rows], heights[rows])
+            new[rows] |= heights[rows] > self.modes[k].log_density + 1
         for mode in self.modes if self._on_ridges else []:
             level = new & (abs(heights - mode.log_density) < 0.01)
             mode.ridge, new = [*mode.ridge, *positions[level]], new & ~level

@@ -30,6 +30,7 @@ _TRIAL_EVALUATIONS = 1_000_000
 _TRIAL_CALLS = 120_000
 _MOST_ATTEMPTS = 3
 _EXACTING_WORK = 5e10  # until then, R-hat must be under 1.01 even where chance would excuse more
+_EXACTING_CALLS = 30_000
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Run:
 
     def until_good(self, ess: float, warmup: int | None) -> None:
         sampler, thin = self.sampler, self.thin
-        each = _PATIENT_EVALUATIONS if sampler.target.compiled else _PATIENT_CALLS
+        each = _PATIENT_CALLS if sampler.counts_calls else _PATIENT_EVALUATIONS
         patience = max(each * 1000, self._affordable(_PATIENT_WORK)) * max(ess / 1000, 1)
         for attempt in itertools.count(1):
             self._warm_up(warmup)
@@ -95,11 +96,11 @@ class Run:
 
     def _fair_trial(self) -> float:
         """The evaluations to spend before trusting a forecast that the goal is out of reach."""
-        least = _TRIAL_EVALUATIONS if self.sampler.target.compiled else _TRIAL_CALLS
+        least = _TRIAL_CALLS if self.sampler.counts_calls else _TRIAL_EVALUATIONS
         return max(least, self._affordable(_PATIENT_WORK) / 12)
 
     def _affordable(self, work: float) -> float:
-        return work / self.sampler.work_per_evaluation if self.sampler.target.compiled else 0
+        return 0 if self.sampler.counts_calls else work / self.sampler.work_per_evaluation
 
     def _warm_up(self, length: int | None) -> None:
         with self.clock.stage("warmup"):
@@ -108,7 +109,7 @@ class Run:
 
     def _attempt(self, ess: float, patience: float) -> Verdict:
         sampler, before = self.sampler, self.sampler.evaluations
-        first = _FIRST_LOOK if sampler.target.compiled else _FIRST_LOOK_AT_CALLS
+        first = _FIRST_LOOK_AT_CALLS if sampler.counts_calls else _FIRST_LOOK
         wanted = max(first * sampler.steps_per_draw / self.thin, first)
         trusted = False
         while True:
@@ -120,9 +121,8 @@ class Run:
                 self._fair_trial(), 3 * (sampler.evaluations - before)
             )
             self._extend(math.ceil(wanted), patience if trusted else min(limit, patience))
-            verdict = self._judge(
-                ess, exacting=sampler.evaluations < self._affordable(_EXACTING_WORK)
-            )
+            affordable = max(self._affordable(_EXACTING_WORK), _EXACTING_CALLS)
+            verdict = self._judge(ess, exacting=sampler.evaluations < affordable)
             if verdict.diverges or not verdict.problems:
                 return verdict
             growth, spent = verdict.growth_needed * _MARGIN, sampler.evaluations - before
@@ -150,6 +150,7 @@ class Run:
         while done < length and (done < 8 or sampler.evaluations <= patience):
             stretch = sampler.advance(length - done, self.thin)
             self.stretches, self.verdict = [*self.stretches, stretch], None
+            sampler.target.keep_blobs(stretch.positions)
             done += stretch.positions.shape[1]
             self.progress.update("sampling", done * sampler.chains, length * sampler.chains)
 

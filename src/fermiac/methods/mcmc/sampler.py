@@ -24,6 +24,8 @@ class Sampler(ABC):
         self.evaluations = 0
         self.work_per_evaluation = target.cost
         """Rough arithmetic. Limits are set in these terms, so that no result depends on a clock."""
+        self.counts_calls = not target.compiled
+        """Whether each evaluation takes Python's time, so that limits are set in calls instead."""
         self.steps_per_draw = 1
         self.walls = 0
         """How many evaluations found no density, in the last stretch."""

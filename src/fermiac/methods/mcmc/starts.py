@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import InputError
+from fermiac.methods.mcmc.fitted.climb import foothold
 from fermiac.methods.mcmc.modes import find_modes
 from fermiac.methods.mcmc.survey import Mode
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _MOST_SEARCHED = 200  # dimensions; beyond it a mode says little about where the mass is
+_PASSES = 40
 _CHECKED = 4
 _FAR = 1e60
 _ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
@@ -49,23 +52,47 @@ def find_starts(
         ) from error
     target.check(positions[:_CHECKED], values[:_CHECKED])
     starts = Starts(positions, np.ones(space.dimension))
-    if not target.compiled or target.why_no_gradient:
+    frugal = not target.compiled or bool(target.why_no_gradient)
+    if frugal and (space.discrete.any() or not target.has_density):
         return starts
-    if space.dimension <= _MOST_SEARCHED and not space.discrete.any():
+    with target.probing():
+        _improve(target, starts, values, stay and not np.isnan(given).all(), frugal, rng)
+    return starts
+
+
+def _improve(
+    target: Target,
+    starts: Starts,
+    values: Floats,
+    stay: bool,
+    frugal: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Find the modes and the widths, and unless they must `stay`, move the starts there."""
+    space, positions = target.space, starts.positions
+    most = _MOST_SEARCHED // 3 if frugal else _MOST_SEARCHED
+    if space.dimension <= most and not space.discrete.any():
         starts.modes, light = find_modes(target, positions, rng)
         if light:
             starts.notes.append(f"Left behind {light} mode{'s' * (light > 1)} of negligible mass.")
     if starts.modes:
         starts.widths = starts.modes[0].widths
-        if not (stay and not np.isnan(given).all()):
-            shares = np.resize(np.arange(len(starts.modes)), count)
-            for i, mode in enumerate(starts.modes[:count]):
+        if not stay:
+            shares = np.resize(np.arange(len(starts.modes)), len(positions))
+            for i, mode in enumerate(starts.modes[: len(positions)]):
                 starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
-    else:
+    elif frugal and space.dimension <= 2 * _MOST_SEARCHED:
+        place, starts.widths = foothold(target, positions[np.argsort(-values)[:2]], _PASSES)
+        height = target.evaluate(place[None])[0]
+        _refuse_the_endless(target, positions[0], values[0], starts.widths > _FAR**0.5)
+        if not stay:
+            starts.positions = Mode(place, height, starts.widths, 0).scatter(
+                target, len(values), rng
+            )
+    elif not target.why_no_gradient:
         steepness = np.median(abs(np.nan_to_num(target.gradients(positions[:64]))), axis=0)
         starts.widths = 1 / np.sqrt(np.maximum(steepness, 1))
         _refuse_the_endless(target, positions[0], values[0], steepness == 0)
-    return starts
 
 
 def _refuse_the_endless(
@@ -109,7 +136,8 @@ def finite_positions(
         # Half of the later tries are positive, for densities that say so only by returning -inf.
         noise[1::2] = abs(noise[1::2]) if attempt else noise[1::2]
         trial = np.where(free[chosen], space.random_integers(noise, rng), centre[chosen])
-        values = target.evaluate(trial)
+        with target.probing() if free.any() else contextlib.nullcontext():
+            values = target.evaluate(trial)
         tried.append((trial[:_CHECKED], values[:_CHECKED]))
         found.append((trial[np.isfinite(values)], values[np.isfinite(values)]))
         if sum(len(values) for _, values in found) >= count:

@@ -1,0 +1,121 @@
+"""The default without a gradient: leaps from a fitted mixture, and shifts where those fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.errors import InputError
+from fermiac.methods.mcmc.buffer import Buffer
+from fermiac.methods.mcmc.chains import joined
+from fermiac.methods.mcmc.fitted.moves import Walkers
+from fermiac.methods.mcmc.fitted.proposal import Proposal
+from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.settling import have_mixed, stragglers
+from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.parameters import Floats
+from fermiac.methods.target import Target
+
+_BLOCK = 32  # steps
+_LEAPS = ((0.25, 30), (0.1, 24), (0.03, 16), (0.005, 8), (0.0, 2))  # in a block, by acceptance
+_GOOD_FIT = 0.6  # acceptance of leaps
+_GROWTH = 1.4
+_SMALL_GAIN = 0.1
+_WARMUP_CALLS = (100_000, 8000)  # at most; or this many for each dimension
+
+
+@dataclass(frozen=True)
+class Fitted(Method):
+    """Metropolis-Hastings with a heavy-tailed proposal that is fitted during warm-up."""
+
+    def sampler(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> Sampler:
+        if target.space.discrete.any():
+            label = target.space.label(int(target.space.discrete.argmax()))
+            raise InputError(f"Fitted can't move the integer {label}; use Gibbs")
+        return FittedChains(target, starts, chains, seed)
+
+
+class FittedChains(Sampler):
+    def __init__(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> None:
+        super().__init__("Fitted", target, chains)
+        self.counts_calls = True
+        self._proposal = Proposal(starts)
+        rng = np.random.default_rng(seed)
+        self._walkers = Walkers(target, starts.positions, self._proposal.mixture, rng)
+        self._leaps = _pattern(0.1 if starts.modes else 0.0)
+        self._buffer = Buffer(self._block)
+
+    def _block(self) -> Stretch:
+        target, walkers, before = self.target, self._walkers, self.target.evaluations
+        walkers.nan_at = self.nan_at
+        with np.errstate(all="ignore"):
+            block = walkers.run(self._leaps)
+        self.evaluations += target.evaluations - before
+        target.evaluations, self.nan_at = before, walkers.nan_at
+        return block
+
+    def advance(self, count: int, thin: int) -> Stretch:
+        return self._buffer.take(count, thin)
+
+    def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
+        size, walkers = self.target.space.dimension, self._walkers
+        most = self.evaluations + max(_WARMUP_CALLS[0], _WARMUP_CALLS[1] * size)
+        left = np.inf if length is None else -(-length // _BLOCK)
+        blocks, history, walkers.tuning = 1 + size / 10, [], True
+        while left:
+            window = []
+            for _ in range(int(min(blocks, left))):
+                window.append(self._block())
+                progress(self.evaluations)
+            left, blocks = left - len(window), blocks * _GROWTH
+            history = [*history[-1:], joined(window)]
+            if self._learn(history) and length is None:
+                break
+            if length is None and self.evaluations > most:
+                break
+        walkers.tuning = False
+        walkers.keep(np.arange(self.chains))
+
+    def _learn(self, history: list[Stretch]) -> bool:
+        """From the last window or two. Returns whether further warm-up would not repay its cost."""
+        window, walkers = history[-1], self._walkers
+        moves = window.reports["acceptance_rate"]
+        accepted = moves[:, np.resize(self._leaps, moves.shape[1])].mean()
+        self._leaps = _pattern(accepted)
+        lost, found = stragglers(window)
+        rows = np.arange(len(moves))
+        rows[lost] = np.resize(found, len(lost))
+        walkers.keep(rows)
+        mixed = not len(lost) and have_mixed(window)
+        positions = (joined(history) if mixed else window).positions[found]
+        worth, size = _worth(positions), positions.shape[2]
+        gain = self._proposal.learn(positions, worth, elaborate=accepted < _GOOD_FIT)
+        walkers.mixture = self._proposal.mixture
+        steps = positions[..., 0].size / worth
+        self.steps_per_draw = round(min(2.5 * steps, max(steps, 16)))
+        informed = worth > 150 + 30 * size and gain < _SMALL_GAIN
+        return mixed and (accepted > _GOOD_FIT or informed)
+
+
+def _pattern(acceptance: float) -> NDArray[np.bool_]:
+    """Which steps of a block are leaps."""
+    count = next(count for least, count in _LEAPS if acceptance >= least)
+    return np.arange(_BLOCK) * count % _BLOCK < count
+
+
+def _worth(positions: Floats) -> float:
+    """Roughly the effective size of (chain, step, dimension), from how the chains' means differ."""
+    chains, steps, _ = positions.shape
+    with np.errstate(all="ignore"):
+        standard = (positions - positions.mean(axis=(0, 1))) / positions.std(axis=(0, 1))
+        between = np.nan_to_num(standard.mean(axis=1) ** 2, nan=1).mean()
+        return float(np.clip((chains - 1) / between, chains, chains * steps))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fermiac.backends.evaluator import evaluate
+from fermiac.backends.kernel import Kernel
 from fermiac.graph.arithmetic import sqrt, where
 from fermiac.graph.arrays import gather, reduce
 from fermiac.graph.control import scan, while_loop
@@ -64,3 +65,10 @@ def test_an_unused_branch_never_spoils_the_gradient(function, expected):
 def test_a_loop_of_unknown_length_has_no_gradient():
     with pytest.raises(NotDifferentiableError):
         gradient_at(lambda x: while_loop(True, lambda _, s: [s[0] < 9, s[0] * 2], [x])[0], 1.0)
+
+
+def test_a_long_product_is_summed_in_chunks():
+    rng = np.random.default_rng(0)
+    matrix, vectors = rng.normal(size=(11, 5003)), rng.normal(size=(3, 5003))
+    product = Kernel(lambda _, v, __: matrix @ v)(None, vectors)
+    np.testing.assert_allclose(product, vectors @ matrix.T, rtol=1e-10)

@@ -237,7 +237,11 @@ def _pull_view(back: Pullback, node: Node, cotangent: Node) -> None:
 
 def _pull_update(back: Pullback, node: Node, cotangent: Node) -> None:
     (x, value, offset), (strides, add) = node.args, node.attrs
-    back.add(value, view(cotangent, value.shape, strides, offset))
+    part = view(cotangent, value.shape, strides, offset)
+    if part.shape and not add:
+        # Copied, or later views of it would read the old array, and keep all of that alive.
+        part = Node("multiply", (part, const(1.0)), (), part.shape, FLOAT)
+    back.add(value, part)
     back.add(x, cotangent if add else update(cotangent, zeros(value.shape), strides, offset))
 
 

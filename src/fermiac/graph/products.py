@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fermiac.graph.arrays import empty, reduce, reshape, transpose, update
+from fermiac.graph.arrays import empty, reduce, reshape, transpose, update, zeros
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import (
     INT,
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fermiac.graph.gradient import Pullback
 
 _SUMS_IN_FLIGHT = 8  # enough independent sums to hide the latency of a fused multiply-add
+_CACHED_TERMS = 1024  # long sums go a chunk at a time, so that the blocks share one read of memory
 
 
 def matmul(a: Node, b: Node) -> Node:
@@ -59,22 +60,29 @@ def _expand(step: Node, a: Node, b: Node) -> Node:
     (rows, inner), columns = a.shape, b.shape[1]
     left, right = entries(a), entries(b)
     wide = min(columns, _SUMS_IN_FLIGHT // min(rows, 4))
+    chunked = inner > 2 * _CACHED_TERMS
 
-    def block(c: Node, i: Node | int, height: int, j: Node | int, width: int) -> Node:
-        places = [(i + di, j + dj) for di in range(height) for dj in range(width)]
+    def chunk(c: Node, first: Node | int, terms: int) -> Node:
+        def block(c: Node, i: Node | int, height: int, j: Node | int, width: int) -> Node:
+            places = [(i + di, j + dj) for di in range(height) for dj in range(width)]
 
-        def accumulate(k: Node, sums: list[Node]) -> list[Node]:
-            return [s + left(i, k) * right(k, j) for s, (i, j) in zip(sums, places, strict=True)]
+            def accumulate(k: Node, sums: list[Node]) -> list[Node]:
+                products = [left(i, first + k) * right(first + k, j) for i, j in places]
+                return [total + product for total, product in zip(sums, products, strict=True)]
 
-        sums = scan(inner, accumulate, [cast(0, step.dtype)] * len(places))
-        for total, (i, j) in zip(sums, places, strict=True):
-            c = update(c, total, (), i * columns + j)
-        return c
+            sums = scan(terms, accumulate, [cast(0, step.dtype)] * len(places))
+            for total, (i, j) in zip(sums, places, strict=True):
+                c = update(c, total, (), i * columns + j, add=chunked)
+            return c
 
-    def band(c: Node, i: Node | int, height: int) -> Node:
-        return _blocks(columns, wide, lambda c, j, width: block(c, i, height, j, width), c)
+        def band(c: Node, i: Node | int, height: int) -> Node:
+            return _blocks(columns, wide, lambda c, j, width: block(c, i, height, j, width), c)
 
-    return _blocks(rows, _SUMS_IN_FLIGHT // wide, band, empty(step.shape, step.dtype))
+        return _blocks(rows, _SUMS_IN_FLIGHT // wide, band, c)
+
+    if chunked:
+        return _blocks(inner, _CACHED_TERMS, chunk, zeros(step.shape, step.dtype))
+    return chunk(empty(step.shape, step.dtype), 0, inner)
 
 
 def _pull(back: Pullback, node: Node, cotangent: Node) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,17 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.evaluator import evaluate
-from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import Point, describe
 from fermiac.errors import InputError
 from fermiac.graph.nodes import placeholder
-from fermiac.graph.program import seal
+from fermiac.graph.program import Graph, seal
 from fermiac.methods.parameters import Floats, Integer, Parameter, real
 from fermiac.results.display import component_labels
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 MOST_PARAMETERS = 1_000_000
-_WORTH_COMPILING = 500_000  # entries
 
 
 class Space:
@@ -44,9 +43,9 @@ class Space:
         for name, parameter in self.parameters.items():
             self.discrete[self.slices[name]] = isinstance(parameter, Integer)
             self.transformed[self.slices[name]] = parameter.transformed()
-        self._kernel = Kernel(lambda _, position, __: self.constrain(position))
         position = placeholder((self.dimension,))
         values, log_jacobian = self.constrain(Tracer(position))
+        self._values_graph = seal([position], [*map(node_of, values.values())])
         self._graph = seal([position], [*map(node_of, values.values()), node_of(log_jacobian)])
 
     def constrain(self, position: Array) -> tuple[dict[str, Array], Array]:
@@ -59,16 +58,28 @@ class Space:
 
     def natural(self, positions: Floats) -> tuple[dict[str, NDArray[Any]], Floats]:
         """`constrain` for an array of positions, with any leading axes."""
-        lead, flat = positions.shape[:-1], positions.reshape(-1, self.dimension)
-        if flat.size > _WORTH_COMPILING:
-            named, log_jacobian = self._kernel(None, flat)
-            columns = [*named.values(), log_jacobian]
-        else:
-            graph, data = self._graph
-            columns = evaluate(graph, [flat, *(x[None] for x in data)])
-            columns = [np.array(np.broadcast_to(x, (len(flat), *x.shape[1:]))) for x in columns]
-        *values, log_jacobian = (x.reshape(lead + x.shape[1:]) for x in columns)
+        *values, log_jacobian = map(np.array, self._evaluated(self._graph, positions))
         return dict(zip(self.parameters, values, strict=True)), log_jacobian
+
+    def components(self, positions: Floats) -> tuple[Floats, dict[str, NDArray[Any]]]:
+        """The values side by side along the last axis, and by name as views of that."""
+        lead, values = positions.shape[:-1], self._evaluated(self._values_graph, positions)
+        flat = np.concatenate([x.reshape(*lead, -1) for x in values], axis=-1, dtype=float)
+        parts = np.split(
+            flat, np.cumsum([x.size // math.prod(lead) for x in values[:-1]], dtype=int), axis=-1
+        )
+        return flat, {
+            name: part.reshape(x.shape).astype(x.dtype, copy=False)
+            for name, part, x in zip(self.parameters, parts, values, strict=True)
+        }
+
+    def _evaluated(self, sealed: tuple[Graph, list[Any]], positions: Floats) -> list[NDArray[Any]]:
+        lead, flat = positions.shape[:-1], positions.reshape(-1, self.dimension)
+        columns = evaluate(sealed[0], [flat, *(x[None] for x in sealed[1])])
+        return [
+            np.broadcast_to(x, (len(flat), *x.shape[1:])).reshape(lead + x.shape[1:])
+            for x in columns
+        ]
 
     def unconstrain(self, name: str, values: Floats) -> Floats:
         """The coordinates of values of one parameter, with a leading axis; NaN if not allowed."""

@@ -25,6 +25,7 @@ _WARMUP_WORK = 3e9  # beyond this, and the evaluations below, warm-up ends with 
 _WARMUP_EVALUATIONS = 1_000_000
 _WARMUP_CALLS = 100_000
 _STRETCH_WORK = 2e9  # a fraction of a second
+_EFFICIENT_STRETCH = 32  # draws
 _STRETCH_CALLS = 512
 _STRETCH_ENTRIES = 16_384  # for each chain, so that a block's draws stay in its core's cache
 
@@ -58,6 +59,7 @@ class Chains(Sampler):
         self._capacity = int(np.clip(_STRETCH_ENTRIES // (size + 8), 8, 256))
         self._capacity = min(self._capacity, max(2**24 // positions.size, 1))
         self._evaluations_per_step = 0.0
+        self._drawn = 0
         self._kernel = Kernel(self._run)
 
     def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
@@ -75,7 +77,10 @@ class Chains(Sampler):
             _STRETCH_WORK / self.work_per_evaluation if self.target.compiled else _STRETCH_CALLS
         )
         affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
-        count = int(min(count, self._capacity, max(affordable, 1)))
+        # Lanes idle at the end of a stretch, so costly ones grow as there is more to keep.
+        least = min(1 + self._drawn // 4, _EFFICIENT_STRETCH) if self.target.compiled else 1
+        count = int(min(count, self._capacity, max(affordable, least)))
+        self._drawn += count
         own, shared = (self.state, self.new_log(lanes)), (self.move.tuning, count, thin)
         self.state, log, stacks = self._kernel(self.streams, own, shared)
         self._evaluations_per_step = log.evaluations.mean() / (count * thin)
@@ -93,6 +98,7 @@ class Chains(Sampler):
             window = self._window(last, progress)
         self.state = self.state._replace(own=move.freeze(window, self.state.own))
         self.state = tree_map(lambda x: x[: self.chains], self.state)
+        self._drawn = 0
         self.streams = Streams(
             self.streams.counter[: self.chains], self.streams.increment[: self.chains]
         )

@@ -25,10 +25,9 @@ class Verdict:
         self, space: Space, draws: Stretch, ess: float | None, exacting: bool, thin: int
     ) -> None:
         self._space, self._draws = space, draws
-        self.values = space.natural(draws.positions)[0]
         chains, length = draws.log_densities.shape
-        flat = [x.reshape(chains, length, -1) for x in self.values.values()]
-        self.diagnostics = d = diagnose(flat[0] if len(flat) == 1 else np.concatenate(flat, axis=2))
+        flat, self.values = space.components(draws.positions)
+        self.diagnostics = d = diagnose(flat)
         judged = ~(d.constant & _may_be_constant(space))
         if not judged.any() and not space.discrete.any():  # integers are the sampler's to judge
             judged[:] = True

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from fermiac.methods.independent.rejection import Rejection as Rejection
     from fermiac.methods.integration.expect import expect as expect
     from fermiac.methods.integration.expect import simulate as simulate
+    from fermiac.methods.integration.importance import importance as importance
     from fermiac.methods.integration.integrate import integrate as integrate
     from fermiac.methods.markov import MarkovChain as MarkovChain
     from fermiac.methods.maximum import mode as mode
+    from fermiac.methods.mcmc.ensemble import Ensemble as Ensemble
     from fermiac.methods.mcmc.gibbs.methods import Gibbs as Gibbs
     from fermiac.methods.mcmc.gibbs.methods import Griddy as Griddy
     from fermiac.methods.mcmc.gibbs.methods import Slice as Slice
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from fermiac.methods.parameters import simplex as simplex
     from fermiac.results.draws import Draws as Draws
     from fermiac.results.estimate import Estimate as Estimate
+    from fermiac.results.weighted import Weighted as Weighted
 
 # A family is imported when first used, so that a program pays only for what it calls.
 _FAMILIES: dict[str, tuple[str, ...]] = {
@@ -48,8 +51,10 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "methods.independent.generators": ("LCG", "box_muller"),
     "methods.integration.integrate": ("integrate",),
     "methods.integration.expect": ("expect", "simulate"),
+    "methods.integration.importance": ("importance",),
     "methods.markov": ("MarkovChain",),
     "methods.mcmc.sample": ("sample",),
+    "methods.mcmc.ensemble": ("Ensemble",),
     "methods.mcmc.nuts": ("NUTS",),
     "methods.maximum": ("mode",),
     "methods.mcmc.hmc": ("HMC",),
@@ -69,6 +74,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     ),
     "results.draws": ("Draws",),
     "results.estimate": ("Estimate",),
+    "results.weighted": ("Weighted",),
 }
 _HOMES = {name: module for module, names in _FAMILIES.items() for name in names}
 

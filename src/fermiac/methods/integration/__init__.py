@@ -1,0 +1,1 @@
+"""Integrals, expectations and importance sampling."""

@@ -1,0 +1,95 @@
+"""Fits a mixture to a density by population Monte Carlo: draw, weigh, refit, and again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fermiac.backends.kernel import Kernel, Streams
+from fermiac.methods.integration.tally import power_of_two
+from fermiac.methods.mixture import Mixture
+from fermiac.methods.parameters import Floats
+from fermiac.results.weighted import effective_size, normalised
+from fermiac.tracing.tracer import Array
+
+GUARD_FREEDOM = 3.0
+_GUARD_SHARE = 0.15
+_MOST_ROUNDS = 30
+_GOOD_SHARE = 0.5  # of the points, that the effective ones make up
+_GOOD_WEIGHT = 12  # times the mean: a greater one shows a part that the fit has yet to cover
+_SPLITS = 14
+
+
+def freedom_for(dimension: int) -> float:
+    """Heavy tails cost more in more dimensions, where the guard is left to provide them."""
+    return max(5.0, float(dimension))
+
+
+def tempered(log_weights: Floats, worth: float) -> tuple[Floats, float]:
+    """The weights to the greatest power, up to 1, at which they are worth this many points."""
+    worth = min(worth, 0.7 * np.isfinite(log_weights).sum())
+    power = 1.0
+    while effective_size(weights := normalised(power * log_weights)) < worth:
+        power *= 0.7
+    return weights, power
+
+
+class Adaptation:
+    """`guard` is a broad mixture that always has a share, so that no weight can be huge."""
+
+    def __init__(
+        self, log_density: Callable[[Array], Array], start: Mixture, guard: Mixture, compiled: bool
+    ) -> None:
+        def draw(rng: Array, _: None, mixture: Mixture) -> tuple[Array, Array, Array]:
+            position = mixture.draw(rng)
+            return position, log_density(position), mixture.log_density(position)
+
+        self._kernel, self._guard = Kernel(draw), guard
+        self._start, self._dimension = start, start.centres.shape[1]
+        self._most = start.size + min(_SPLITS, 100 // self._dimension)
+        self.rows = 2 * power_of_two(self._most + guard.size)
+        least, each = (8192, 400) if compiled else (1024, 100)
+        self._count = int(np.clip(each * self._dimension * start.size, least, 2**15))
+        self.proposal = self._guarded(start)
+        self.evaluations = 0
+
+    def _guarded(self, mixture: Mixture) -> Mixture:
+        """With the guard, and a Cauchy component of the mixture's own centre and spread."""
+        centre = mixture.shares @ mixture.centres
+        offsets = mixture.centres - centre
+        spread = (
+            np.tensordot(mixture.shares, mixture.scales, 1) + (offsets.T * mixture.shares) @ offsets
+        )
+        return mixture.joined(
+            self._guard.joined(Mixture.of([1], [centre], [spread], 1), 0.6), _GUARD_SHARE
+        )
+
+    def draw(self, count: int, seed: np.random.SeedSequence) -> tuple[Floats, Floats, Floats]:
+        """Positions from `proposal`, the log density at them, and the proposal's."""
+        self.evaluations += count
+        drawn: tuple[Floats, Floats, Floats] = self._kernel(
+            Streams.new(seed, count), None, self.proposal.padded(self.rows)
+        )
+        return drawn
+
+    def run(self, seed: np.random.SeedSequence) -> float:
+        """Leaves the best `proposal` found, and returns the share of its points that count."""
+        mixture, best, best_share, stalled = self._start, self.proposal, 0.0, 0
+        for round_seed in seed.spawn(_MOST_ROUNDS):
+            positions, target, own = self.draw(self._count, round_seed)
+            with np.errstate(invalid="ignore"):
+                logs = np.where(np.isfinite(target - own), target - own, -np.inf)
+            if not np.isfinite(logs).any():
+                break
+            share = effective_size(normalised(logs)) / len(logs)
+            weights, power = tempered(logs, max(len(logs) / 40, 8 * self._dimension))
+            stalled += share < 1.15 * best_share and power == 1
+            if share > 0.8 * best_share or power < 1:
+                best, best_share = self.proposal, max(share, best_share)
+            if stalled == 3 or (share > _GOOD_SHARE and weights.max() * len(logs) < _GOOD_WEIGHT):
+                break
+            mixture = mixture.refit(positions, weights, self._most if power == 1 else 0, steps=3)
+            self.proposal = self._guarded(mixture)
+        self.proposal = best
+        return best_share

@@ -1,0 +1,236 @@
+"""One call of `integrate`, `expect` or `simulate`: from its options to an estimate or an error."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.kernel import Kernel, Streams
+from fermiac.backends.plain import Point, describe, take
+from fermiac.backends.user_function import Calling, MismatchError, checked
+from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
+from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.integration.choice import Choice
+from fermiac.methods.integration.goal import Goal, Plan, Runs
+from fermiac.methods.integration.integrand import Function, Integrand, cost_of
+from fermiac.methods.integration.rules import Independent, NotFiniteError
+from fermiac.methods.integration.survey import Survey, survey
+from fermiac.methods.parameters import Floats
+from fermiac.methods.progress import Progress
+from fermiac.results.estimate import Estimate
+from fermiac.tracing.distribution import Distribution
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+
+_MOST_POINTS = 10**15
+_MOST_LOST = 0.5  # of the error allowed
+
+
+def goal_of(n: Any, rtol: Any, atol: Any, most: Any) -> Goal:
+    if not (isinstance(rtol, numbers.Real) and 0 <= float(rtol) < np.inf):
+        raise InputError(f"rtol must be a number of 0 or more, such as 1e-3, not {rtol!r}")
+    if not (atol is None or (isinstance(atol, numbers.Real) and 0 <= float(atol) < np.inf)):
+        raise InputError(f"atol must be a number of 0 or more, not {atol!r}")
+    if n is None and not atol and float(rtol) < 1e-14:
+        raise InputError(f"rtol={rtol!r} is below a float's precision; raise it, or give atol or n")
+    return Goal(
+        None if n is None else whole_number("n", n, 2, _MOST_POINTS),
+        1e-3 if n is not None else float(rtol),
+        None if atol is None or n is not None else float(atol),
+        None if most is None else whole_number("max_evaluations", most, 16, _MOST_POINTS),
+    )
+
+
+def arguments_of(args: Any) -> tuple[Any, ...]:
+    if not isinstance(args, tuple | list):
+        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
+    return tuple(args)
+
+
+@dataclass
+class Job:
+    goal: Goal
+    seed: Seed
+    show_progress: bool | None
+    args: Sequence[Any]
+    kwargs: dict[str, Any] | None
+    interrupted: bool = False
+    diverges: bool = False
+    _seed: np.random.SeedSequence = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._seed, self.args = seed_sequence(self.seed), arguments_of(self.args)
+        self._progress = Progress(self.show_progress, unit="")
+
+    def answer(self, attempt: Callable[[Calling], Estimate], calling: Calling) -> Estimate:
+        with self._progress:
+            result = checked(attempt, calling)
+        if result.problems and self.goal.n is None and not self.interrupted:
+            raise ConvergenceError(
+                " ".join(result.problems) + " The estimate so far is in this error's .result.",
+                result,
+            )
+        if result.problems:
+            warnings.warn(" ".join(result.problems), ConvergenceWarning, stacklevel=3)
+        return result
+
+    def function(
+        self, f: Callable[..., Any], example: Point, calling: Calling, random: bool = False
+    ) -> Function:
+        return Function(f, example, calling, self.args, self.kwargs, random)
+
+    def over_box(
+        self,
+        integrand: Integrand,
+        method: str,
+        proposal: Distribution | None = None,
+        hints: Floats | None = None,
+    ) -> Estimate:
+        runs = Runs(self.goal, seed_sequence(self._seed), self._progress)
+        found = survey(integrand, runs.seed(), self.goal.n, hints)
+        self.diverges = bool(found.edges.diverges_at)
+        surveyed: list[str] = []
+
+        def work() -> list[str]:
+            choice = Choice(found, runs)
+            hopeless = self.diverges or not found.complete
+            if proposal:
+                plan = choice.under(proposal)
+            else:
+                plan = choice.named("qmc" if hopeless and method == "auto" else method)
+            if not hopeless and self.goal.n is None:
+                pilot = runs.pilot(plan)
+                allowed = _MOST_LOST * self.goal.tolerance(pilot, True)
+                hopeless = bool((plan.lost * pilot.magnitude > allowed).any())
+            surveyed[:] = _survey_problems(found, hopeless)
+            runs.finish(plan, hopeless)
+            assert runs.best is not None
+            tally = runs.best[1]
+            if (
+                self.goal.n
+                and (plan.lost * tally.magnitude > 1e-6 * tally.magnitude + tally.error).any()
+            ):
+                surveyed[:] = _survey_problems(found, True)
+            integrand.check(tally.extremes(2))
+            return runs.problems(lambda x: _near(integrand.arguments(x)), found.place)
+
+        try:
+            estimate = self._estimate(runs, integrand.function, work)
+        except NotFiniteError as fault:
+            if np.isfinite(integrand.batch(fault.point[None])).all():
+                raise InputError(
+                    f"the integral overflows a float{_near(integrand.arguments(fault.point))}; "
+                    "scale the function down"
+                ) from None
+            integrand.refuse(fault.point)
+        estimate.problems[:0] = surveyed
+        estimate.notes += found.edges.notes
+        if self.goal.n is None:
+            estimate.evaluations += integrand.evaluations
+        estimate.compiled = integrand.function.user.compiled
+        return estimate
+
+    def over_trials(
+        self, function: Function, draw: Callable[[Generator], Array] | None
+    ) -> Estimate:
+        """The mean of the function at draws, or else of the function of the generator itself."""
+
+        def trial(rng: Generator, _: Any = None) -> tuple[Array, Array]:
+            if draw is None:
+                return np.zeros(()), function((), rng)
+            x = draw(rng)
+            return x, function((x,))
+
+        def point(x: Any) -> Point:
+            return (np.asarray(x)[()],) if draw else ()
+
+        runs = Runs(self.goal, seed_sequence(self._seed), self._progress)
+        cost = cost_of(lambda *state: trial(Generator(*state)), np.uint64(0), np.uint64(1))[0]
+        rule = Independent("mean", trial, None, cost + 5 * function.size, function.size)
+        if draw is None:
+            function.user.check(())
+        else:
+            function.user.check((some_draws(draw, 4, runs.seed()),))
+
+        def work() -> list[str]:
+            runs.finish(Plan(rule))
+            assert runs.best is not None
+            if draw is not None:
+                function.user.check((runs.best[1].extremes(2),))
+            return runs.problems(lambda x: _near((x[None],)) if draw else "", str)
+
+        try:
+            return self._estimate(runs, function, work)
+        except NotFiniteError as fault:
+            function.refuse(point(fault.point), fault.value)
+
+    def _estimate(self, runs: Runs, function: Function, work: Callable[[], list[str]]) -> Estimate:
+        try:
+            return _report(runs, function, work())
+        except KeyboardInterrupt:
+            if runs.best is None:
+                raise
+            self.interrupted = True
+            return _report(runs, function, ["The run was interrupted before it was checked."])
+        except (MismatchError, NotFiniteError):
+            raise
+        except Exception as error:
+            with contextlib.suppress(AttributeError):
+                problems = [f"The run was ended by {error!r}."]
+                error.result = runs.best and _report(runs, function, problems)  # type: ignore[attr-defined]
+            raise
+
+
+def some_draws(draw: Callable[[Generator], Array], count: int, seed: np.random.SeedSequence) -> Any:
+    return Kernel(lambda rng, *_: draw(rng))(Streams.new(seed, count))
+
+
+def _near(points: Point) -> str:
+    return f", near {describe(take(points, 0))}"
+
+
+def _survey_problems(found: Survey, hopeless: bool) -> list[str]:
+    edges = found.edges
+    if edges.diverges_at:
+        return [
+            f"The integral diverges {edges.diverges_at}: the function's absolute value has no "
+            "finite integral there."
+        ]
+    if not found.complete:
+        return ["The function has more narrow peaks than could be found; split the limits."]
+    if hopeless:
+        return [
+            f"About {edges.lost:.1g} of the integral lies out of a float's reach, {edges.lost_at}. "
+            "Change variables so that a singular limit is at 0, or the tail falls faster."
+        ]
+    return []
+
+
+def _report(runs: Runs, function: Function, problems: list[str]) -> Estimate:
+    assert runs.best is not None
+    (plan, tally), shape = runs.best, function.shape
+
+    def shaped(x: Floats) -> Any:
+        return x.reshape(shape) if shape else float(x[0])
+
+    notes = []
+    if tally.hits.any() and (never := int((tally.hits == 0).sum())):
+        notes.append(f"{never} of the values had no hits: 0 at all {tally.points:,} points.")
+    return Estimate(
+        shaped(tally.value),
+        shaped(plan.error(tally)),
+        evaluations=tally.points + tally.spare if runs.goal.n else runs.evaluations,
+        method=plan.rule.name,
+        problems=problems,
+        notes=notes,
+        compiled=function.user.compiled,
+        compile_note=function.user.note,
+        degrees_of_freedom=tally.freedom if tally.freedom < 250 else None,
+        history=[(n, shaped(value), shaped(error)) for n, value, error in runs.history],
+    )

@@ -1,0 +1,165 @@
+"""Climbs from many starts, and describes the distinct peaks that it reaches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.graph.gradient import NotDifferentiableError
+from fermiac.methods.climbing import Climber
+from fermiac.methods.mixture import Mixture, curvature_scale
+from fermiac.methods.parameters import Floats
+from fermiac.tracing.control import map_rows
+from fermiac.tracing.subroutine import Subroutine
+from fermiac.tracing.tracer import Array
+
+MOST_PEAKS = 128
+_MOST_ORDINARY = 6
+_DEEP = 60.0  # log mass below the heaviest's, at which a peak is of no account
+_HESSIAN_WORK = 8e9
+_ENOUGH_HITS = 30
+
+
+class Surface(NamedTuple):
+    """A log density over positions, in traced code and at the rows of an array."""
+
+    log_density: Callable[[Array], Array]
+    evaluate: Callable[[Floats], Floats]
+    cost: float
+    limit: Floats
+    """How far from 0 each coordinate may go."""
+
+
+@dataclass
+class Peak:
+    position: Floats
+    height: float
+    widths: Floats
+    """How far each coordinate alone can go before the log density falls by a half."""
+    scale: Floats
+    """The covariance of a normal density that fits it."""
+    is_pole: bool = False
+    """Whether it is sharper than the climb could resolve."""
+
+    @property
+    def log_volume(self) -> float:
+        return float(0.5 * np.linalg.slogdet(2 * math.pi * self.scale)[1])
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + self.log_volume
+
+    def log_share(self, log_density: float) -> float:
+        """Of the points that fall on it, from a proposal with this density at its top."""
+        return log_density + self.log_volume + 0.2 * len(self.widths)
+
+
+def miss_chance(log_shares: Floats, points: float) -> Floats:
+    """How much of a peak's mass to doubt, when this share of the points falls on it."""
+    return np.asarray(np.exp(-points * np.exp(np.minimum(log_shares, 0)) * 8 / _ENOUGH_HITS))
+
+
+def points_to_see(log_shares: Floats) -> Floats:
+    return np.asarray(_ENOUGH_HITS * np.exp(-np.clip(log_shares, -600, 0)))
+
+
+def mixture_at(peaks: Sequence[Peak], freedom: float) -> Mixture:
+    """Laplace's approximation at each, with no share under a tenth of an equal one."""
+    masses = np.array([peak.log_mass for peak in peaks])
+    shares = np.exp(masses - np.logaddexp.reduce(masses))
+    centres, scales = [peak.position for peak in peaks], [peak.scale for peak in peaks]
+    return Mixture.of(np.maximum(shares, 0.1 / len(peaks)), centres, scales, freedom)
+
+
+def find_peaks(
+    surface: Surface, starts: Floats, steps: int, is_ordinary: Callable[[Peak], bool]
+) -> tuple[list[Peak], bool, int]:
+    """The peaks, heaviest first; whether they seem to be all; and the evaluations in climbing.
+
+    The search ends after a few peaks that are `ordinary`: ripples that any rule will sample well.
+    """
+    with_gradient, calls = _with_gradient(surface.log_density, starts.shape[1])
+    summits = Climber(with_gradient)(starts, steps, 1e-5)
+    failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
+    positions, heights = np.where(failed[:, None], starts, summits.position), summits.height
+    if failed.any():
+        heights[failed] = surface.evaluate(starts[failed])
+    left = np.argsort(-heights, kind="stable")
+    left = left[np.isfinite(heights[left])]
+    peaks: list[Peak] = []
+    ordinary = lonely = 0
+    while len(left) and len(peaks) < MOST_PEAKS and ordinary < _MOST_ORDINARY:
+        top, left = left[0], left[1:]
+        if peaks and heights[top] < peaks[0].height - _DEEP - 10 * starts.shape[1]:
+            left = left[:0]
+            break
+        peak = described(surface, positions[top], float(heights[top]))
+        peak.is_pole |= not summits.settled[top] and peak.widths.min() < 1e-9
+        apart = _is_apart(surface, peak, positions[left], heights[left])
+        peaks.append(peak)
+        dull = peak.is_pole or is_ordinary(peak)
+        ordinary += dull
+        lonely += not dull and apart.all() and peak.log_mass > peaks[0].log_mass - 7
+        left = left[apart]
+    # Several peaks that only one climb each has reached suggest others that none has.
+    complete = lonely < 3 and not (len(left) and len(peaks) == MOST_PEAKS)
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
+    return heavy, complete, calls * int(summits.evaluations.sum())
+
+
+def described(surface: Surface, position: Floats, height: float) -> Peak:
+    size = len(position)
+    axes = np.concatenate([np.eye(size), -np.eye(size)])
+
+    least = 1e-16 * abs(position) + 1e-100
+    near, far = np.log(np.tile(least, 2)), np.log(np.tile(surface.limit, 2))
+    while (far - near).max() > 0.15:
+        middle = (near + far) / 2
+        high = surface.evaluate(position + np.exp(middle)[:, None] * axes) > height - 0.5
+        near, far = np.where(high, middle, near), np.where(high, far, middle)
+    widths = np.exp((near + far) / 2).reshape(2, size).mean(axis=0)
+
+    def gradients(positions: Floats) -> Floats:
+        nearby = (positions[:, None] + 1e-2 * widths * axes).reshape(-1, size)
+        ahead, behind = surface.evaluate(nearby).reshape(-1, 2, size).transpose(1, 0, 2)
+        with np.errstate(invalid="ignore"):
+            return np.asarray((ahead - behind) / (2e-2 * widths))
+
+    scale = np.diag(widths**2)
+    if size > 1 and 4 * size**2 * (surface.cost + 2000 * size) < _HESSIAN_WORK:
+        scale = curvature_scale(gradients, position, widths)
+    return Peak(position, height, widths, scale, bool((widths < 1e3 * least).any()))
+
+
+def _is_apart(
+    surface: Surface, peak: Peak, positions: Floats, heights: Floats
+) -> NDArray[np.bool_]:
+    """Which of these lower summits have a valley between them and the peak."""
+    apart = np.asarray((abs(positions - peak.position) > 0.5 * peak.widths).any(axis=1))
+    joined = np.flatnonzero(apart)
+    for share in (0.52, 0.23, 0.81, 0.97):
+        if len(joined):
+            between = surface.evaluate(peak.position + share * (positions[joined] - peak.position))
+            joined = joined[between > heights[joined] - 1]
+    apart[joined] = False
+    return apart
+
+
+def _with_gradient(log_density: Callable[[Array], Array], size: int) -> tuple[Any, int]:
+    """The function with its gradient, and how many evaluations that takes."""
+
+    def by_differences(position: Array) -> tuple[Array, Array]:
+        steps, height = 1e-8 * (abs(position) + 1), log_density(position)
+        rises = map_rows(lambda axis: log_density(position + axis * steps), np.eye(size)) - height
+        return height, np.where(np.isfinite(rises), rises / steps, 0.0)
+
+    try:
+        return Subroutine.of(log_density, np.zeros(size)).with_gradient(), 1
+    except NotDifferentiableError:
+        return by_differences, size + 1

@@ -1,0 +1,224 @@
+"""Draws with importance weights, which are kept as logarithms."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.errors import ConvergenceWarning, InputError
+from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
+from fermiac.results.estimate import Estimate
+from fermiac.results.pareto import weights_k
+from fermiac.results.quantiles import Floats
+from fermiac.results.tails import FEWEST_HITS, UNSEEN, tail_weight
+
+Arrays = dict[str, NDArray[Any]]
+
+_FEWEST_EFFECTIVE = 50
+_MOST_ROWS = 30
+
+
+def normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's, for weights that sum to 1."""
+    return float(1 / np.square(weights).sum())
+
+
+@dataclass(eq=False, repr=False)
+class Weighted:
+    """Independent draws from a proposal q: `w[name]` has the shape (n, *shape).
+
+    `log_weights` are log p - log q. `problems` says in plain sentences why they can't be trusted,
+    and is empty otherwise; `notes` says what the run did.
+    """
+
+    values: Arrays
+    log_weights: Floats
+    _: KW_ONLY
+    outputs: Callable[[Callable[..., Any], Mapping[str, NDArray[Any]], bool], tuple[Floats, str]]
+    """Gives a function's values at some draws, with a note if it couldn't be compiled."""
+    random: Callable[[Any], np.random.Generator]
+    """Gives a generator for a seed; for None, one that follows from the run's own."""
+    log_proposal: Floats
+    """log q at each draw, on the natural scale."""
+    missed: list[tuple[Arrays, str]] = field(default_factory=list)
+    """Points at which the target has mass that the proposal misses, each with a sentence."""
+    method: str = ""
+    notes: list[str] = field(default_factory=list)
+    evaluations: int = 0
+    compiled: bool = False
+    compile_note: str = ""
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self.values:
+            raise KeyError(f"no draws of {name!r}; the names are {', '.join(self.values)}")
+        return self.values[name]
+
+    def __len__(self) -> int:
+        return len(self.log_weights)
+
+    @functools.cached_property
+    def weights(self) -> Floats:
+        """They sum to 1."""
+        return normalised(self.log_weights)
+
+    @functools.cached_property
+    def ess(self) -> float:
+        """The effective sample size: about as many draws from the target would be worth these."""
+        return effective_size(self.weights)
+
+    @functools.cached_property
+    def pareto_k(self) -> float:
+        """The weights have a finite variance if it is under 0.5."""
+        return weights_k(self.log_weights)
+
+    @functools.cached_property
+    def problems(self) -> list[str]:
+        found = [sentence for _, sentence in self.missed]
+        # Pareto k measures the tail beyond a threshold, even where that is a trifle beside it.
+        error = np.sqrt(max(1 / self.ess - 1 / len(self), 1e-20))
+        hill, heavy = tail_weight(self.weights[:, None], len(self), error)
+        if self.ess < min(_FEWEST_EFFECTIVE, len(self) / 2):
+            found.append(
+                f"The {len(self):,} draws are worth only {self.ess:.1f} (Pareto k = "
+                f"{self.pareto_k:.2f}): the proposal is too far from the target."
+            )
+        elif heavy[0] or (
+            self.pareto_k > 0.5 and hill[0] > 0.3 and self.weights.max() > 0.15 * error
+        ):
+            found.append(
+                f"The weights' variance seems infinite (Pareto k = {self.pareto_k:.2f}), so errors "
+                "will be too small. The proposal needs to cover the target's tails."
+            )
+        return found
+
+    @functools.cached_property
+    def log_evidence(self) -> Estimate:
+        """The logarithm of the integral of exp(logp)."""
+        top = self.log_weights.max()
+        history = _history(np.exp(self.log_weights - top)[:, None], None)
+        with np.errstate(all="ignore"):
+            logs = [
+                (n, float(top + np.log(z[0])), float(e[0] / z[0] + 1e-15)) for n, z, e in history
+            ]
+        return self._estimate(logs, list(self.problems), self.compile_note)
+
+    def expect(self, f: Callable[..., Any], self_normalize: bool = True) -> Estimate:
+        """The target's mean of `f`, which is written for one draw and may return an array.
+
+        With ``self_normalize=False`` it is the plain mean of f p / q, for a normalised `logp`: the
+        way to estimate a rare event from a proposal aimed at it.
+        """
+        live = self.log_weights > -np.inf
+        found, note = self.outputs(f, {name: x[live] for name, x in self.values.items()}, True)
+        shape, outputs = found.shape[1:], np.zeros((len(self), found[0].size))
+        outputs[live] = found.reshape(len(found), -1)
+        # The scale is that of the draws that count, however much heavier the others are.
+        counted = live if self_normalize or not outputs.any() else outputs.any(axis=1)
+        top, unit = self.log_weights[counted].max(), abs(outputs).max(axis=0)
+        weights = np.exp(np.where(counted, self.log_weights - top, -np.inf))[:, None]
+        unit = np.where(unit > 0, unit, 1)
+        outputs /= unit
+        history = _history(weights * outputs, weights if self_normalize else None)
+        _, value, error = history[-1]
+        terms = abs(weights * (outputs - value * self_normalize))
+        own = _term_problems(terms, outputs[live], self.ess)
+        if not self_normalize:
+            with np.errstate(over="ignore"):
+                unit = np.exp(top + np.log(unit))
+            if not np.isfinite(unit).all():
+                raise InputError(
+                    "the weights overflow; self_normalize=False needs a normalised logp"
+                )
+            own += [text for point, text in self.missed if self.outputs(f, point, False)[0].any()]
+        error[~outputs.any(axis=0) | (error == 0)] = UNSEEN / self.ess
+        if own:
+            warnings.warn(" ".join(own), ConvergenceWarning, stacklevel=2)
+        history = [(n, *((x * unit).reshape(shape)[()] for x in pair)) for n, *pair in history]
+        return self._estimate(history, self.problems * self_normalize + own, note)
+
+    def resample(self, n: int, seed: Any = None) -> Arrays:
+        """`n` equally weighted draws by name, by systematic resampling, in a random order."""
+        if not (isinstance(n, int | float | np.number) and 1 <= n <= 1e10 and n == int(n)):
+            raise InputError(f"n must be a whole number of 1 or more, not {n!r}")
+        rng, totals = self.random(seed), np.cumsum(self.weights)
+        levels = (np.arange(int(n)) + rng.random()) / n * totals[-1]
+        chosen = rng.permutation(np.searchsorted(totals, levels))
+        return {name: x[chosen] for name, x in self.values.items()}
+
+    def __repr__(self) -> str:
+        return as_text(*self._display())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._display())
+
+    def _estimate(self, history: list[Any], problems: list[str], note: str) -> Estimate:
+        return Estimate(
+            *history[-1][1:],
+            evaluations=len(self),
+            method=self.method,
+            problems=problems,
+            compiled=not note,
+            compile_note=note,
+            history=history,
+        )
+
+    def _display(self) -> tuple[str, list[list[str]], list[str]]:
+        title = (
+            f"{self.method}: {len(self):,} draws, ESS {self.ess:,.0f}, Pareto k "
+            f"{self.pareto_k:.2f}, log evidence {repr(self.log_evidence).splitlines()[0]}"
+        )
+        table, live = [["", "mean", "sd"]], self.weights > 0
+        for name, x in self.values.items():
+            columns = x.reshape(len(x), -1).T[:_MOST_ROWS]
+            for label, column in zip(component_labels(name, x.shape[1:]), columns, strict=False):
+                mean = self.weights[live] @ column[live]
+                sd = math.sqrt(self.weights[live] @ (column[live] - mean) ** 2)
+                table.append([label, *(rounded(v, sd / math.sqrt(self.ess)) for v in (mean, sd))])
+        notes = [*self.notes, *filter(None, [self.compile_note])]
+        return title, table, remarks(notes, self.problems)
+
+
+def _history(terms: Floats, weights: Floats | None) -> list[tuple[int, Floats, Floats]]:
+    """The mean of the terms, or their ratio to the weights, and its error, as n doubles."""
+    history = []
+    for halvings in reversed(range(max(len(terms).bit_length() - 5, 1))):
+        n = len(terms) >> halvings
+        base = np.ones((n, 1)) if weights is None else weights[:n]
+        with np.errstate(invalid="ignore"):
+            value = terms[:n].sum(axis=0) / base.sum()
+            squares = ((terms[:n] - base * value) ** 2).sum(axis=0)
+            history.append((n, value, np.sqrt(squares * n / (n - 1)) / base.sum()))
+    return history
+
+
+def _term_problems(terms: Floats, outputs: Floats, ess: float) -> list[str]:
+    """`terms` are the absolute contributions to the error."""
+    hits = np.count_nonzero(outputs, axis=0)
+    if not hits.any():
+        return [
+            f"There were no hits: f was 0 at every draw, and these draws can't show what happens "
+            f"with a probability below about {min(1, 2 * UNSEEN / ess):.1g}."
+        ]
+    if (few := (hits > 0) & (hits < min(FEWEST_HITS, len(outputs) / 2))).any():
+        return [f"There were too few hits: f was other than 0 at only {hits[few].min()} draws."]
+    shapes, heavy = tail_weight(
+        np.where(terms > 1e-12, terms, 0), len(terms), np.linalg.norm(terms, axis=0)
+    )
+    if heavy.any():
+        return [
+            f"The variance of f times the weights seems infinite (Pareto k = "
+            f"{shapes[heavy].max():.2f}), so the error is too small, and the mean may not exist."
+        ]
+    return []

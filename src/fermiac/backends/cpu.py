@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends import native
 from fermiac.backends.memory import require
+from fermiac.graph.nodes import BOOL, INT
 from fermiac.graph.program import Graph, cost
 
 _KEPT = 256  # kernels; the least recently used are freed
@@ -30,6 +31,11 @@ def thread_count() -> int:
     """The cores that this process may use, or FERMIAC_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(int(os.environ.get("FERMIAC_THREADS") or cores or 1), 1)
+
+
+def stored(dtype: str) -> str:
+    """The type in which compiled code reads and writes such values."""
+    return INT if dtype == BOOL else dtype
 
 
 class Code:
@@ -53,12 +59,12 @@ class Code:
     def assembly(self) -> str:
         return native.assembly(self.source)
 
-    def launch(self, lanes: int, arrays: Sequence[NDArray[Any]]) -> None:
+    def launch(self, lanes: int, arrays: Sequence[NDArray[Any]], threads: int = 0) -> None:
         """Run a kernel on its inputs and outputs, which are contiguous with 8-byte entries."""
         pointers = np.array([array.ctypes.data for array in arrays], np.uint64)
         control = np.array([0, lanes, 0], np.int64)
         blocks = -(-lanes // self.width)
-        threads = thread_count()
+        threads = threads or thread_count()
         require(
             8 * self.workspace * self.width * min(threads, blocks), "the function's scratch space"
         )

@@ -81,7 +81,7 @@ class Kernel:
         """Without streams, `rng` is None. `out` is a record of arrays, or Nones, for the result."""
         runner = self.runner or self.prepare(streams, own, shared)
         state = [streams.counter, streams.increment] if streams else []
-        args = [*state, *leaves_like(self._arguments, (own, shared)), *self._data]
+        args = [*state, *leaves_like(self._arguments, (own, shared))]
         targets = (
             None if out is None else [*leaves_like(self._result, out), *[None] * bool(streams)]
         )
@@ -100,11 +100,11 @@ class Kernel:
             with ambient(rng):
                 result = self._function(rng, *refill((own, shared), map(Tracer, each + common)))
             outputs = [node_of(x) for x in leaves((result, rng.counter if rng else None))]
-            graph, self._data = seal(state + each + common, outputs)
+            graph, data = seal(state + each + common, outputs)
             self._arguments, self._result = tree_map(lambda _: 0, ((own, shared), result))
             sharing = [i >= len(state + each) for i in range(len(graph.inputs))]
             # A single lane would pay for whole vectors, and for gathers where it needs only loads.
-            self.runner = Runner(graph, sharing, 1 if self._alone else None)
+            self.runner = Runner(graph, sharing, 1 if self._alone else None, data)
         return self.runner
 
     def cost(self) -> float:

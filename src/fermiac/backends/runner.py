@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends import cpu
 from fermiac.backends.evaluator import evaluate
-from fermiac.graph.nodes import BOOL, INT
+from fermiac.backends.placement import Arrays, Launch, Placement, Program, placement
+from fermiac.errors import InputError
 from fermiac.graph.program import Graph
 
 
@@ -17,19 +19,39 @@ def is_compilable(graph: Graph) -> bool:
 
 
 class Runner:
-    """The inputs marked `shared` are the same for all lanes; the others have a row for each."""
+    """The inputs marked `shared` are the same for all lanes; the others have a row for each.
 
-    def __init__(self, graph: Graph, shared: Sequence[bool], width: int | None = None) -> None:
-        self.graph, self.shared = graph, tuple(shared)
-        self.code = cpu.compile_kernel(graph, self.shared, width) if is_compilable(graph) else None
+    `data` and `merge` are as in `Program`. Each call goes to the `placement` that is current then.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        shared: Sequence[bool],
+        width: int | None = None,
+        data: Arrays = (),
+        merge: Graph | None = None,
+    ) -> None:
+        self.graph, self._compiles = graph, is_compilable(graph)
+        last = len(graph.inputs) - len(data)
+        pairs = zip(data, graph.inputs[last:], strict=True)
+        data = [np.asarray(x, self._stored(type.dtype), order="C") for x, type in pairs]
+        self._program = Program(graph, tuple(shared), width, data, merge)
+        self._inputs = list(zip(graph.inputs, shared, strict=True))[2 if merge else 0 : last]
         self._outputs = graph.output_types
+        self._launchers: WeakKeyDictionary[Placement, Launch] = WeakKeyDictionary()
+        self._launcher()
+
+    @property
+    def code(self) -> cpu.Code:
+        return cpu.compile_kernel(*self._program[:3])
 
     def __call__(
         self, lanes: int, args: Sequence[Any], out: Sequence[NDArray[Any] | None] | None = None
     ) -> list[NDArray[Any]]:
         """The outputs, a row for each lane; written into the arrays of `out`, where it has any."""
         inputs = []
-        for arg, (shape, dtype), shared in zip(args, self.graph.inputs, self.shared, strict=True):
+        for arg, ((shape, dtype), shared) in zip(args, self._inputs, strict=True):
             inputs.append(array := np.asarray(arg, self._stored(dtype), order="C"))
             if array.shape != (expected := shape if shared else (lanes, *shape)):
                 raise ValueError(f"expected an array of shape {expected}, not {array.shape}")
@@ -41,13 +63,25 @@ class Runner:
             outputs.append(array := np.empty(*layout) if given is None else given)
             if (array.shape, array.dtype) != layout or not array.flags.carray:
                 raise ValueError(f"an output needs a contiguous array of shape and type {layout}")
-        if self.code is not None:
-            self.code.launch(lanes, inputs + outputs)
+        if launch := self._launcher():
+            launch(lanes, inputs, outputs)
         elif lanes:
-            batches = [x[None] if s else x for x, s in zip(inputs, self.shared, strict=True)]
+            given = zip((*inputs, *self._program.data), self._program.shared, strict=True)
+            batches = [x[None] if shared else x for x, shared in given]
             for output, result in zip(outputs, evaluate(self.graph, batches), strict=True):
                 output[...] = result
         return [x.astype(t.dtype, copy=False) for x, t in zip(outputs, self._outputs, strict=True)]
 
+    def _launcher(self) -> Launch | None:
+        place = placement.get()
+        if not self._compiles and place.is_gpu:
+            raise InputError(
+                "device='cuda' runs only compiled code, and a function or distribution of this run "
+                "can't be compiled. Use device='cpu'"
+            )
+        if self._compiles and place not in self._launchers:
+            self._launchers[place] = place.launcher(self._program)
+        return self._launchers.get(place)
+
     def _stored(self, dtype: str) -> str:
-        return INT if dtype == BOOL and self.code is not None else dtype
+        return cpu.stored(dtype) if self._compiles else dtype

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.kernel import Kernel, Streams, compiling
-from fermiac.backends.plain import Plain, Point, describe, rows_of, take
+from fermiac.backends.placement import placed
+from fermiac.backends.plain import IMPATIENCE, Plain, Point, describe, rows_of, take
 from fermiac.backends.remote import Remote
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
@@ -33,8 +34,8 @@ from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
 Result = TypeVar("Result")
 
 _RELATIVE_ERROR = 1e-7
-_LEAST_PATIENCE = 2.0  # seconds for a probe, or as long as this many ordinary calls:
-_PATIENCE = 200
+_LEAST_PATIENCE = 1.0  # seconds for a probe, or as long as this many ordinary calls:
+_PATIENCE = 400
 _NUDGE = 1e-13  # how far a point is moved to learn how sensitive the function is to rounding
 
 
@@ -46,6 +47,16 @@ class Calling:
     note: str = "compile=False: the function is called as it is."
     executor: Executor | None = None
     vectorized: bool = False
+    device: str = "cpu"
+
+    def why_not_compiled(self, reason: Exception) -> str:
+        """The note for a function that has to be called as it is, which a GPU can't do."""
+        if self.device != "cpu":
+            raise InputError(
+                f"device={self.device!r} runs only compiled code, and the function can't be "
+                f"compiled: {str(reason).rstrip('.')}. Rewrite that, or use device='cpu'"
+            ) from reason
+        return f"The function is called as it is: {reason}"
 
 
 class MismatchError(Exception):
@@ -53,11 +64,12 @@ class MismatchError(Exception):
 
 
 def checked(job: Callable[[Calling], Result], calling: Calling) -> Result:
-    try:
-        return job(calling)
-    except MismatchError as mismatch:
-        note = f"The function is called as it is: {mismatch}"
-    return job(replace(calling, compile=False, note=note))
+    with placed(calling.device, calling.executor):
+        try:
+            return job(calling)
+        except MismatchError as mismatch:
+            note = calling.why_not_compiled(mismatch)
+        return job(replace(calling, compile=False, note=note))
 
 
 class UserFunction:
@@ -91,7 +103,7 @@ class UserFunction:
         """Told of each batch at which the function is called as it is, and what it returned."""
         self.probing = False
         """While set, a call that raises or never ends gives NaN: the points are ours, and wild."""
-        self._seconds_per_call = 0.0
+        self._seconds_per_call, self._has_hung = 0.0, False
         self._caller: Plain | Remote = self.plain
         self.note = "" if calling.compile else calling.note
         self._subroutine = None
@@ -103,7 +115,7 @@ class UserFunction:
                     self._subroutine = Subroutine.of(self._traced, self.example, state)
                 return
             except UntraceableError as error:
-                self.note = f"The function is called as it is: {error}"
+                self.note = calling.why_not_compiled(error)
         if calling.executor:
             self._caller = Remote(self.plain, calling.executor)
         if returns is None:
@@ -197,10 +209,14 @@ class UserFunction:
         patience = 0.0
         if self.probing:  # until a call has been timed, there is no telling what is too long
             patience = max(_LEAST_PATIENCE, _PATIENCE * (self._seconds_per_call or 1e3))
+            patience /= IMPATIENCE if self._has_hung else 1
         start = time.perf_counter()
         results = self._caller.map(points, seeds, patience)
+        seconds = time.perf_counter() - start
         if not (self.probing and self._seconds_per_call):
-            self._seconds_per_call = (time.perf_counter() - start) / len(seeds)
+            self._seconds_per_call = seconds / len(seeds)
+        elif seconds > patience + 20 * len(seeds) * self._seconds_per_call:
+            self._has_hung = True
         return results
 
     def _picked(self, points: Point, seeds: Sequence[Any]) -> list[Any]:

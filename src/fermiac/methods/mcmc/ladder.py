@@ -4,8 +4,9 @@ Rung i has the density q^(1-β_i) p^β_i, from the reference q at β = 0 to the 
 scan draws the first rung afresh, moves the others, and offers swaps to the even pairs of neighbours
 or to the odd ones, in turn (Syed, Bouchard-Côté, Deligiannidis and Doucet 2022).
 
-Modes differ in size and shape, so a local move first draws a component k of the reference with its
-share r_k(x) of the density there, and then keeps q^(1-β) p^β r_k invariant, in k's own coordinates.
+Modes differ in size and shape, so the components fitted to them serve as guides. A local move
+draws a guide k by its share r_k(x) of their sum, and then keeps q^(1-β) p^β r_k invariant, in the
+coordinates that make k standard.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ class Ladder(NamedTuple):
 
 class Schedule(NamedTuple):
     reference: Mixture
-    """Its last component is the broad one, which shapes no local move."""
+    guides: Mixture
     top: Any
     betas: Any
     bridges: Any
@@ -87,76 +88,64 @@ def _component(mixture: Mixture, k: Array, x: Array) -> _Level:
     return _Level(value, -(nu + len(x)) / (nu + z @ z) * (z @ inverse))
 
 
-def _levels(mixture: Mixture, x: Array, sloped: bool) -> tuple[_Level, _Level]:
-    """Of the whole reference, and of all but its broad component."""
-
-    def add(k: Array, state: tuple[_Level, _Level]) -> tuple[_Level, _Level]:
-        before, part = state[0], _component(mixture, k, x)
+def _level(mixture: Mixture, x: Array) -> _Level:
+    def add(k: Array, before: _Level) -> _Level:
+        part = _component(mixture, k, x)
         total = np.logaddexp(before.value, part.value)
-        if not sloped:
-            return _Level(total, None), before
         change = np.exp(part.value - total) * (part.gradient - before.gradient)
-        return _Level(total, before.gradient + change), before
+        return _Level(total, before.gradient + change)
 
-    nothing = _Level(-np.inf, np.zeros(len(x)) if sloped else None)
-    return repeat(mixture.size, add, (nothing, nothing))
+    return repeat(mixture.size, add, _Level(-np.inf, np.zeros(len(x))))
 
 
-@dataclass
 class _Frame:
-    """A rung's density times one component's share, of the standard step z from `origin`."""
+    """A rung's density times one guide's share, of the standard step z from the origin.
 
-    density: Density
-    reference: Mixture
-    beta: Array
-    origin: Array
-    offset: Array
-    """Of the origin from the component's centre, in standard coordinates."""
-    factor: Array
-    freedom: Array
+    The guide is drawn by its share at the origin.
+    """
 
-    def position(self, z: Array) -> Array:
-        return self.origin + self.factor @ z
+    def __init__(
+        self, rng: Generator, density: Density, schedule: Schedule, beta: Array, origin: Rung
+    ) -> None:
+        self._density, self._schedule, self._beta = density, schedule, beta
+        self._origin, guides = origin.position, schedule.guides
+
+        def consider(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            part = _component(guides, k, self._origin).value
+            total = np.logaddexp(state[0], part)
+            return total, np.where(rng.random() < np.exp(part - total), k, state[1])
+
+        shared, k = repeat(guides.size, consider, (-np.inf, 0))
+        centre, self._factor, inverse, self._freedom = get_row(
+            (guides.centres, guides.factors, guides.inverses, guides.freedom), k
+        )
+        self._offset = inverse @ (self._origin - centre)
+        self.at_origin = self._joint(self._offset, origin.log_target, origin.log_reference, shared)
+
+    def _joint(self, z: Array, target: Array, reference: Array, shared: Array) -> Array:
+        """With z measured from the guide's centre."""
+        own = -0.5 * (self._freedom + len(z)) * np.log1p(z @ z / self._freedom)
+        value = self._beta * target + (1 - self._beta) * reference + own - shared
+        return np.where(np.isfinite(value), value, -np.inf)
 
     def rung(self, z: Array) -> tuple[Rung, Array]:
-        x = self.position(z)
-        whole, local = _levels(self.reference, x, sloped=False)
-        rung = Rung(x, self.density.log_density(x), whole.value, False)
-        return rung, self.joint(z, rung.log_target, whole.value, local.value)
-
-    def joint(self, z: Array, target: Array, whole: Array, local: Array) -> Array:
-        z = z + self.offset
-        own = -0.5 * (self.freedom + len(z)) * np.log1p(z @ z / self.freedom)
-        value = self.beta * target + (1 - self.beta) * whole + own - local
-        return np.where(np.isfinite(value), value, -np.inf)
+        x = self._origin + self._factor @ z
+        rung = Rung(x, self._density.log_density(x), self._schedule.reference.log_density(x), False)
+        shared = self._schedule.guides.log_density(x)
+        return rung, self._joint(z + self._offset, rung.log_target, rung.log_reference, shared)
 
     def log_density(self, position: Array) -> Array:
         return self.rung(position)[1]
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
-        x, z = self.position(position), position + self.offset
-        target, slope = self.density.with_gradient(x)
-        whole, local = _levels(self.reference, x, sloped=True)
-        slope = self.beta * slope + (1 - self.beta) * whole.gradient - local.gradient
-        own = -(self.freedom + len(z)) / (self.freedom + z @ z) * z
-        return self.joint(position, target, whole.value, local.value), slope @ self.factor + own
-
-
-def _frame_at(
-    rng: Generator, density: Density, reference: Mixture, beta: Array, x: Array
-) -> tuple[_Frame, Array]:
-    """The frame of a component drawn by its share at x, and the log of the sum that they share."""
-
-    def consider(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        part = _component(reference, k, x).value
-        total = np.logaddexp(state[0], part)
-        return total, np.where(rng.random() < np.exp(part - total), k, state[1])
-
-    local, k = repeat(reference.size - 1, consider, (-np.inf, 0))
-    centre, factor, inverse, nu = get_row(
-        (reference.centres, reference.factors, reference.inverses, reference.freedom), k
-    )
-    return _Frame(density, reference, beta, x, inverse @ (x - centre), factor, nu), local
+        x, z, beta = self._origin + self._factor @ position, position + self._offset, self._beta
+        target, slope = self._density.with_gradient(x)
+        nothing = _Level(0.0, np.zeros(len(x)))
+        reference = when(beta < 1, lambda _: _level(self._schedule.reference, x), nothing)
+        shared = _level(self._schedule.guides, x)
+        slope = beta * slope + (1 - beta) * reference.gradient - shared.gradient
+        own = -(self._freedom + len(z)) / (self._freedom + z @ z) * z
+        return self._joint(z, target, reference.value, shared.value), slope @ self._factor + own
 
 
 def swap_chance(gap: Array, lower: Rung, upper: Rung) -> Array:
@@ -203,8 +192,8 @@ class Scanner:
 
     def _move(self, beta: Array, rung: Rung, step: Array, lost: Array) -> tuple[Rung, Array, Array]:
         rng, schedule, here = self.rng, self.schedule, np.zeros(len(rung.position))
-        frame, local = _frame_at(rng, self.density, schedule.reference, beta, rung.position)
-        joint = frame.joint(here, rung.log_target, rung.log_reference, local)
+        frame = _Frame(rng, self.density, schedule, beta, rung)
+        joint = frame.at_origin
         if self.move:
             chain, report = self.move.step(rng, frame, Chain(here, joint, step), schedule.local)
             uncovered = rung.log_ratio - schedule.bridges.sum() > _COVERED

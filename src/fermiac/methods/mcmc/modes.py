@@ -14,6 +14,7 @@ from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
 from fermiac.methods.mcmc.fitted import climb
 from fermiac.methods.mcmc.profiles import Profiles
+from fermiac.methods.mcmc.ridges import LEVEL, is_on_a_ridge, joined_by_height, pieces
 from fermiac.methods.mcmc.survey import Mode, apart, survey, weigh
 from fermiac.methods.mcmc.trials import around_modes, at_constants, spread_about
 from fermiac.methods.parameters import Floats
@@ -46,7 +47,8 @@ def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tupl
     if not search.modes:
         return [], 0
     search.go_on()
-    return search.heavy(), search.count_light()
+    modes = [piece for mode in search.heavy() for piece in pieces(mode, search.ascend)]
+    return modes, search.count_light()
 
 
 def further_modes(
@@ -106,7 +108,7 @@ class _Search:
         walls, quiet = profiles.walls(), 0
         for _ in range(_MOST_ROUNDS):
             before, rugged = self.heavy(), self._is_rugged()
-            if are_countless(self.target, before) or self._on_ridges:
+            if are_countless(self.target, before):
                 break
             effort = (16 if self.target.compiled else 2) if rugged else 1
             places, widths = self._columns(before)
@@ -218,11 +220,12 @@ class _Search:
         if all(self._is_spike_on(self.modes[k], mode) for k in joined) and self._is_real(mode):
             self.modes.append(mode)
             if len(self.modes) > 4 and np.median(np.abs(self._flatness)) < _FLAT:
-                self._join_ridges()
+                self._on_ridges = self._on_ridges or is_on_a_ridge(self.target, mode, self.ascend)
+                self.modes = joined_by_height(self.modes) if self._on_ridges else self.modes
         return self._unknown(positions[1:], heights[1:], len(self.modes) - 1)
 
     def _is_spike_on(self, below: Mode, mode: Mode) -> bool:
-        """Whether it stands on the side of a much wider mode, with no valley between to speak of."""
+        """Whether it stands on the side of a much wider mode, with hardly a valley between."""
         if mode.log_density < below.log_density + 1 or np.log(below.widths / mode.widths).sum() < 2:
             return False
         further = self._climb(below.position[None], below.widths, _STRICT)
@@ -249,38 +252,17 @@ class _Search:
             new[rows] = apart(self.target, self.modes[k], positions[rows], heights[rows])
             new[rows] |= heights[rows] > self.modes[k].log_density + 1
         for mode in self.modes if self._on_ridges else []:
-            level = new & (abs(heights - mode.log_density) < 0.01)
+            level = new & (abs(heights - mode.log_density) < LEVEL)
             mode.ridge, new = [*mode.ridge, *positions[level]], new & ~level
         return positions[new], heights[new]
-
-    def _join_ridges(self) -> None:
-        """If the last mode has no end along its flattest direction, level summits count as one."""
-        mode = self.modes[-1]
-        if not self._on_ridges:
-            values, vectors = np.linalg.eigh(mode.scale / mode.widths / mode.widths[:, None])
-            step = min(values[-1] ** 0.5, 300) * vectors[:, -1] * mode.widths
-            ends = self._climb(mode.position + np.outer([-1, -0.3, 0.3, 1], step), mode.widths)
-            level = abs(ends.height - mode.log_density) < 0.01
-            if (level & apart(self.target, mode, ends.position, ends.height)).sum() < 2:
-                return
-        self._on_ridges, points, self.modes = True, self.modes, []
-        for point in points:
-            same = [m for m in self.modes if abs(m.log_density - point.log_density) < 0.01]
-            if same:
-                same[0].ridge += [point.position, *point.ridge]
-                # Laplace's estimate means little on a ridge, and the least is the least wild.
-                same[0].log_mass = min(same[0].log_mass, point.log_mass)
-            else:
-                self.modes.append(point)
 
     def _columns(self, modes: list[Mode]) -> tuple[Floats, Floats]:
         both = np.array([(mode.position, mode.widths) for mode in modes]).reshape(-1, 2, self.size)
         return both[:, 0], both[:, 1]
 
-    def _climb(
+    def ascend(
         self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
     ) -> Summit:
-        """The summits of finite height, highest first."""
         if self.target.compiled and not self.target.why_no_gradient:
             scales = 1.0 if widths is None else widths
             summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
@@ -288,6 +270,13 @@ class _Search:
             summits = climb.summits(self.target, starts, 50 + 2 * self.size, widths)
         self.target.evaluations += int(summits.evaluations.sum())
         self.target.refuse_infinity(summits.position, summits.height)
+        return summits
+
+    def _climb(
+        self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
+    ) -> Summit:
+        """The summits of finite height, highest first."""
+        summits = self.ascend(starts, widths, tolerance)
         order = np.argsort(-summits.height)
         return Summit(*(column[order[np.isfinite(summits.height[order])]] for column in summits))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.survey import Mode
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
@@ -16,6 +17,7 @@ _BROAD_FREEDOM = 3.0
 _BROADER = 10.0
 _BROADEST_LOG = 3.0  # on a logarithmic scale
 _MOST_POINTS = 4000
+_MOST_EMPHASIS = 3.0  # the log of a weight
 _WORTHWHILE = 0.03  # a gain in mean log density
 
 
@@ -47,15 +49,17 @@ class Reference:
     def _offered(self) -> Floats:
         return (1 - _EVEN) * self.shares + _EVEN / len(self.shares)
 
+    def guides(self) -> Mixture:
+        """The components of all the parts."""
+        parts = self.parts
+        shares = [share * part.shares for share, part in zip(self._offered, parts, strict=True)]
+        columns = zip(*((part.centres, part.scales, part.freedom) for part in parts), strict=True)
+        return Mixture.of(np.concatenate(shares), *map(np.concatenate, columns))
+
     def mixture(self, broad_share: float, transformed: NDArray[np.bool_]) -> Mixture:
-        """All the parts, and last a component that is much wider than all of them together."""
-        shares = np.concatenate(
-            [s * p.shares for s, p in zip(self._offered, self.parts, strict=True)]
-        )
-        centres, scales, freedom = (
-            np.concatenate([getattr(part, name) for part in self.parts])
-            for name in ("centres", "scales", "freedom")
-        )
+        """All the parts, and a component that is much wider than all of them together."""
+        local = self.guides()
+        shares, centres, scales, freedom = local.shares, local.centres, local.scales, local.freedom
         width = np.sqrt(scales.diagonal(axis1=1, axis2=2).max(axis=0))
         extent = np.hypot(centres.std(axis=0), width)
         broad = np.maximum(_BROADER * width, 2 * extent)
@@ -76,22 +80,27 @@ class Reference:
             labels[height > best], best = k, np.fmax(best, height)
         return labels.reshape(positions.shape[:-1])
 
-    def learn_shapes(self, positions: Floats, labels: NDArray[np.intp], most: int) -> float:
-        """Refit each mode's part, with up to `most` components, to draws (chain, draw, dimension).
+    def learn_shapes(self, draws: Stretch, most: int) -> float:
+        """Refit each mode's part, with up to `most` components. Returns the greatest gain.
 
-        A new fit must do better than the old on chains that it wasn't fitted to. Returns the
-        greatest gain in mean log density.
+        Chains stick wherever the part is too thin, so draws count for more there. A new fit must
+        have a higher mean log density than the old, on chains that it wasn't fitted to.
         """
-        greatest = 0.0
+        greatest, labels = 0.0, self.labels(draws.positions)
         for k, part in enumerate(self.parts):
-            points = positions[labels == k]
-            points = points[:: len(points) // _MOST_POINTS + 1]
-            seen, unseen = np.split(points, [len(points) * 3 // 4])
-            if len(unseen) < 8 or not (np.ptp(seen, axis=0) > 0).all():
+            every = np.count_nonzero(labels == k) // _MOST_POINTS + 1
+            points, heights = (
+                x[labels == k][::every] for x in (draws.positions, draws.log_densities)
+            )
+            cut = len(points) * 3 // 4
+            if cut < 24 or not (np.ptp(points[:cut], axis=0) > 0).all():
                 continue
             with np.errstate(all="ignore"):
-                fit = part.refit(seen, np.ones(len(seen)), most)
-                gain = np.mean(fit.log_densities(unseen) - part.log_densities(unseen))
+                before = part.log_densities(points)
+                excess = heights - before - np.median(heights - before)
+                weights = np.exp(np.clip(excess - 1, 0, _MOST_EMPHASIS))
+                fit = part.refit(points[:cut], weights[:cut], most)
+                gain = np.average(fit.log_densities(points[cut:]) - before[cut:], 0, weights[cut:])
             if gain > _WORTHWHILE:
                 self.parts[k], greatest = fit, max(greatest, float(gain))
         return greatest

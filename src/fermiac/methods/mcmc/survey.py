@@ -87,7 +87,9 @@ def survey(
         return _falls(target, height, position + distances[:, None] * axes)
 
     reach = reach_of(falls, np.tile(1e-16 * abs(position) + 1e-200, 2), np.tile(limit, 2))
-    far = np.minimum(1e12 * reach, np.tile(limit, 2))
+    far = np.minimum(np.maximum(1e12 * reach, 1e6), np.tile(limit, 2))
+    if not target.compiled:  # a solver may take for ever out there, so go only where in doubt
+        far = np.where(falls(near := np.minimum(30 * reach, far)) < _LEVEL, far, near)
     level = falls(far) < _LEVEL
     if level.any() and (level := level & (falls(0.31 * far) < _LEVEL)).any():
         label = space.label(int(level.argmax()) % size)
@@ -132,10 +134,13 @@ def weigh(target: Target, mode: Mode) -> float:
     scale = np.sqrt(np.maximum(hessian.diagonal(), 0.5))
     mode.curvature = hessian / scale / scale[:, None]
     np.fill_diagonal(mode.curvature, 1)
+    # Elsewhere they are the more exact, and strong correlations leave no room for error.
+    exact = np.where((hessian.diagonal() > 0.5) & (hessian.diagonal() < 2), scale, 1)
+    mode.widths, mode.log_mass = mode.widths / exact, mode.log_mass - np.log(exact).sum()
     values, vectors = np.linalg.eigh(mode.curvature)
     mode.log_mass -= 0.5 * np.log(np.maximum(abs(values), 1e-12)).sum()
     if abs(values[0]) < _SINGULAR:
-        _refuse_a_ridge(target, mode, vectors[:, 0] / scale)
+        _refuse_a_ridge(target, mode, vectors[:, 0] * exact / scale)
     return float(values[0])
 
 
@@ -146,7 +151,7 @@ def _gradient_differences(target: Target, mode: Mode) -> Floats:
 
 
 def _second_differences(target: Target, mode: Mode) -> Floats:
-    size, short = len(mode.widths), 0.05
+    size, short = len(mode.widths), 0.1
     i, j = np.triu_indices(size)
     steps = short * np.diag(mode.widths)
     steps = steps[i] + steps[j] * (i != j)[:, None]

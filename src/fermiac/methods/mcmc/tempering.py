@@ -20,7 +20,6 @@ from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.walks import RandomWalk
 from fermiac.methods.mcmc.modes import are_countless, further_modes
 from fermiac.methods.mcmc.move import Plan, Stretch
 from fermiac.methods.mcmc.nuts import NoUTurn
@@ -28,6 +27,7 @@ from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.sampler import Log, Logged, Sampler
 from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.walks import RandomWalk
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 from fermiac.results.estimate import Estimate
@@ -38,7 +38,7 @@ from fermiac.tracing.trees import tree_map
 _MOST_DIMENSIONS = 500  # each component of the reference is a dense matrix
 _FEWEST_LADDERS = 8  # the evidence's error comes from their differences
 _BROAD_SHARE = 0.03
-_MOST_COMPONENTS = 12  # in all, unless the modes are many
+_MOST_COMPONENTS = 24  # in all, unless the modes are many
 _DEPTH = 6
 _STRETCH_WORK = 2e9
 _STRETCH_CALLS = 2048
@@ -80,6 +80,7 @@ class Ladders(Sampler):
         # An integer is the rounding of a continuous coordinate, which has no gradient.
         smooth = not (target.why_no_gradient or target.space.discrete.any())
         self._move = NoUTurn(unit, 0.8, _DEPTH) if smooth else RandomWalk(unit)
+        self._move.take_more_care(diverged=False)  # one step size has to serve every mode
         self._move.freeze(None, unit)
         self._moves = 1 if smooth else self._size if target.compiled else 1 + self._size // 3
         guess = Mode(starts.positions[0], 0.0, starts.widths, 0.0)
@@ -136,16 +137,25 @@ class Ladders(Sampler):
     ) -> None:
         """Take up the reference and the betas as they are now, and start the sums again."""
         top, rungs = len(self._betas) - 1, self.ladders.rungs
-        mixture = self.reference.mixture(broad_share, self.target.space.transformed)
+        self._mixture = mixture = self.reference.mixture(broad_share, self.target.space.transformed)
         if mixture.size > self._rows:
-            self._rows = 1 << (2 * len(self.reference.parts) + _MOST_COMPONENTS).bit_length()
+            most = max(2 * len(self.reference.parts), _MOST_COMPONENTS, mixture.size)
+            self._rows = 1 << most.bit_length()
             self._kernel = Kernel(self._run)
         self._bridges = np.zeros(top) if bridges is None else bridges
         betas, padded = np.ones(MOST_RUNGS), np.zeros(MOST_RUNGS)
         betas[: top + 1], padded[:top] = self._betas, self._bridges
         local = self._move.tuning._replace(rate=rate)
+        guides = self.reference.guides()
         self._schedule = Schedule(
-            mixture.padded(self._rows), top, betas, padded, swaps, self._moves, local
+            mixture.padded(self._rows),
+            guides.padded(self._rows),
+            top,
+            betas,
+            padded,
+            swaps,
+            self._moves,
+            local,
         )
         heights = np.zeros_like(rungs.log_target)
         used = rungs.position[:, : top + 1]
@@ -158,7 +168,7 @@ class Ladders(Sampler):
             round_trips=np.zeros_like(self.ladders.scans),
             sums=tree_map(np.zeros_like, self.ladders.sums),
         )
-        mixing = (mixture.size + 1) * (2 * self._size**2 + 60)
+        mixing = (guides.size + 1 + mixture.size * (top - 0.7) / top) * (2 * self._size**2 + 60)
         own = self.target.cost * (3 if self._move.uses_gradient else 1)
         self.work_per_evaluation = own + mixing + self._move.work * (self._size + 8)
 
@@ -173,10 +183,22 @@ class Ladders(Sampler):
         each = self._evaluations_per_scan or 8 * len(self._betas)
         count = int(min(count, self._capacity, max(allowed / (lanes * thin * each), 1)))
         own, shared = (self.ladders, self.new_log(lanes)), (self._schedule, count, thin)
-        self.ladders, log, stacks = self._kernel(self.streams, own, shared)
+        with self.target.probing():
+            self.ladders, log, stacks = self._kernel(self.streams, own, shared)
         self._evaluations_per_scan = log.evaluations.mean() / (count * thin)
         self.read_log(log)
         return Stretch(*tree_map(lambda x: x[:, :count], stacks))
+
+    def read_log(self, log: Log) -> None:
+        """The reference reaches wild points, so a fault counts only as far out as the draws are."""
+        if not np.isfinite(log.odd_value).all():
+            edge = np.median(self.ladders.rungs.log_reference[:, len(self._betas) - 1]) - 3
+            with np.errstate(all="ignore"):
+                near = self._mixture.log_densities(log.odd_position) > edge - self._size**0.5
+            log = log._replace(odd_value=np.where(near, log.odd_value, 0.0))
+        super().read_log(log)
+        if np.isnan(log.odd_value).any() and self.nan_at is not None and not self.target.compiled:
+            self.target.call(self.nan_at)
 
     def _round(self, count: int, thin: int = 1) -> Stretch:
         stretches = []
@@ -215,7 +237,8 @@ class Ladders(Sampler):
 
     def _scattered(self, mode: Mode) -> Floats:
         count = 16 if len(self.reference.modes) < 5 else 8
-        return mode.scatter(self.target, max(count, min(len(mode.ridge), 128)), self._rng)
+        with self.target.probing():
+            return mode.scatter(self.target, max(count, min(len(mode.ridge), 128)), self._rng)
 
     def _first_pools(self) -> list[Floats]:
         if not self._starts.modes:
@@ -227,7 +250,7 @@ class Ladders(Sampler):
         """The most for one mode. Each costs time at every step, and far more on the evaluator."""
         if self._countless:
             return 1
-        most = _MOST_COMPONENTS if self.target.compiled else _MOST_COMPONENTS // 2
+        most = _MOST_COMPONENTS if self.target.compiled else _MOST_COMPONENTS // 4
         return max(most // len(self.reference.parts), 2 if self.target.compiled else 1)
 
     def _fit_shapes(self, pools: list[Floats]) -> list[Floats]:
@@ -242,10 +265,8 @@ class Ladders(Sampler):
             self.tune(swaps=False, rate=0.5 if attempt < 3 else 0.2)
             self._round(8, thin)
             # A mode of known shape needs a long look only if a short one finds fault with it.
-            draws = self._round(count // 2 if attempt == 0 else count, thin).positions
-            gain = self.reference.learn_shapes(
-                draws, self.reference.labels(draws), self._components if attempt else 1
-            )
+            draws = self._round(count // 2 if attempt == 0 else count, thin)
+            gain = self.reference.learn_shapes(draws, self._components if attempt else 1)
             if self.evaluations > end or gain < (0.15 if attempt else 0.05):
                 break
         ends = np.cumsum([len(pool) for pool in pools])[:-1]
@@ -296,30 +317,36 @@ class Ladders(Sampler):
     def _settle(self, length: int | None) -> None:
         """Rounds of growing length, until the barrier stays as it is."""
         end, bridges, barrier, done = self._stage_end(2), self._bridges, 0.0, 0
-        scans = 24 if self.target.compiled else 12
+        scans, gain = 24 if self.target.compiled else 12, 0.0
         for attempt in range(10):
             scans = scans if length is None else max(min(scans, length - done), 1)
             self.tune(bridges, rate=0.3 if attempt < 2 else 0.1)
-            draws, done = self._round(scans).positions, done + scans
+            draws, done = self._round(scans), done + scans
             parts, trips = self._barriers(), self.ladders.round_trips.sum()
             betas = schedule.even_betas(self._betas, parts)
             bridges = schedule.next_bridges(self.ladders.sums, scans, self._betas, bridges, betas)
             self._move_rungs(betas)
             self._bridges, self.steps_per_draw = bridges, 1 + round(parts.sum())
             settled = abs(parts.sum() - barrier) < 0.1 + 0.15 * barrier
+            settled &= attempt > 3 + self._effort // 2 or not (gain > 0.1 or self._is_thin(draws))
             settled &= trips > (12 if self.target.compiled else 6) * self._lanes * self._effort
             if (settled or self.evaluations > end) if length is None else done >= length:
                 break
-            labels = self.reference.labels(draws)
-            self.reference.learn_shares(labels, float(trips))
-            if attempt and parts.sum() > 0.5:
-                self.reference.learn_shapes(draws, labels, self._components)
+            self.reference.learn_shares(self.reference.labels(draws.positions), float(trips))
+            if attempt:
+                gain = self.reference.learn_shapes(draws, self._components)
             barrier, scans = parts.sum(), 2 * scans
         if length is not None and length > done:
             self._round(1, length - done)
         elif length is None:
             self.tune(bridges, rate=0.1)
             self._round(1, 4 * len(self._betas))
+
+    def _is_thin(self, draws: Stretch) -> bool:
+        """Whether some draws lie where the reference has far too little density."""
+        heights = self._mixture.log_densities(draws.positions.reshape(-1, self._size))
+        ratios = draws.log_densities.ravel() - heights
+        return self.target.compiled and np.mean(ratios > np.median(ratios) + 3) > 0.002
 
     def take_more_care(self, diverged: bool) -> str:
         if self._effort > 1:

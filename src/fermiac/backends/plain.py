@@ -17,6 +17,8 @@ from fermiac.tracing.trees import leaves, tree_map
 Point: TypeAlias = tuple[Any, ...] | dict[str, Any]
 """A function's arguments, by position or by name."""
 
+IMPATIENCE = 20  # once a probe has hung, the others get this much less time
+
 
 def describe(point: Point) -> str:
     with np.printoptions(threshold=12, edgeitems=3, linewidth=10_000):
@@ -88,9 +90,10 @@ class Plain:
         rows = zip(seeds, *columns, strict=True)
         simple = seeds[0] is None and isinstance(points, tuple) and len(columns) == 1
         results: list[Any] = []
+        seconds = patience
         while len(results) < len(seeds):
             try:
-                with Watchdog(patience, results):
+                with Watchdog(seconds, results):
                     for row in rows:
                         if simple:
                             result = function(row[1], *args, **kwargs)
@@ -102,6 +105,8 @@ class Plain:
                     where = describe(take(points, len(results))) or "a random trial"
                     error.add_note(f"The function was called at {where}.")
                     raise
+                if isinstance(error, Watchdog.Overdue):
+                    seconds = min(seconds, max(patience / IMPATIENCE, 0.05))
                 results.append(np.nan)
         return results[: len(seeds)]
 

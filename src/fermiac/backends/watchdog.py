@@ -8,8 +8,8 @@ from collections.abc import Sized
 class Watchdog:
     """Raises `Overdue` in this thread if `done` doesn't grow for `seconds`; never, if they are 0.
 
-    It takes effect when Python code next runs. Only probes are watched, whose values choose where
-    chains start, so the law of the draws never depends on it.
+    It takes effect when Python code next runs. Only probes are watched: points that a search
+    tries, or that lie far beyond all draws.
     """
 
     class Overdue(BaseException):

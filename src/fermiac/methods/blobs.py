@@ -34,14 +34,17 @@ class Blobs:
             if blob := self._kept.get(key) or self._recent.get(key) or self._older.get(key):
                 self._kept[key] = blob
 
+    def missing(self, points: Point) -> dict[bytes, int]:
+        """A row for each distinct point whose blobs aren't known."""
+        self.keep(points)
+        return {key: i for i, key in enumerate(_keys(points)) if key not in self._kept}
+
     def at(self, points: Point, call: Callable[[Point], list[Any]]) -> NDArray[Any]:
         """A row for each point. `call` gives the function's results at any that were forgotten."""
-        self.keep(points)
-        keys = _keys(points)
-        if missing := {key: i for i, key in enumerate(keys) if key not in self._kept}:
+        if missing := self.missing(points):
             for key, result in zip(missing, call(take(points, [*missing.values()])), strict=True):
                 self._kept[key] = result[1:] if isinstance(result, tuple) else ()
-        return stacked([self._kept[key] for key in keys])
+        return stacked([self._kept[key] for key in _keys(points)])
 
 
 def _keys(points: Point) -> list[bytes]:

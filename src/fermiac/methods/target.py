@@ -56,6 +56,10 @@ class Target:
         self._logp, self._gradient = logp, gradient
         self._blobs = Blobs()
         self.has_blobs = False
+        self.noise = 0.0
+        """The most that two calls at one point were seen to differ by."""
+        self.change = 0.0
+        """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
         example = space.point(space.natural(np.zeros(space.dimension))[0])
@@ -131,6 +135,13 @@ class Target:
         self.refuse_infinity(positions, values)
         return values
 
+    def evaluate_here(self, positions: Floats) -> Floats:
+        """As `evaluate`, by the user's own function in this very process."""
+        self.evaluations += len(positions)
+        natural, log_jacobian = self.space.natural(positions)
+        results = self.function.plain.map(self.space.point(natural), [None] * len(positions))
+        return np.array([self._first(x) for x in results]) + log_jacobian * self._jacobian
+
     def gradients(self, positions: Floats) -> Floats:
         self.evaluations += len(positions)
         gradients: Floats = self._both(None, positions)[1]
@@ -188,6 +199,11 @@ class Target:
         """These are draws, whose blobs will be asked for."""
         if self.has_blobs and not self.function.compiled:
             self._blobs.keep(self._points(positions.reshape(-1, self.space.dimension)))
+
+    def remembers_blobs(self, natural: dict[str, NDArray[Any]]) -> bool:
+        """Whether `blobs` needs no call, at values with the axes (chain, draw)."""
+        flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in natural.items()}
+        return not self._blobs.missing(self.space.point(flat))
 
     def blobs(self, natural: dict[str, NDArray[Any]]) -> NDArray[Any]:
         """What the function returns after the log density, at points with a leading axis."""

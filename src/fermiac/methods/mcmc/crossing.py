@@ -48,8 +48,8 @@ class Crossings:
         )
         return [(goal / max(self.ess.min(), 1), problem)]
 
-    def note(self) -> str:
-        return f"Found {len(self._modes)} modes, and tempered to weigh them: {self._listed(True)}."
+    def note(self, how: str = "tempered") -> str:
+        return f"Found {len(self._modes)} modes, and {how} to weigh them: {self._listed(True)}."
 
     def _place(self, k: int) -> str:
         mode = self._modes[k]

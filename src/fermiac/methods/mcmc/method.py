@@ -19,6 +19,10 @@ from fermiac.methods.target import Target
 class Method(ABC):
     """A user's choice of method. It holds settings only, so one can serve many runs."""
 
+    def usual_chains(self, space: Space) -> int:
+        """The fewest that it wants, if the user doesn't say how many."""
+        return 1
+
     @abstractmethod
     def sampler(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence

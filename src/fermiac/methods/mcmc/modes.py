@@ -84,11 +84,11 @@ class _Search:
         self.climbs = int(np.clip(_SEARCH_WORK / 50 / work, *_CLIMBS)) // 16 * 16
         self._trials = int(np.clip(min(_SEARCH_WORK / work, _TRIAL_ENTRIES / self.size), *_TRIALS))
         if not target.compiled:
-            self.climbs, self._trials = int(np.clip(64 // self._calls, 6, 16)), 160
+            self.climbs, self._trials = int(np.clip(128 // self._calls, 6, 14)), 160
 
     def begin(self, starts: Floats) -> None:
         """Climb from some of the starts, and from points at many distances from them."""
-        near = starts[: self.climbs // 4]
+        near = starts[: self.climbs // (4 if self.target.compiled else 2)]
         centres = np.resize(starts, (4 * self.climbs, self.size))
         trial = spread_about(centres, self.target.space.transformed, self.rng)
         far = trial[np.isfinite(self.target.evaluate(trial))]
@@ -267,7 +267,8 @@ class _Search:
             scales = 1.0 if widths is None else widths
             summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
         else:
-            summits = climb.summits(self.target, starts, 50 + 2 * self.size, widths)
+            top = max((mode.log_density for mode in self.modes), default=-np.inf)
+            summits = climb.summits(self.target, starts, 50 + 2 * self.size, widths, top)
         self.target.evaluations += int(summits.evaluations.sum())
         self.target.refuse_infinity(summits.position, summits.height)
         return summits

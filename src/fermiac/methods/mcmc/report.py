@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from fermiac.methods.curves import log_density_curve
 from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.run import Run
 from fermiac.methods.mcmc.survey import Mode
 from fermiac.methods.mcmc.tempering import Ladders
+from fermiac.methods.mcmc.vetting import measure_noise
 from fermiac.results.draws import Draws
 
 _CHECKED = 8
+_CHANGED = 0.1  # in log density
 _FEWEST_CROSSINGS = 100.0  # as an effective sample size
 
 
@@ -27,6 +30,8 @@ def check_at_the_end(run: Run) -> None:
         *some.argmax(axis=0),
     ]
     target.check(positions[rows], values[rows])
+    if not target.function.compiled and target.has_density:
+        target.change = measure_noise(target, positions[rows], values[rows])
     if run.sampler.nan_at is not None and target.compiled:
         # Compiled code gives NaN where the user's raises, and then the user must hear of it.
         target.call(run.sampler.nan_at, quiet=(ArithmeticError, np.linalg.LinAlgError))
@@ -49,12 +54,23 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
     notes, extras = list(sampler.notes), {}
     if run.thin > 1:
         notes.append(f"One step in {run.thin:,} was kept.")
+    if target.noise:
+        notes.append(
+            f"The function gave different values at one point, up to {target.noise:.2g} apart. The "
+            "draws are from the average of the density, and not of its log, over that noise."
+        )
+    if target.change > _CHANGED:
+        problems = [
+            *problems,
+            f"The function changed during the run: at earlier draws it now gives values up to "
+            f"{target.change:.3g} away. It must depend on its arguments alone, not on past calls.",
+        ]
     if sampler.nan_at is not None:
         notes.append(
             f"The log density was NaN at {space.describe(sampler.nan_at)}, and perhaps elsewhere; "
             "NaN was taken to mean no density."
         )
-    if target.has_blobs and whole:
+    if target.has_blobs and (whole or target.remembers_blobs(values)):
         blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
         extras["blobs"] = blobs.reshape(*draws.log_densities.shape, *blobs.shape[1:])
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
@@ -62,6 +78,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
         values,
         stats={"lp": draws.log_densities, **stats} if target.has_density else stats,
         path=None if (path := sampler.path()) is None else space.natural(path)[0],
+        log_density=log_density_curve(target),
         extras=extras,
         method=sampler.name,
         problems=[

@@ -85,7 +85,7 @@ def sample(
         method,
         float(ess),
         None if draws is None else whole_number("draws", draws),
-        max(CHAINS, 0 if given is None else len(given))
+        max(CHAINS, 0 if given is None else len(given), method.usual_chains(space) if method else 0)
         if chains is None
         else whole_number("chains", chains),
         None if warmup is None else whole_number("warmup", warmup, least=0),

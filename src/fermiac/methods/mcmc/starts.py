@@ -13,12 +13,15 @@ from fermiac.errors import InputError
 from fermiac.methods.mcmc.fitted.climb import foothold
 from fermiac.methods.mcmc.modes import find_modes
 from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.vetting import vet_gradient, vet_starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _MOST_SEARCHED = 200  # dimensions; beyond it a mode says little about where the mass is
+_NOISY = 0.01  # beyond this, noise makes summits of its own
 _PASSES = 40
 _CHECKED = 4
+_STARTED_IN = 7.0  # log mass below the heaviest mode's
 _FAR = 1e60
 _ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
 _SPREADS = (2.0, 0.3, 8.0, 30.0, 0.01, 200.0, 1e4, 1e-5, 1e7)
@@ -51,12 +54,19 @@ def find_starts(
             f"the function doesn't fit the shapes in params ({shapes}): {detail}"
         ) from error
     target.check(positions[:_CHECKED], values[:_CHECKED])
+    if not target.function.compiled:
+        vet_starts(target, positions[:_CHECKED], values[:_CHECKED])
     starts = Starts(positions, np.ones(space.dimension))
     frugal = not target.compiled or bool(target.why_no_gradient)
     if frugal and (space.discrete.any() or not target.has_density):
         return starts
+    own_gradient = not (target.function.compiled or target.why_no_gradient)
+    if own_gradient:  # before it can mislead the search, and again where it will be used
+        vet_gradient(target, positions, 0.05 * abs(positions[0]) + 0.05 * (positions[0] == 0))
     with target.probing():
         _improve(target, starts, values, stay and not np.isnan(given).all(), frugal, rng)
+    if own_gradient:
+        vet_gradient(target, starts.positions, starts.widths)
     return starts
 
 
@@ -71,15 +81,17 @@ def _improve(
     """Find the modes and the widths, and unless they must `stay`, move the starts there."""
     space, positions = target.space, starts.positions
     most = _MOST_SEARCHED // 3 if frugal else _MOST_SEARCHED
-    if space.dimension <= most and not space.discrete.any():
+    if space.dimension <= most and not space.discrete.any() and target.noise < _NOISY:
         starts.modes, light = find_modes(target, positions, rng)
         if light:
             starts.notes.append(f"Left behind {light} mode{'s' * (light > 1)} of negligible mass.")
     if starts.modes:
         starts.widths = starts.modes[0].widths
         if not stay:
-            shares = np.resize(np.arange(len(starts.modes)), len(positions))
-            for i, mode in enumerate(starts.modes[: len(positions)]):
+            # A chain that began in a very light mode would only be stuck there.
+            heavy = [m for m in starts.modes if m.log_mass > starts.modes[0].log_mass - _STARTED_IN]
+            shares = np.resize(np.arange(len(heavy)), len(positions))
+            for i, mode in enumerate(heavy[: len(positions)]):
                 starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
     elif frugal and space.dimension <= 2 * _MOST_SEARCHED:
         place, starts.widths = foothold(target, positions[np.argsort(-values)[:2]], _PASSES)

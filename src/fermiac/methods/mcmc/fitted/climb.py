@@ -17,7 +17,9 @@ _BEND = 0.02  # the second difference to aim for
 _ROUNDING = 1e-9  # and at least this share of the height
 _LENGTHS = np.array([3.0, 1.0, 0.25, 0.03])
 _LONGEST_LOG_STEP = 2.0
-_LEVEL = 0.02  # a gain too small to matter
+_LEVEL = 0.01  # a gain too small to matter
+_HOPELESS = 15.0  # log density, for each dimension and ten more
+_PACE = 3  # passes over which progress is judged
 _SPANS_EVERY = 8  # passes, where the user gives the gradient
 
 
@@ -44,31 +46,45 @@ def finite_or_lowest(target: Target, positions: Floats) -> Floats:
     return np.where(np.isnan(values), -np.inf, values).reshape(positions.shape[:-1])
 
 
-def summits(target: Target, starts: Floats, passes: int, widths: Floats | None) -> Summit:
-    """As from `Climber`, except that the target has already counted the evaluations."""
-    climbs, settled = _climb(target, starts, passes, widths)
+def summits(
+    target: Target, starts: Floats, passes: int, widths: Floats | None, top: float
+) -> Summit:
+    """As from `Climber`, except that the target has already counted the evaluations.
+
+    A climb that stalls hopelessly far below the others, or below `top`, gets a height of -inf.
+    """
+    climbs, settled = _climb(target, starts, passes, widths, top)
     return Summit(climbs.position, climbs.height, settled, np.zeros(len(starts), int))
 
 
 def foothold(target: Target, starts: Floats, passes: int) -> tuple[Floats, Floats]:
     """The position on the way up that seems to hold most mass, and the widths there."""
-    climbs = _climb(target, starts, passes, None)[0]
+    climbs = _climb(target, starts, passes, None, -np.inf)[0]
     best = climbs.best_mass.argmax()
     return climbs.best_position[best], climbs.best_widths[best]
 
 
 def _climb(
-    target: Target, starts: Floats, passes: int, widths: Floats | None
+    target: Target, starts: Floats, passes: int, widths: Floats | None, top: float
 ) -> tuple[Climbs, NDArray[np.bool_]]:
     if widths is None:  # too small rather than too large, so that the first calls stay near
         widths = 0.05 * np.where(starts == 0, 1, abs(starts))
     with np.errstate(all="ignore"):
         state = _Climbing(target, starts, np.broadcast_to(widths, starts.shape))
-        going = np.isfinite(state.climbs.height)
+        heights = state.climbs.height
+        going, past = np.isfinite(heights), [heights.copy()]
         for count in range(passes):
             if not going.any():
                 break
             going[going] = state.go_on(np.flatnonzero(going), count)
+            past.append(heights.copy())
+            gap = max(top, heights.max()) - heights
+            stalled = ~going
+            if len(past) > 2 * _PACE:
+                gain, earlier = heights - past[-1 - _PACE], past[-1 - _PACE] - past[-1 - 2 * _PACE]
+                stalled |= (gain < 0.1 * gap) & (gain < 2 * earlier)
+            hopeless = stalled & (gap > _HOPELESS * (10 + starts.shape[1]))
+            heights[hopeless], going[hopeless] = -np.inf, False
     return state.climbs, ~going
 
 
@@ -117,7 +133,7 @@ class _Climbing:
         """The gradient, and whether the widths were about right. It corrects them."""
         climbs = self.climbs
         x, height, widths = climbs.position[lanes], climbs.height[lanes, None], climbs.widths[lanes]
-        aim = np.maximum(_BEND, _ROUNDING * abs(height))
+        aim = np.maximum(max(_BEND, 10 * self._target.noise), _ROUNDING * abs(height))
         span = np.maximum(widths * np.sqrt(aim), 1e-14 * abs(x))
         shifts = span[:, None] * self._axes
         ahead, behind = (

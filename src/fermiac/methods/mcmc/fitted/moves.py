@@ -16,7 +16,8 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _ACCEPTANCE = 0.3  # of shifts
-_TINY_SHIFTS = 0.1  # this share is far shorter than the rest, for narrow places
+_LONGEST_SHIFT = 0.3  # any longer, and it would fail wherever a leap does
+_TINY_SHIFTS = 0.15  # this share is far shorter than the rest, for narrow places
 
 
 class Walkers:
@@ -28,7 +29,7 @@ class Walkers:
         self.target, self.rng, size = target, rng, positions.shape[1]
         self.positions, self.log_densities = positions, target.evaluate(positions)
         self.mixture = mixture
-        self.sizes = np.full(2, min(2 / size, 0.5))
+        self.sizes = np.full(2, min(2 / size, _LONGEST_SHIFT))
         """The variance that a shift renews: of all coordinates a little, or of a few entirely."""
         self.tuning = False
         self.nan_at: Floats | None = None
@@ -64,7 +65,7 @@ class Walkers:
             weight, rows[i + 1] = np.where(moved, weights[i], weight), np.where(moved, i, rows[i])
             if self.tuning and not leap:
                 pull = np.bincount(sparse, moved - _ACCEPTANCE, 2) * (2 / chains)
-                self.sizes = np.clip(self.sizes * np.exp(pull), 1e-30, 1)
+                self.sizes = np.clip(self.sizes * np.exp(pull), 1e-30, _LONGEST_SHIFT)
         kept = rows[1:].T, lanes[:, None]
         moves = (kept[0] == np.arange(len(leaps))).astype(float)
         stretch = Stretch(points[kept], values[kept], {"acceptance_rate": moves})

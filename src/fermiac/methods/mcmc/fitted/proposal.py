@@ -6,11 +6,10 @@ from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
 
-_WIDE_SHARE = 0.06
-_WIDE_FACTOR = 1.5
+_WIDE_SHARE = 0.1
 _WIDE_FREEDOM = 3.0
 _ANCHORED = 0.15  # with several modes, this share stays at them whatever the chains do
-_MOST_COMPONENTS = 16
+_MOST_COMPONENTS = 32
 _MOST_POINTS = 4000
 _WORTHWHILE = 0.01  # a gain in mean log density
 
@@ -35,8 +34,8 @@ class Proposal:
             self._use(Mixture.of([1.0], [centre], [np.diag(widths**2)], freedom))
 
     def _use(self, fit: Mixture) -> None:
-        self.fit = fit
-        self.mixture = fit.widened(_WIDE_SHARE, _WIDE_FACTOR, min(_WIDE_FREEDOM, *fit.freedom))
+        self.fit, wider = fit, 1 + 1.5 / fit.centres.shape[1] ** 0.5
+        self.mixture = fit.widened(_WIDE_SHARE, wider, min(_WIDE_FREEDOM, *fit.freedom))
         if self._anchors:
             self.mixture = self.mixture.joined(self._anchors, _ANCHORED)
 

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import joined
+from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.proposal import Proposal
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.sampler import Sampler
 from fermiac.methods.mcmc.settling import have_mixed, stragglers
 from fermiac.methods.mcmc.starts import Starts
@@ -53,6 +55,7 @@ class FittedChains(Sampler):
         self._walkers = Walkers(target, starts.positions, self._proposal.mixture, rng)
         self._leaps = _pattern(0.1 if starts.modes else 0.0)
         self._buffer = Buffer(self._block)
+        self._modes, self._note = starts.modes, ""
 
     def _block(self) -> Stretch:
         target, walkers, before = self.target, self._walkers, self.target.evaluations
@@ -65,6 +68,15 @@ class FittedChains(Sampler):
 
     def advance(self, count: int, thin: int) -> Stretch:
         return self._buffer.take(count, thin)
+
+    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
+        if len(self._modes) < 2:
+            return []
+        crossings = Crossings(self.target.space, Reference.at(self._modes), draws.positions)
+        self.notes = [note for note in self.notes if note != self._note]
+        self._note = crossings.note("leapt")
+        self.notes.append(self._note)
+        return crossings.shortfall(goal / 4, "Use fm.Tempering().")
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         size, walkers = self.target.space.dimension, self._walkers
@@ -90,6 +102,8 @@ class FittedChains(Sampler):
         window, walkers = history[-1], self._walkers
         moves = window.reports["acceptance_rate"]
         accepted = moves[:, np.resize(self._leaps, moves.shape[1])].mean()
+        # Where the fit's tails are too light, most leaps succeed and yet some chains stick.
+        accepted = min(accepted, 3 * _worth(window.positions) / moves.size)
         self._leaps = _pattern(accepted)
         lost, found = stragglers(window)
         rows = np.arange(len(moves))
@@ -103,7 +117,7 @@ class FittedChains(Sampler):
         steps = positions[..., 0].size / worth
         self.steps_per_draw = round(min(2.5 * steps, max(steps, 16)))
         informed = worth > 150 + 30 * size and gain < _SMALL_GAIN
-        return mixed and (accepted > _GOOD_FIT or informed)
+        return mixed and (informed or (accepted > _GOOD_FIT and gain < _SMALL_GAIN))
 
 
 def _pattern(acceptance: float) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling, checked
+from fermiac.backends.user_function import Calling
 from fermiac.methods.independent.alias import alias_table, draw_index
 from fermiac.methods.independent.formula import Formula, FormulaSampler
 from fermiac.methods.independent.hull import Hull, first_hull, not_concave, rounding, tightened
@@ -34,6 +34,10 @@ class AdaptiveRejection(FormulaSampler):
     np.float64(3.0)
     """
 
+    _pictures = "hull"
+
+    _hull: Hull
+
     def __init__(
         self,
         logpdf: Callable[[float], float],
@@ -44,12 +48,12 @@ class AdaptiveRejection(FormulaSampler):
         kind, function = only_one(logpdf=logpdf)
         self.support: tuple[float, float] = limits(support)
 
-        def set_up(calling: Calling) -> tuple[Formula, Hull]:
-            formula = Formula(kind, function, calling)
+        def set_up(calling: Calling) -> None:
+            self._formula = formula = Formula(kind, function, calling)
             hull = first_hull(formula, self.support, 8 * sparseness_for(formula))
-            return formula, tightened(hull, formula, _LOOSE)
+            self._hull = tightened(hull, formula, _LOOSE)
 
-        self._formula, self._hull = checked(set_up, Calling(bool(compile)))
+        self._start(set_up, compile)
 
     @property
     def points(self) -> Floats:
@@ -68,7 +72,7 @@ class AdaptiveRejection(FormulaSampler):
 
     def traced_distribution(self) -> Law:
         """Other methods need the normalising constant and quantiles, which a table supplies."""
-        return self._table.law(self.support)
+        return self._table.law(self._table.within(self.support))
 
     @functools.cached_property
     def _table(self) -> Table:
@@ -111,7 +115,7 @@ def _drawer(hull: Hull, formula: Formula) -> Callable[[Generator, Array], tuple[
     anchor, reach = np.where(rising, hull.right, hull.left), np.where(rising, -width, width)
     fall = np.maximum(upper[:, 0] - upper[:, 1], 1e-300)
     floor = np.exp(np.minimum(lower.min(1) - upper[:, 0], 0))
-    squeeze = np.where(np.isinf(lower).any(1)[:, None], -1e300, lower)
+    squeeze = np.where(np.isinf(lower[:, :1] + lower[:, 1:]), -1e300, lower)
     columns = upper[:, 0] + hull.top, fall, np.expm1(-fall), floor, *(squeeze - upper[:, :1]).T
     count = len(regions) // 2
     places, shapes = (

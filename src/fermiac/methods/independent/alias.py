@@ -31,7 +31,7 @@ def alias_table(probabilities: Floats) -> Integers:
     return mass
 
 
-def draw_index(table: Integers, rng: Generator) -> Array:
+def draw_index(table: Array, rng: Generator) -> Array:
     bits, last = random_bits(rng), len(table) - 1
     cell = bits & last
     entry = look_up(table, cell)

@@ -27,7 +27,10 @@ class Discrete(Sampler):
     array(['heads', 'heads'], dtype='<U5')
     """
 
+    _pictures = "discrete"
+
     def __init__(self, weights: Any, values: Any = None) -> None:
+        labels: Any
         if isinstance(weights, Mapping):
             labels, weights = list(weights), list(weights.values())
         else:
@@ -79,7 +82,7 @@ class Discrete(Sampler):
         possible = self.probabilities > 0
         values = self.values[possible].astype(float if self.values.dtype.kind == "f" else np.int64)
         distinct, which = np.unique(values, axis=0 if self.shape else None, return_inverse=True)
-        chances = np.bincount(which.ravel(), self.probabilities[possible])
+        chances: Any = np.bincount(which.ravel(), self.probabilities[possible])
         table, upto, logs = alias_table(chances), np.cumsum(chances), np.log(chances)
 
         def log_mass(x: Array) -> Array:
@@ -114,7 +117,7 @@ class Discrete(Sampler):
 
 def _probabilities(given: Any) -> Floats:
     try:
-        if np.iscomplexobj(given) or np.ma.is_masked(given):
+        if np.iscomplexobj(given) or (hasattr(given, "filled") and np.ma.is_masked(given)):
             raise TypeError("some are complex or masked")
         weights = np.array(given, float)
     except (TypeError, ValueError, OverflowError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.plain import describe, is_out_of_domain
-from fermiac.backends.user_function import Calling, UserFunction
+from fermiac.backends.user_function import Calling, UserFunction, checked
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.nodes import FLOAT, Type
@@ -30,6 +30,8 @@ class Formula:
         self.kind, self.function = kind, function
         self._calling, self._example = calling, example
         self._greatest = 0.0
+        self.trusted = False
+        """Checks end with the set-up, since what the function captured may change afterwards."""
         self.compiled, self.note = self._user.compiled, self._user.note
         self.quick = self.compiled or self._takes_arrays
         """Whether it is cheap to evaluate at very many points."""
@@ -70,7 +72,7 @@ class Formula:
         values = self(points)
         if self.kind == "pdf":
             self.refuse_negative(points, values)
-        return self.as_logs(values)
+        return np.asarray(self.as_logs(values))
 
     def as_logs(self, values: Array) -> Any:
         with np.errstate(all="ignore"):
@@ -91,7 +93,7 @@ class Formula:
 
     def check(self, points: Any) -> None:
         """Raise MismatchError unless the user's own function agrees, at some of these points."""
-        if self.compiled and len(points):
+        if self.compiled and len(points) and not self.trusted:
             some = points[:: -(-len(points) // _CHECKED_POINTS)]
             self._user.check((some,), self(some), atol=1e-9 if self.kind == "logpdf" else 1e-300)
 
@@ -140,6 +142,11 @@ class Formula:
 
 class FormulaSampler(Sampler):
     _formula: Formula
+
+    def _start(self, set_up: Callable[[Calling], None], compile: bool) -> None:
+        """`set_up` assigns the formula. It runs again if the compiled function proves wrong."""
+        checked(set_up, Calling(bool(compile)))
+        self._formula.trusted = True
 
     @property
     def compiled(self) -> bool:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
 from fermiac.methods.independent.lanes import Floats, require_room
+from fermiac.results.plottable import Plottable
 
 
-class LCG:
+class LCG(Plottable):
     """The linear congruential generator x ← (a x + c) mod m, exact for integers of any size.
 
     The defaults are Park and Miller's "minimal standard". Each call goes on from the last.
@@ -21,6 +22,8 @@ class LCG:
     >>> LCG(1).integers(10_000)[-1]
     np.int64(1043618065)
     """
+
+    _pictures = "lcg"
 
     def __init__(self, seed: int, a: int = 16807, c: int = 0, m: int = 2**31 - 1) -> None:
         self.m = _integer("m", m, 2)
@@ -58,7 +61,8 @@ class LCG:
         """The next n states over m, in [0, 1)."""
         x = self.integers(n)
         shares = np.asarray(x / (self.m if x.dtype == object else float(self.m)), float)
-        return np.minimum(shares, 1 - 2.0**-53, out=shares)
+        np.minimum(shares, 1 - 2.0**-53, out=shares)
+        return shares
 
     def __repr__(self) -> str:
         return f"LCG({self.state}, a={self.a}, c={self.c}, m={self.m})"

@@ -38,8 +38,8 @@ class GivenQuantile:
                     "which rounding would swamp: give pdf= or logpdf= instead"
                 )
         low, high = formula(np.array([0.0, 1.0]))
-        self.ends = (
-            max(float(low), support[0]) if low <= x[0] else support[0],
+        self._ends = (
+            max(float(low) + 0.0, support[0]) if low <= x[0] else support[0],
             min(float(high), support[1]) if high >= x[-1] else support[1],
         )
 
@@ -58,9 +58,12 @@ class GivenQuantile:
     def logpdf(self) -> Pointwise:
         return Pointwise(self._log_density)
 
-    def law(self, _: tuple[float, float]) -> Law:
+    def within(self, _: tuple[float, float]) -> tuple[float, float]:
+        return self._ends
+
+    def law(self, support: tuple[float, float]) -> Law:
         return Law(
-            self.ends,
+            support,
             lambda rng: self.quantile(rng.random()),
             entrywise(self.logpdf.routine),
             entrywise(self.quantile),
@@ -102,7 +105,7 @@ class GivenQuantile:
         _, density, below, above = loop(widen, (first, 0.0, 0.0, 0.0))
         near = above - below
         inside = (
-            (x >= self.ends[0]) & (x <= self.ends[1]) & (x >= below - near) & (x <= above + near)
+            (x >= self._ends[0]) & (x <= self._ends[1]) & (x >= below - near) & (x <= above + near)
         )
         return np.where(inside, np.log(density / self._span), -np.inf)
 

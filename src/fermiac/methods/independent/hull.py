@@ -4,15 +4,14 @@ Between two points a concave function lies above its chord, the squeeze, and bel
 chords extended, the hull (Gilks 1992, "Derivative-free adaptive rejection sampling").
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
-from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.lanes import Floats, distinct
 from fermiac.methods.independent.survey import overflow, survey_density
-from fermiac.methods.independent.tabulate import FAR
 
 _DEPTH = 400.0  # this far below its top, a concave log density holds no mass and is not checked
 _MOST_ROUNDS = 200
@@ -49,6 +48,10 @@ class Hull(NamedTuple):
         areas = np.exp([rectangles, caps] - max(rectangles.max(), caps.max()))
         return areas[0] / areas.sum(), areas[1] / areas.sum()
 
+    def coarsened(self, kept: Any) -> "Hull":
+        """Through only the points at these indices, in rising order."""
+        return _through(self.x[kept], self.height[kept], self.walls, self.top)
+
     def line(self, heights: Floats, x: Floats) -> Floats:
         """The hull or the squeeze at any points."""
         i = np.clip(np.searchsorted(self.left, x, "right") - 1, 0, len(self.left) - 1)
@@ -67,14 +70,13 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
     x, values, _ = survey_density(formula, support, sparseness)
     top = float(values.max(where=values < np.inf, initial=-np.inf))
     first, last = np.flatnonzero((values >= top - _DEPTH) & (values < np.inf))[[0, -1]]
-    if np.inf in values[max(first - 1, 0) : last + 2]:
-        raise overflow(formula, x[values.argmax()])
+    infinite = x[values.argmax()] if np.inf in values[max(first - 1, 0) : last + 2] else None
     low, high = np.concatenate([support[:1], x, support[1:]])[[first, last + 2]]
     x, height = x[first : last + 1], values[first : last + 1] - top
     _refuse_convex(formula, x, height, top)
-    if np.isinf(high - low) or any(
-        abs(x[i]) > FAR and height[i] > -1e-6 and np.isinf(support[i]) for i in (0, -1)
-    ):
+    if infinite is not None:
+        raise overflow(formula, infinite)
+    if np.isinf([low, high]).any():
         raise InputError(
             "the density has no finite integral: logpdf must fall towards each infinite end of the "
             "support. Check its sign and the support="
@@ -85,7 +87,7 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
         )
     formula.check(x[height > -20])
     steps = np.flatnonzero(np.diff(np.floor(3 * np.sqrt(np.minimum(-height, 40)))))
-    chosen = np.unique([0, len(x) // 2, len(x) - 1, height.argmax(), *steps, *(steps + 1)])
+    chosen = distinct([0, len(x) // 2, len(x) - 1, height.argmax(), *steps, *(steps + 1)])
     return _through(x[chosen], height[chosen], (low, high), top)
 
 
@@ -97,12 +99,12 @@ def tightened(hull: Hull, formula: Formula, slack: float) -> Hull:
         worst = (caps >= caps.mean()) | (caps > slack / len(caps))
         parts = 4 if caps.sum() > 4 * slack else 2
         ends = np.concatenate([hull.walls[:1], hull.x, hull.walls[1:]])
-        gaps = np.unique(np.searchsorted(ends, hull.left[worst], "right"))
+        gaps = distinct(np.searchsorted(ends, hull.left[worst], "right"))
         new = (
             ends[gaps - 1, None]
             + (ends[gaps] - ends[gaps - 1])[:, None] * np.arange(1, parts) / parts
         )
-        new = np.setdiff1d(new, ends)
+        new = distinct(new[(ends[gaps - 1, None] < new) & (new < ends[gaps, None])])
         if caps.sum() < slack or not len(new):
             break
         order = np.argsort(x := np.append(hull.x, new))

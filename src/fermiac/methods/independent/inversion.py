@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling, checked
+from fermiac.backends.user_function import Calling
 from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.methods.independent.cells import quick_quantile
 from fermiac.methods.independent.formula import Formula, FormulaSampler
@@ -37,6 +37,10 @@ class Inversion(FormulaSampler):
     np.float64(0.346574)
     """
 
+    _pictures = "inversion"
+
+    _law: Table | GivenQuantile
+
     def __init__(
         self,
         *,
@@ -50,15 +54,15 @@ class Inversion(FormulaSampler):
         kind, function = only_one(ppf=ppf, cdf=cdf, pdf=pdf, logpdf=logpdf)
         self.support: tuple[float, float] = limits(support)
 
-        def set_up(calling: Calling) -> tuple[Formula, Table | GivenQuantile]:
-            formula = Formula(kind, function, calling)
-            return formula, _SET_UP[kind](formula, self.support)
+        def set_up(calling: Calling) -> None:
+            self._formula = Formula(kind, function, calling)
+            self._law = _SET_UP[kind](self._formula, self.support)
 
-        self._formula, self._law = checked(set_up, Calling(bool(compile)))
+        self._start(set_up, compile)
         self.problems: list[str] = []
-        if isinstance(self._law, GivenQuantile):
-            self.support = self._law.ends
-        elif self._law.error > _U_ERROR:
+        if kind != "cdf":
+            self.support = self._law.within(self.support)
+        if isinstance(self._law, Table) and self._law.error > _U_ERROR:
             self.problems.append(
                 f"The function is too rough to follow everywhere, as near x = "
                 f"{self._law.worst:.6g}: probabilities may be off by {self._law.error:.1g}."

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.lanes import Floats, distinct
 
 _MOST_OBJECTS = 1000
 _MOST_ENTRIES = 4096  # of one array
@@ -20,7 +20,7 @@ _PARAMETERS = ("args", "kwds", "dataset", "x", "_parameters", "_histogram")  # o
 def landmarks(function: Any) -> Floats:
     """Sorted, with both signs."""
     found: list[Any] = [0.0]
-    waiting, seen = deque([function]), {}
+    waiting, seen = deque([function]), dict[int, Any]()
     while waiting and len(seen) < _MOST_OBJECTS:
         item = waiting.popleft()
         if id(item) in seen:
@@ -35,7 +35,7 @@ def landmarks(function: Any) -> Floats:
             waiting.extend(_parts(item))
     numbers = np.array(found, float)
     numbers = numbers[np.isfinite(numbers)]
-    return np.unique(np.concatenate([numbers, -numbers])) + 0.0
+    return distinct(numbers + 0.0, 0.0 - numbers)
 
 
 def _parts(item: Any) -> Iterable[Any]:

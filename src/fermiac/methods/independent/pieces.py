@@ -29,6 +29,7 @@ NARROW = 512
 
 PIECE_ERROR = 1e-13  # as a share of the whole mass
 _TAIL_ERROR = 1e-10  # as a share of the nearer tail
+_FAR_TAIL, _FAR_TAIL_ERROR = 1e-20, 1e-7
 NEGLIGIBLE = 1e-306
 _TAIL_EFFORT = 12_000  # pieces fitted, after which only the error in u counts
 _AT_ONCE = 4096
@@ -124,9 +125,11 @@ def fit_density(
     rough = ~wide | (error > 1e-3)
     series[rough] = 0
     series[rough, 0] = np.trapezoid(values[rough], NODES) / 2
+    series[floats == 1, 0] = values[floats == 1][:, [0, -1]].mean(1)
     mean = np.where(ragged & (floats == 1), 0, series @ _MEAN)
     rounding = 1e-15 * abs(top) + np.exp(np.minimum(log_least + 3 - top, 0))
     settled = (error <= (1e-12 + rounding) * least) | (error <= rounding) & (least > 1e-3)
+    settled |= wide & (floats <= 8 * NARROW) & (error < 1e-9 * least)  # flat parts would be worse
     settled = settled & ~ragged | empty | (floats == 1)
     scale = top + np.log(right - left)
     series /= np.where(mean > 0, mean, 1)[:, None]
@@ -142,8 +145,9 @@ def refine(fit: Fit, pieces: Pieces, effort: int) -> tuple[Pieces, int]:
         mass, error = np.exp(pieces.log_mass - log_total), pieces.unresolved()
         failing = error > PIECE_ERROR
         if spent < _TAIL_EFFORT:
-            below, above = outside(mass)
-            failing |= error > np.maximum(_TAIL_ERROR * np.minimum(below, above), NEGLIGIBLE)
+            tail = np.minimum(*outside(mass))
+            allowed = tail * np.where(tail > _FAR_TAIL, _TAIL_ERROR, _FAR_TAIL_ERROR)
+            failing |= error > np.maximum(allowed, NEGLIGIBLE)
             failing |= pieces.ragged & (error > 1e-30)
         if failing.sum() > _AT_ONCE:
             failing &= error >= np.partition(error[failing], -_AT_ONCE)[-_AT_ONCE]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.lanes import Floats, distinct
 from fermiac.methods.independent.pieces import NARROW, Pieces, flat
 from fermiac.methods.independent.survey import from_ordinal, ordinal
 
@@ -18,7 +18,7 @@ _STEPS = 16.0 ** np.arange(3)
 
 
 class Pole(NamedTuple):
-    """On one side of `place`, within `reach`: log density = height - power * log(distance / reach)."""
+    """On one side of `place`: log density = height - power * log(distance / reach)."""
 
     place: float
     side: int
@@ -33,6 +33,12 @@ class Pole(NamedTuple):
     def log_mass(self, power: float) -> float:
         """Within reach, were that the power."""
         return float(self.height + np.log(self.reach) - np.log(max(1 - power, 0)))
+
+    def ladder(self) -> Floats:
+        """Cuts from the pole outwards, between which polynomials fit with no need to split."""
+        return from_ordinal(
+            ordinal(self.place) + self.side * NARROW * np.array([0, 1, 2, 4, 8, 16])
+        )
 
     def pieces(self) -> Pieces:
         """The nearest floats, each with its exact mass."""
@@ -56,9 +62,9 @@ def find_poles(
 
     # A formula gives no finite value at its pole, so a climb stops one float short of it.
     peaks = peaks[abs(peaks) > _REACHES_AT_ZERO[-1]]
-    around = from_ordinal(ordinal(peaks)[:, None] + [0, -1, 1])
+    around = from_ordinal(ordinal(peaks)[:, None] + np.array([0, -1, 1]))
     peaks = around[np.arange(len(peaks)), np.isfinite(inside(around)).argmin(1)]
-    places = np.setdiff1d([*peaks, *support], [0, -np.inf, np.inf])
+    places = distinct(peaks, [end for end in support if 0 < abs(end) < np.inf])
     reaches = np.append(NARROW * np.spacing(abs(places)), _REACHES_AT_ZERO)
     places = np.append(places, np.zeros(len(_REACHES_AT_ZERO)))
     poles: dict[tuple[float, int], Pole] = {}

@@ -11,10 +11,10 @@ from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.landmarks import landmarks
-from fermiac.methods.independent.lanes import Floats, Pointwise, one_per_lane
+from fermiac.methods.independent.lanes import Floats, Pointwise, distinct, one_per_lane
 from fermiac.methods.independent.sampler import without_caches
-from fermiac.methods.independent.survey import climb, grid
-from fermiac.methods.independent.tabulate import FAR, sparseness_for
+from fermiac.methods.independent.survey import FAR, climb, grid
+from fermiac.methods.independent.tabulate import sparseness_for
 from fermiac.tracing.control import when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.tracer import Array
@@ -23,6 +23,7 @@ _PILOT = 2**13
 _DEPTH = 600.0  # this far below a typical log density, a point holds no mass and rounding rules
 _UNREACHED = 1e-6  # the share of the mass that may lie outside the proposal's support
 _DILATIONS = 2.0 ** np.array([-40, -8, -3, -1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 10, 20, 40, 100])
+_CONTRACTIONS = 2.0 ** -np.arange(0.5, 48, 0.5)
 _DILATED = 256
 _POPULATION = 48
 
@@ -38,6 +39,7 @@ class Probes(NamedTuple):
     """Weights that turn a sum over the points into a rough integral."""
     side: NDArray[Any]
     """Which side of the proposal each lies on, where there are sides."""
+    scale: Floats
 
 
 class Ratio:
@@ -87,6 +89,13 @@ class Ratio:
             return self.formula.traced(x)
         return when(self._inside(x), lambda _: self.formula.traced(x), np.nan)
 
+    def log_proposal_at_draw(self, x: Array) -> Array:
+        """A constant for a uniform proposal, which then costs nothing."""
+        (low, high), logs = self.law.support, self._log_proposal(self.pilot[:_DILATED])
+        log_volume = np.log(np.broadcast_to(np.subtract(high, low), self.law.shape) + 1e-308).sum()
+        uniform = not self.law.discrete and (abs(logs + log_volume) < 1e-13).all()
+        return logs[0] if uniform else self.law.log_density(x)
+
     def logs(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
         """The log density, where the proposal reaches, and the proposal's."""
         proposed, heights = self._log_proposal(x), np.full(len(x), -np.inf)
@@ -104,17 +113,20 @@ class Ratio:
             )
 
     @np.errstate(all="ignore")
-    def explore(self) -> tuple[Summit, float | None]:
-        """The greatest ratio, and on the line also the logarithm of the density's integral."""
+    def explore(self) -> tuple[Summit, Floats]:
+        """The greatest ratio, and the logarithm of the mass that each probe stands for."""
         probes = self._probes()
         try:
             heights, proposed = self.logs(probes.x)
         except ValueError:
             if self.law.compiled or not self.law.shape:
                 raise
-            return self.highest(self.pilot), None  # SciPy refuses points off a sphere and the like
+            return self.highest(self.pilot), np.zeros(
+                0
+            )  # SciPy refuses points off a sphere and the like
         ratios = self._log_ratio(heights, proposed)
-        log_mass = log_sum(np.where(heights < np.inf, heights, -np.inf) + probes.log_volume)
+        masses = np.where(heights < np.inf, heights, -np.inf) + probes.log_volume
+        log_mass = log_sum(masses)
         if not self.on_the_line:
             summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf]]))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
@@ -124,26 +136,44 @@ class Ratio:
             summit = Summit(seen.x[best], float(seen.values[best]))
         if log_mass > -np.inf:
             self._refuse_unreached(probes, ~(proposed > -np.inf) & self._inside(probes.x), log_mass)
-        return summit, log_mass if self.on_the_line else None
+        return summit, masses
 
     def _probes(self) -> Probes:
         pilot, law = self.pilot, self.law
         if law.shape:
-            some = pilot[:_DILATED]
-            centre, scale = pilot.mean(0), _DILATIONS.repeat(len(some))
-            x = centre + np.multiply.outer(_DILATIONS, some - centre).reshape(-1, *law.shape)
-            log_volume = np.tile(-self._log_proposal(some), len(_DILATIONS))
-            log_volume += centre.size * np.log(scale) - np.log(len(some))
+            x, log_volume, scale = self._dilated(pilot.mean(0), _DILATIONS)
             # Rounding breaks the constraints among counts, so those points measure no mass.
-            return Probes(self._snapped(x), log_volume - (np.inf if law.discrete else 0), 0 * scale)
+            return Probes(
+                self._snapped(x), log_volume - (np.inf if law.discrete else 0), 0 * scale, scale
+            )
         ends = np.array(law.support, float)
         near = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
         extra = np.concatenate([pilot, landmarks(self.formula.function), *near])
         x = grid(self.support, 4 * sparseness_for(self.formula), extra)
         if law.discrete:
-            x = np.union1d(pilot, self._snapped(np.append(x, self.support)))
+            x = distinct(pilot, self._snapped(np.append(x, self.support)))
         volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
-        return Probes(x, np.log(volume), x > pilot[0])
+        return Probes(x, np.log(volume), x > pilot[0], np.ones(len(x)))
+
+    def _dilated(self, centre: Any, scales: Floats) -> tuple[Floats, Floats, Floats]:
+        """Some of the pilot, scaled about its mean and moved; the log volume and scale of each."""
+        some = self.pilot[:_DILATED]
+        x = centre + np.multiply.outer(scales, some - self.pilot.mean(0)).reshape(
+            -1, *self.law.shape
+        )
+        scale = scales.repeat(len(some))
+        log_volume = np.tile(-self._log_proposal(some), len(scales)) - np.log(len(some))
+        return x, log_volume + some[0].size * np.log(scale), scale
+
+    @np.errstate(all="ignore")
+    def log_mass_near(self, point: Any) -> float:
+        """By importance sampling, from the copy of the proposal whose size fits a peak there."""
+        if self.law.discrete or not self.law.compiled:
+            return -np.inf
+        x, log_volume, _ = self._dilated(point, _CONTRACTIONS)
+        masses = (self.logs(x)[0] + log_volume).reshape(len(_CONTRACTIONS), -1)
+        fair = [log_sum(row) for row in masses if 2 * log_sum(row) - log_sum(2 * row) > np.log(4)]
+        return max(fair, default=-np.inf)
 
     def _snapped(self, x: Floats) -> NDArray[Any]:
         if not self.law.discrete:
@@ -152,7 +182,7 @@ class Ratio:
 
     def _refuse_unreached(self, probes: Probes, unreached: NDArray[Any], log_mass: float) -> None:
         """Where the formula is no density at all, as x**2 beyond (0, 1), it isn't meant to hold."""
-        for side in np.unique(probes.side[unreached]):
+        for side in distinct(probes.side[unreached]):
             chosen = unreached & (probes.side == side)
             x = probes.x[chosen]
             try:
@@ -163,11 +193,14 @@ class Ratio:
             far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else FAR)
             endless = (masses[far] > np.log(_UNREACHED)).any() or np.inf in values
             negative = self.formula.kind == "pdf" and values.min() < -1e-9 * np.exp(self.typical)
-            if not (endless or negative) and (missed := log_sum(masses)) > np.log(_UNREACHED):
+            # Each dilation of the pilot is an estimate by itself.
+            scales = probes.scale[chosen]
+            missed = max(log_sum(masses[scales == scale]) for scale in distinct(scales))
+            if not (endless or negative) and missed > np.log(_UNREACHED):
                 raise InputError(
-                    f"the proposal never reaches {describe((x[np.nanargmax(masses)],))} and the like, "
-                    f"which hold about {1 / (1 + np.exp(-missed)):.2g} of the mass. Use a wider "
-                    "proposal, or give support= if you mean to leave that out"
+                    f"the proposal never reaches {describe((x[np.nanargmax(masses)],))} and the "
+                    f"like, which hold about {1 / (1 + np.exp(-missed)):.2g} of the mass. "
+                    "Use a wider proposal, or give support= if you mean to leave that out"
                 )
 
     @np.errstate(all="ignore")

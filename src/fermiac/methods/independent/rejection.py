@@ -1,9 +1,10 @@
 """Accept-reject sampling: a proposal x is kept with probability f(x) / (bound q(x)).
 
 That is exact only while the bound holds, so every proposal is checked against it. A breach of the
-user's bound is refused. A breach of a bound found here raises it, and the whole sample starts again.
+user's bound is refused. A breach of one found here raises it, and the sample starts again.
 """
 
+import contextlib
 import functools
 import numbers
 from collections.abc import Callable
@@ -13,18 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.plain import describe
-from fermiac.backends.user_function import Calling, checked
+from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
-from fermiac.graph.nodes import dtype_for
 from fermiac.methods.independent.formula import FormulaSampler
-from fermiac.methods.independent.lanes import ROW, Rows
+from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.proposing import Proposer
 from fermiac.methods.independent.ratio import Ratio, Summit, log_sum
 from fermiac.methods.independent.sampler import Law, entrywise, limits, only_one
 from fermiac.methods.independent.table import Table
 from fermiac.methods.independent.tabulate import tabulate_density
-from fermiac.tracing.control import empty, get_row, loop, rehearse, set_row
 from fermiac.tracing.distribution import as_distribution
-from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 _MARGIN = 1e-6  # of a bound over the greatest ratio found; a user's may be short by as much
@@ -33,7 +32,6 @@ _LEAST_RATE = 1e-8
 _MOST_PROPOSALS = 1e12  # in one call; a thousandth of that if they aren't compiled
 _BATCH = 2**17  # numbers proposed at a time from NumPy
 _MOST_RESTARTS = 20
-_CONSTANT_ERROR = 1e-4
 
 
 class Rejection(FormulaSampler):
@@ -47,6 +45,8 @@ class Rejection(FormulaSampler):
     >>> round(Rejection(pdf=stats.norm.pdf, proposal=stats.cauchy()).bound, 4)
     1.5203
     """
+
+    _pictures = "rejection"
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Rejection(FormulaSampler):
         self.proposal, self._given = proposal, bound
         self.shape = as_distribution(proposal, "proposal").shape
         self.support = limits(support, self.shape)
-        checked(functools.partial(self._set_up, kind, function), Calling(bool(compile)))
+        self._start(functools.partial(self._set_up, kind, function), compile)
 
     @property
     def bound(self) -> float:
@@ -78,15 +78,18 @@ class Rejection(FormulaSampler):
     @property
     def acceptance(self) -> float:
         """The share of proposals accepted: by quadrature on the line, and otherwise estimated."""
-        return float(np.exp(min(self._log_mass - self.log_bound, 0)))
+        log_mass = self._closer_log_mass
+        return float(np.exp(min(log_mass - self.log_bound, 0))) or self._rate
 
     def _set_up(self, kind: str, function: Any, calling: Calling) -> None:
+        for cached in ("_proposer", "_table"):  # from an attempt whose compiled code was wrong
+            vars(self).pop(cached, None)
         self._ratio = ratio = Ratio(kind, function, calling, self.proposal, self.support)
         self._formula = ratio.formula
         self.log_bound = float(np.log(self._given)) if self._given else -np.inf
-        summit, log_mass = ratio.explore()
+        summit, masses = ratio.explore()
         self._cover(summit)
-        self._log_mass = self._estimated_mass() if log_mass is None else log_mass
+        self._log_mass = self._integral(masses) if ratio.on_the_line else self._first_estimate()
         if self._log_mass == -np.inf:
             ratio.formula.call_once(ratio.pilot[0])
             raise InputError(
@@ -110,28 +113,62 @@ class Rejection(FormulaSampler):
             self.log_bound, summit.log_ratio + margin + 1e-14 * abs(summit.log_ratio)
         )
 
-    def _estimated_mass(self) -> float:
-        """The mean ratio, from enough proposals to have accepted a good many."""
-        ratio, seed = self._ratio, np.random.SeedSequence(1)
-        log_total, count = log_sum(ratio(ratio.pilot)), len(ratio.pilot)
-        most = 2**23 if ratio.formula.quick and ratio.law.compiled else 2**17
-        while count < most and not log_total - self.log_bound > np.log(
-            2000 if count < 2**16 else 20
-        ):
-            x = ratio.draws(min(count, self._batch), seed.spawn(1)[0])[0]
-            ratios = ratio(x)
-            if ratios.max() > self.log_bound:
-                self._cover(ratio.highest(x))
-            log_total, count = np.logaddexp(log_total, log_sum(ratios)), count + len(x)
-        return float(log_total - np.log(count))
+    def _first_estimate(self) -> float:
+        """Of the logarithm of the density's integral, off the line."""
+        ratio = self._ratio
+        log_total = log_sum(ratio(ratio.pilot))
+        if log_total - self.log_bound > np.log(20):
+            return float(log_total - np.log(len(ratio.pilot)))
+        nearby = max(ratio.log_mass_near(self._summit.point), log_total - np.log(len(ratio.pilot)))
+        if nearby - self.log_bound < np.log(_LEAST_RATE) - 20 and nearby > -np.inf:
+            return float(nearby)
+        return float(max(nearby, self._measured(0.25, 2**27)))
+
+    def _measured(self, error: float, effort: int) -> float:
+        """The log of the mean ratio: to that relative error, or from `effort` numbers proposed."""
+        ratio, seed, sums = self._ratio, np.random.SeedSequence(1), np.zeros(3)
+        most = (effort if self._all_compiled else effort**0.65) / ratio.pilot[0].size
+        while sums[0] < most:
+            log_bound = self.log_bound if self.log_bound > -np.inf else 0.0
+            count = int(min(max(sums[0], 2**14), most - sums[0] + 1))
+            more, best = self._proposer.tally(count, seed.spawn(1)[0], log_bound)
+            if ratio(best).max() > self.log_bound:
+                self._cover(ratio.highest(best))
+                most, sums = most - more[0], np.zeros(3)
+                continue
+            sums += more
+            if sums[1] and sums[2] / sums[1] ** 2 - 1 / sums[0] < error**2:
+                break
+        return float(np.log(sums[1] / sums[0]) + self.log_bound) if sums[1] else -np.inf
+
+    def _integral(self, log_masses: Floats) -> float:
+        """On the line a sum over the probes serves, unless a few of them hold much of it."""
+        rough = log_sum(log_masses)
+        if log_masses.max() > rough + np.log(0.01):
+            with contextlib.suppress(InputError):
+                return self._table.log_total
+        return rough
+
+    @functools.cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self._ratio)
+
+    @property
+    def _all_compiled(self) -> bool:
+        return self.compiled and self._ratio.law.compiled
+
+    @property
+    def _rate(self) -> float:
+        """The first estimate of the acceptance rate, by which work is planned."""
+        return float(np.exp(min(self._log_mass - self.log_bound, 0)))
 
     def _refuse_slow(self) -> None:
-        if self.acceptance >= _LEAST_RATE:
+        if self._rate >= _LEAST_RATE:
             return
         ratio, (point, log_ratio) = self._ratio, self._summit
         ratio.formula.check(np.array([point]))
         if self._given and self.log_bound > log_ratio + 1:
-            cause = f"bound={self._given} is far above the {_from_log(log_ratio)} that is needed"
+            cause = f"bound={self._given:g} is far above the {_from_log(log_ratio)} that is needed"
         elif (
             log_ratio > 1e4 + abs(self._log_mass)
             or ratio.logs(np.array([point]))[1][0] < ratio.logs(ratio.pilot)[1].min() - 20
@@ -156,16 +193,19 @@ class Rejection(FormulaSampler):
 
     def _sample(self, n: int, seed: np.random.SeedSequence) -> NDArray[Any]:
         ratio = self._ratio
-        in_lanes = self.compiled and ratio.law.compiled
         for restarts in range(_MOST_RESTARTS):
-            proposals = n / self.acceptance
-            if proposals > _MOST_PROPOSALS / (1 if in_lanes else 1000):
+            proposals = n / self._rate
+            if proposals > _MOST_PROPOSALS / (1 if self._all_compiled else 1000):
                 raise InputError(
-                    f"at an acceptance rate of {self.acceptance:.2g}, {n:,} draws would take "
+                    f"at an acceptance rate of {self._rate:.2g}, {n:,} draws would take "
                     f"{proposals:.1g} proposals. Use a proposal more like the density"
                 )
-            run = self._in_lanes if in_lanes and proposals > self._batch else self._in_batches
-            draws, breaches = run(n, seed.spawn(1)[0], self.log_bound)
+            if self._all_compiled and proposals > self._batch:
+                draws, breaches = self._proposer.sample(
+                    n, seed.spawn(1)[0], self.log_bound, self._rate
+                )
+            else:
+                draws, breaches = self._in_batches(n, seed.spawn(1)[0], self.log_bound)
             if not len(breaches):
                 return draws
             del draws
@@ -179,7 +219,7 @@ class Rejection(FormulaSampler):
         ratio, done = self._ratio, 0
         draws = np.empty((n, *self.shape), ratio.pilot.dtype)
         while done < n:
-            count = min(int((n - done + 2 * (n - done) ** 0.5) / self.acceptance), self._batch)
+            count = min(int((n - done + 2 * (n - done) ** 0.5) / self._rate), self._batch)
             x, u = ratio.draws(count, seed.spawn(1)[0])
             ratios = ratio(x) - log_bound
             if ratios.max() > 0:
@@ -189,44 +229,6 @@ class Rejection(FormulaSampler):
             done += len(kept)
         return draws, ()
 
-    def _in_lanes(self, n: int, seed: Any, log_bound: float) -> tuple[Any, Any]:
-        # Short rows keep every lane busy when the draws are few and costly.
-        longest = max(ROW // self._ratio.pilot[0].size, 1)
-        length = longest if n >= 64 * longest else min(16, longest) if n >= 1024 else 1
-        rows = self._rows.setdefault(length, Rows(functools.partial(self._fill, length)))
-        draws, notes = rows(n, seed, log_bound)
-        breaches = notes[notes[:, 0] > 0, 1:].reshape(-1, *self.shape)
-        return draws, breaches.astype(draws.dtype)
-
-    @functools.cached_property
-    def _rows(self) -> dict[int, Rows]:
-        return {}
-
-    def _propose(self, rng: Generator, log_bound: Array) -> tuple[Array, Array, Array]:
-        """A proposal, whether it is accepted, and whether it breaks the bound."""
-        ratio = self._ratio
-        x = ratio.law.draw(rng)
-        value, proposed = ratio.traced_value(x), ratio.law.log_density(x)
-        if ratio.formula.kind == "pdf":
-            scale = np.clip(ratio.typical, -700, 700)
-            chance = value * np.exp(-scale) * np.exp(scale - log_bound - proposed)
-        else:
-            chance = np.exp(value - proposed - log_bound)
-        real = proposed > -np.inf
-        return x, real & (rng.random() < chance), real & ((chance > 1) | (chance < -1e-9))
-
-    def _fill(self, length: int, rng: Generator, log_bound: Array) -> tuple[Array, Array]:
-        def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-            row, count = state
-            x, accepted, breach = self._propose(rng, log_bound)
-            set_row(row, count, x)
-            count = count + (accepted & ~breach)
-            return (count < length) & ~breach, (row, count)
-
-        row = empty((length, *self.shape), dtype_for(self._ratio.pilot.dtype))
-        row, count = loop(step, (row, 0))
-        return row, np.concatenate([np.ravel(count < length), np.ravel(get_row(row, count))])
-
     def traced_distribution(self) -> Law:
         """On the line a table supplies the normalising constant and quantiles."""
         ratio, law = self._ratio, self._ratio.law
@@ -235,26 +237,21 @@ class Rejection(FormulaSampler):
             np.minimum(self.support[1], law.support[1]),
         )
         if ratio.on_the_line:
-            return self._table.law(ends)
-
-        def draw(rng: Generator) -> Array:
-            def step(_: Array, __: Array) -> tuple[Array, Array]:
-                x, accepted, breach = self._propose(rng, self.log_bound)
-                # No bound can be raised from inside a kernel, and NaN is never taken for a draw.
-                return ~accepted, x if law.discrete else np.where(breach, np.nan, x)
-
-            return loop(step, rehearse(lambda: law.draw(rng)))
+            return self._table.law(self._table.within(ends))
+        log_constant = self._log_constant
 
         def log_density(x: Array) -> Array:
-            height = ratio.formula.as_logs(ratio.traced_value(x)) - self._log_constant
+            height = ratio.formula.as_logs(ratio.traced_value(x)) - log_constant
             return np.where(law.log_density(x) > -np.inf, height, -np.inf)
 
-        self.sample(
-            int(min(2**20, 2**23 * self.acceptance) / (1 if self.compiled else 256)) + 1, seed=0
-        )
-        density = log_density if self.shape else entrywise(log_density)
         return Law(
-            ends, draw, density, None, self.shape, law.discrete, self.compiled and law.compiled
+            ends,
+            functools.partial(self._proposer.draw, log_bound=self.log_bound),
+            log_density if self.shape else entrywise(log_density),
+            None,
+            self.shape,
+            law.discrete,
+            self._all_compiled,
         )
 
     @functools.cached_property
@@ -266,22 +263,11 @@ class Rejection(FormulaSampler):
 
     @functools.cached_property
     def _log_constant(self) -> float:
-        """The logarithm of the density's integral, as the mean ratio over many proposals."""
-        ratio, seed = self._ratio, np.random.SeedSequence(2)
-        total = squares = count = 0.0
-        while count < (2**28 if self.compiled and ratio.law.compiled else 2**21):
-            chances = np.exp(ratio(ratio.draws(self._batch, seed.spawn(1)[0])[0]) - self.log_bound)
-            total, squares, count = (
-                total + chances.sum(),
-                squares + chances @ chances,
-                count + len(chances),
-            )
-            if (
-                total
-                and (error := np.sqrt(max(squares / total**2 - 1 / count, 0))) < _CONSTANT_ERROR
-            ):
-                break
-        return float(np.log(total / count) + self.log_bound)
+        return self._measured(1e-4, 2**29)
+
+    @functools.cached_property
+    def _closer_log_mass(self) -> float:
+        return self._log_mass if self._ratio.on_the_line else self._measured(1e-3, 2**23)
 
     def _facts(self) -> dict[str, str]:
         return {

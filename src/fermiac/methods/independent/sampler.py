@@ -15,13 +15,14 @@ from fermiac.errors import InputError
 from fermiac.graph.nodes import Shape
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
 from fermiac.methods.independent.lanes import require_room
+from fermiac.results.plottable import Plottable
 from fermiac.tracing.control import map_rows
 from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 
-class Sampler(ABC):
+class Sampler(Plottable, ABC):
     shape: Shape = ()
     """Of one draw."""
 

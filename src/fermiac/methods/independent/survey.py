@@ -14,8 +14,11 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.landmarks import landmarks
-from fermiac.methods.independent.lanes import Floats, Integers
+from fermiac.methods.independent.lanes import Floats, Integers, distinct
 from fermiac.methods.independent.sampler import interval_text
+
+FAR = 1e25
+"""Beyond this, a formula that changes its ways has probably overflowed."""
 
 # From, to and the step in the logarithm, for distances from an origin.
 _EVERY_SCALE = (5e-324, 1e307, 0.7)
@@ -69,8 +72,8 @@ def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floa
     if len(ends) == 2:
         shares = np.linspace(0, 1, int(_EVEN_POINTS / sparseness) + 9)
         parts.append(low * (1 - shares) + high * shares)
-    x = np.concatenate(parts)
-    x = np.unique(x[(low < x) & (x < high)]) + 0.0
+    x: Floats = np.concatenate(parts)
+    x = distinct(x[(low < x) & (x < high)] + 0.0)
     if len(x) < 3:
         raise InputError(f"the support {support} holds too few floating-point numbers")
     return x
@@ -83,7 +86,7 @@ def climb(
     heights = np.concatenate([[-np.inf], np.where(values < np.inf, values, -np.inf), [-np.inf]])
     tops = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
     tops = tops[np.argsort(-values[tops], kind="stable")[:most]]
-    around = np.clip(tops[:, None] + [-1, 0, 1], 0, len(x) - 1)
+    around = np.clip(tops[:, None] + np.arange(-1, 2), 0, len(x) - 1)
     places, heights = ordinal(x[around]), heights[around + 1]
     xs, found, peaks = [], [], []
     while True:
@@ -119,7 +122,8 @@ def survey_density(formula: Formula, support: tuple[float, float], sparseness: f
         values = formula.logs(x)
         if np.isfinite(values).any():
             most = max(int(_MOST_PEAKS / sparseness), 16)
-            return climb(formula.logs, x, values, flat=0.05, most=most)
+            sound = _before_overflow(x, values, support)
+            return climb(formula.logs, x[sound], values[sound], flat=0.05, most=most)
         if sparseness <= densest or (values == np.inf).any():
             break
         sparseness = max(sparseness / 32, densest)
@@ -132,6 +136,20 @@ def survey_density(formula: Formula, support: tuple[float, float], sparseness: f
         f"{formula.kind} is {nothing} or NaN at all {len(x):,} points tried in "
         f"{interval_text(support)}. Give a support= close around the mass{way_out}"
     )
+
+
+def _before_overflow(x: Floats, values: Floats, support: tuple[float, float]) -> slice:
+    """A tail that has died away and then comes back without end is an artefact: leave it out."""
+    cuts = []
+    for step, end in zip((-1, 1), support, strict=True):
+        cuts.append(0)
+        if np.isinf(end) and values[::step][-1] > -np.inf:
+            outward, log_mass = x[::step] * step, (values + np.log(abs(x)))[::step]
+            nearer = np.max(log_mass, where=abs(outward) < FAR, initial=-np.inf)
+            dead = (outward > FAR) & (log_mass < nearer - 70)
+            if dead.any() and not dead[-1]:
+                cuts[-1] = int(np.argmax(dead[::-1]))
+    return slice(cuts[0], len(x) - cuts[1])
 
 
 def overflow(formula: Formula, x: float) -> InputError:

@@ -23,8 +23,8 @@ from fermiac.methods.independent.pieces import (
     outside,
 )
 from fermiac.methods.independent.sampler import Law, entrywise, without_caches
-from fermiac.methods.independent.survey import ordinal
-from fermiac.tracing.control import get_row, loop
+from fermiac.methods.independent.survey import FAR, ordinal
+from fermiac.tracing.control import get_row, loop, select
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 _WORST_ERROR = 1e-3
@@ -59,7 +59,7 @@ class Table:
         below, above = outside(mass)
         upper = (below > above) & (below > 0)
         jump = atoms & (ordinal(right) - ordinal(left) == 1)
-        self.ends = float(right[0] if jump[0] else left[0]), float(right[-1])
+        self._ends = float(right[0] if jump[0] else left[0]), float(right[-1])
         self.breaks = np.concatenate([[0, 1], below[1:][left[1:] > right[:-1]]])
         """The probabilities at which the support starts, stops or has a gap."""
         self._middle = below[upper][0] if upper.any() else 1.0
@@ -75,7 +75,7 @@ class Table:
         self._rows = padded(np.column_stack(columns))
         self._lefts = padded(left, np.inf)
         self._keys = padded(np.where(upper, 1 / (above + mass), below), np.inf)
-        self.size = len(mass)
+        self._end_masses = mass[[0, -1]]
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
@@ -91,6 +91,16 @@ class Table:
     @functools.cached_property
     def logpdf(self) -> Pointwise:
         return Pointwise(self._log_density)
+
+    def within(self, support: tuple[float, float]) -> tuple[float, float]:
+        """The support, drawn in where the density stops rather than fades away."""
+        ends = list(support)
+        for i, (end, mass) in enumerate(zip(self._ends, self._end_masses, strict=True)):
+            if np.isinf(ends[i]) and abs(end) < 1e-30 * min(abs(self._ends[1 - i]), 1):
+                ends[i] = 0.0
+            elif np.isinf(ends[i]) and mass > 1e-100 and abs(end) < FAR:
+                ends[i] = end
+        return ends[0], ends[1]
 
     def law(self, support: tuple[float, float]) -> Law:
         quantile = self.ppf.routine
@@ -111,10 +121,10 @@ class Table:
         beyond, mass, anchor, width, upper, *g = self._piece(self._keys, key, "left")
         goal = np.clip((np.where(upper > 0, 1 - u, u) - beyond) / mass, 0.0, 1.0)
 
-        def newton(i: Array, state: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
+        def newton(i: Array, state: Any) -> tuple[Array, Any]:
             t, low, high = state
             share, slope = _share_and_slope(g, t)
-            low, high = np.where(share < goal, t, low), np.where(share > goal, t, high)
+            low, high = select(share < goal, t, low), select(share > goal, t, high)
             step = np.where(share == goal, 0.0, (goal - share) / slope)
             close = abs(step) <= 1e-8 * t
             inside = close | (low < t + step) & (t + step < high)
@@ -128,7 +138,7 @@ class Table:
         t = np.where(width == 0, (x >= anchor) != (upper > 0), (x - anchor) / width)
         tail = beyond + mass * np.where(t >= 1, 1.0, _share_and_slope(g, np.maximum(t, 0.0))[0])
         inner = np.clip(np.where(upper > 0, 1 - tail, tail), 0.0, 1.0)
-        return np.where(x >= self.ends[1], 1.0, inner)
+        return np.where(x >= self._ends[1], 1.0, inner)
 
     def _log_density(self, x: Array) -> Array:
         _, mass, anchor, width, _, *g = self._piece(self._lefts, x)

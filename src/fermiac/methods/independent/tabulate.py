@@ -7,7 +7,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.landmarks import landmarks
-from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.lanes import Floats, distinct
 from fermiac.methods.independent.pieces import (
     PIECE_ERROR,
     TO_POWERS,
@@ -18,11 +18,8 @@ from fermiac.methods.independent.pieces import (
     refine,
 )
 from fermiac.methods.independent.poles import Pole, find_poles, patched
-from fermiac.methods.independent.survey import Survey, overflow, survey_density
+from fermiac.methods.independent.survey import FAR, Survey, overflow, survey_density
 from fermiac.methods.independent.table import Table
-
-FAR = 1e25
-"""Beyond this, a formula that changes its ways has probably overflowed."""
 
 _LEVEL = 4.0  # the change in log density that one polynomial can follow
 _DEPTH = 720.0  # below the top by this much, a log mass is nothing
@@ -47,7 +44,9 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     poles = find_poles(formula.logs, seen.peaks, support)
 
     def log_density(x: Floats) -> Floats:
-        values = patched(poles, x, formula.logs(x))
+        values = patched(poles, x, np.full(len(x), np.nan))
+        elsewhere = np.isnan(values)
+        values[elsewhere] = formula.logs(x[elsewhere])
         return np.where(values < np.inf, values, -np.inf)
 
     raw = patched(poles, seen.x, seen.values)
@@ -57,13 +56,14 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     log_least = _LOG_LEAST_FLOAT if formula.kind == "pdf" else -np.inf
     fit = functools.partial(fit_density, log_density, log_least)
     pieces = _first_pieces(fit, seen, poles, landmarks(formula.function), support)
-    _refuse_endless(formula, seen, raw, support)
+    _refuse_overflow(formula, seen, raw)
     pieces, effort = refine(fit, pieces, effort_for(formula))
     if pieces.log_total() == -np.inf:
         raise InputError(
             f"the density is positive only at single points, such as x = {seen.peaks[0]:.17g}; "
             "for a finite distribution, use Discrete"
         )
+    _refuse_endless(formula, pieces, support)
     bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
     scans = [(seen.x, seen.values), (bulk, log_density(bulk))]
     while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *scan) for scan in scans])):
@@ -85,42 +85,40 @@ def _first_pieces(
     steep = changes[abs(level[changes + 1] - level[changes]) > 1]
     low, high = np.where(np.isfinite(support), support, x[[0, -1]])
     marks = marks if len(marks) <= _FEW_LANDMARKS else np.zeros(1)
-    zones = [pole.pieces() for pole in poles]
-    edges = [[zone.left.min(), zone.right.max()] for zone in zones]
     peaks = seen.peaks[alive[np.searchsorted(x, seen.peaks)]]
-    cuts = np.concatenate(
-        [x[changes + 1], x[steep], peaks, marks, [low, x[len(x) // 2], high], *edges]
-    )
-    cuts = np.unique(cuts[(low <= cuts) & (cuts <= high)])
-    free = np.ones(len(cuts) - 1, bool)
-    for start, stop in edges:
-        free &= (cuts[:-1] < start) | (cuts[:-1] >= stop)
+    cuts = distinct(x[changes + 1], x[steep], peaks, marks, low, x[len(x) // 2], high)
+    for pole in poles:
+        ladder = pole.ladder()
+        cuts = distinct(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)
+    cuts = cuts[(low <= cuts) & (cuts <= high)]
+    zones, free = [pole.pieces() for pole in poles], np.ones(len(cuts) - 1, bool)
+    for zone in zones:
+        free &= (cuts[:-1] < zone.left.min()) | (cuts[:-1] >= zone.right.max())
     return joined(fit(cuts[:-1][free], cuts[1:][free]), *zones)
 
 
-def _refuse_endless(
-    formula: Formula, seen: Survey, raw: Floats, support: tuple[float, float]
-) -> None:
+def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, float]) -> None:
     """Mass must not run on to where floats end, or to where the formula overflows."""
-    x, values = seen.x, seen.values
-    matters = (values + np.log(np.gradient(x))).max() + np.log(PIECE_ERROR)
-    for end, last in zip(support, np.flatnonzero(values > -np.inf)[[0, -1]], strict=True):
-        if (
-            np.isinf(end)
-            and x[last] * np.sign(end) > FAR
-            and values[last] + np.log(abs(x[last])) > matters
-        ):
-            formula.check(x[[last]])
+    for end, i in zip(support, np.flatnonzero(pieces.log_mass > -np.inf)[[0, -1]], strict=True):
+        x, width = pieces.left[i], pieces.right[i] - pieces.left[i]
+        share = np.exp(pieces.log_mass[i] - pieces.log_total() + np.log(abs(x) / width))
+        if np.isinf(end) and x * np.sign(end) > FAR and share > 100 * PIECE_ERROR:
+            formula.check(np.array([x]))
             hint = "; is it a density, not its logarithm?" * (formula.kind == "logpdf")
             raise InputError(
-                f"the density has no finite integral, or none within floating-point numbers: its "
-                f"tail still holds mass at x = {x[last]:.3g}. Check the support={hint}"
+                f"the density has no finite integral, or none within floating-point numbers: "
+                f"its tail still holds mass at x = {x:.3g}. Check the support={hint}"
             )
+
+
+def _refuse_overflow(formula: Formula, seen: Survey, raw: Floats) -> None:
+    x, values = seen.x, seen.values
+    matters = (values + np.log(np.gradient(x))).max() + np.log(1e-10)
     # An infinity where there is next to no mass comes of rounding, as in x / (exp(x) - 1) near 0.
     for start, stop in np.flatnonzero(np.diff(raw == np.inf, prepend=0, append=0)).reshape(-1, 2):
         beside = np.clip([start - 1, stop], 0, len(x) - 1)
         extent = np.minimum(x[stop - 1] - x[start], abs(x[beside]))
-        if (log_mass := values[beside] + np.log(extent)).max() > matters + np.log(1e3):
+        if (log_mass := values[beside] + np.log(extent)).max() > matters:
             formula.check(x[[start]])
             raise overflow(formula, x[beside[log_mass.argmax()]])
 
@@ -132,8 +130,8 @@ def _refuse_unsteady(poles: list[Pole], log_total: float) -> None:
         )
         if abs(one - other) > 1e-4 * one + 1e-7:
             raise InputError(
-                f"the density's mass near x = {pole.place:.10g} can't be measured in floating-point "
-                "numbers, and may be infinite. Try a change of variable that removes the pole"
+                f"the density's mass near x = {pole.place:.10g} can't be measured in "
+                "floating-point numbers, and may be infinite. Try a change of variable"
             )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.landmarks import landmarks
-from fermiac.methods.independent.lanes import Floats
+from fermiac.methods.independent.lanes import Floats, distinct
 from fermiac.methods.independent.pieces import (
     DERIVATIVE,
     NARROW,
@@ -21,9 +21,9 @@ from fermiac.methods.independent.pieces import (
     truncation,
 )
 from fermiac.methods.independent.sampler import interval_text
-from fermiac.methods.independent.survey import grid, ordinal
+from fermiac.methods.independent.survey import FAR, grid, ordinal
 from fermiac.methods.independent.table import Table
-from fermiac.methods.independent.tabulate import FAR, effort_for, sparseness_for
+from fermiac.methods.independent.tabulate import effort_for, sparseness_for
 
 _ROUNDING = 1e-11  # a fall, or a step outside [0, 1], that is put down to rounding
 _LEAST_SHARE = 1e-6  # of the cdf's own size that must lie in the support, for an error of 1e-10
@@ -34,7 +34,7 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     """A support that leaves out some of the mass truncates the distribution."""
     marks = landmarks(formula.function)
     ends = [end for end in support if np.isfinite(end)]
-    x = np.union1d(grid(support, 16 * sparseness_for(formula), marks), ends)
+    x = distinct(grid(support, 16 * sparseness_for(formula), marks), ends)
     x, values = _trimmed(formula, x, formula(x), support)
     _refuse_faults(formula, x, values)
     for end, value, limit in zip(support, values[[0, -1]], (0, 1), strict=True):
@@ -51,7 +51,7 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     level = np.floor(np.log(np.maximum(np.minimum(share, 1 - share), NEGLIGIBLE)) / 3)
     changes = np.flatnonzero(np.diff(level))
     marks = marks[(x[0] < marks) & (marks < x[-1]) & ((marks == 0) | (len(marks) < 64))]
-    cuts = np.unique(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], marks]))
+    cuts = distinct(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], marks]))
     fit = functools.partial(_fit, formula)
     pieces, _ = refine(fit, fit(cuts[:-1], cuts[1:]), effort_for(formula))
     formula.check(pieces.right[pieces.log_mass > pieces.log_mass.max() - 10])
@@ -66,10 +66,13 @@ def _trimmed(
     if not len(known):
         formula.call_once(x[len(x) // 2])
         raise InputError(f"cdf is NaN everywhere in {interval_text(support)}")
-    far_below, far_above = (x < -FAR) & (values == 0), (x > FAR) & (values == 1)
-    first = np.flatnonzero(far_below)[-1] if far_below.any() else known[0]
-    last = np.flatnonzero(far_above)[0] if far_above.any() else known[-1]
-    return x[first : last + 1], values[first : last + 1]
+    # Beside a NaN, or far out, a cdf that has come to 0 or 1 is taken to stay there.
+    odd = np.convolve(np.isnan(values), np.ones(3), "same") > 0
+    middle = known[np.argmin(abs(values[known] - 0.5))]
+    below = np.flatnonzero(((odd | (x < -FAR)) & (abs(values) < NEGLIGIBLE))[: middle + 1])
+    above = middle + np.flatnonzero(((odd | (x > FAR)) & (abs(values - 1) < 1e-15))[middle:])
+    kept = slice(below[-1] if len(below) else known[0], (above[0] if len(above) else known[-1]) + 1)
+    return x[kept], values[kept]
 
 
 def _refuse_faults(formula: Formula, x: Floats, values: Floats) -> None:
@@ -99,12 +102,14 @@ def _fit(formula: Formula, left: Floats, right: Floats) -> Pieces:
     rises = values - values[:, :1]
     mass = np.maximum(rises[:, -1], 0)
     series = interpolate(left, right, x, rises)
-    error = np.where(floats >= NARROW, truncation(series) + 2e-16 * mass, mass)
+    bow = abs(rises - mass[:, None] * ((x - left[:, None]) / (right - left)[:, None])).max(1)
+    error = np.where(floats >= NARROW, truncation(series), bow) + 2e-16 * mass
     # Values that are multiples of 2**-54 come of a subtraction, and are no more precise than that.
     coarse = (values * 2.0**54 % 1 == 0).all(1)
     settled = (error <= 2e-15 * np.where(coarse, 1, values[:, 0])) | (floats == 1) | (mass == 0)
+    settled |= (error * floats <= 2 * mass) & (floats > 8)  # within two floats in x
     pieces = flat(left, right, np.log(mass))
-    smooth = error < 1e-2 * mass
+    smooth = (error < 1e-2 * mass) & (floats >= NARROW)
     pieces.series[smooth] = series[smooth] @ DERIVATIVE * (2 / mass[smooth, None])
     ragged = (np.diff(values) == 0).any(1) & (error > 1e-15)
     return pieces._replace(

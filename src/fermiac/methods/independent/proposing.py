@@ -1,0 +1,115 @@
+"""The loops of accept-reject sampling, for one lane."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.kernel import Kernel, Streams
+from fermiac.graph.nodes import dtype_for
+from fermiac.methods.independent.lanes import ROW, Floats, Rows
+from fermiac.methods.independent.ratio import Ratio
+from fermiac.tracing.control import empty, loop, repeat, select, set_row
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+
+_TALLY_LANES = 1024
+
+
+class Proposer:
+    def __init__(self, ratio: Ratio) -> None:
+        self._ratio = ratio
+        self._blank = np.zeros_like(ratio.pilot[0])
+        self._rows: dict[int, Rows] = {}
+        self._tally = Kernel(self._sums)
+
+    def sample(
+        self, n: int, seed: np.random.SeedSequence, log_bound: float, rate: float
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The draws, which mean nothing if there are any breaches of the bound; and those."""
+        # Short rows keep every lane busy when the draws are few and costly.
+        longest = max(ROW // self._blank.size, 1)
+        length = longest if n >= 64 * longest else min(16, longest) if n >= 1024 else 1
+        held = min(length, 2 if self._blank.size > 1 else 8)
+        rows = self._rows.setdefault(length, Rows(functools.partial(self._fill, length, held)))
+        burst = int(np.clip(0.09 * held**2 / rate, held, 2**16))
+        draws, notes = rows(n, seed, (log_bound, burst))
+        breaches = notes[notes[:, 0] > 0, 1:].reshape(-1, *self._blank.shape)
+        return draws, breaches.astype(draws.dtype)
+
+    def tally(
+        self, count: int, seed: np.random.SeedSequence, log_bound: float
+    ) -> tuple[Floats, NDArray[Any]]:
+        """How many were proposed, their chances' sum and sum of squares; and each lane's best."""
+        each = -(-count // _TALLY_LANES)
+        total, squares, _, best = self._tally(
+            Streams.new(seed, _TALLY_LANES), None, (log_bound, each)
+        )
+        return np.array([each * _TALLY_LANES, total.sum(), squares.sum()]), best
+
+    def draw(self, rng: Generator, log_bound: float) -> Array:
+        """One draw inside another method's kernel, where a breach can only be marked by NaN."""
+
+        def step(_: Array, __: Array) -> tuple[Array, Array]:
+            x, chance = self._propose(rng, log_bound)
+            marked = x if self._ratio.law.discrete else np.where(_breaks(chance), np.nan, x)
+            return ~(rng.random() < chance), marked
+
+        return loop(step, self._blank)
+
+    def _propose(self, rng: Generator, log_bound: Array) -> tuple[Array, Array]:
+        """A proposal and its chance of acceptance, which is NaN where there is no density."""
+        ratio = self._ratio
+        x = ratio.law.draw(rng)
+        value, proposed = ratio.traced_value(x), ratio.log_proposal_at_draw(x)
+        if ratio.formula.kind == "pdf":
+            scale = np.clip(ratio.typical, -700, 700)
+            chance = value * np.exp(-scale) * np.exp(scale - log_bound - proposed)
+        else:
+            chance = np.exp(value - proposed - log_bound)
+        return x, np.where(proposed > -np.inf, chance, np.nan)
+
+    def _fill(self, length: int, held: int, rng: Generator, shared: Any) -> tuple[Array, Array]:
+        """Storing at a lane's own place is slow, so it is done once in a burst of proposals.
+
+        Only the last few accepted in a burst are held. Which those are doesn't depend on their
+        values, so dropping the others biases nothing.
+        """
+        log_bound, burst = shared
+
+        def attempt(_: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            queue, accepted, breach = state
+            x, chance = self._propose(rng, log_bound)
+            keep = rng.random() < chance
+            queue = select(keep, (x, *queue[:-1]), queue)
+            return queue, accepted + keep, select(_breaks(chance), (1, x), breach)
+
+        def store(_: Array, state: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
+            row, count, breach = state
+            queue, accepted, breach = repeat(burst, attempt, ((self._blank,) * held, 0, breach))
+            for i, x in enumerate(queue):
+                set_row(row, count + i, x)
+            count = count + np.minimum(accepted, held)
+            return (count < length) & (breach[0] == 0), (row, count, breach)
+
+        row = empty((length + held, *self._blank.shape), dtype_for(self._blank.dtype))
+        row, _, breach = loop(store, (row, 0, (0, self._blank)))
+        return row[:length], np.concatenate([np.ravel(part) for part in breach])
+
+    def _sums(self, rng: Generator, _: None, shared: Any) -> tuple[Array, ...]:
+        log_bound, count = shared
+
+        def add(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            total, squares, greatest, best = state
+            x, chance = self._propose(rng, log_bound)
+            chance = np.where(chance > 0, chance, 0.0)
+            top = select(chance > greatest, (chance, x), (greatest, best))
+            return total + chance, squares + chance * chance, *top
+
+        return repeat(count, add, (0.0, 0.0, -1.0, self._blank))
+
+
+def _breaks(chance: Array) -> Array:
+    """Over 1, or negative by more than rounding."""
+    return (chance > 1) | (chance < -1e-9)

@@ -18,3 +18,4 @@ params = {"mu": fm.real(), "tau": fm.positive(), "z": fm.real(8)}
 if __name__ == "__main__":
     draws = fm.sample(logp, params, seed=1)
     print(draws.summary())
+    # For its picture: draws.plot().figure.savefig("eight_schools.png")

@@ -36,7 +36,7 @@ def effective_size(series: NDArray[Any]) -> Floats:
     for stage in (*_STAGES, most_lags):
         lags = min(stage, most_lags)
         if lags > _STAGES[-1]:
-            products = _products_by_transform(padded[..., :draws])[:, :lags]
+            products = products_by_transform(padded[..., :draws])[:, :lags]
         else:
             products = np.hstack((products, _products(padded, draws, products.shape[1], lags)))
         covariance = products / (chains * draws)
@@ -84,7 +84,7 @@ def _products(padded: Floats, draws: int, first: int, stop: int) -> Floats:
     return total
 
 
-def _products_by_transform(centred: Floats) -> Floats:
+def products_by_transform(centred: Floats) -> Floats:
     """Sums of products at every lag."""
     count, chains, draws = centred.shape
     length = min(odd << ((2 * draws - 1) // odd).bit_length() for odd in (1, 3, 5, 9, 15))

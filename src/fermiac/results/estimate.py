@@ -8,19 +8,22 @@ from numpy.typing import DTypeLike, NDArray
 
 from fermiac.errors import InputError
 from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
+from fermiac.results.plottable import Curve, Plottable
 from fermiac.results.quantiles import normal_quantile
 
 _MOST_ROWS = 30
 
 
 @dataclass(eq=False, repr=False)
-class Estimate:
+class Estimate(Plottable):
     """A ``value`` and one standard ``error``: floats, or arrays of one shape.
 
     ``problems`` says in plain sentences why it can't be trusted, and is empty otherwise; ``notes``
     says what the run did. An error that comes from a few replicates has ``degrees_of_freedom``.
     ``history`` holds (evaluations, value, error) as the run went on.
     """
+
+    _pictures = "estimate"
 
     value: Any
     error: Any
@@ -33,6 +36,7 @@ class Estimate:
     compile_note: str = ""
     degrees_of_freedom: float | None = None
     history: list[tuple[int, Any, Any]] = field(default_factory=list)
+    integrand: Curve | None = None
 
     def __post_init__(self) -> None:
         value = np.array(self.value, dtype=np.float64)

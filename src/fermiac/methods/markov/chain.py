@@ -30,11 +30,12 @@ from fermiac.methods.markov.labels import listing
 from fermiac.methods.markov.paths import Walker
 from fermiac.methods.markov.structure import Classes
 from fermiac.results.display import as_html, as_text
+from fermiac.results.plottable import Plottable
 
 _REVERSIBLE = 1e-10  # relative difference between two flows that still counts as balance
 
 
-class MarkovChain:
+class MarkovChain(Plottable):
     """A finite Markov chain. ``P[i, j]`` is the probability of moving from state i to state j.
 
     ``P`` is nested lists, an array, a SciPy sparse matrix or a DataFrame. States are named by their
@@ -44,6 +45,8 @@ class MarkovChain:
     >>> weather.hitting_time("rain")
     array([10.,  0.])
     """
+
+    _pictures = "markov"
 
     def __init__(self, P: Any, states: Iterable[Any] | None = None) -> None:
         self._matrix, self._labels = checking.transition_matrix(P, states)

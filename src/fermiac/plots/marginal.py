@@ -1,0 +1,131 @@
+"""One quantity's draws: the scale and range in which they can be seen, and their histogram."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fermiac.methods.arguments import Seed, whole_number
+from fermiac.plots.canvas import AS_TEXT, BLUE, GREY, INK, PALE, short, whole_ticks
+from fermiac.results.quantiles import Floats
+
+_LEVELS = np.array([0.5, 0.05, 0.01, 0.001, 0.0002])
+_DECADES = 4  # between the 5% and 95% points, beyond which only a logarithm shows the shape
+_MOST_BARS = 120
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """`values` are as drawn: logarithms, if `logarithmic`. `low` and `high` bound the view."""
+
+    label: str
+    values: Floats
+    low: float
+    high: float
+    integer: bool
+    logarithmic: bool
+    heavy: bool
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, label: str, draws: Any, may_log: bool = True) -> "Marginal":
+        values, label = np.asarray(draws, float), short(label)
+        finite = values[np.isfinite(values)]
+        if not finite.size:
+            return cls(label, values, -1.0, 1.0, False, False, False)
+        below, above = np.quantile(finite, [_LEVELS, 1 - _LEVELS], method="nearest")
+        if may_log and finite.min() >= 0 < below[1] < above[1] / 10**_DECADES:
+            with np.errstate(divide="ignore"):
+                inner = cls.of("", np.log10(values), may_log=False)
+            return cls(f"log₁₀ {label}", inner.values, inner.low, inner.high, False, True, False)
+        integer = not (finite % 1).any() and abs(finite).max() < 2**50
+        (low, heavy_below), (high, heavy_above) = _end(below), _end(above)
+        least, most = finite.min(), finite.max()
+        margin = max(0.15 * (high - low), 10 * integer)
+        low, high = least if low - least <= margin else low, most if most - high <= margin else high
+        if integer:
+            low, high = np.floor(low) - 0.5, np.ceil(high) + 0.5
+        elif high - low <= 1e-13 * abs(high):
+            low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
+        return cls(label, values, low, high, integer, False, heavy_below or heavy_above)
+
+    def edges(self, bins: int) -> Floats:
+        """An integer gets a bar of its own, or shares one equally with its neighbours."""
+        if not self.integer:
+            return np.linspace(self.low, self.high, bins + 1)
+        span = self.high - self.low
+        width = 1 if span <= _MOST_BARS else np.ceil(span / bins)
+        return np.asarray(self.low + width * np.arange(np.ceil(span / width) + 1))
+
+    def padded(self, share: float = 0.04) -> tuple[float, float]:
+        margin = share * (self.high - self.low)
+        return self.low - margin, self.high + margin
+
+    def natural(self, drawn: Floats) -> Floats:
+        return 10**drawn if self.logarithmic else drawn
+
+    def histogram(self, ax: Axes, label: str = "draws") -> float:
+        """Scaled as a density of all the draws, in view or not. Returns the greatest height."""
+        values = self.values.ravel()
+        weights = np.ones(values.size) if self.weights is None else self.weights
+        effective = weights.sum() ** 2 / (weights @ weights)
+        edges = self.edges(int(np.clip(2 * effective ** (1 / 3), 10, 80)))
+        shares = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
+        shares = shares / weights.sum()
+        heights = shares / np.diff(edges)
+        if self.integer and len(heights) <= 40:
+            ax.bar((edges[:-1] + edges[1:]) / 2, heights, 0.8, color=PALE, ec=BLUE, label=label)
+        else:
+            ax.stairs(heights, edges, fill=True, fc=PALE, ec=BLUE, linewidth=0.8, label=label)
+        if self.integer:
+            whole_ticks(ax.xaxis)
+        ax.set_xlim(*self.padded(0.03 if len(heights) > 2 else 1))
+        outside = 1 - shares.sum()
+        if values.min() == values.max():
+            _aside(ax, f"always\n{values[0]:.6g}")
+        elif outside > 0.002:
+            _aside(ax, f"{outside:.1%} out\nof view")
+        return float(heights.max())
+
+    def curve(
+        self,
+        ax: Axes,
+        log_density: Callable[[Floats], Floats],
+        normalised: bool,
+        top: float,
+        label: str = "density",
+    ) -> None:
+        """Draw a density over a histogram of height `top`, which a pole doesn't flatten."""
+        grid = np.linspace(*self.padded(0.03), 1000)
+        seen = np.average(
+            (self.values >= grid[0]) & (self.values <= grid[-1]), weights=self.weights
+        )
+        with np.errstate(all="ignore"):
+            logs = log_density(self.natural(grid)[:, None]).ravel()
+            if self.logarithmic:
+                logs = logs + np.log(self.natural(grid) * np.log(10))
+            heights = np.exp(logs if normalised else logs - logs.max())
+            if not normalised:
+                heights *= seen / np.trapezoid(heights, grid)
+        ax.plot(grid, heights, color=INK, linewidth=1.4, label=label)
+        ax.set_ylim(0, 1.06 * np.clip(np.nan_to_num(heights).max(), top, 1.5 * top))
+
+
+def sampled(sampler: Any, n: int, seed: Seed) -> Any:
+    """Draws for a picture."""
+    return sampler.sample(whole_number("n", n), seed)
+
+
+def _end(quantiles: Floats) -> tuple[float, bool]:
+    """Where the view ends on one side, and whether that cuts a heavy tail short."""
+    median, outer, far, farther, last = quantiles
+    if outer != median and abs(farther - median) > 2.5 * abs(far - median):
+        return float(2 * outer - median), True
+    return float(last), False
+
+
+def _aside(ax: Axes, text: str) -> None:
+    place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "top"}
+    ax.text(0.99, 0.98, text, fontsize="x-small", color=GREY, **place, **AS_TEXT)

@@ -16,7 +16,7 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
-from fermiac.methods.mcmc import metropolis
+from fermiac.methods.mcmc import walks
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import Chains, joined
 from fermiac.methods.mcmc.method import Method
@@ -99,7 +99,7 @@ class GuidedMove(Move):
         stretches = u[4] < tuning.stretch
         proposed = np.where(stretches, a + z * (here - a), here + step)
         log_ratio: Array = np.where(stretches, (size - 1) * np.log(z), 0.0)
-        chain, chance = metropolis.accept_or_stay(rng, density, chain, proposed, log_ratio)
+        chain, chance = walks.accept_or_stay(rng, density, chain, proposed, log_ratio)
         return chain, {"acceptance_rate": chance}
 
 

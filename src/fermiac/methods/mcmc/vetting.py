@@ -1,4 +1,4 @@
-"""Checks on a function that is called as it is: that it keeps its word, and so does its gradient."""
+"""Checks that a function called as it is keeps its word, and that its gradient is right."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
 
     Returns how far the values have changed since, beyond that noise.
     """
-    first, second = target.evaluate_here(positions), target.evaluate_here(positions)
+    first, second = target.evaluate(positions), target.evaluate(positions)
     with np.errstate(invalid="ignore"):
         gaps = np.nan_to_num(abs(np.array([first - second, first - values])), posinf=0)
     noise, change = np.where(gaps > _ROUNDING * (1 + abs(values)), gaps, 0).max(axis=1)
@@ -28,15 +28,20 @@ def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
 
 
 def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
-    if not (change := measure_noise(target, positions, values)):
+    change = measure_noise(target, positions, values)
+    target.noise = max(target.noise, change)
+    if not target.function.calling.executor or target.noise:
         return
-    if target.function.calling.executor and change > _AGREEMENT:
+    try:
+        change = np.nanmax(abs(target.evaluate_here(positions) - values))
+    except Exception:  # it may need what only the workers have
+        return
+    if change > _AGREEMENT + _ROUNDING * abs(values).max():
         raise InputError(
             f"the executor's workers get log densities that differ by {change:.3g} from this "
             "process's, so they likely hold old copies of global data. Pass the data in args, or "
             "start a new pool"
         )
-    target.noise = change
 
 
 def vet_gradient(target: Target, positions: Floats, widths: Floats) -> None:

@@ -99,6 +99,7 @@ class _Climbing:
         # The inverse Hessian is A diag(widths²) Aᵀ + B, so that it follows the latest widths.
         self._a, self._b = np.tile(self._axes, (count, 1, 1)), np.zeros((count, size, size))
         self._step, self._gradient = np.zeros((2, count, size))
+        self._walls = np.zeros((2, count, size), bool)  # just ahead, and just behind
         self._boldness, self._idle = np.ones(count), np.zeros(count, int)
 
     def go_on(self, lanes: NDArray[np.intp], count: int) -> NDArray[np.bool_]:
@@ -110,6 +111,7 @@ class _Climbing:
         else:
             gradient = np.nan_to_num(target.gradients(climbs.position[lanes]), posinf=0, neginf=0)
         step = self._boldness[lanes, None] * self._direction(lanes, gradient)
+        step[np.where(step > 0, *self._walls[:, lanes])] = 0
         longest = (abs(step) * target.space.transformed).max(axis=1, keepdims=True)
         step /= np.maximum(longest / _LONGEST_LOG_STEP, 1)
         steps = _LENGTHS[:, None] * np.nan_to_num(step)[:, None]
@@ -126,6 +128,7 @@ class _Climbing:
             rose, np.where(best == 0, 2 * boldness, boldness**0.5), 0.03 * np.minimum(boldness, 1)
         )
         level = ~(gain > _LEVEL) & ~(rose & (best == 0) & (gain > 1e-3 * _LEVEL))
+        measured &= (heights[:, 1] > -np.inf) | ~step.any(axis=1)  # or a wall cut it short
         self._idle[lanes] = np.where(level, self._idle[lanes] + np.where(measured, 3, 1), 0)
         return np.asarray((self._idle[lanes] < 6) & (climbs.height[lanes] < 1e101))
 
@@ -140,6 +143,7 @@ class _Climbing:
             finite_or_lowest(self._target, x[:, None] + np.array([shifts, -shifts])) - height
         )
         open_ahead, open_behind = ahead > -np.inf, behind > -np.inf
+        self._walls[:, lanes] = ~open_ahead, ~open_behind
         both = open_ahead & open_behind
         # Beside a wall, only a slope that leads away from it counts.
         away = np.fmax(ahead, 0) - np.fmax(behind, 0)

@@ -1,0 +1,161 @@
+"""The default for a density without a gradient, and Ensemble."""
+
+import hard_targets as hard
+import numpy as np
+import pytest
+from invariance import (
+    LIMIT,
+    PARAMS,
+    assert_invariant,
+    assert_not_invariant,
+    exact_positions,
+    logp,
+    worst_moment,
+)
+
+import fermiac as fm
+from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc import walks
+from fermiac.methods.mcmc.ensemble import GuidedMove, Guides
+from fermiac.methods.mcmc.fitted.moves import Walkers
+from fermiac.methods.mixture import Mixture
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+
+def after_fitted_steps(leaps, count=100_000):
+    """With a mixture that fits poorly."""
+    mixture = Mixture.of([2, 1], [[0, 1, 1], [1, -2, 0]], [np.eye(3) + 0.5, 4 * np.eye(3)], [6, 2])
+    start, target = exact_positions(count, 0), Target(logp, Space(PARAMS), Calling())
+    walkers = Walkers(target, start, mixture, np.random.default_rng(1))
+    with np.errstate(all="ignore"):
+        end = walkers.run(np.array(leaps, bool)).positions[:, -1]
+    assert (end != start).any(axis=1).mean() > 0.3
+    return worst_moment(end)
+
+
+@pytest.mark.parametrize("leaps", [[1] * 5, [0] * 4, [1, 0, 1, 1, 0]], ids=str)
+def test_leaps_and_shifts_keep_the_target(leaps):
+    assert after_fitted_steps(leaps) < LIMIT
+
+
+def test_moves_that_forget_the_proposal_fail(monkeypatch):
+    honest = Walkers._weigh
+    monkeypatch.setattr(Walkers, "_weigh", lambda *args: (0 * honest(*args)[0], honest(*args)[1]))
+    assert after_fitted_steps([0] * 4) > 2 * LIMIT
+
+
+def guided(stretch):
+    return lambda space: GuidedMove(Guides(exact_positions(5, 1), stretch, np.full(3, 0.1)))
+
+
+@pytest.mark.parametrize("stretch", [0.0, 1.0])
+def test_ensemble_moves_keep_the_target(stretch):
+    assert_invariant(guided(stretch))
+
+
+def test_a_stretch_without_its_jacobian_fails(monkeypatch):
+    honest = walks.accept_or_stay
+    monkeypatch.setattr(walks, "accept_or_stay", lambda *args: honest(*args[:4]))
+    assert_not_invariant(guided(1.0))
+
+
+def tilted_normal(size):
+    """(logp, the map to a standard normal), with correlations and scales of all sizes."""
+    matrix = np.random.default_rng(size).normal(size=(size, size)) * np.logspace(-2, 2, size)
+    return lambda x: -0.5 * np.sum((matrix @ (x - 3)) ** 2), lambda x: matrix @ (x - 3)
+
+
+def two_modes(x):
+    return np.logaddexp(np.log(0.3) - np.sum((x + 10) ** 2), np.log(0.7) - np.sum((x - 10) ** 2))
+
+
+def single_precision(x):
+    return -np.sum((x.astype(np.float32) - 100) ** 2) - np.float32(1e4)
+
+
+ANSWERS = {
+    **{name: case for name, case in hard.ANSWERS.items() if name not in ("funnel", "banana")},
+    "two modes": (two_modes, {"x": fm.real(2)}, lambda x: x[0] > 0, 0.7),
+    "two modes, from one": (two_modes, np.full(6, -10), lambda x: x[0] > 0, 0.7),
+    "single precision": (single_precision, np.zeros(4), lambda x: (x - 100) ** 2, 0.5),
+    "cauchy": (lambda x: -np.log1p(x * x), hard.X, lambda x: x < 1, 0.75),
+}
+
+
+def assert_answer(draws, function, mean):
+    estimate = draws.expect(function)
+    assert np.max(abs(estimate.value - np.array(mean)) / estimate.error) < LIMIT
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_known_answer(name):
+    density, params, function, mean = ANSWERS[name]
+    assert_answer(fm.sample(density, params, compile=False, seed=0), function, mean)
+
+
+@pytest.mark.parametrize("name", [name for name in hard.REFUSALS if "many" not in name])
+def test_refusal(name):
+    density, params, _ = hard.REFUSALS[name]
+    with pytest.raises((fm.InputError, fm.ConvergenceError)):
+        fm.sample(density, params, compile=False, seed=0)
+
+
+@pytest.mark.parametrize(("size", "calls"), [(3, 8), (10, 8), (30, 25)])
+def test_calls_for_each_effective_draw(size, calls):
+    density, standard = tilted_normal(size)
+    draws = fm.sample(density, np.zeros(size), compile=False, seed=0)
+    assert_answer(draws, lambda x: standard(x) ** 2, 1)
+    assert draws.evaluations < calls * draws.diagnostics.ess_bulk.min()
+    assert draws.diagnostics.rhat.max() < 1.01
+
+
+def test_a_function_that_compiles_without_a_gradient():
+    def density(x):
+        root = 1.0 + x * x
+        while abs(root * root - 1 - x * x) > 1e-12 * root * root:
+            root = 0.5 * (root + (1 + x * x) / root)
+        return -0.5 * root * root
+
+    draws = fm.sample(density, 0.5, seed=0)
+    assert draws.compiled
+    assert_answer(draws, lambda x: x * x, 1)
+
+
+@pytest.mark.filterwarnings("ignore::fermiac.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{"chains": 1}, {"chains": 3, "thin": 45}, {"warmup": 0}])
+def test_a_longer_run_begins_as_a_shorter_one_does(options):
+    def run(count):
+        return fm.sample(
+            lambda x: -x @ x, np.ones(2), compile=False, draws=count, seed=0, **options
+        )
+
+    short, longer = run(5), run(50)
+    np.testing.assert_array_equal(short["x"], longer["x"][:, :5])
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize("x0", [np.ones((40, 3)), np.zeros(3)], ids=["40 at one point", "vector"])
+def test_ensemble(x0, compile):
+    density, standard = tilted_normal(3)
+    draws = fm.sample(density, x0, method=fm.Ensemble(), compile=compile, ess=500, seed=0)
+    assert draws.chains == (40 if x0.ndim == 2 else 32)
+    assert_answer(draws, lambda x: standard(x) ** 2, 1)
+
+
+@pytest.mark.filterwarnings("ignore::fermiac.ConvergenceWarning")
+def test_walkers_leave_one_point_even_by_stretches_without_warm_up():
+    method = fm.Ensemble(stretch=1)
+    x0 = np.ones((8, 2))
+    draws = fm.sample(lambda x: -x @ x / 2, x0, method=method, warmup=0, draws=200, seed=0)
+    assert np.linalg.eigvalsh(np.cov(draws["x"][:, -1].T))[0] > 0.05
+
+
+@pytest.mark.parametrize("stretch", [0.0, 1.0])
+def test_ensemble_errors_are_honest_although_walkers_guide_each_other(stretch):
+    runs = [
+        fm.sample(lambda x: -x @ x / 2, np.zeros(4), method=fm.Ensemble(stretch), seed=seed)
+        for seed in range(12)
+    ]
+    scores = np.array([run["x"].mean(axis=(0, 1)) / run.mcse["x"] for run in runs])
+    assert abs(np.mean(scores**2) - 1) < 3.5 * (2 / scores.size) ** 0.5

@@ -199,7 +199,9 @@ class Scanner:
             uncovered = rung.log_ratio - schedule.bridges.sum() > _COVERED
             after = frame.rung(chain.position)[0]._replace(fresh=rung.fresh)
             return after, chain.own, lost | (report["diverging"] & uncovered)
-        proposed, proposed_joint = frame.rung(step * rng.standard_normal(len(here)))
+        # Some steps are much shorter, for the narrow places that no guide fits.
+        length = step * np.exp(-4 * rng.random() ** 4)
+        proposed, proposed_joint = frame.rung(length * rng.standard_normal(len(here)))
         chance = np.exp(np.minimum(proposed_joint - joint, 0))
         chance = np.where(chance >= 0, chance, 0.0)
         after = select(rng.random() < chance, proposed._replace(fresh=rung.fresh), rung)

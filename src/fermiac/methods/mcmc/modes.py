@@ -14,9 +14,9 @@ from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
 from fermiac.methods.mcmc.fitted import climb
 from fermiac.methods.mcmc.profiles import Profiles
-from fermiac.methods.mcmc.ridges import LEVEL, is_on_a_ridge, joined_by_height, pieces
+from fermiac.methods.mcmc.ridges import LEVEL, is_on_a_ridge, joined, pieces
 from fermiac.methods.mcmc.survey import Mode, apart, survey, weigh
-from fermiac.methods.mcmc.trials import around_modes, at_constants, spread_about
+from fermiac.methods.mcmc.trials import around_modes, at_constants, constants_in, spread_about
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
@@ -34,7 +34,7 @@ _MOST_FRUITLESS = 16  # summits in a row, from the highest down, before the rest
 _MOST_ROUNDS = 24
 _LIGHT = 10.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
 _WIDER = 10.0  # the log of how much wider than the highest a mode may be, along each coordinate
-_FLAT = 1e-3  # the least curvature of a mode that may lie on a ridge
+_FLAT = 0.02  # the least curvature of a mode that may lie on a ridge
 
 
 def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
@@ -76,8 +76,6 @@ class _Search:
         self._unweighed: set[float] = set()
         """The heights of summits too low to be worth weighing."""
         self._failures: list[InputError | None] = []
-        self._flatness: list[float] = []
-        self._on_ridges = False
         self._calls = 1 + self.size * bool(target.why_no_gradient)
         self._climber = Climber(target.with_gradient)
         work = 3 * target.cost * self._calls + 60 * self.size + 300
@@ -105,7 +103,7 @@ class _Search:
     def go_on(self, slabs: bool = True) -> None:
         """Rounds of further trials, for as long as they may find something."""
         profiles = Profiles(self.target, self.modes[0], self.rng)
-        walls, quiet = profiles.walls(), 0
+        walls, constants, quiet = profiles.walls(), constants_in(self.target), 0
         for _ in range(_MOST_ROUNDS):
             before, rugged = self.heavy(), self._is_rugged()
             if are_countless(self.target, before):
@@ -120,12 +118,8 @@ class _Search:
                 effort * self._trials,
                 self.rng,
             )
-            if self.target.compiled:
-                constants = [node.attrs[0] for node in self.target.log_density.data]
-                named = at_constants(
-                    self.target.space, constants, places, len(trials) // 2, self.rng
-                )
-                trials = np.concatenate([trials, named])
+            named = at_constants(self.target.space, constants, places, len(trials) // 2, self.rng)
+            trials = np.concatenate([trials, named])
             self.take(self.promising(trials, self.climbs * min(effort, 2), blind=rugged))
             news = any(mode not in before for mode in self.heavy())
             quiet = 0 if news or self._is_rugged() > rugged else quiet + 1
@@ -216,13 +210,14 @@ class _Search:
             lower = heights < heights[0] - 0.01
             return positions[lower], heights[lower]
         places, tops = self._columns(self.modes)[0], [m.log_density for m in self.modes]
-        joined = np.flatnonzero(~apart(self.target, mode, places, np.array(tops)))
-        if all(self._is_spike_on(self.modes[k], mode) for k in joined) and self._is_real(mode):
+        beside = np.flatnonzero(~apart(self.target, mode, places, np.array(tops)))
+        is_new = all(self._is_spike_on(self.modes[k], mode) for k in beside)
+        if is_new and self._is_real(mode, flatness := weigh(self.target, mode)):
             self.modes.append(mode)
-            if len(self.modes) > 4 and np.median(np.abs(self._flatness)) < _FLAT:
-                self._on_ridges = self._on_ridges or is_on_a_ridge(self.target, mode, self.ascend)
-                self.modes = joined_by_height(self.modes) if self._on_ridges else self.modes
-        return self._unknown(positions[1:], heights[1:], len(self.modes) - 1)
+            twins = [top for top in tops if abs(top - mode.log_density) < LEVEL]
+            if twins and abs(flatness) < _FLAT and is_on_a_ridge(self.target, mode, self.ascend):
+                self.modes = joined(self.modes, mode.log_density)
+        return self._unknown(positions[1:], heights[1:], min(len(tops), len(self.modes) - 1))
 
     def _is_spike_on(self, below: Mode, mode: Mode) -> bool:
         """Whether it stands on the side of a much wider mode, with hardly a valley between."""
@@ -231,17 +226,13 @@ class _Search:
         further = self._climb(below.position[None], below.widths, _STRICT)
         return bool((further.height < below.log_density + 0.1).all())
 
-    def _is_real(self, mode: Mode) -> bool:
-        """Weigh it. A light summit that isn't level is only a climb that stuck at a wall."""
-        flatness = weigh(self.target, mode)
-        is_light = self.modes and mode.log_mass < self.heavy()[0].log_mass - _LIGHT
-        if is_light:
-            steps = 0.1 * np.diag(mode.widths)
-            around = self.target.evaluate(mode.position + np.concatenate([steps, -steps]))
-            if flatness < 0 or not (abs(around - mode.log_density) < 0.03).all():
-                return False
-        self._flatness.append(flatness)
-        return True
+    def _is_real(self, mode: Mode, flatness: float) -> bool:
+        """A light summit that isn't level is only a climb that stuck at a wall."""
+        if not self.modes or mode.log_mass > self.heavy()[0].log_mass - _LIGHT:
+            return True
+        steps = 0.1 * np.diag(mode.widths)
+        around = self.target.evaluate(mode.position + np.concatenate([steps, -steps]))
+        return flatness > 0 and bool((abs(around - mode.log_density) < 0.03).all())
 
     def _unknown(self, positions: Floats, heights: Floats, since: int = 0) -> tuple[Floats, Floats]:
         """The summits that belong to no mode, of which those before `since` are ruled out."""
@@ -251,7 +242,7 @@ class _Search:
             rows = nearest == k
             new[rows] = apart(self.target, self.modes[k], positions[rows], heights[rows])
             new[rows] |= heights[rows] > self.modes[k].log_density + 1
-        for mode in self.modes if self._on_ridges else []:
+        for mode in (mode for mode in self.modes if mode.ridge):
             level = new & (abs(heights - mode.log_density) < LEVEL)
             mode.ridge, new = [*mode.ridge, *positions[level]], new & ~level
         return positions[new], heights[new]

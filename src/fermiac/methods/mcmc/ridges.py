@@ -1,4 +1,4 @@
-"""On a curved ridge, such as a ring, every point is a summit. These tell one ridge from the next."""
+"""On a curved ridge, such as a ring, every point is a summit. These tell ridges apart."""
 
 from __future__ import annotations
 
@@ -24,22 +24,19 @@ def is_on_a_ridge(target: Target, mode: Mode, climb: Climb) -> bool:
     """Whether climbs from along its flattest direction end at other summits just as high."""
     values, vectors = np.linalg.eigh(mode.scale / mode.widths / mode.widths[:, None])
     step = min(values[-1] ** 0.5, 300) * vectors[:, -1] * mode.widths
-    ends = climb(mode.position + np.outer([-1, -0.3, 0.3, 1], step), mode.widths)
+    shares = np.outer([-1, 1], 0.5 ** np.arange(8))
+    ends = climb(mode.position + np.outer(shares, step), mode.widths)
     level = abs(ends.height - mode.log_density) < LEVEL
     return bool(apart(target, mode, ends.position[level], ends.height[level]).sum() > 1)
 
 
-def joined_by_height(summits: list[Mode]) -> list[Mode]:
-    modes: list[Mode] = []
-    for summit in summits:
-        same = [mode for mode in modes if abs(mode.log_density - summit.log_density) < LEVEL]
-        if same:
-            same[0].ridge += [summit.position, *summit.ridge]
-            # Laplace's estimate means little on a ridge, and the least is the least wild.
-            same[0].log_mass = min(same[0].log_mass, summit.log_mass)
-        else:
-            modes.append(summit)
-    return modes
+def joined(modes: list[Mode], height: float) -> list[Mode]:
+    """The modes, with those of that height as one ridge."""
+    first, *others = (mode for mode in modes if abs(mode.log_density - height) < LEVEL)
+    first.ridge += [point for mode in others for point in (mode.position, *mode.ridge)]
+    # Laplace's estimate means little on a ridge, and the least is the least wild.
+    first.log_mass = min(mode.log_mass for mode in (first, *others))
+    return [mode for mode in modes if mode not in others]
 
 
 def pieces(mode: Mode, climb: Climb) -> list[Mode]:
@@ -54,9 +51,10 @@ def pieces(mode: Mode, climb: Climb) -> list[Mode]:
 
     children, parents = _spanning_tree(distance(points[:, None], points))
     a, b = points[children], points[parents]
-    middle = climb((a + b) / 2, mode.widths).position
+    middle, heights, *_ = climb((a + b) / 2, mode.widths)
     left = np.maximum(distance(middle, a), distance(middle, b))
-    cut = (left > _UNBRIDGED * distance(a, b)) & (distance(a, b) > 0.3)
+    bridged = (left < _UNBRIDGED * distance(a, b)) & (heights > mode.log_density - 1)
+    cut = ~bridged & (distance(a, b) > 0.3)
     labels = np.zeros(len(points), int)
     for child, parent, is_cut in zip(children, parents, cut, strict=True):
         labels[child] = child if is_cut else labels[parent]

@@ -44,4 +44,4 @@ def next_bridges(sums: Sums, scans: int, betas: Floats, bridges: Floats, new: Fl
     steps = log_steps(sums, bridges)
     # From a guess that was far out, the mean slope of log Z is the better estimate.
     steps = np.where(abs(steps - bridges) < 3, steps, np.diff(betas) * means)
-    return np.diff(np.interp(new, betas, np.concatenate([[0], steps.cumsum()])))
+    return np.asarray(np.diff(np.interp(new, betas, np.concatenate([[0], steps.cumsum()]))))

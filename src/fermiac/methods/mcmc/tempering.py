@@ -15,7 +15,7 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.errors import InputError
-from fermiac.methods.mcmc import schedule
+from fermiac.methods.mcmc import crowd, schedule
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
@@ -180,6 +180,7 @@ class Ladders(Sampler):
     def _scan(self, count: int, thin: int) -> Stretch:
         lanes, compiled = len(self.streams), self.target.compiled
         allowed = _STRETCH_WORK / self.work_per_evaluation if compiled else _STRETCH_CALLS
+        allowed *= crowd.allowance(self.chains)
         each = self._evaluations_per_scan or 8 * len(self._betas)
         count = int(min(count, self._capacity, max(allowed / (lanes * thin * each), 1)))
         own, shared = (self.ladders, self.new_log(lanes)), (self._schedule, count, thin)
@@ -210,6 +211,7 @@ class Ladders(Sampler):
 
     def _stage_end(self, share: float = 1.0) -> float:
         affordable = max(_STAGE_WORK / self.work_per_evaluation, _STAGE_EVALUATIONS)
+        affordable *= crowd.allowance(self.chains)
         allowed = affordable if self.target.compiled else _STAGE_CALLS
         return self.evaluations + share * self._effort * allowed
 
@@ -218,14 +220,20 @@ class Ladders(Sampler):
         if length == 0:
             self.place(self._at_starts(), self._betas)
             return
+        # After a failed run, chains may be stuck in a mode that they came upon by luck.
+        if self._effort > 1:
+            self._take_up(self._tops())
         pools = self._fit_shapes(self._first_pools())
-        if found := self._explore(pools):
-            self.reference.include(found)
-            if are_countless(self.target, self.reference.modes):
-                self._cover(self.reference.modes)
+        explored = self._explore(pools)
+        if self._take_up(explored.reshape(-1, self._size)):
             pools = self._fit_shapes(self._first_pools())
+        elif not self._starts.modes:
+            pools = self._fit_shapes([self._tops()])
         self._spread_over(pools)
         self._settle(length)
+        if self._take_up(self._tops()):
+            self._spread_over(self._fit_shapes(self._first_pools()))
+            self._settle(length)
         rungs = self.ladders.steps
         self.ladders = self.ladders._replace(
             steps=np.broadcast_to(np.median(rungs, 0), rungs.shape)
@@ -250,7 +258,7 @@ class Ladders(Sampler):
         """The most for one mode. Each costs time at every step, and far more on the evaluator."""
         if self._countless:
             return 1
-        most = _MOST_COMPONENTS if self.target.compiled else _MOST_COMPONENTS // 4
+        most = _MOST_COMPONENTS if self.target.compiled else _MOST_COMPONENTS // 2
         return max(most // len(self.reference.parts), 2 if self.target.compiled else 1)
 
     def _fit_shapes(self, pools: list[Floats]) -> list[Floats]:
@@ -278,13 +286,13 @@ class Ladders(Sampler):
         rows = np.resize(self._rng.permutation(len(points)), (self._lanes, 2))
         self.place(points[rows], np.array([0.0, 1.0]))
 
-    def _explore(self, pools: list[Floats]) -> list[Mode]:
-        """The modes above points that ladders from the broad component alone pass through."""
-        if self._countless or not self.target.compiled:
-            return []
+    def _explore(self, pools: list[Floats]) -> Floats:
+        """The points that ladders from the broad component alone pass through."""
+        if self._countless:
+            return pools[0]
         self._spread_over(pools)
         self._move_rungs(np.append(0, np.geomspace(1e-4, 1, 8)))
-        end, visited = self._stage_end(0.3), []
+        end, visited = self._stage_end(0.3 if self.target.compiled else 0.1), []
         for _ in range(4 * self._effort):
             self.tune(broad_share=1 - 1e-9, rate=0.5)
             for _ in range(3):
@@ -293,12 +301,22 @@ class Ladders(Sampler):
             self._move_rungs(schedule.even_betas(self._betas, self._barriers()))
             if self.evaluations > end:
                 break
-        points = np.concatenate([x.reshape(-1, self._size) for x in visited])
-        if not self._starts.modes or self.target.space.discrete.any():
-            pools[0] = self.ladders.rungs.position[:, len(self._betas) - 1]
-            pools[:] = self._fit_shapes(pools)
-            return []
-        return further_modes(self.target, self.reference.modes, points, self._rng)
+        return np.concatenate(visited, axis=1)
+
+    def _tops(self) -> Floats:
+        return np.asarray(self.ladders.rungs.position[:, len(self._betas) - 1])
+
+    def _take_up(self, points: Floats) -> bool:
+        """Add any new modes above the points to the reference, and say whether there were any."""
+        if self._countless or not self._starts.modes:
+            return False
+        with self.target.probing():
+            found = further_modes(self.target, self.reference.modes, points, self._rng)
+        if found:
+            self.reference.include(found)
+        if are_countless(self.target, self.reference.modes):
+            self._cover(self.reference.modes)
+        return bool(found)
 
     def _barriers(self) -> Floats:
         return schedule.barriers(self.ladders.sums, len(self._betas) - 1)
@@ -346,7 +364,7 @@ class Ladders(Sampler):
         """Whether some draws lie where the reference has far too little density."""
         heights = self._mixture.log_densities(draws.positions.reshape(-1, self._size))
         ratios = draws.log_densities.ravel() - heights
-        return self.target.compiled and np.mean(ratios > np.median(ratios) + 3) > 0.002
+        return bool(np.mean(ratios > np.median(ratios) + 3) > 0.002)
 
     def take_more_care(self, diverged: bool) -> str:
         if self._effort > 1:

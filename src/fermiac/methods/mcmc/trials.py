@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,9 @@ from numpy.typing import NDArray
 
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
+from fermiac.methods.target import Target
 
+_MOST_PARTS = 64
 _MOST_ENTRIES = 1024  # a larger array is data
 _SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
@@ -29,7 +34,7 @@ def spread_about(
     spread = np.where(transformed, np.log1p(spread), spread)
     # Half move along a few coordinates only, and so stay inside the walls of the others.
     moves = rng.random(centres.shape) < either(1, 1.5 / size)
-    return (centres + moves * spread * rng.normal(size=centres.shape))[moves.any(axis=1)]
+    return np.asarray(centres + moves * spread * rng.normal(size=centres.shape))[moves.any(axis=1)]
 
 
 def around_modes(
@@ -85,6 +90,33 @@ def around_modes(
     return np.concatenate(trials)
 
 
+def constants_in(target: Target) -> list[NDArray[Any]]:
+    """The numbers and small arrays that the user's function holds or is given."""
+    if target.compiled:
+        found = [node.attrs[0] for node in target.log_density.data]
+    else:
+        plain = target.function.plain
+        found = list(_within([plain.function, *plain.args, *plain.kwargs.values()], depth=5))
+    return [x.astype(float) for x in found if x.size <= _MOST_ENTRIES and x.dtype.kind in "if"]
+
+
+def _within(thing: Any, depth: int) -> Iterator[NDArray[Any]]:
+    parts: Sequence[Any] = ()
+    if type(thing) in (int, float, np.float64, np.ndarray):
+        yield np.asarray(thing)
+    elif isinstance(thing, list | tuple):
+        parts = thing
+        if all(type(x) in (int, float) for x in thing[:_MOST_PARTS]):
+            yield np.array(thing[:_MOST_PARTS])
+    elif inspect.isfunction(thing):
+        code = thing.__code__
+        parts = [*code.co_consts, *map(thing.__globals__.get, code.co_names), thing.__defaults__]
+        with contextlib.suppress(ValueError):  # a variable that isn't assigned yet
+            parts = [*(cell.cell_contents for cell in thing.__closure__ or ()), *parts]
+    for part in parts[:_MOST_PARTS] if depth else ():
+        yield from _within(part, depth - 1)
+
+
 def at_constants(
     space: Space,
     constants: list[NDArray[Any]],
@@ -97,15 +129,12 @@ def at_constants(
     No slope leads to a mode that is narrow or far away, but its place is often written there.
     """
     size = space.dimension
-    arrays = [
-        x.astype(float) for x in constants if x.size <= _MOST_ENTRIES and x.dtype.kind in "if"
-    ]
-    numbers = np.unique(abs(np.concatenate([[0.0], *(x.ravel() for x in arrays)])))
+    numbers = np.unique(abs(np.concatenate([[0.0], *(x.ravel() for x in constants)])))
     numbers = np.concatenate([-numbers, numbers])
     alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
     mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))
     mixed[rng.random(mixed.shape) < 0.15] = np.nan
-    tables = [y.reshape(-1, size) for x in arrays for y in (x, x.T)[: x.ndim] if size in x.shape]
+    tables = [y.reshape(-1, size) for x in constants for y in (x, x.T)[: x.ndim] if size in x.shape]
     rows = rng.permutation(np.concatenate([np.zeros((1, size)), *tables]))[: count // 4]
     trials = np.concatenate([rows, -rows, alike, mixed])
     for name, parameter in space.parameters.items():

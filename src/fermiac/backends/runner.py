@@ -1,5 +1,6 @@
 """Runs a graph on many lanes, on whichever back end can take it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends import cpu
-from fermiac.backends.evaluator import evaluate
+from fermiac.backends.evaluator import Evaluator
 from fermiac.backends.placement import Arrays, Launch, Placement, Program, placement
 from fermiac.errors import InputError
 from fermiac.graph.program import Graph
@@ -42,6 +43,10 @@ class Runner:
         self._launchers: WeakKeyDictionary[Placement, Launch] = WeakKeyDictionary()
         self._launcher()
 
+    @functools.cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.graph)
+
     @property
     def code(self) -> cpu.Code:
         return cpu.compile_kernel(*self._program[:3])
@@ -66,9 +71,9 @@ class Runner:
         if launch := self._launcher():
             launch(lanes, inputs, outputs)
         elif lanes:
-            given = zip((*inputs, *self._program.data), self._program.shared, strict=True)
-            batches = [x[None] if shared else x for x, shared in given]
-            for output, result in zip(outputs, evaluate(self.graph, batches), strict=True):
+            pairs = zip((*inputs, *self._program.data), self._program.shared, strict=True)
+            batches = [x[None] if shared else x for x, shared in pairs]
+            for output, result in zip(outputs, self._evaluator(batches), strict=True):
                 output[...] = result
         return [x.astype(t.dtype, copy=False) for x, t in zip(outputs, self._outputs, strict=True)]
 

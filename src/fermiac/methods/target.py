@@ -27,6 +27,7 @@ from fermiac.tracing.trees import leaves
 
 _LOG_DENSITY_ERROR = 1e-6
 _BLOBS_CHECKED = 8
+_TAME = 20.0
 
 
 class Target:
@@ -129,7 +130,7 @@ class Target:
     def evaluate(self, positions: Floats) -> Floats:
         """The log density at each row, from outside any kernel. +inf is refused."""
         self.evaluations += len(positions)
-        # Where NUTS will need the gradient's code anyway, compiling a second version isn't worth it.
+        # Where NUTS will need the gradient's code anyway, a second version isn't worth compiling.
         shared = self.compiled and not self.why_no_gradient
         values: Floats = self._both(None, positions)[0] if shared else self._values(None, positions)
         self.refuse_infinity(positions, values)
@@ -170,6 +171,8 @@ class Target:
     def refuse_infinity(self, positions: Floats, values: Floats) -> None:
         # Far out, a parameter rounds to the edge of its set, where a pole is no fault.
         infinite = np.flatnonzero(values == np.inf)
+        if self.function.probing:  # and at a wild probe it is likely an overflow
+            infinite = infinite[abs(positions[infinite]).max(axis=1) < _TAME]
         for position in positions[infinite[:20]]:
             natural = self.space.natural(position[None])[0]
             inside = all(

@@ -55,7 +55,7 @@ def find_starts(
         ) from error
     target.check(positions[:_CHECKED], values[:_CHECKED])
     if not target.function.compiled:
-        vet_starts(target, positions[:_CHECKED], values[:_CHECKED])
+        vet_starts(target, positions, values)
     starts = Starts(positions, np.ones(space.dimension))
     frugal = not target.compiled or bool(target.why_no_gradient)
     if frugal and (space.discrete.any() or not target.has_density):

@@ -177,7 +177,7 @@ def _refuse_a_ridge(target: Target, mode: Mode, direction: Floats) -> None:
 
 def _falls(target: Target, height: float, positions: Floats) -> Floats:
     values = target.evaluate(positions)
-    return np.asarray(height - np.where(np.isnan(values), -np.inf, values))
+    return np.asarray(height - np.where(values < np.inf, values, -np.inf))
 
 
 def reach_of(falls: Callable[[Floats], Floats], least: Floats, most: Floats) -> Floats:

@@ -7,6 +7,7 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _ROUNDING = 1e-6  # of a log density; single precision differs by this much from batch to batch
+_REPEATED = 4
 _POINTS = 3
 _MOST_AXES = 30
 _SPANS = np.array([0.1, 0.03, 3e-3, 3e-4])  # of a width
@@ -22,12 +23,16 @@ def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
     first, second = target.evaluate(positions), target.evaluate(positions)
     with np.errstate(invalid="ignore"):
         gaps = np.nan_to_num(abs(np.array([first - second, first - values])), posinf=0)
-    noise, change = np.where(gaps > _ROUNDING * (1 + abs(values)), gaps, 0).max(axis=1)
+    # A solver that fails may return rubbish, so an odd point or two proves nothing.
+    differ = gaps > _ROUNDING * (1 + abs(values))
+    noise, change = gaps.max(axis=1) * (differ.mean(axis=1) > 0.4)
     target.noise = max(target.noise, noise)
     return float(change) if change > 20 * target.noise else 0.0
 
 
 def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
+    highest = np.argsort(-values)[:_REPEATED]
+    positions, values = positions[highest], values[highest]
     change = measure_noise(target, positions, values)
     target.noise = max(target.noise, change)
     if not target.function.calling.executor or target.noise:

@@ -41,9 +41,9 @@ class Climbs:
 
 
 def finite_or_lowest(target: Target, positions: Floats) -> Floats:
-    """The log density at positions with any leading axes, with -inf for NaN."""
+    """The log density at positions with any leading axes, with -inf for NaN or an overflow."""
     values = target.evaluate(positions.reshape(-1, positions.shape[-1]))
-    return np.where(np.isnan(values), -np.inf, values).reshape(positions.shape[:-1])
+    return np.where(values < np.inf, values, -np.inf).reshape(positions.shape[:-1])
 
 
 def summits(
@@ -123,9 +123,11 @@ class _Climbing:
         climbs.position[lanes] += self._step[lanes]
         climbs.height[lanes[rose]] = heights[rows, best][rose]
         self._a[failed], self._b[failed] = self._axes, 0
-        boldness = self._boldness[lanes]
+        boldness, rose = self._boldness[lanes], rose | ~step.any(axis=1)
         self._boldness[lanes] = np.where(
-            rose, np.where(best == 0, 2 * boldness, boldness**0.5), 0.03 * np.minimum(boldness, 1)
+            rose,
+            np.where((best == 0) & (gain > 0), 2 * boldness, boldness**0.5),
+            0.03 * np.minimum(boldness, 1),
         )
         level = ~(gain > _LEVEL) & ~(rose & (best == 0) & (gain > 1e-3 * _LEVEL))
         measured &= (heights[:, 1] > -np.inf) | ~step.any(axis=1)  # or a wall cut it short
@@ -152,7 +154,7 @@ class _Climbing:
         change = np.clip(np.sqrt(aim / bend), np.where(bend < np.inf, 1e-3, 0.1), 30)
         change = np.where(both, change, np.minimum(change, 1))
         # On a slope that doesn't bend, a span need only be long enough to show it.
-        change = np.minimum(change, np.maximum(1e3 * aim / abs(gradient * span), 1))
+        change = np.minimum(change, np.maximum(10 * aim / abs(gradient * span), 1))
         widest = np.where(self._target.space.transformed, _LONGEST_LOG_STEP, 1e100)
         climbs.widths[lanes] = np.clip(widths * change, 1e-200, widest)
         measured = (abs(np.log(climbs.widths[lanes] / widths)) < 1).all(axis=1)

@@ -72,7 +72,7 @@ def _run_block(contents: list[Any], task: tuple[int, Arrays]) -> tuple[Arrays, f
     (program, *shared), (lanes, own) = contents, task
     code = cpu.compile_kernel(program.graph, program.shared, program.width)
     sources = iter(own), iter(shared)
-    inputs = [np.require(next(sources[is_shared]), None, "CA") for is_shared in program.shared]
+    inputs = [np.require(next(sources[flag]), None, ["C", "A"]) for flag in program.shared]
     outputs = [
         np.empty((lanes, *shape), cpu.stored(dtype)) for shape, dtype in program.graph.output_types
     ]

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.placement import placement
 from fermiac.backends.runner import Runner
-from fermiac.graph.nodes import UINT, placeholder
-from fermiac.graph.program import cost, seal
+from fermiac.graph.nodes import INT, UINT, Node, Type, cast, placeholder
+from fermiac.graph.program import Graph, cost, seal
 from fermiac.tracing.control import ambient
 from fermiac.tracing.random import Generator, streams
 from fermiac.tracing.subroutine import type_of
@@ -61,6 +62,12 @@ def compiling() -> Iterator[None]:
         watch.compiling += time.perf_counter() - start
 
 
+def _leap(state: list[Node], times: Node) -> Node:
+    """Further on in a lane's sequence. Leaps of the golden ratio of its period stay far apart."""
+    counter, increment = state
+    return counter + cast(times, UINT) * np.uint64(0x9E3779B97F4A7C15) * increment
+
+
 class Kernel:
     """`function(rng, own, shared)`, traced and compiled when it is first called.
 
@@ -70,9 +77,19 @@ class Kernel:
     those that change between runs in `shared`.
     """
 
-    def __init__(self, function: Callable[[Any, Any, Any], Any], alone: bool = False) -> None:
-        """`alone` says that it will be called with one lane at a time."""
-        self._function, self._alone = function, alone
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        alone: bool = False,
+        merge: Callable[[Any, Any], Any] | None = None,
+    ) -> None:
+        """`alone` says that it will be called with one lane at a time.
+
+        With `merge`, a GPU may divide each lane among many threads. `function` then has a fourth
+        argument: None for a whole lane, or else (index, count) of the part to do, with a generator
+        of its own. The count is a power of two. `merge` joins the results of two parts.
+        """
+        self._function, self._alone, self._merge = function, alone, merge
         self.runner: Runner | None = None
 
     def __call__(
@@ -97,15 +114,31 @@ class Kernel:
             each = [placeholder(*type_of(np.asarray(x)[0])) for x in leaves(own)]
             common = [placeholder(*type_of(x)) for x in leaves(shared)]
             rng = Generator(*map(Tracer, state)) if state else None
+            in_parts = self._merge is not None and placement.get().is_gpu
+            part = [placeholder((), INT) for _ in range(2 * in_parts)]
+            rng = Generator(Tracer(_leap(state, part[0])), rng.increment) if rng and part else rng
+            args = refill((own, shared), map(Tracer, each + common))
             with ambient(rng):
-                result = self._function(rng, *refill((own, shared), map(Tracer, each + common)))
-            outputs = [node_of(x) for x in leaves((result, rng.counter if rng else None))]
-            graph, data = seal(state + each + common, outputs)
+                more = [tuple(map(Tracer, part)) or None] if self._merge else []
+                result = self._function(rng, *args, *more)
+            outputs = [node_of(x) for x in leaves(result)]
+            if rng:
+                outputs.append(_leap(state, part[1]) if part else node_of(rng.counter))
+            graph, data = seal(part + state + each + common, outputs)
             self._arguments, self._result = tree_map(lambda _: 0, ((own, shared), result))
-            sharing = [i >= len(state + each) for i in range(len(graph.inputs))]
+            sharing = [i >= len(part + state + each) for i in range(len(graph.inputs))]
+            merge = self._merging(graph.output_types) if part else None
             # A single lane would pay for whole vectors, and for gathers where it needs only loads.
-            self.runner = Runner(graph, sharing, 1 if self._alone else None, data)
+            self.runner = Runner(graph, sharing, 1 if self._alone else None, data, merge)
         return self.runner
+
+    def _merging(self, types: list[Type]) -> Graph:
+        assert self._merge is not None
+        pairs = [placeholder((2, *shape), dtype) for shape, dtype in types]
+        first, second = ([Tracer(pair)[i] for pair in pairs] for i in range(2))
+        merged = leaves(self._merge(refill(self._result, first), refill(self._result, second)))
+        outputs = [node_of(x) for x in (*merged, *first[len(merged) :])]
+        return seal(pairs, outputs, arrays_too=True)[0]
 
     def cost(self) -> float:
         """A rough count of one lane's arithmetic, once prepared. It doesn't depend on the host."""

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 _LIGHT = 20_000  # bytes; a lighter parcel goes with every task
 _SPARE = 2**28  # bytes that a worker keeps, beyond twice what its heaviest task needs
+_OVERHEAD = 1000  # bytes that keeping any parcel takes
 _DELIVERIES = 2  # after which a task carries its parcels, so that it can't miss again
 _ASSUMED_SLOTS = 32
 _RECOUNT = 2.0  # seconds
@@ -64,7 +65,7 @@ class Workers:
         waiting, deliveries = list(range(len(tasks))), 0
         while True:
             sent = (self._submit(keys, carried, function, tasks[i]) for i in waiting)
-            replies.update(zip(waiting, _gathered(sent), strict=True))
+            replies.update(zip(waiting, gathered(sent), strict=True))
             waiting = [i for i in waiting if isinstance(replies[i], _Miss)]
             if not waiting:
                 return list(replies.values())
@@ -72,7 +73,7 @@ class Workers:
                 carried = list(parcels)
                 continue
             deliveries += 1
-            _gathered(
+            gathered(
                 self._submit(keys, [p for p in parcels if p.key in lacking], worker=worker)
                 for worker, lacking in dict(replies[i] for i in waiting).items()
             )
@@ -93,7 +94,8 @@ class _Sealed:
         return 0
 
 
-def _gathered(sent: Iterable[Future[Any]]) -> list[Any]:
+def gathered(sent: Iterable[Future[Any]]) -> list[Any]:
+    """The results. Whatever interrupts the wait cancels the tasks that are left."""
     futures: list[Future[Any]] = []
     try:
         futures.extend(sent)
@@ -126,7 +128,7 @@ def _work(_: bytes, sealed: _Sealed) -> Any:
         for key in keys:
             _kept[key] = _kept.pop(key)._replace(task_size=task_size)
         contents = [_kept[key].value for key in keys]
-        if len(carried):
+        if carried:
             _forget_the_oldest()
     # A forked worker would otherwise inherit the placement of the run that started it.
     return contextvars.Context().run(job[0], contents, job[1]) if job else None
@@ -134,9 +136,9 @@ def _work(_: bytes, sealed: _Sealed) -> Any:
 
 def _forget_the_oldest() -> None:
     allowed = _SPARE + 2 * max(kept.task_size for kept in _kept.values())
-    excess = sum(kept.size + 1000 for kept in _kept.values()) - allowed
+    excess = sum(kept.size + _OVERHEAD for kept in _kept.values()) - allowed
     while excess > 0:
-        excess -= _kept.pop(next(iter(_kept))).size + 1000
+        excess -= _kept.pop(next(iter(_kept))).size + _OVERHEAD
 
 
 def _address() -> str | int:

@@ -85,6 +85,27 @@ def _expand(step: Node, a: Node, b: Node) -> Node:
     return chunk(empty(step.shape, step.dtype), 0, inner)
 
 
+def is_long(a: Node, b: Node) -> bool:
+    """Whether one axis of a product is much longer than the others, as the rows of data are."""
+    _, middle, longest = sorted((*a.shape, b.shape[1]))
+    return longest > 2 * max(middle, _SUMS_IN_FLIGHT * 2)
+
+
+def product_by_rows(a: Node, b: Node) -> Node:
+    """`a @ b` as a sum of terms whose leading axis is the longest one.
+
+    Then `X @ beta`, the likelihood of its rows and `X.T @ slopes` can be one pass over X.
+    """
+    (rows, inner), columns = a.shape, b.shape[1]
+    if columns > max(rows, inner):
+        return transpose(product_by_rows(transpose(b), transpose(a)))
+    if rows >= inner:
+        return reduce("sum", reshape(a, (rows, inner, 1)) * b, [1])
+    return reduce(
+        "sum", reshape(transpose(a), (inner, rows, 1)) * reshape(b, (inner, 1, columns)), [0]
+    )
+
+
 def _pull(back: Pullback, node: Node, cotangent: Node) -> None:
     a, b = node.args
     if back.wants(a):

@@ -35,11 +35,17 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> 
 
 
 def calling(compile: bool, device: str, executor: Any, vectorized: bool = False) -> Calling:
-    if device != "cpu":
-        raise InputError(f"device={device!r} is not available: this version runs on 'cpu' only")
+    if not (isinstance(device, str) and device in ("cpu", "cuda")):
+        raise InputError(
+            f"device must be 'cpu' or 'cuda', not {device!r}; CUDA_VISIBLE_DEVICES chooses a GPU"
+        )
+    if device == "cuda" and not compile:
+        raise InputError("device='cuda' runs only compiled code, so it can't go with compile=False")
+    if device == "cuda" and executor is not None:
+        raise InputError("give either device='cuda' or an executor, not both")
     if not (executor is None or isinstance(executor, Executor)):
         raise InputError(
             f"executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor(), "
             f"not {type(executor).__name__}"
         )
-    return Calling(bool(compile), executor=executor, vectorized=bool(vectorized))
+    return Calling(bool(compile), executor=executor, vectorized=bool(vectorized), device=device)

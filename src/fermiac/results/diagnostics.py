@@ -71,7 +71,9 @@ def diagnose(values: ArrayLike) -> Diagnostics:
     return Diagnostics(values, rhat, bulk, tail, constant == 1)
 
 
-def rhat_limit(chains: int, draws_per_chain: int, ess: float, parameters: int) -> float:
+def rhat_limit(
+    chains: int, draws_per_chain: int, ess: float, parameters: int, lowest: float = _LOWEST_LIMIT
+) -> float:
     """The R-hat that healthy chains pass, in all parameters at once, 999 times in 1,000 or more.
 
     ``ess`` is the lesser of the bulk and tail ESS that the run must reach. Chains that disagree
@@ -87,7 +89,7 @@ def rhat_limit(chains: int, draws_per_chain: int, ess: float, parameters: int) -
     z = -normal_quantile(np.array([_FALSE_ALARM / (2 * max(parameters, 1))]))[0]
     spread = 2 / (9 * (halves - 1))
     excess = (1 - spread + z * math.sqrt(spread)) ** 3
-    return max(_LOWEST_LIMIT, math.sqrt(1 + excess * share / (1 - share)))
+    return max(lowest, math.sqrt(1 + excess * share / (1 - share)))
 
 
 def _diagnose_block(block: Floats, table: Floats) -> Floats:

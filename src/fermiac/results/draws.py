@@ -16,13 +16,15 @@ from fermiac.results.diagnostics import Diagnostics, diagnose
 from fermiac.results.display import component_labels
 from fermiac.results.estimate import Estimate
 from fermiac.results.expectation import chain_mean, check_outputs
+from fermiac.results.nested import nested_rhat
+from fermiac.results.plottable import Curve, Plottable
 from fermiac.results.quantiles import Floats
 from fermiac.results.summary import Summary, convergence_columns, mean_errors, summarise
 
 Arrays = dict[str, NDArray[Any]]
 
 
-class Draws(Mapping[str, NDArray[Any]]):
+class Draws(Plottable, Mapping[str, NDArray[Any]]):
     """Draws by parameter name, each of shape (chain, draw, *shape).
 
     ``problems`` says in plain sentences why they can't be trusted, and is empty otherwise;
@@ -30,6 +32,8 @@ class Draws(Mapping[str, NDArray[Any]]):
     ArviZ's names. ``extras``, such as ``draws["blobs"]``, can be looked up but are not parameters:
     they are neither listed nor diagnosed.
     """
+
+    _pictures = "draws"
 
     # Mapping would compare arrays element by element.
     __eq__ = object.__eq__
@@ -51,6 +55,8 @@ class Draws(Mapping[str, NDArray[Any]]):
         diagnostics: Diagnostics | None = None,
         log_evidence: Estimate | None = None,
         path: Arrays | None = None,
+        superchains: int = 0,
+        log_density: Curve | None = None,
     ) -> None:
         self._values, self.stats, self.extras = (
             {name: np.asarray(array) for name, array in (group or {}).items()}
@@ -65,6 +71,9 @@ class Draws(Mapping[str, NDArray[Any]]):
         self.compiled = compiled
         self.compile_note = compile_note
         self.log_evidence = log_evidence
+        self.log_density = log_density
+        self.superchains = superchains
+        """On a GPU, the number of groups of consecutive chains that nested R-hat compares."""
         self.path = path
         """With ``Gibbs(record_path=True)``: by name, the values after each single update."""
         if diagnostics is not None:
@@ -107,6 +116,14 @@ class Draws(Mapping[str, NDArray[Any]]):
     def rhat(self) -> dict[str, Any]:
         """Rank-normalised split R-hat by name, in each parameter's shape."""
         return self._convergence("r_hat")
+
+    @property
+    def nested_rhat(self) -> dict[str, Any]:
+        """R-hat for many short chains, by name. It needs a run that has ``superchains``."""
+        if not self.superchains:
+            raise InputError("these chains form no superchains, as those on a GPU do; use .rhat")
+        found = nested_rhat(self.diagnostics.values, self.superchains)
+        return self._by_name(np.where(self._fixed(), 1, found))
 
     @property
     def ess_bulk(self) -> dict[str, Any]:

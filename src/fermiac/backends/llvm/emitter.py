@@ -7,6 +7,7 @@ which are active, at least one always is, and only their results are kept.
 from __future__ import annotations
 
 import functools
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -138,7 +139,8 @@ class Emitter:
             return literal(value, step.dtype)
         words = (value.view(INT) if step.dtype == FLOAT else value.astype(INT)).ravel().tolist()
         definitions = self.writer.module.definitions
-        name, entries = f"table{len(definitions)}", ", ".join(f"i64 {word}" for word in words)
+        entries = ", ".join(f"i64 {word}" for word in words)
+        name = "table_" + hashlib.sha256(entries.encode()).hexdigest()[:16]
         definitions[name] = f"@{name} = private constant [{len(words)} x i64] [{entries}]"
         return Place(f"@{name}", step.dtype, step.shape, c_strides(step.shape), False)
 
@@ -178,8 +180,11 @@ class Emitter:
                 state = [results[i] if i in scalars else x for i, x in enumerate(state)]
             return state
         mask, outer = w.type(BOOL), (memory.mask, self._inline_routines)
+        masked = step.op != "scan" and w.width > 1
         if step.op == "scan":
-            assert control.uniform, "the length of a scan must be the same in every lane"
+            assert control.uniform or w.width == 1, (
+                "the length of a scan must be the same in every lane"
+            )
             active, enter = memory.mask, w.let(f"icmp sgt i64 {control.text}, 0")
         else:
             active = w.let(f"and {mask} {memory.mask}, {w.spread(control)}")
@@ -188,7 +193,7 @@ class Emitter:
         with w.loop(enter, [("i64", "0"), (mask, active), *initial]) as loop:
             index_now, active, *current = loop.current
             assign(current)
-            if step.op != "scan":
+            if masked:
                 memory.mask = active
             self._inline_routines = step.op != "when" and _is_small(body)
             self._depth += 1
@@ -196,7 +201,7 @@ class Emitter:
             self._depth -= 1
             go = results.pop(0) if step.op == "while" else None
             after = [w.spread(results[i]) for i in scalars]
-            if step.op != "scan":
+            if masked:
                 after = [
                     w.let(f"select {mask} {active}, {type} {new}, {type} {old}")
                     for (type, _), new, old in zip(initial, after, current, strict=True)
@@ -204,21 +209,25 @@ class Emitter:
             following = w.let(f"add i64 {index_now}, 1")
             if go is not None:
                 active = w.let(f"and {mask} {active}, {w.spread(go)}")
-                loop.again = self.unless_stopped(w.any(active))
+                loop.again = self.unless_stopped(w.any(active), index_now)
             elif step.op == "scan":
                 again = w.let(f"icmp slt i64 {following}, {control.text}")
                 outermost = not self._depth and not control.is_literal
-                loop.again = self.unless_stopped(again) if outermost else again
+                loop.again = self.unless_stopped(again, index_now) if outermost else again
             loop.after = [following, active, *after]
         memory.mask, self._inline_routines = outer
         assign(loop.final[2:])
         return state
 
-    def unless_stopped(self, again: str) -> str:
+    def unless_stopped(self, again: str, index: str) -> str:
         """Loops of unknown length watch a flag, by which Ctrl-C ends them."""
         if self._in_routine:
             return again
         w = self.writer
+        if w.module.gpu:
+            w.module.definitions["running"] = _RUNNING
+            running = w.let(f"call i1 @running(ptr %stop, i64 {index})")
+            return w.let(f"and i1 {again}, {running}")
         running = w.let(f"icmp eq i64 {w.let('load volatile i64, ptr %stop')}, 0")
         return w.let(f"and i1 {again}, {running}")
 
@@ -241,6 +250,22 @@ class Emitter:
         assert space.buffer is not None
         self.memory.release(space.buffer)
         return [x if x.shape else self.memory.load(x) for x in results]
+
+
+# A GPU's thread waits hundreds of cycles for the flag, so it looks on one pass in 16.
+_RUNNING = """
+define internal i1 @running(ptr %stop, i64 %index) alwaysinline #0 {
+entry:
+  %phase = and i64 %index, 15
+  %due = icmp eq i64 %phase, 15
+  br i1 %due, label %look, label %skip
+look:
+  %flag = load volatile i64, ptr %stop
+  %clear = icmp eq i64 %flag, 0
+  ret i1 %clear
+skip:
+  ret i1 true
+}"""
 
 
 def _unrolls(body: Graph, length: int) -> bool:

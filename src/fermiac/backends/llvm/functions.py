@@ -1,10 +1,10 @@
-"""The two kinds of function that are compiled: kernels, which Python launches, and callees."""
+"""The functions that are compiled: kernels, which Python launches, and callees."""
 
 import math
 
 from fermiac.backends.llvm.emitter import Emitter, Linker
 from fermiac.backends.llvm.lowering import lower
-from fermiac.backends.llvm.memory import Place, Value
+from fermiac.backends.llvm.memory import WARP, Place, Value
 from fermiac.backends.llvm.writer import Module, Scalar
 from fermiac.graph.nodes import BOOL, INT, Type, c_strides
 from fermiac.graph.program import Graph
@@ -29,38 +29,100 @@ def kernel(
     with w.loop(w.let(f"icmp slt i64 {first}, {count}"), [("i64", first)]) as loop:
         start = w.spread(Scalar(loop.current[0], INT, True))
         lanes = w.let(f"add {vector} {start}, {w.in_lanes(range(width))}")
-        memory.mask = w.let(f"icmp slt {vector} {lanes}, {w.spread(Scalar(count, INT, True))}")
-
-        def place(position: int, type: Type, is_shared: bool) -> Place:
-            slot = w.let(f"getelementptr ptr, ptr %pointers, i64 {position}")
-            sizes = w.in_lanes([math.prod(type.shape)] * width)
-            pointer = w.let(f"load ptr, ptr {slot}")
-            whole = Place(pointer, type.dtype, type.shape, c_strides(type.shape), False)
-            if is_shared:
-                return whole
-            return memory.at(whole, Scalar(w.let(f"mul {vector} {lanes}, {sizes}"), INT, False))
-
-        args: list[Value] = []
-        for position, type in enumerate(graph.inputs):
-            given = place(position, type, shared[position])
-            if type.shape and not shared[position]:
-                source, given = given, memory.allocate(*type)
-                memory.copy(given, source)
-            args.append(given if type.shape else memory.load(given))
-        targets = [place(i, type, False) for i, type in enumerate(graph.output_types, len(args))]
-        emitter.run(lower(graph), args, targets, owned=range(len(args)))
+        if width > 1:
+            end = w.spread(Scalar(count, INT, True))
+            memory.mask = w.let(f"icmp slt {vector} {lanes}, {end}")
+        _run_lanes(emitter, graph, shared, [], lanes, lanes)
         loop.after = [w.let(take)]
-        loop.again = emitter.unless_stopped(w.let(f"icmp slt i64 {loop.after[0]}, {count}"))
+        loop.again = emitter.unless_stopped(w.let(f"icmp slt i64 {loop.after[0]}, {count}"), "0")
     w.do("ret void")
     w.define(name, f"void @{name}(ptr noalias %space, ptr %stop, ptr noalias %pointers)")
     return str(w.module), memory.size
 
 
+def gpu_kernel(
+    name: str, graph: Graph, shared: tuple[bool, ...], in_parts: bool, link: Linker
+) -> tuple[str, int]:
+    """The IR of `name(workspace, stop, pointers, count, parts)`, and a thread's workspace in words.
+
+    `pointers` is as for `kernel`. Of T threads, thread t fills rows t, t + T, ... of the outputs,
+    up to `count`. If `in_parts`, row r is part r % parts of the lane r // parts, and the graph's
+    first two inputs, which have no pointers, are that index and `parts`.
+    """
+    emitter = Emitter(Module(1, gpu=True), link)
+    w = emitter.writer
+
+    def special(register: str) -> str:
+        read = w.let(w.declare(f"llvm.nvvm.read.ptx.sreg.{register}.x", "i32") + "()")
+        return w.let(f"zext i32 {read} to i64")
+
+    within, size, block, blocks = map(special, ("tid", "ntid", "ctaid", "nctaid"))
+    thread = w.let(f"add i64 {within}, {w.let(f'mul i64 {block}, {size}')}")
+    threads = w.let(f"mul i64 {blocks}, {size}")
+    prologue, w.lines = w.lines, []
+    with w.loop(w.let(f"icmp slt i64 {thread}, %count"), [("i64", thread)]) as loop:
+        row = lane = loop.current[0]
+        part: list[Value] = []
+        if in_parts:
+            lane, index = (w.let(f"{op} i64 {row}, %parts") for op in ("udiv", "urem"))
+            part = [Scalar(index, INT, True), Scalar("%parts", INT, True)]
+        _run_lanes(emitter, graph, shared, part, lane, row)
+        loop.after = [w.let(f"add i64 {row}, {threads}")]
+        again = w.let(f"icmp slt i64 {loop.after[0]}, %count")
+        loop.again = emitter.unless_stopped(again, "-1")
+    w.do("ret void")
+    w.entry[:0] = [
+        *prologue,
+        f"%seat = urem i64 {thread}, {WARP}",
+        f"%first = sub i64 {thread}, %seat",
+        f"%start = mul i64 %first, {emitter.memory.size}",
+        "%own = add i64 %start, %seat",
+        "%space = getelementptr i64, ptr %workspace, i64 %own",
+    ]
+    parameters = "ptr noalias %workspace, ptr %stop, ptr noalias %pointers, i64 %count, i64 %parts"
+    w.define(name, f"ptx_kernel void @{name}({parameters})")
+    return str(w.module), emitter.memory.size
+
+
+def _run_lanes(
+    emitter: Emitter,
+    graph: Graph,
+    shared: tuple[bool, ...],
+    args: list[Value],
+    sources: str,
+    targets: str,
+) -> None:
+    """Run a graph from rows `sources` of the inputs after `args`, to rows `targets` of outputs."""
+    w, memory, skipped = emitter.writer, emitter.memory, len(args)
+
+    def place(position: int, type: Type, rows: str | None) -> Place:
+        slot = w.let(f"getelementptr ptr, ptr %pointers, i64 {position - skipped}")
+        if w.module.gpu:  # naming global memory spares a test of the address at each access
+            address = w.let(f"load ptr addrspace(1), ptr {slot}")
+            pointer = w.let(f"addrspacecast ptr addrspace(1) {address} to ptr")
+        else:
+            pointer = w.let(f"load ptr, ptr {slot}")
+        whole = Place(pointer, type.dtype, type.shape, c_strides(type.shape), False)
+        if rows is None:
+            return whole
+        sizes = w.in_lanes([math.prod(type.shape)] * w.width)
+        return memory.at(whole, Scalar(w.let(f"mul {w.type(INT)} {rows}, {sizes}"), INT, False))
+
+    for position, type in enumerate(graph.inputs[skipped:], skipped):
+        given = place(position, type, None if shared[position] else sources)
+        if type.shape and not shared[position]:
+            source, given = given, memory.allocate(*type)
+            memory.copy(given, source)
+        args.append(given if type.shape else memory.load(given))
+    outputs = [place(i, type, targets) for i, type in enumerate(graph.output_types, len(args))]
+    emitter.run(lower(graph, by_rows=w.module.gpu), args, outputs, owned=range(len(args)))
+
+
 def callee(
-    name: str, graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker
+    name: str, graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker, gpu: bool = False
 ) -> tuple[str, int]:
     """The IR of `name(workspace, stop, mask, *inputs, *outputs)`, and the workspace it needs."""
-    emitter = Emitter(Module(width), link)
+    emitter = Emitter(Module(width, gpu), link)
     w = emitter.writer
     args: list[Value] = [
         Place(f"%x{i}", dtype, shape, c_strides(shape), not uniform[i])
@@ -68,11 +130,8 @@ def callee(
         else Scalar(f"%x{i}", dtype, uniform[i])
         for i, (shape, dtype) in enumerate(graph.inputs)
     ]
-    targets = [
-        Place(f"%y{i}", dtype, shape, c_strides(shape), True)
-        for i, (shape, dtype) in enumerate(graph.output_types)
-    ]
-    emitter.run(lower(graph), args, targets)
+    targets = [emitter.memory.private(f"%y{i}", *type) for i, type in enumerate(graph.output_types)]
+    emitter.run(lower(graph, by_rows=gpu), args, targets)
     w.do("ret void")
     parameters = ["ptr noalias %space", "ptr %stop", f"{w.type(BOOL)} %mask"]
     parameters += [

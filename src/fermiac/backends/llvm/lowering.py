@@ -25,20 +25,22 @@ from fermiac.graph.nodes import (
     placeholder,
     view,
 )
+from fermiac.graph.products import is_long, product_by_rows
 from fermiac.graph.program import Graph, Step, replay, seal
 
 _INLINED_STEPS = 80  # a smaller function costs less to compile again than to call
 
 
-def lower(graph: Graph) -> Graph:
-    graph = _simplified(graph)
+def lower(graph: Graph, by_rows: bool = False) -> Graph:
+    """`by_rows` gives up the blocking of long products, so that they share their users' loops."""
+    graph = _simplified(graph, by_rows)
     lowering = _Lowering(Schedule(graph))
     for stage in lowering.schedule.stages:
         lowering.run(stage)
     outputs = [lowering.node(value) for value in graph.outputs]
     lowered = seal(lowering.inputs, outputs, arrays_too=True)[0]
     steps = [
-        step._replace(attrs=(_lower_body(step.attrs[0]), step.attrs[1]))
+        step._replace(attrs=(_lower_body(step.attrs[0], by_rows), step.attrs[1]))
         if step.op in LOOPS
         else step
         for step in lowered.steps
@@ -46,13 +48,13 @@ def lower(graph: Graph) -> Graph:
     return lowered._replace(steps=tuple(steps))
 
 
-def _lower_body(body: Graph) -> Graph:
+def _lower_body(body: Graph, by_rows: bool) -> Graph:
     def is_lowered(step: Step) -> bool:
         if step.op in ("update", "store"):
             return not body.type_of(step.args[1]).shape
         return not step.shape and step.op not in ("reduce", "call", *LOOPS) and not _expands(step)
 
-    return body if all(map(is_lowered, body.steps)) else lower(body)
+    return body if all(map(is_lowered, body.steps)) else lower(body, by_rows)
 
 
 def _expands(step: Step) -> bool:
@@ -61,7 +63,7 @@ def _expands(step: Step) -> bool:
     return step.op in OPS and OPS[step.op].expand is not None
 
 
-def _simplified(graph: Graph) -> Graph:
+def _simplified(graph: Graph, by_rows: bool) -> Graph:
     """With composite operations and small calls written out, and views of views composed."""
 
     def rewritten(graph: Graph, args: Sequence[Node]) -> list[Node]:
@@ -78,6 +80,8 @@ def _simplified(graph: Graph) -> Graph:
             elif step.op == "call":
                 inlined[len(values)] = rewritten(step.attrs[0], operands)
                 node = replay(step, operands)
+            elif step.op == "matmul" and by_rows and is_long(*operands):
+                node = product_by_rows(*operands)
             else:
                 expand = OPS[step.op].expand
                 assert expand is not None

@@ -2,7 +2,9 @@
 
 Every entry takes 8 bytes. An array that differs between lanes is interleaved, so that one entry of
 all lanes is one vector. Such arrays live in a heap workspace, since large models would overflow a
-thread's stack; the smallest are left to LLVM, which keeps them in registers.
+thread's stack; the smallest are left to LLVM, which keeps them in registers. On a GPU the threads
+of a warp are interleaved in the same way, so that they read neighbouring addresses. There, a small
+array that can't stay in registers goes to local memory, which the hardware itself interleaves.
 """
 
 import math
@@ -13,7 +15,9 @@ from typing import NamedTuple, TypeAlias
 from fermiac.backends.llvm.writer import Scalar, Writer
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Shape, c_strides
 
+WARP = 32
 _IN_REGISTERS = 4
+_IN_GPU_REGISTERS = 32
 
 
 @dataclass(eq=False)
@@ -47,7 +51,11 @@ Value: TypeAlias = Scalar | Place
 class Memory:
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self.mask = "%mask"
+        self.mask = "%mask" if writer.width > 1 else "true"
+        self._gpu = writer.module.gpu
+        self._entry = f"[{WARP} x i64]" if self._gpu else writer.type(INT)
+        """The type of one entry of an interleaved array."""
+        self._most_in_registers = _IN_GPU_REGISTERS if self._gpu else _IN_REGISTERS
         self.size = 0
         """The workspace needed, in vectors."""
         self._free: dict[int, list[str]] = defaultdict(list)
@@ -57,14 +65,19 @@ class Memory:
         if self._free[size]:
             pointer = self._free[size].pop()
         else:
-            pointer, vector = "%" + w.name(), w.type(INT)
-            if size <= _IN_REGISTERS:
-                w.entry.append(f"{pointer} = alloca [{size} x {vector}]")
+            pointer = "%" + w.name()
+            if size <= self._most_in_registers:
+                w.entry.append(f"{pointer} = alloca [{size} x {w.type(INT)}]")
             else:
-                w.entry.append(f"{pointer} = getelementptr {vector}, ptr %space, i64 {self.size}")
+                start = f"getelementptr {self._entry}, ptr %space, i64 {self.size}"
+                w.entry.append(f"{pointer} = {start}")
                 self.size += size
-        buffer = Buffer(pointer, size, self.mask)
-        return Place(pointer, dtype, shape, c_strides(shape), True, None, buffer)
+        return self.private(pointer, shape, dtype)._replace(buffer=Buffer(pointer, size, self.mask))
+
+    def private(self, pointer: str, shape: Shape, dtype: str) -> Place:
+        """An array of each lane's own, laid out as `allocate` lays it."""
+        is_local = self._gpu and math.prod(shape) <= self._most_in_registers
+        return Place(pointer, dtype, shape, c_strides(shape), not is_local)
 
     def release(self, buffer: Buffer) -> None:
         if buffer.size > _IN_REGISTERS:
@@ -81,7 +94,7 @@ class Memory:
     def _moved(self, x: Place, offset: str) -> Place:
         if offset == "0":
             return x
-        entry = self.writer.type(INT, not x.interleaved)
+        entry = self._entry if x.interleaved else "i64"
         pointer = self.writer.let(f"getelementptr {entry}, ptr {x.pointer}, i64 {offset}")
         return x._replace(pointer=pointer)
 

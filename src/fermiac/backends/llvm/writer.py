@@ -44,6 +44,8 @@ class Module:
     """The definitions that go with a function, by name."""
 
     width: int
+    gpu: bool = False
+    """Whether each lane is a GPU's thread. The width is then 1."""
     definitions: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -108,6 +110,8 @@ class Writer:
         return entries.removeprefix("i64 ") if self.width == 1 else f"<{entries}>"
 
     def any(self, mask: str) -> str:
+        if self.width == 1:
+            return mask
         bits = self.let(f"bitcast {self.type(BOOL)} {mask} to i{self.width}")
         return self.let(f"icmp ne i{self.width} {bits}, 0")
 

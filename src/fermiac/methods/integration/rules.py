@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Streams
+from fermiac.backends.placement import placement
 from fermiac.methods.integration.tally import Sums, Tally, Trial, power_of_two, summing_kernel
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.random import Generator
@@ -43,7 +44,8 @@ class Rule(ABC):
 
     def _counts(self, total: int, stepwise: bool) -> Iterator[tuple[int, int]]:
         """A lane's points so far, and the next launch's: a power of two that divides them."""
-        most = power_of_two(min(_LAUNCH_WORK / (self.lanes * self.cost), PASSES**2))
+        work = _LAUNCH_WORK * placement.get().speed
+        most = power_of_two(min(work / (self.lanes * self.cost), PASSES**2))
         done, stepwise = 0, stepwise or not self._centred
         while done < total:
             count = power_of_two(min(total - done, most, done if stepwise else most))

@@ -40,12 +40,15 @@ class Sums(NamedTuple):
 def summing_kernel(trial: Trial) -> Kernel:
     """Its shared values are (outer passes, inner passes, centre, tables)."""
 
-    def lane(rng: Any, own: Any, shared: Any) -> Sums:
+    def lane(rng: Any, own: Any, shared: Any, piece: tuple[Array, Array] | None) -> Sums:
         outer, inner, centre, tables = shared
+        first: tuple[Array, Array] = (0, 0)
+        if piece is not None:
+            outer, inner, first = _share(outer, inner, *piece)
 
         def block(j: Array, sums: Sums) -> Sums:
             def step(i: Array, sums: Sums) -> Sums:
-                x, values = trial(rng, own, tables, (j, i))
+                x, values = trial(rng, own, tables, (j + first[0], i + first[1]) if piece else (j, i))
                 distance = abs(values - centre)
 
                 def record(old: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -63,7 +66,20 @@ def summing_kernel(trial: Trial) -> Kernel:
         x = rehearse(lambda: trial(rng, own, tables, (0, 0)))[0]
         return repeat(outer, block, Sums(zeros, zeros, zeros - 1, np.zeros(x.shape, x.dtype)))
 
-    return Kernel(lane)
+    return Kernel(lane, merge=_merged)
+
+
+def _share(outer: Array, inner: Array, index: Array, parts: Array) -> tuple[Array, Array, Any]:
+    """One part's outer and inner passes, and the counters at which they begin."""
+    each = np.maximum(outer * inner // parts, 1)
+    start, own = index * each, np.minimum(each, inner)
+    return np.where(start < outer * inner, each // own, 0), own, (start // inner, start % inner)
+
+
+def _merged(a: Sums, b: Sums) -> Sums:
+    where = np.where(np.max(b.largest) > np.max(a.largest), b.where, a.where)
+    largest = np.maximum(a.largest, b.largest)
+    return Sums(a.total + b.total, a.magnitude + b.magnitude, largest, where)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
+from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.move import Chain, Move, Plan, Stretch, Window
 from fermiac.methods.mcmc.sampler import Log, Logged, Sampler
 from fermiac.methods.mcmc.settling import have_mixed, stragglers
@@ -58,6 +59,8 @@ class Chains(Sampler):
         self.streams = Streams.new(seed, len(positions))
         self._capacity = int(np.clip(_STRETCH_ENTRIES // (size + 8), 8, 256))
         self._capacity = min(self._capacity, max(2**24 // positions.size, 1))
+        if crowd.is_crowd(chains):  # every launch sends back the whole of its stacks
+            self._capacity = min(self._capacity, crowd.FIRST_LOOK // 2)
         self._evaluations_per_step = 0.0
         self._drawn = 0
         self._kernel = Kernel(self._run)
@@ -76,6 +79,7 @@ class Chains(Sampler):
         allowed = (
             _STRETCH_WORK / self.work_per_evaluation if self.target.compiled else _STRETCH_CALLS
         )
+        allowed *= crowd.allowance(lanes)
         affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
         # Lanes idle at the end of a stretch, so costly ones grow as there is more to keep.
         least = min(1 + self._drawn // 4, _EFFICIENT_STRETCH) if self.target.compiled else 1
@@ -105,6 +109,7 @@ class Chains(Sampler):
 
     def _warm_up_until_mixed(self, progress: Callable[[int], None]) -> Window:
         affordable = max(_WARMUP_EVALUATIONS, _WARMUP_WORK / self.work_per_evaluation)
+        affordable *= crowd.allowance(self.chains)
         most = self.evaluations + (affordable if self.target.compiled else _WARMUP_CALLS)
         for count, draws in enumerate(_WINDOWS, 1):
             window = self._window(draws, progress)

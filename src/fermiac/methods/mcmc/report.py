@@ -4,6 +4,7 @@ import numpy as np
 
 from fermiac.methods.curves import log_density_curve
 from fermiac.methods.mcmc.crossing import Crossings
+from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
 from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.run import Run
 from fermiac.methods.mcmc.survey import Mode
@@ -52,6 +53,11 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
     target, space = sampler.target, sampler.target.space
     values = verdict.values if verdict else space.natural(draws.positions)[0]
     notes, extras = list(sampler.notes), {}
+    if verdict and verdict.nested_rhat:
+        notes.append(
+            f"Nested R-hat is at most {verdict.nested_rhat:.4f}. With chains this short, it is the "
+            "one to read."
+        )
     if run.thin > 1:
         notes.append(f"One step in {run.thin:,} was kept.")
     if target.noise:
@@ -81,6 +87,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
         log_density=log_density_curve(target),
         extras=extras,
         method=sampler.name,
+        superchains=SUPERCHAINS * is_crowd(sampler.chains),
         problems=[
             *problems,
             *(verdict.problems if verdict else []),

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fermiac.backends.kernel import Stopwatch
+from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.sampler import Sampler
@@ -81,7 +82,8 @@ class Run:
     def until_good(self, ess: float, warmup: int | None) -> None:
         sampler, thin = self.sampler, self.thin
         each = _PATIENT_CALLS if sampler.counts_calls else _PATIENT_EVALUATIONS
-        patience = max(each * 1000, self._affordable(_PATIENT_WORK)) * max(ess / 1000, 1)
+        patience = max(each * 1000, self._affordable(_PATIENT_WORK))
+        patience *= max(ess / 1000, crowd.allowance(sampler.chains))
         for attempt in itertools.count(1):
             self._warm_up(warmup)
             with self.clock.stage("sampling"):
@@ -97,7 +99,8 @@ class Run:
     def _fair_trial(self) -> float:
         """The evaluations to spend before trusting a forecast that the goal is out of reach."""
         least = _TRIAL_CALLS if self.sampler.counts_calls else _TRIAL_EVALUATIONS
-        return max(least, self._affordable(_PATIENT_WORK) / 12)
+        trial = max(least, self._affordable(_PATIENT_WORK) / 12)
+        return trial * crowd.allowance(self.sampler.chains)
 
     def _affordable(self, work: float) -> float:
         return 0 if self.sampler.counts_calls else work / self.sampler.work_per_evaluation
@@ -110,10 +113,12 @@ class Run:
     def _attempt(self, ess: float, patience: float) -> Verdict:
         sampler, before = self.sampler, self.sampler.evaluations
         first = _FIRST_LOOK_AT_CALLS if sampler.counts_calls else _FIRST_LOOK
+        first = crowd.FIRST_LOOK if crowd.is_crowd(sampler.chains) else first
         wanted = max(first * sampler.steps_per_draw / self.thin, first)
         trusted = False
         while True:
-            most = max(_UNTHINNED, 4 * ess / sampler.chains)
+            unthinned = max(_UNTHINNED / crowd.allowance(sampler.chains), 2 * crowd.FIRST_LOOK)
+            most = max(unthinned, 4 * ess / sampler.chains)
             if wanted > 2 * most:
                 wanted /= self._thin_out(int(wanted // most))
             # A forecast is made again whenever the work has grown fourfold past a fair trial.

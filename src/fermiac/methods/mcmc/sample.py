@@ -13,10 +13,13 @@ import numpy as np
 
 from fermiac.backends.kernel import Stopwatch, stopwatch
 from fermiac.backends.memory import require
+from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.mcmc import crowd
+from fermiac.methods.mcmc.crowd import CHAINS
 from fermiac.methods.mcmc.default import default_method
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.report import check_at_the_end, draws_of, missed_modes
@@ -28,7 +31,6 @@ from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 from fermiac.results.draws import Draws
 
-CHAINS = 16  # two full vectors at the widest; fixed, so that a seed means the same on every host
 _COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
 
 
@@ -85,7 +87,11 @@ def sample(
         method,
         float(ess),
         None if draws is None else whole_number("draws", draws),
-        max(CHAINS, 0 if given is None else len(given), method.usual_chains(space) if method else 0)
+        max(
+            crowd.default_chains(device, ess, space.dimension),
+            0 if given is None else len(given),
+            method.usual_chains(space) if method else 0,
+        )
         if chains is None
         else whole_number("chains", chains),
         None if warmup is None else whole_number("warmup", warmup, least=0),
@@ -95,7 +101,8 @@ def sample(
         Clock(Stopwatch()),
         Progress(progress, unit=""),
     )
-    kept = job.chains * job.draws if job.draws else max(2 * ess, 256 * job.chains)
+    first = 256 if device == "cpu" else crowd.FIRST_LOOK
+    kept = job.chains * job.draws if job.draws else max(2 * ess, first * job.chains)
     require(
         8 * _COPIES * kept * (space.dimension + 4),
         f"keeping {kept:,.0f} draws",
@@ -140,7 +147,13 @@ class _Job:
         with self.clock.stage("warmup"):
             lanes = self.chains if self.warmup == 0 else max(self.chains, CHAINS)
             rng = np.random.default_rng(self.seeds[0])
-            starts = find_starts(target, self.given, lanes, self.warmup == 0, rng)
+            few_given = self.given is None or len(self.given) <= crowd.SUPERCHAINS
+            nested = crowd.is_crowd(lanes) and few_given
+            with off_the_gpu():
+                count = crowd.SUPERCHAINS if nested else lanes
+                starts = find_starts(target, self.given, count, self.warmup == 0, rng)
+            if nested:
+                starts.positions = crowd.shared_starts(starts.positions, lanes)
             method = self.method or default_method(target, starts)
             sampler = method.sampler(target, starts, self.chains, self.seeds[1])
         sampler.notes[:0] = starts.notes

@@ -7,13 +7,17 @@ import math
 import numpy as np
 
 from fermiac.methods.mcmc.causes import FUNNEL_ADVICE, likely_cause
+from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.parameters import Correlation, Integer, Simplex
 from fermiac.methods.space import Space
 from fermiac.results.diagnostics import diagnose, rhat_limit
 from fermiac.results.display import component_labels
+from fermiac.results.nested import nested_rhat
 
 _EXACT_RHAT = 1.01
+_SHORT_RHAT = 1.1  # for each chain in a crowd: it has moved, and nested R-hat judges the rest
+_EXACT_NESTED_RHAT = 1.001
 _LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
 _RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
 
@@ -37,6 +41,7 @@ class Verdict:
         self.goal = goal = ess or _LEAST_ESS
         expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
         limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
+        limit = _SHORT_RHAT if is_crowd(chains) else limit
         divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
         self.diverges = divergences > _RARE_DIVERGENCES * chains * length
         self.growth_needed = max(
@@ -51,6 +56,23 @@ class Verdict:
             worst = int(rhat.argmax() if rhat.max() >= limit else effective.argmin())
             self.problems.append(
                 self._mixing_problem(worst, rhat[worst], limit, effective[worst], goal)
+            )
+        self.nested_rhat: float | None = None
+        """The largest, in a crowd."""
+        if is_crowd(chains):
+            self._judge_superchains(judged)
+
+    def _judge_superchains(self, judged: np.ndarray) -> None:
+        values = self.diagnostics.values
+        found = np.where(judged, np.nan_to_num(nested_rhat(values, SUPERCHAINS), nan=1), 1)
+        each = values[..., 0].size // SUPERCHAINS
+        limit = rhat_limit(SUPERCHAINS, each, self.least_ess, judged.sum(), _EXACT_NESTED_RHAT)
+        self.nested_rhat = worst = float(found.max())
+        if worst >= limit:
+            self.growth_needed = max(self.growth_needed, 1.2 * (worst - 1) / (limit - 1))
+            self.problems.append(
+                f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
+                f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
             )
 
     def include(self, shortfall: list[tuple[float, str]]) -> None:

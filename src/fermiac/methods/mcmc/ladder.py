@@ -22,7 +22,7 @@ from fermiac.tracing.control import get_row, repeat, select, set_row, stack_for,
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
-MOST_RUNGS = 48
+MOST_RUNGS = 32
 _COVERED = 2.0  # up to this log of p / q, draws from the reference reach what a local move can't
 
 

@@ -146,7 +146,7 @@ class Ladders(Sampler):
         betas, padded = np.ones(MOST_RUNGS), np.zeros(MOST_RUNGS)
         betas[: top + 1], padded[:top] = self._betas, self._bridges
         local = self._move.tuning._replace(rate=rate)
-        guides = self.reference.guides()
+        self._guides = guides = self.reference.guides()
         self._schedule = Schedule(
             mixture.padded(self._rows),
             guides.padded(self._rows),
@@ -193,9 +193,11 @@ class Ladders(Sampler):
     def read_log(self, log: Log) -> None:
         """The reference reaches wild points, so a fault counts only as far out as the draws are."""
         if not np.isfinite(log.odd_value).all():
-            edge = np.median(self.ladders.rungs.log_reference[:, len(self._betas) - 1]) - 3
+            guides = self._guides
             with np.errstate(all="ignore"):
-                near = self._mixture.log_densities(log.odd_position) > edge - self._size**0.5
+                bulk = guides.log_heights.min() - self._size / 2 - self._size**0.5 - 3
+                edge = min(bulk, guides.log_densities(self._tops()).min())
+                near = guides.log_densities(log.odd_position) > edge
             log = log._replace(odd_value=np.where(near, log.odd_value, 0.0))
         super().read_log(log)
         if np.isnan(log.odd_value).any() and self.nan_at is not None and not self.target.compiled:

@@ -1,0 +1,70 @@
+"""Ladders that start at exact draws on every rung stay exact, whatever the reference."""
+
+import numpy as np
+import pytest
+from invariance import LIMIT, PARAMS, exact_positions, logp, worst_moment
+
+from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc import ladder, schedule
+from fermiac.methods.mcmc.reference import Reference
+from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.tempering import Ladders
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+LOG_EVIDENCE = np.log(np.pi)
+
+
+def halfway_positions(target, reference, count):
+    """Exact draws from sqrt(p q), by rejection from (p + q) / 2."""
+    rng = np.random.default_rng(1)
+    x = np.concatenate([exact_positions(2 * count, 1), reference.sample(2 * count, rng)])
+    with np.errstate(all="ignore"):
+        ratio = target.evaluate(x) - LOG_EVIDENCE - reference.log_densities(x)
+        return rng.permutation(x[rng.random(len(x)) < 1 / np.cosh(ratio / 2)])[:count]
+
+
+def after_scans(count, compile=True):
+    """(worst moment of the top rung, share that moved, the ladders)."""
+    target = Target(logp, Space(PARAMS), Calling(compile=compile))
+    top = exact_positions(count, 0)
+    # Two guides of unlike size that overlap, and neither fits.
+    modes = [
+        Mode(np.array([0.0, -0.5, 0.5]), 0, np.array([0.5, 0.4, 0.7]), 0),
+        Mode(np.array([1.0, 1.0, 1.5]), 0, np.array([0.7, 2.5, 2.0]), 0),
+    ]
+    ladders = Ladders(target, Starts(top[:8], np.ones(3), modes), count, np.random.SeedSequence(0))
+    reference = Reference.at(modes).mixture(0.03, target.space.transformed)
+    middle = halfway_positions(target, reference, count)
+    ladders.place(np.stack([top, middle, top], axis=1), np.array([0, 0.5, 1]))
+    end = ladders.advance(1, thin=4).positions[:, 0]
+    return worst_moment(end), (end != top).any(axis=1).mean(), ladders
+
+
+@pytest.mark.parametrize(("count", "compile"), [(20_000, True), (3_000, False)])
+def test_scans_keep_the_target_and_measure_its_evidence(count, compile):
+    worst, moved, ladders = after_scans(count, compile)
+    assert worst < LIMIT
+    assert moved > 0.5
+    evidence = ladders.log_evidence()
+    assert abs(evidence.value - LOG_EVIDENCE) < LIMIT * evidence.error < 0.15
+
+
+def test_swaps_that_are_accepted_too_often_fail(monkeypatch):
+    honest = ladder.swap_chance
+    monkeypatch.setattr(ladder, "swap_chance", lambda gap, *rungs: honest(gap / 2, *rungs))
+    assert after_scans(20_000)[0] > 2 * LIMIT
+
+
+def test_local_moves_that_forget_their_guides_share_fail(monkeypatch):
+    def careless(frame, z, target, reference, shared):
+        return frame._beta * target + (1 - frame._beta) * reference
+
+    monkeypatch.setattr(ladder._Frame, "_joint", careless)
+    assert after_scans(20_000)[0] > 2 * LIMIT
+
+
+def test_rungs_gather_where_swaps_are_refused():
+    betas = schedule.even_betas(np.array([0, 0.1, 1]), np.array([3.0, 1.0]))
+    np.testing.assert_allclose(betas, [*np.linspace(0, 0.1, 7), 0.55, 1])

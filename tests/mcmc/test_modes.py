@@ -1,0 +1,81 @@
+"""The search finds the modes that are there, and no others, whatever the seed."""
+
+import multimodal as cases
+import numpy as np
+import pytest
+import real_posteriors
+from multimodal import normals, pair
+
+import fermiac as fm
+from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc.starts import find_starts
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
+
+PLANE = {"x": fm.real(2)}
+
+
+def searches(logp, params, seeds=5, compile=True):
+    space = Space(params)
+    target = Target(logp, space, Calling(compile=compile))
+    given = None if space.named else space.given(params)
+    return [find_starts(target, given, 16, False, np.random.default_rng(s)) for s in range(seeds)]
+
+
+def funnel(x):
+    return -(x[0] ** 2) / 18 - 4.5 * x[0] - 0.5 * np.sum(x[1:] ** 2) * np.exp(-x[0])
+
+
+ONE_MODE = {
+    "funnel": (funnel, {"x": fm.real(10)}),
+    "valley": (lambda x: -5 * (x[1] - x[0] ** 2) ** 2 - (1 - x[0]) ** 2 / 20, PLANE),
+    "ring": (lambda x: -50 * (np.sqrt(x @ x) - 5) ** 2, PLANE),
+    "corner": (lambda x: -10 * x.sum() if np.all(abs(x) < 1) else -np.inf, np.zeros(5)),
+    "plateau": (lambda x: 0.0 if np.all(abs(x) < 5) else -np.inf, np.zeros(3)),
+    "heavy tails": (lambda x: -np.log1p(x**2).sum(), {"x": fm.real(4)}),
+}
+
+
+@pytest.mark.parametrize("name", ONE_MODE)
+def test_no_mode_is_invented(name):
+    assert all(len(starts.modes) <= 1 for starts in searches(*ONE_MODE[name]))
+
+
+@real_posteriors.needs_posteriors
+@pytest.mark.parametrize("name", [n for n in real_posteriors.NAMES if n != "lotka_volterra"])
+def test_no_mode_is_invented_in_a_real_posterior(name):
+    assert all(len(starts.modes) == 1 for starts in searches(*real_posteriors.load(name)[:2], 3))
+
+
+def test_one_mode_takes_few_evaluations():
+    target = Target(lambda x: -x @ x, Space({"x": fm.real(5)}), Calling())
+    find_starts(target, None, 16, False, np.random.default_rng(0))
+    assert target.evaluations < 12_000
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_laplace_weighs_correlated_modes(compile):
+    for starts in searches(cases.correlated, PLANE, compile=compile):
+        heavy, light = starts.modes
+        assert heavy.log_mass - light.log_mass == pytest.approx(np.log(0.7 / 0.3), abs=0.5)
+        scale = light.scale
+        assert scale[0, 1] / np.sqrt(scale[0, 0] * scale[1, 1]) == pytest.approx(0.9999, abs=1e-5)
+
+
+def test_narrow_mode_is_found_in_a_function_called_as_it_is():
+    logp = pair(centres=(0, 7), widths=(3, 0.05))[0]
+    assert all(len(starts.modes) == 2 for starts in searches(logp, PLANE, compile=False))
+
+
+def test_scattered_modes_are_all_found():
+    centres = np.random.default_rng(0).uniform(-40, 40, (30, 5))
+    for starts in searches(normals([1 / 30] * 30, centres, [1] * 30), {"x": fm.real(5)}, 3):
+        places = np.array([mode.position for mode in starts.modes])
+        np.testing.assert_allclose(np.sort(places[:, 0]), np.sort(centres[:, 0]), atol=0.05)
+
+
+def test_aliases_of_a_frequency_are_left_behind():
+    for starts in searches(cases.sinusoid, [1.0, 1.0, 1.0]):
+        [mode] = starts.modes
+        assert mode.position[0] == pytest.approx(3.217, abs=0.002)
+        assert "negligible mass" in starts.notes[0]

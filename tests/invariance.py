@@ -12,6 +12,8 @@ from scipy import special
 import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.methods.mcmc.chains import Chains
+from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 
@@ -46,10 +48,13 @@ def worst_moment(positions):
 
 
 def after_steps(make_move, count=200_000, steps=5, seed=0, compile=True):
-    """(worst moment, share of chains that moved) for the move from `make_move(space)`."""
+    """(worst moment, share of chains that moved) for a method, or the move `make_move(space)`."""
     target = Target(logp, Space(PARAMS), Calling(compile=compile))
-    start, move = exact_positions(count, seed), make_move(target.space)
-    chains = Chains("test", target, move, start, count, np.random.SeedSequence(seed))
+    start, seeds = exact_positions(count, seed), np.random.SeedSequence(seed)
+    if isinstance(make_move, Method):
+        chains = make_move.sampler(target, Starts(start, np.ones(3)), count, seeds)
+    else:
+        chains = Chains("test", target, make_move(target.space), start, count, seeds)
     chains.warm_up(0, lambda _: None)
     end = chains.advance(1, thin=steps).positions[:, 0]
     return worst_moment(end), (end != start).any(axis=1).mean()

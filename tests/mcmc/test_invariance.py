@@ -3,7 +3,7 @@ import pytest
 from invariance import assert_invariant, assert_not_invariant
 
 import fermiac as fm
-from fermiac.methods.mcmc import metropolis, nuts
+from fermiac.methods.mcmc import nuts, walks
 from fermiac.methods.mcmc.leapfrog import Refinement
 
 
@@ -71,6 +71,6 @@ def test_nuts_that_ignores_the_way_back_fails(monkeypatch):
 
 
 def test_random_walk_that_accepts_too_often_fails(monkeypatch):
-    honest = metropolis.accept_or_stay
-    monkeypatch.setattr(metropolis, "accept_or_stay", lambda *args: honest(*args, 0.5))
+    honest = walks.accept_or_stay
+    monkeypatch.setattr(walks, "accept_or_stay", lambda *args: honest(*args, 0.5))
     assert_not_invariant(random_walk)

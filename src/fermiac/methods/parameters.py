@@ -114,7 +114,7 @@ class Interval(Bounded):
 
 
 class Integer(Bounded):
-    """Its unconstrained numbers are the integers themselves, and only discrete moves change them."""
+    """Its coordinates are the integers themselves, and only discrete moves change them."""
 
     def constrain(self, z: Array) -> tuple[Array, Array]:
         z = np.rint(z).reshape(self.shape)
@@ -262,7 +262,7 @@ def interval(lower: ArrayLike, upper: ArrayLike, shape: int | Shape = ()) -> Par
     """Numbers between two bounds, which may be arrays, and infinite."""
     parameter = Interval(*_bounds(lower, upper, shape))
     if not (parameter.lower < parameter.upper).all():
-        raise InputError(f"interval needs lower < upper, not {lower} and {upper}")
+        raise InputError(f"interval needs lower < upper, not {lower!s} and {upper!s}")
     return parameter
 
 
@@ -272,7 +272,7 @@ def integer(lower: ArrayLike, upper: ArrayLike, shape: int | Shape = ()) -> Para
     low, high = parameter.lower, parameter.upper
     if not ((low <= high) & (low == np.floor(low)) & (high == np.floor(high))).all():
         raise InputError(
-            f"integer needs whole numbers with lower <= upper, not {lower} and {upper}"
+            f"integer needs whole numbers with lower <= upper, not {lower!s} and {upper!s}"
         )
     return parameter
 

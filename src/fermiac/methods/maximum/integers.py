@@ -14,6 +14,7 @@ _LARGEST = 2.0**52
 
 def best_integers(surface: Surface, point: Point) -> Point:
     """A point that no change of one integer improves, even with the rest fitted again."""
+    last = point.position
     for _ in range(_MOST_ROUNDS):
         if abs(point.position[surface.space.discrete]).max() > _LARGEST:
             break
@@ -22,16 +23,18 @@ def best_integers(surface: Surface, point: Point) -> Point:
             return point
         gains = surface.along(point.position, axes, values) - point.height
         better = _with_the_rest_fixed(surface, point, axes, values, gains)
-        rows = better.position[None]
-        if better is point:
-            # Along a ridge, as of a count and its rate, only a joint move gains anything.
-            tried = np.argsort(-gains)[: 256 if surface.target.compiled else 8]
-            rows = np.tile(point.position, (len(tried), 1))
-            rows[np.arange(len(tried)), axes[tried]] = values[tried]
+        # Along a ridge, as of a count and its rate, only a joint move gains much.
+        order, count = np.argsort(-gains), 64 if surface.target.compiled else 8
+        spread = np.geomspace(1, len(order), 2 * count).astype(int) - 1
+        tried = np.union1d(order[:count], order[spread])
+        rows = np.tile(point.position, (len(tried), 1))
+        rows[np.arange(len(tried)), axes[tried]] = values[tried]
+        onwards = point.position + 2.0 ** np.arange(10)[:, None] * (point.position - last)
+        rows = np.vstack([better.position, rows, onwards])
         better = highest(better, *surface.climb(rows, 1e-11)[:2])
         if better.height <= point.height + 1e-9:
             return point
-        point = better
+        point, last = better, point.position
     raise surface.unbounded(point.position)
 
 

@@ -68,7 +68,7 @@ def _at_bounds(surface: Surface, point: Point) -> tuple[Point, Axes]:
     free, (lower, upper) = ~space.discrete, ends(space)
     for axis in np.flatnonzero(space.transformed & (abs(z) > 6)):
         # Near a bound the slope vanishes, whether or not the bound is the best place.
-        values = np.sign(z[axis]) * np.array([_EDGE, 24, 16, 11, 8, 6, 4, 2, 0])
+        values = np.sign(z[axis]) * np.r_[_EDGE, np.geomspace(1, _NEAR_EDGE, 48), 0]
         values[0] = values[0] if z[axis] < 0 or upper[axis] - lower[axis] < np.inf else z[axis]
         heights = surface.along(point.position, axis, values)
         on_bound = abs(values[0]) == _EDGE
@@ -98,7 +98,7 @@ def _widths(surface: Surface, point: Point, axes: Axes) -> tuple[Floats, NDArray
     # The nearer side, unless that is a wall; a coordinate on a log scale bends within a unit.
     near, far = np.sort(np.minimum(sides, np.where(transformed, 1, np.inf)).reshape(2, -1), axis=0)
     widths[axes] = np.where((near < 1e-2 * far) & ~level.reshape(2, -1).any(axis=0), far, near)
-    return widths, level.reshape(2, -1).any(axis=0)
+    return widths, np.asarray(level.reshape(2, -1).any(axis=0))
 
 
 def _refuse_no_peak(surface: Surface, point: Point, level: Axes) -> None:
@@ -107,7 +107,7 @@ def _refuse_no_peak(surface: Surface, point: Point, level: Axes) -> None:
     outwards = ~space.transformed & ~space.discrete & (abs(z) > 1)
     further = np.where(outwards, 1e3 * z, z)[None]
     if not len(level) and outwards.any() and surface.heights(further)[0] >= point.height - 1e-9:
-        level = abs(z * outwards).argmax()[None]
+        level = np.array([abs(z * outwards).argmax()])
     if len(level):
         label = space.label(int(level[0]))
         raise InputError(
@@ -119,7 +119,8 @@ def _refuse_no_peak(surface: Surface, point: Point, level: Axes) -> None:
 def _is_rough(surface: Surface, point: Point, axes: Axes, widths: Floats) -> NDArray[np.bool_]:
     values = point.position[axes] + _PROBE * widths[axes] * np.array([[1], [-1]])
     bend = (point.height - surface.along(point.position, axes, values)).sum(axis=0)
-    return np.asarray(abs(bend) > 30 * _PROBE**2 + 10 * point.noise)
+    is_unresolved = abs(values[0] - values[1]) < 1e-15 * abs(values[0])
+    return np.asarray(is_unresolved | (abs(bend) > 30 * _PROBE**2 + 10 * point.noise))
 
 
 def _along_one(surface: Surface, point: Point, axis: int, width: float) -> Point:

@@ -18,13 +18,14 @@ from fermiac.methods.maximum.surface import Point, Surface
 from fermiac.methods.mcmc.gibbs.coordinates import ends
 from fermiac.methods.mcmc.starts import finite_positions
 from fermiac.methods.mcmc.trials import spread_about
-from fermiac.methods.parameters import Floats
+from fermiac.methods.parameters import Floats, Positive
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 
 _SEARCH_WORK = 1e9
 _CLIMBS = (16, 512)
 _CLIMBS_OF_CALLS = (6, 32)
+_NEAR = 8
 _FINALISTS = 3
 _CONTENDING = 10.0  # how far below the best a climb that stalled may be
 
@@ -55,7 +56,11 @@ def mode(
 
     def attempt(calling: Calling) -> Floats:
         target = Target(logp, space, calling, args, kwargs, jacobian=False)
-        point = _search(Surface(target), given, np.random.default_rng(seeds))
+        rng = np.random.default_rng(seeds)
+        near, heights = finite_positions(target, given, max(_NEAR, len(given)), rng)
+        target.check(near[:4], heights[:4])
+        with target.probing():
+            point = _search(Surface(target), near, rng)
         target.check(point.position[None], np.array([point.height]))
         return point.position
 
@@ -63,8 +68,8 @@ def mode(
     return {name: x if x.shape else x.item() for name, x in values.items()}
 
 
-def _search(surface: Surface, given: Floats, rng: np.random.Generator) -> Point:
-    summits = surface.climb(_starts(surface, given, rng), 1e-8)
+def _search(surface: Surface, near: Floats, rng: np.random.Generator) -> Point:
+    summits = surface.climb(_starts(surface, near, rng), 1e-8)
     finalists: list[Point] = []
     has_integers = surface.space.discrete.any()
     for row in np.argsort(-summits.height):
@@ -75,12 +80,30 @@ def _search(surface: Surface, given: Floats, rng: np.random.Generator) -> Point:
             finalists.append(point)
         if len(finalists) == (_FINALISTS if surface.target.compiled else 2):
             break
+    finalists += _in_funnels(surface, finalists[0].position)
     if has_integers:
         finalists = [best_integers(surface, point) for point in finalists]
     return max((polished(surface, point, rng) for point in finalists), key=lambda p: p.height)
 
 
-def _starts(surface: Surface, given: Floats, rng: np.random.Generator) -> Floats:
+def _in_funnels(surface: Surface, best: Floats) -> list[Point]:
+    """Points where the height keeps rising as a scale shrinks. Few climbs find so narrow a way."""
+    space, compiled = surface.space, surface.target.compiled
+    scales = [name for name, p in space.parameters.items() if isinstance(p, Positive)]
+    axes = [axis for name in scales for axis in range(space.dimension)[space.slices[name]][:4]]
+    axes = axes[: 16 if compiled else 4]
+    if not axes or space.dimension == 1:
+        return []
+    held = np.arange(space.dimension) == np.array(axes)[:, None]
+    rows, heights = np.tile(best, (len(axes), 1)), []
+    for _ in range(3):
+        rows, height = surface.climb(rows - 2.5 * held, 1e-6, 1.0 * ~held)[:2]
+        heights.append(height)
+    rising = (heights[2] > heights[1] + 0.5) & (heights[1] > heights[0] + 0.5)
+    return list(map(Point, rows[rising], heights[2][rising]))
+
+
+def _starts(surface: Surface, near: Floats, rng: np.random.Generator) -> Floats:
     """Points near the given ones and far from them; with every value of the integers, if few."""
     target, space = surface.target, surface.space
     calls = 3 if surface.has_gradient else 2 * space.dimension
@@ -89,8 +112,6 @@ def _starts(surface: Surface, given: Floats, rng: np.random.Generator) -> Floats
     )
     if not target.compiled:
         count = int(np.clip(200 / calls, *_CLIMBS_OF_CALLS))
-    near, heights = finite_positions(target, given, max(count // 4, len(given)), rng)
-    target.check(near[:4], heights[:4])
     trials = spread_about(np.resize(near, (8 * count, space.dimension)), space.transformed, rng)
     trials = space.random_integers(trials, rng)
     heights = target.evaluate(trials)

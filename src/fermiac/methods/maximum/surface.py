@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
-from fermiac.tracing.control import empty, get_row, repeat, set_row
+from fermiac.tracing.control import get_row, repeat, set_row
 from fermiac.tracing.tracer import Array
 
 _DIFFERENCE = 1e-6
@@ -43,7 +44,7 @@ class Surface:
         """The heights with one coordinate set to each value. `axes` and `values` broadcast."""
         axes, values = np.broadcast_arrays(axes, np.asarray(values, float))
         if not axes.size:
-            return values
+            return np.zeros(axes.shape)
 
         def place(i: int) -> Floats:
             return np.where(np.arange(len(position)) == axes.flat[i], values.flat[i], position)
@@ -56,7 +57,10 @@ class Surface:
         if self.space.discrete.all():
             return Summit(starts, self.heights(starts), True, 1)
         most = 1000 if self.target.compiled else 60 + 4 * self.space.dimension
-        summits = self._climber(starts, most, tolerance, widths * ~self.space.discrete)
+        climber = self._climber
+        if np.ndim(widths) == 1 and not self.has_gradient:
+            climber = Climber(functools.partial(self._differenced, widths=widths))
+        summits = climber(starts, most, tolerance, widths * ~self.space.discrete)
         positions = np.where(np.isfinite(summits.height)[:, None], summits.position, starts)
         return summits._replace(position=positions, height=self.heights(positions))
 
@@ -73,13 +77,15 @@ class Surface:
             raise self.unbounded(position)
         return np.asarray(np.fmax(heights, -np.inf))
 
-    def _differenced(self, position: Array) -> tuple[Array, Array]:
+    def _differenced(self, position: Array, widths: Floats | None = None) -> tuple[Array, Array]:
         """Traced: the height, and slopes from central differences, or one-sided at a wall."""
-        height, free = self.target.log_density(position), np.flatnonzero(~self.space.discrete)
+        height = self.target.log_density(position)
+        free = np.flatnonzero(~self.space.discrete if widths is None else widths)
+        steps = _DIFFERENCE * (abs(position) + 0.1 if widths is None else 100 * widths)
 
         def slope(i: Array, slopes: Array) -> Array:
             x = get_row(position, axis := get_row(free, i))
-            step = _DIFFERENCE * (abs(x) + 0.1)
+            step = get_row(steps, axis)
             ahead, behind = (
                 self.target.log_density(_with(position, axis, x + d)) for d in (step, -step)
             )
@@ -88,8 +94,7 @@ class Surface:
             set_row(slopes, axis, (ahead - behind) / (sides * step))
             return slopes
 
-        slopes = np.where(self.space.discrete, 0.0, empty((len(position),)))
-        return height, repeat(len(free), slope, slopes)
+        return height, repeat(len(free), slope, np.zeros(len(position)))
 
 
 def _with(position: Array, axis: Array, value: Array) -> Array:

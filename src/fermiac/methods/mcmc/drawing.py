@@ -68,8 +68,8 @@ def _arguments(
     """The parameter that each argument stands for, and the data that the others get."""
     parameters, plain = target.space.parameters, target.function.plain
     signature = inspect.signature(function)
-    first, *arguments = list(signature.parameters.values()) or [None]
-    if first is None or first.name in parameters or "rng" in list(signature.parameters)[1:]:
+    order, arguments = list(signature.parameters), list(signature.parameters.values())[1:]
+    if not order or order[0] in parameters or "rng" in order[1:]:
         raise InputError(
             f"{what} must take rng first, and then parameters by name, not {signature}"
         )
@@ -88,7 +88,7 @@ def _arguments(
     if missing and (target.has_density or len(missing) != len(plain.args)):
         raise InputError(
             f"{what} takes {missing[0]}, which is none of the parameters "
-            f"({', '.join(parameters)}) and no argument of logp. Data can be passed by name in kwargs="
+            f"({', '.join(parameters)}) and no argument of logp; data may be named in kwargs="
         )
     return names, data | dict(zip(missing, plain.args, strict=False))
 

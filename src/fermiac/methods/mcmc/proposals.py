@@ -100,6 +100,7 @@ class Independent(Proposing):
     def __init__(self, block: Block, proposal: Any) -> None:
         super().__init__(block)
         kinds = block.space.parameters
+        self._laws: dict[tuple[str, ...], Distribution]
         if isinstance(proposal, Mapping) and set(proposal) != set(kinds):
             raise InputError(f"the proposal needs a distribution for each of {', '.join(kinds)}")
         if isinstance(proposal, Mapping):
@@ -118,7 +119,7 @@ class Independent(Proposing):
         entries, listed = sum(math.prod(p.shape) for p in kinds), ", ".join(names)
         if law.shape and math.prod(law.shape) != entries:
             raise InputError(
-                f"the proposal draws the shape {law.shape}, but there are {entries} entries in {listed}"
+                f"the proposal draws the shape {law.shape}, for {entries} entries in {listed}"
             )
         if any(law.discrete != isinstance(p, Integer) for p in kinds):
             raise InputError(
@@ -132,7 +133,8 @@ class Independent(Proposing):
             )
 
     def propose(self, rng: Generator, values: dict[str, Array]) -> tuple[dict[str, Array], Array]:
-        proposed, log_ratio = {}, 0
+        proposed: dict[str, Array] = {}
+        log_ratio: Array = 0
         for names, law in self._laws.items():
             here = np.concatenate([np.ravel(values[name]) for name in names])
             if law.shape:
@@ -175,7 +177,7 @@ class Independent(Proposing):
                         if (rise > math.log(_NEGLIGIBLE)).mean() >= 0.5:
                             raise InputError(
                                 f"the proposal never draws {name} beyond {edge.flat[entry]:.6g}, "
-                                "where the density is not negligible; widen it, or bound the parameter"
+                                f"where the density is not negligible; widen it, or bound {name}"
                             )
 
 
@@ -193,4 +195,5 @@ class ProposalUpdate(MoveUpdate):
 
     def examine(self, positions: Floats, rng: np.random.Generator) -> None:
         if isinstance(self.move, Independent):
-            self.move.check_cover(positions)
+            with self.block.target.probing():
+                self.move.check_cover(positions)

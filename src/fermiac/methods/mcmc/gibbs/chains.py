@@ -10,6 +10,7 @@ import numpy as np
 
 from fermiac.backends.kernel import compiling
 from fermiac.methods.mcmc.chains import Chains
+from fermiac.methods.mcmc.gibbs.contradiction import PRECISE
 from fermiac.methods.mcmc.gibbs.coordinates import ends
 from fermiac.methods.mcmc.gibbs.sweep import Sweep, Update
 from fermiac.methods.mcmc.method import Method
@@ -19,6 +20,7 @@ from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
+_SETTLING = 3  # stretches
 _TELLING = 200  # draws
 _LIKELY = -2.0  # log density, beside the value that a chain holds
 
@@ -68,6 +70,7 @@ class SweepChains(Chains):
     ) -> None:
         super().__init__(name, target, move, positions, chains, seed)
         self._rng: np.random.Generator | None = np.random.default_rng(seed.spawn(1)[0])
+        self._stretches = 0
         self._watch_integers()
         if len({update.how for update in move.updates}) > 1:
             parts = (f"{', '.join(u.block.names)} by {u.how}" for u in move.updates)
@@ -80,6 +83,10 @@ class SweepChains(Chains):
             self._kept += stretch.log_densities.size
         for update, own in zip(self.move.updates, self.state.own.updates, strict=True):
             update.inspect(own)
+        # A wrong conditional can make warm-up very slow, so it is looked for early.
+        self._stretches += 1
+        if self._stretches >= _SETTLING and (abs(self.state.log_density) < PRECISE).all():
+            self._examine()
         return stretch
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
@@ -109,7 +116,8 @@ class SweepChains(Chains):
                 continue
             trials = np.tile(positions, (len(axes), 2, 1, 1))
             trials[np.arange(len(axes)), :, :, axes] += np.array([[1], [-1]])
-            rises = self.target.evaluate(trials.reshape(-1, space.dimension))
+            with self.target.probing():
+                rises = self.target.evaluate(trials.reshape(-1, space.dimension))
             rises = np.fmax(rises.reshape(trials.shape[:3]) - heights, -np.inf)
             likely = (rises.max(axis=1) > _LIKELY).mean(axis=1) > 0.5
             if likely.any():

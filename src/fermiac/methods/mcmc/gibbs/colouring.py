@@ -64,7 +64,7 @@ def colouring(terms: list[Term], source: Node) -> Colouring | None:
 
 
 def _greedy_colours(tables: list[Reads], size: int) -> NDArray[Any]:
-    earlier = defaultdict(set)
+    earlier: dict[int, set[int]] = defaultdict(set)
     for table in tables:
         for group in np.unique(table, axis=1).T.tolist() if len(table) > 1 else ():
             for coordinate in group:

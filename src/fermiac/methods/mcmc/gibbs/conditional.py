@@ -52,7 +52,12 @@ class Conditional(Update):
         if self.trail:
             self.trail.visit(after.position())
         tally(density)
-        return after, when(~allowed & ~own[0], lambda _: (True, drawn), own), {}
+
+        def note_fault(_: Any) -> Any:
+            # One that was handed a bad value is not to blame.
+            return np.isfinite(state.position()).all(), drawn
+
+        return after, when(~allowed & ~own[0], note_fault, own), {}
 
     def inspect(self, own: Any) -> None:
         failed, values = own
@@ -63,9 +68,10 @@ class Conditional(Update):
 
     def examine(self, positions: Floats, rng: np.random.Generator) -> None:
         # One that reads its own block is a transition, whose draws need not follow the density.
-        if self.block.target.has_density and not set(self._drawing.reads) & set(self.block.names):
-            if evidence := contradiction(self.block, self._drawing, positions, rng):
-                raise InputError(
-                    f"{self._what} contradicts logp: {evidence}. Check both, and mind that NumPy "
-                    "takes a standard deviation, not a variance, and a scale, not a rate"
-                )
+        if set(self._drawing.reads) & set(self.block.names) or not self.block.target.has_density:
+            return
+        if evidence := contradiction(self.block, self._drawing, positions, rng):
+            raise InputError(
+                f"{self._what} contradicts logp: {evidence}. Check both, and mind that NumPy "
+                "takes a standard deviation, not a variance, and a scale, not a rate"
+            )

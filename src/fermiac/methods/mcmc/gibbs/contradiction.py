@@ -10,12 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Streams
 from fermiac.methods.mcmc.drawing import Drawing
 from fermiac.methods.mcmc.gibbs.block import Block
+from fermiac.methods.mcmc.gibbs.coordinates import ends
 from fermiac.methods.parameters import Floats, Positive
+from fermiac.methods.space import Space
 
 _LIMIT = 7.0  # 5e-11 for each statistic
 _STATES = 4
@@ -23,7 +24,7 @@ _STEPS = 3
 _DRAWS = (200, 4096)  # at each state
 _WORK = 2e7
 _PILOT = 64
-_PRECISE = 1e10  # the size of a log density beyond which rounding shows
+PRECISE = 1e10  # the size of a log density beyond which rounding shows
 _EDGE, _EDGE_OF_POSITIVE = 25.0, 500.0  # coordinates beyond which values are rounded coarsely
 
 
@@ -54,24 +55,24 @@ def contradiction(
         values[clear] = np.fmax(target.evaluate(whole[clear]), -np.inf) if clear.any() else 0
         return values
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), target.probing():
         pilot, start = np.clip(np.nan_to_num(start[:, :_PILOT]), -edge, edge), start[:, _PILOT:]
         centre = pilot.mean(axis=1, keepdims=True)
         spread = pilot.std(axis=1, keepdims=True) + 1e-9 * abs(centre) + 1e-290
         before = log_density(start)
         if (impossible := (before == -np.inf).mean()) > 0.02:
             return f"logp gives no density to {impossible:.0%} of its draws"
-        before[~(abs(before) < _PRECISE)] = np.nan
+        before[~(abs(before) < PRECISE)] = np.nan
         end, after = start, before
-        for _ in range(_STEPS):
-            end, after = _step(log_density, end, after, centre, spread, space.discrete, rng)
+        for _ in range(_STEPS * (3 if space.discrete.any() else 1)):
+            end, after = _step(log_density, end, after, centre, spread, space, rng)
         a, b = (np.clip(np.nan_to_num((z - centre) / spread), -4, 4) for z in (start, end))
         rise = np.clip(np.nan_to_num(after - before), -4, 4)[..., None]
     for change, words in ((b - a, ("low", "high")), (b * b - a * a, ("narrow", "wide"))):
         score, coordinate = _score(change)
         if abs(score) > _LIMIT:
-            label = space.label(coordinate)
-            return f"its draws of {label} are too {words[score < 0]} (by {abs(score):.0f} standard errors)"
+            label, word = space.label(coordinate), words[score < 0]
+            return f"its draws of {label} are too {word} (by {abs(score):.0f} standard errors)"
     against_normal = rise + 0.5 * (b * b - a * a).sum(axis=2, keepdims=True)
     score = max(abs(_score(change)[0]) for change in (rise, against_normal))
     return f"its draws have the wrong shape (by {score:.0f} standard errors)" * (score > _LIMIT)
@@ -83,7 +84,7 @@ def _step(
     height: Floats,
     centre: Floats,
     spread: Floats,
-    discrete: NDArray[np.bool_],
+    space: Space,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """A Metropolis step of some coordinates, whose proposal is reversible for a normal law."""
@@ -92,7 +93,14 @@ def _step(
     noise, standard = rng.standard_normal(z.shape), (z - centre) / spread
     turned = np.cos(angle) * standard + np.sin(angle) * noise
     moved = rng.random(z.shape) < share
-    trial = np.where(discrete, z + np.rint(noise * (spread + 1)), centre + spread * turned)
+    trial, discrete = centre + spread * turned, space.discrete
+    if discrete.any():
+        lower, upper = ends(space)
+        stepped = z + np.copysign(np.ceil(abs(noise) * spread), noise)
+        wrapped = np.where(
+            upper - lower < 1e9, lower + (stepped - lower) % (upper - lower + 1), stepped
+        )
+        trial = np.where(discrete, wrapped, trial)
     trial = np.where(moved, trial, z)
     ratio = 0.5 * np.where(moved & ~discrete, turned**2 - standard**2, 0).sum(axis=2)
     heights = log_density(trial)

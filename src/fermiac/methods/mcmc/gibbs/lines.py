@@ -1,4 +1,4 @@
-"""Transitions along one coordinate. Each works entry by entry, so also on a whole colour at once."""
+"""Transitions along one coordinate. Each works entry by entry, so also on a whole colour."""
 
 from __future__ import annotations
 
@@ -97,7 +97,8 @@ def lattice_step(points: int, is_every_value: bool) -> Line:
     """Choose among the integers that are a whole number of strides away, over the whole range."""
 
     def line(rng: Generator, log_density: Along, here: Spot, axis: Axis, _: Array) -> Spot:
-        first, stride = axis.lower, 1.0
+        first: Array = axis.lower
+        stride: Array = 1.0
         if not is_every_value:
             bounded = axis.upper - axis.lower < 2.0**53
             stride = np.where(bounded, np.ceil((axis.upper - axis.lower + 1) / points), 0.0)

@@ -6,6 +6,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,10 +166,11 @@ class Sweep(Move):
         if self._trail:
             self._trail.value = chain.own.trail
         with ambient(self._trail) if self._trail else contextlib.nullcontext():
-            chain, blank = chain._replace(own=chain.own.updates), {}
+            chain = chain._replace(own=chain.own.updates)
+            blank: Report = {}
             for i in self._moves:
-                trial = self._state(chain.position), chain.own, {}
-                report = rehearse(lambda i=i, x=trial: self._apply(i, rng, density, x, tuning))[2]  # type: ignore[misc]
+                trial = self._state(chain.position), chain.own, blank
+                report = rehearse(partial(self._apply, i, rng, density, tuning, trial))[2]
                 blank |= {name: np.zeros((), x.dtype) for name, x in report.items()}
             stacks = plan.stacks(chain, self._published(blank))
             chain, stacks = repeat(plan.count, draw, (chain, stacks))
@@ -182,19 +184,18 @@ class Sweep(Move):
         count = len(self.updates)
 
         def pick(turn: Array, carried: Any) -> Any:
-            picked = np.where(tuning[1], rng.integers(count), turn)
+            picked: Array = np.where(tuning[1], rng.integers(count), turn)
             for i in range(count):
-                update = lambda x, i=i: self._apply(i, rng, density, x, tuning)  # noqa: E731
-                carried = when(picked == i, update, carried)
+                carried = when(picked == i, partial(self._apply, i, rng, density, tuning), carried)
             return carried
 
         if self._random:
             return repeat(count, pick, carried)
         for i in range(count):
-            carried = self._apply(i, rng, density, carried, tuning)
+            carried = self._apply(i, rng, density, tuning, carried)
         return carried
 
-    def _apply(self, i: int, rng: Generator, density: Any, carried: Any, tuning: Any) -> Any:
+    def _apply(self, i: int, rng: Generator, density: Any, tuning: Any, carried: Any) -> Any:
         state, owns, reports = carried
         state, own, report = self.updates[i].apply(rng, density, state, owns[i], tuning[0][i])
         if "diverging" in report:

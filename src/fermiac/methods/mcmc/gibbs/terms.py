@@ -1,4 +1,4 @@
-"""Reads a log density's graph as a sum of terms, so that an update can drop those it can't change."""
+"""Reads a log density's graph as a sum of terms, so that an update can drop the idle ones."""
 
 from __future__ import annotations
 
@@ -129,7 +129,8 @@ class _Splitter:
 
     def _needs(self, condition: Node, wanted: bool) -> list[Node]:
         """Arrays that are all true just if the condition has the wanted value."""
-        found, pending = [], [(condition, wanted, const(False))]
+        found: list[Node] = []
+        pending = [(condition, wanted, const(False))]
         while pending:
             x, wanted, excuse = pending.pop()
             if x not in self._moving:

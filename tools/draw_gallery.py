@@ -22,9 +22,12 @@ def save(name):
 
 def draw_banner(examples):
     figure = plt.figure(figsize=(12, 3.7), layout="constrained")
-    left, middle, right = figure.add_gridspec(1, 3, width_ratios=[1.15, 1, 1.15])
+    left, middle, right = figure.add_gridspec(1, 3, width_ratios=[1.05, 1, 1.3])
     draws = examples["ripple"]["gibbs"]
-    draws.plot("surface", ax=figure.add_subplot(left, projection="3d"))
+    relief = draws.plot("surface", ax=figure.add_subplot(left, projection="3d"))
+    relief.set_box_aspect((1, 1, 0.55), zoom=1.3)
+    relief.set_axis_off()
+    relief.set_title("sin(x² + y²) + 1", fontsize="medium")
     draws.plot("path", steps=12, ax=figure.add_subplot(middle))
     examples["rejection"]["sampler"].plot("hits", points=4000, ax=figure.add_subplot(right))
 

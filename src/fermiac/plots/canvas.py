@@ -175,6 +175,14 @@ def masses(ax: Axes, chances: Any, labels: Any) -> None:
         ax.bar(np.arange(len(chances)), chances, 0.8, color=PALE, ec=BLUE, label="probability")
     else:
         at = outline(chances, 2000)
-        ax.fill_between(at, chances[at], step="mid", fc=PALE, ec=BLUE, label="probability")
+        ax.fill_between(
+            at,
+            chances[at],
+            step="mid",
+            fc=PALE,
+            ec=BLUE,
+            lw=0.8 if len(at) == len(chances) else 0.2,
+            label="probability",
+        )
     ax.set_ylim(bottom=0)
     name_ticks(ax.xaxis, labels)

@@ -72,7 +72,8 @@ def _trace(ax: Axes, marginal: Marginal, diverged: Any) -> None:
     if marginal.heavy and marginal.low <= 0 <= marginal.high:
         linear = 10 ** np.ceil(np.log10((marginal.high - marginal.low) / 10))
         ax.set_yscale("symlog", linthresh=linear)
-        ax.yaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+        far = max(linear, 10 ** np.floor(np.log10(abs(chains[np.isfinite(chains)]).max())))
+        ax.set_yticks([-far, 0, far] if chains.min() < 0 else [0, far])
     elif marginal.integer:
         canvas.whole_ticks(ax.yaxis)
     ax.autoscale_view()
@@ -85,7 +86,7 @@ def _trace(ax: Axes, marginal: Marginal, diverged: Any) -> None:
 
 def _telling_chains(values: Floats) -> Any:
     """All, or some from the lowest to the highest, so that a stray chain is never hidden."""
-    order = np.argsort(np.nan_to_num(values).mean(axis=1))
+    order = np.argsort(np.nan_to_num(values, posinf=0, neginf=0).mean(axis=1))
     return np.sort(order[canvas.spaced(len(order), _MOST_CHAINS)])
 
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from fermiac.plots import canvas, chains, joint
 from fermiac.plots.canvas import BLUE, INK, PALE
+from fermiac.plots.relief import affordable_calls
 from fermiac.plots.selection import Names, select
 from fermiac.results.draws import Draws
 
@@ -21,10 +22,10 @@ def hist(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
     for each, marginal in zip(axes, marginals, strict=True):
         top = marginal.histogram(each)
         is_lone = len(draws.labels) == 1 and draws.labels[0] in chosen.columns
-        if is_lone and draws.log_density and joint.affordable_calls(draws) >= 1000:
+        if is_lone and draws.log_density and affordable_calls(draws) >= 1000:
             marginal.curve(each, draws.log_density.at, False, top)
             canvas.legend(each)
-        canvas.name_axes(each, marginal.label, "probability" if marginal.integer else "density")
+        canvas.name_axes(each, marginal.label, marginal.measure)
     canvas.footnote(axes[0], chosen.note)
     return canvas.whole(axes)
 
@@ -33,7 +34,9 @@ def forest(draws: Draws, *, names: Names = None, ax: Any = None) -> Axes:
     """Medians with 50% and 90% intervals: a row each, or bands along an axis if they are many."""
     chosen = select(draws, names, 10_000, 100_000)
     labels, levels = list(chosen.columns), [0.05, 0.25, 0.5, 0.75, 0.95]
-    quantiles = np.array([np.quantile(x.astype(float), levels) for x in chosen.columns.values()])
+    quantiles = np.array(
+        [np.quantile(x.astype(float), levels, method="nearest") for x in chosen.columns.values()]
+    )
     lowest, low, median, high, highest = quantiles.T
     at = np.arange(len(labels))
     if len(labels) <= _MOST_LABELLED:

@@ -35,7 +35,7 @@ def hist(
 ) -> Axes:
     """The same as densities, over a histogram of `n` draws."""
     x, lines = _lines(sampler, _coarse(sampler, points))
-    marginal, each = Marginal.of("x", sampled(sampler, n, seed)), canvas.panel(ax)
+    marginal, each = Marginal.of("x", sampled(sampler, n, seed), rescale=False), canvas.panel(ax)
     top = marginal.histogram(each, label=f"{marginal.values.size:,} draws")
     heights = np.exp(np.minimum(lines - lines[1].max(), 1))
     heights /= np.trapezoid(heights[1], x)

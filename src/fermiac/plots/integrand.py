@@ -130,7 +130,9 @@ def _view(curve: Curve, quick: bool) -> Floats:
     for ends, axis, share in zip(box, axes, [mass.sum(0), mass.sum(-1)], strict=False):
         held = np.cumsum(mass if len(box) == 1 else share)
         levels = np.array([_UNSEEN_MASS, 0.1, 0.9, 1 - _UNSEEN_MASS]) * held[-1]
-        first, low, high, last = axis[np.searchsorted(held, levels)]
+        # A narrow peak far from 0 may fall between points, so each level takes a point to spare.
+        places = np.searchsorted(held, levels) + np.array([-1, -1, 1, 1])
+        first, low, high, last = axis[places.clip(0, side - 1)]
         reach = 1.5 * (high - low) or 1
         faded = max(first, low - reach) - reach / 20, min(last, high + reach) + reach / 20
         ends[:] = np.where(np.isfinite(ends), ends, faded)

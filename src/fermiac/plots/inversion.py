@@ -21,7 +21,7 @@ def hist(sampler: Inversion, *, n: int = 10_000, seed: Seed = 0, ax: Any = None)
     top = marginal.histogram(each, label=f"{marginal.values.size:,} draws")
     if not marginal.integer:
         marginal.curve(each, sampler.logpdf, True, top)
-    canvas.name_axes(each, marginal.label, "probability" if marginal.integer else "density")
+    canvas.name_axes(each, marginal.label, marginal.measure)
     canvas.legend(each)
     return each
 

@@ -1,6 +1,5 @@
 """Two quantities together: a corner plot, a density's contours or surface, a chain's path."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from fermiac.methods.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, BLUES, INK, RED
 from fermiac.plots.marginal import Marginal
+from fermiac.plots.relief import Relief
 from fermiac.plots.selection import Names, components, select
 from fermiac.results.draws import Draws
 from fermiac.results.quantiles import Floats
@@ -23,65 +23,6 @@ _MOST_DOTS = 100_000
 _MOST_NUMBERED = 200
 _MASSES = (0.95, 0.8, 0.6, 0.4, 0.2)
 _CORNER_MASSES = (0.95, 0.8, 0.5)
-_FINEST, _COARSEST = 160, 40  # points along a side of the grid
-_SECONDS = 3.0  # for calls of a function that isn't compiled
-
-
-@dataclass(frozen=True)
-class Relief:
-    """Heights on a grid, a row for each y, that integrate to about 1."""
-
-    x: Floats
-    y: Floats
-    heights: Floats
-
-    @classmethod
-    def smoothed(cls, x: Marginal, y: Marginal) -> "Relief":
-        from scipy.ndimage import gaussian_filter
-
-        bins = int(np.clip(9 * x.values.size ** (1 / 6), 20, 90))
-        edges = x.edges(bins), y.edges(bins)
-        counts = np.histogram2d(x.values.ravel(), y.values.ravel(), edges)[0]
-        counts = gaussian_filter(counts, [1.3 * (not each.integer) for each in (x, y)])
-        # The view's own ends take the outer cells' heights, so that contours reach a wall.
-        xs, ys = (np.r_[e[0], (e[1:] + e[:-1]) / 2, e[-1]] for e in edges)
-        cell = np.diff(edges[0])[0] * np.diff(edges[1])[0]
-        return cls(xs, ys, np.pad(counts.T, 1, "edge") / max(counts.sum(), 1e-300) / cell)
-
-    @classmethod
-    def of(cls, draws: Draws, pair: dict[str, Any], x: Marginal, y: Marginal) -> "Relief":
-        """From the density itself, if it is a function of just these two and cheap enough."""
-        side = min(_FINEST, int(affordable_calls(draws) ** 0.5))
-        if side < _COARSEST or set(pair) != set(draws.labels):
-            return cls.smoothed(x, y)
-        assert draws.log_density is not None
-        xs, ys = np.linspace(*x.padded(), side), np.linspace(*y.padded(), side)
-        grids = dict(zip(pair, np.meshgrid(xs, ys), strict=True))
-        logs = draws.log_density.at(np.stack([grids[label].ravel() for label in draws.labels], 1))
-        if not np.isfinite(logs.max()):
-            return cls.smoothed(x, y)
-        heights = np.exp(logs - logs.max()).reshape(side, side)
-        return cls(xs, ys, heights / heights.sum() / (xs[1] - xs[0]) / (ys[1] - ys[0]))
-
-    def contours(self, ax: Axes, masses: tuple[float, ...], darkest: float) -> None:
-        """Each contour encloses one of these shares of the probability."""
-        ordered = np.sort(self.heights.ravel())[::-1]
-        held = np.cumsum(ordered)
-        levels = np.unique(ordered[np.searchsorted(held, np.multiply(masses, held[-1]))])
-        if levels[0] > 0:
-            levels = np.r_[levels * (1 - 1e-9), 2 * ordered[0]]
-            colors = BLUES(np.linspace(0.12, darkest, len(levels) - 1))
-            ax.contourf(self.x, self.y, self.heights, levels, colors=colors)
-            if levels[0] > ordered[-1]:
-                ax.contour(self.x, self.y, self.heights, levels[:-1], colors=BLUE, linewidths=0.5)
-
-
-def affordable_calls(draws: Draws) -> float:
-    """Of the run's log density, for a picture."""
-    if draws.log_density is None:
-        return 0
-    seconds = draws.seconds["warmup"] + draws.seconds["sampling"]
-    return 1e9 if draws.compiled else _SECONDS * draws.evaluations / max(seconds, 1e-9)
 
 
 def corner(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
@@ -103,15 +44,16 @@ def corner(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
             each.set_yticks([])
             each.spines["left"].set_visible(False)
         else:
-            cloud(each, x, y)
+            _cloud(each, x, y)
             if diverged.size:
                 at = diverged[canvas.spaced(len(diverged), 1000)]
                 canvas.dots(each, x.values.flat[at], y.values.flat[at], color=RED, markersize=2.5)
-            each.yaxis.set_major_locator(MaxNLocator(4, integer=y.integer, min_n_ticks=1))
+            each.yaxis.set_major_locator(_few_ticks(y))
         each.set_xlim(*x.padded())
-        each.xaxis.set_major_locator(MaxNLocator(3, integer=x.integer, min_n_ticks=1))
+        each.xaxis.set_major_locator(_few_ticks(x))
         bottom, left = row == size - 1, column == 0 < row
         each.tick_params(labelbottom=bottom, labelleft=left, labelsize="small")
+        each.tick_params(axis="x", labelrotation=45)
         each.xaxis.offsetText.set(visible=bottom, fontsize="small")
         each.yaxis.offsetText.set(visible=left, fontsize="small")
         canvas.name_axes(each, canvas.short(x.label, 18) * bottom, canvas.short(y.label, 18) * left)
@@ -121,19 +63,32 @@ def corner(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
     return canvas.whole(list(axes.flat))
 
 
-def cloud(ax: Axes, x: Marginal, y: Marginal) -> None:
+def _few_ticks(marginal: Marginal) -> MaxNLocator:
+    return MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=marginal.integer, min_n_ticks=1)
+
+
+def _cloud(ax: Axes, x: Marginal, y: Marginal) -> None:
     """Contours over some of the points; or cells, where a quantity takes only a few values."""
     relief = Relief.smoothed(x, y)
-    if any(each.integer and each.high - each.low <= 30 for each in (x, y)):
-        extent = (*relief.x[[0, -1]], *relief.y[[0, -1]])
+    has_few = any(each.integer and each.high - each.low <= 30 for each in (x, y))
+    if has_few and not (x.constant or y.constant):
+        extent = (relief.x.min(), relief.x.max(), relief.y.min(), relief.y.max())
         cells = relief.heights[1:-1, 1:-1]
-        ax.imshow(cells, BLUES, aspect="auto", origin="lower", extent=extent, vmin=0)
+        ax.imshow(
+            cells,
+            BLUES,
+            aspect="auto",
+            interpolation="nearest",
+            origin="lower",
+            extent=extent,
+            vmin=0,
+        )
     else:
         some = canvas.spaced(x.values.size, 2000)
         canvas.dots(
             ax, x.values.flat[some], y.values.flat[some], color=BLUE, zorder=0.5, markersize=1.5
         )
-        if x.values.size >= 200:
+        if x.values.size >= 200 and not (x.constant or y.constant):
             relief.contours(ax, _CORNER_MASSES, 0.62)
     ax.set(xlim=x.padded(), ylim=y.padded())
 
@@ -165,7 +120,7 @@ def path(
         each.add_patch(FancyArrowPatch(start, end, arrowstyle="-|>", color=RED, lw=0.9, **style))
     each.plot(*points.T, "o", color=RED, markersize=3.5, zorder=4)
     each.plot(*points[0], "o", color=RED, markerfacecolor="white", markersize=6.5, zorder=4)
-    bulk = np.array([np.nanquantile(m.values, [0.02, 0.98]) for m in (x, y)]).T
+    bulk = np.array([np.quantile(m.values, [0.02, 0.98]) for m in (x, y)]).T
     low, high = np.minimum(bulk[0], points.min(axis=0)), np.maximum(bulk[1], points.max(axis=0))
     margin = np.where(high > low, 0.1 * (high - low), 0.5)
     low, high = low - margin, high + margin
@@ -204,15 +159,15 @@ def surface(draws: Draws, *, names: Names = None, ax: Any = None) -> Axes:
     elif getattr(ax, "name", "") != "3d":
         raise InputError("a surface needs 3-D axes: make ax with projection='3d'")
     relief = Relief.of(draws, pair, x, y)
+    heights = relief.heights / np.clip(relief.area, 1e-200, 1e200)
     mesh = {"rcount": 54, "ccount": 54, "linewidth": 0.25, "edgecolor": (BLUE, 0.6), "vmin": 0}
-    grids = np.meshgrid(relief.x, relief.y)
-    ax.plot_surface(*grids, relief.heights, cmap=BLUES, rasterized=True, **mesh)
+    ax.plot_surface(relief.x, relief.y, heights, cmap=BLUES, rasterized=True, **mesh)
     ax.grid(False)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color((1, 1, 1, 0))
         axis.set_major_locator(MaxNLocator(4))
     canvas.name_axes(ax, x.label, y.label)
-    ax.set_zlabel("density")
+    canvas.caption(ax, "density")
     ax.view_init(elev=35, azim=-62)
     ax.set_box_aspect((1, 1, 0.6), zoom=0.92)
     result: Axes = ax
@@ -226,7 +181,9 @@ def _pair(draws: Draws, names: Names) -> tuple[dict[str, Any], Marginal, Margina
             "this picture needs exactly two components, as in names=['mu', 'z[0]']; "
             "kind='hist' shows one, and kind='corner' more"
         )
-    x, y = chosen.marginals(may_log=False)
+    if not all(np.isfinite(values).all() for values in chosen.columns.values()):
+        raise InputError("some of these draws are not finite; use kind='trace' or 'corner'")
+    x, y = chosen.marginals(rescale=False)
     return chosen.columns, x, y
 
 

@@ -1,7 +1,7 @@
 """One quantity's draws: the scale and range in which they can be seen, and their histogram."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _MOST_BARS = 120
 
 @dataclass(frozen=True)
 class Marginal:
-    """`values` are as drawn: logarithms, if `logarithmic`. `low` and `high` bound the view."""
+    """`values` are as drawn: logarithms, or measured from an `origin`. The view is low to high."""
 
     label: str
     values: Floats
@@ -28,28 +28,43 @@ class Marginal:
     logarithmic: bool
     heavy: bool
     weights: Floats | None = None
+    origin: float = 0.0
 
     @classmethod
-    def of(cls, label: str, draws: Any, may_log: bool = True) -> "Marginal":
+    def of(cls, label: str, draws: Any, rescale: bool = True) -> "Marginal":
         values, label = np.asarray(draws, float), short(label)
         finite = values[np.isfinite(values)]
         if not finite.size:
             return cls(label, values, -1.0, 1.0, False, False, False)
         below, above = np.quantile(finite, [_LEVELS, 1 - _LEVELS], method="nearest")
-        if may_log and finite.min() >= 0 < below[1] < above[1] / 10**_DECADES:
+        if rescale and finite.min() >= 0 < below[1] < above[1] / 10**_DECADES:
             with np.errstate(divide="ignore"):
-                inner = cls.of("", np.log10(values), may_log=False)
+                inner = cls.of("", np.log10(values), rescale=False)
             return cls(f"log₁₀ {label}", inner.values, inner.low, inner.high, False, True, False)
         integer = not (finite % 1).any() and abs(finite).max() < 2**50
         (low, heavy_below), (high, heavy_above) = _end(below), _end(above)
+        if rescale and not integer and 0 < (high - low) * 10**_DECADES < abs(low):
+            origin = round(low / 2 + high / 2, -int(np.floor(np.log10(high - low))) - 1)
+            inner = cls.of("", values - origin, rescale=False)
+            shifted = f"{short(label, 16)} {'−' if origin > 0 else '+'} {abs(origin):.15g}"
+            return replace(inner, label=shifted, origin=origin)
         least, most = finite.min(), finite.max()
-        margin = max(0.15 * (high - low), 10 * integer)
+        margin = max(0.05 * (high - low), 10 * integer)
         low, high = least if low - least <= margin else low, most if most - high <= margin else high
         if integer:
             low, high = np.floor(low) - 0.5, np.ceil(high) + 0.5
         elif high - low <= 1e-13 * abs(high):
             low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
         return cls(label, values, low, high, integer, False, heavy_below or heavy_above)
+
+    @property
+    def constant(self) -> bool:
+        return bool(self.values.min() == self.values.max())
+
+    @property
+    def measure(self) -> str:
+        """What a histogram's heights are."""
+        return "probability" if self.integer or self.constant else "density"
 
     def edges(self, bins: int) -> Floats:
         """An integer gets a bar of its own, or shares one equally with its neighbours."""
@@ -64,14 +79,18 @@ class Marginal:
         return self.low - margin, self.high + margin
 
     def natural(self, drawn: Floats) -> Floats:
-        return 10**drawn if self.logarithmic else drawn
+        return 10**drawn if self.logarithmic else drawn + self.origin
 
     def histogram(self, ax: Axes, label: str = "draws") -> float:
         """Scaled as a density of all the draws, in view or not. Returns the greatest height."""
         values = self.values.ravel()
+        if self.constant:
+            ax.vlines(values[0], 0, 1, color=BLUE, linewidth=3, label=label)
+            ax.set(xlim=self.padded(), xticks=values[:1], ylim=(0, 1.06))
+            return 1.0
         weights = np.ones(values.size) if self.weights is None else self.weights
         effective = weights.sum() ** 2 / (weights @ weights)
-        edges = self.edges(int(np.clip(2 * effective ** (1 / 3), 10, 80)))
+        edges = self.edges(self._bins(effective))
         shares = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
         shares = shares / weights.sum()
         heights = shares / np.diff(edges)
@@ -81,13 +100,21 @@ class Marginal:
             ax.stairs(heights, edges, fill=True, fc=PALE, ec=BLUE, linewidth=0.8, label=label)
         if self.integer:
             whole_ticks(ax.xaxis)
-        ax.set_xlim(*self.padded(0.03 if len(heights) > 2 else 1))
+        ax.set_xlim(*self.padded(0.03))
         outside = 1 - shares.sum()
-        if values.min() == values.max():
-            _aside(ax, f"always\n{values[0]:.6g}")
-        elif outside > 0.002:
+        if outside > 0.002:
             _aside(ax, f"{outside:.1%} out\nof view")
         return float(heights.max())
+
+    def _bins(self, effective: float) -> int:
+        """More where the narrowest half of the draws is narrow, as with modes far apart."""
+        bins = np.clip(2 * effective ** (1 / 3), 10, 80)
+        if self.weights is None:
+            with np.errstate(all="ignore"):
+                points = np.quantile(self.values, np.linspace(0, 1, 41), method="nearest")
+                narrowest = (points[20:] - points[:-20]).min() / (self.high - self.low)
+                bins *= np.clip(np.nan_to_num(0.12 / narrowest), 1, 3)
+        return int(min(bins, 150))
 
     def curve(
         self,

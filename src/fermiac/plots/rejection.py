@@ -20,7 +20,7 @@ def envelope(sampler: Rejection, *, n: int | None = None, seed: Seed = 0, ax: An
     """The envelope, the density, and a histogram of `n` draws."""
     _require(sampler, 1, "envelope")
     draws = _draws(sampler, n, seed).ravel()
-    marginal, each = Marginal.of("x", draws, may_log=False), canvas.panel(ax)
+    marginal, each = Marginal.of("x", draws, rescale=False), canvas.panel(ax)
     top = marginal.histogram(each, label=f"{len(draws):,} draws")
     _curves(sampler, each, marginal, top)
     return each
@@ -40,7 +40,7 @@ def hits(sampler: Rejection, *, points: int = 2000, seed: Seed = 0, ax: Any = No
             each, *places[chosen].T, color=color, markersize=np.clip(20 / points**0.25, 1, 5)
         )
         canvas.swatch(each, color, f"{chosen.sum():,} {label}")
-    views = [Marginal.of("", column, may_log=False) for column in rows.T]
+    views = [Marginal.of("", column, rescale=False) for column in rows.T]
     if len(views) == 1:
         _curves(sampler, each, views[0], 0)
     else:
@@ -54,7 +54,7 @@ def corner(sampler: Rejection, *, n: int | None = None, seed: Seed = 0, ax: Any 
 
 
 def _curves(sampler: Rejection, ax: Axes, marginal: Marginal, top: float) -> None:
-    proposed = Marginal.of("", sampler._ratio.pilot, may_log=False)
+    proposed = Marginal.of("", sampler._ratio.pilot, rescale=False)
     reach = 2 * (marginal.high - marginal.low) * (not proposed.heavy)
     low = min(marginal.low, max(proposed.low, marginal.low - reach))
     high = max(marginal.high, min(proposed.high, marginal.high + reach))
@@ -67,7 +67,7 @@ def _curves(sampler: Rejection, ax: Axes, marginal: Marginal, top: float) -> Non
     ax.plot(x, roof, style, color=RED, linewidth=1.4, label="envelope")
     highest = min(np.nan_to_num(roof).max(), 2 * np.quantile(np.nan_to_num(roof), 0.99) or np.inf)
     ax.set(xlim=ends, ylim=(0, 1.06 * max(highest, top)))
-    canvas.name_axes(ax, "x", "probability" if proposed.integer else "density")
+    canvas.name_axes(ax, "x", proposed.measure)
     canvas.captioned_legend(ax, _rate(sampler))
 
 

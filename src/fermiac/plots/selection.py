@@ -22,8 +22,8 @@ class Selection:
     note: str
     """Says what was left out."""
 
-    def marginals(self, may_log: bool = True) -> list[Marginal]:
-        return [Marginal.of(label, x, may_log) for label, x in self.columns.items()]
+    def marginals(self, rescale: bool = True) -> list[Marginal]:
+        return [Marginal.of(label, x, rescale) for label, x in self.columns.items()]
 
 
 def components(arrays: Mapping[str, Any], lead: int = 2) -> dict[str, NDArray[Any]]:

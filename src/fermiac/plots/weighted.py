@@ -1,5 +1,6 @@
 """The pictures of importance sampling."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def densities(w: Weighted, *, names: Names = None, ax: Any = None) -> Any:
         if is_lone and not (marginal.integer or marginal.logarithmic):
             order = np.argsort(values)
             x = np.linspace(*marginal.padded(0.03), 1000)
-            logs = np.interp(x, values[order], w.log_proposal[order], -np.inf, -np.inf)
+            logs = np.interp(x, marginal.values[order], w.log_proposal[order], -np.inf, -np.inf)
             heights = np.exp(logs)
             each.plot(x, heights, color=RED, linewidth=1.4, label="proposal")
         else:
@@ -51,7 +52,7 @@ def densities(w: Weighted, *, names: Names = None, ax: Any = None) -> Any:
         each.set_ylim(0, 1.06 * top)
         if w.log_density is not None and is_lone:
             marginal.curve(each, w.log_density.at, False, top, "target")
-        canvas.name_axes(each, marginal.label, "probability" if marginal.integer else "density")
+        canvas.name_axes(each, marginal.label, marginal.measure)
     canvas.legend(axes[0])
     canvas.footnote(axes[0], chosen.note)
     return canvas.whole(axes)
@@ -91,8 +92,8 @@ def _both(w: Weighted, label: str, values: Any, widely: bool) -> Marginal:
     resampled = values[np.searchsorted(np.cumsum(w.weights), levels).clip(max=len(w) - 1)]
     target = Marginal.of(label, resampled)
     with np.errstate(all="ignore"):
-        drawn = np.log10(values) if target.logarithmic else values.astype(float)
-    proposal = Marginal.of("", drawn, may_log=False)
+        drawn = np.log10(values) if target.logarithmic else values - target.origin
+    proposal = Marginal.of("", drawn, rescale=False)
     # Where the proposal has thinned out, the target may go on beyond its last draws.
     width = target.high - target.low
     beyond, reach = 0.3 * width * (w.ess < len(w) / 20), (2 if widely else 0.25) * width
@@ -101,9 +102,7 @@ def _both(w: Weighted, label: str, values: Any, widely: bool) -> Marginal:
     integer = target.integer and proposal.integer
     if integer:
         low, high = np.floor(low + 0.5) - 0.5, np.ceil(high - 0.5) + 0.5
-    return Marginal(
-        target.label, drawn, low, high, integer, target.logarithmic, target.heavy, w.weights
-    )
+    return replace(target, values=drawn, low=low, high=high, integer=integer, weights=w.weights)
 
 
 def _worth(w: Weighted) -> str:

@@ -6,7 +6,7 @@ gives the rest to one other. One word holds both, so a draw takes one look-up.
 
 import numpy as np
 
-from fermiac.methods.independent.lanes import Floats, Integers, look_up, padded, random_bits
+from fermiac.methods.independent.lanes import Floats, Integers, look_up, padded_length, random_bits
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
@@ -14,17 +14,21 @@ _WHOLE = 2**62
 
 
 def alias_table(probabilities: Floats) -> Integers:
-    """Each probability is rounded to a multiple of 2**-62."""
-    mass = padded(np.rint(probabilities * _WHOLE).astype(np.int64), 0)
+    """Each probability is rounded down to a multiple of 2**-62."""
+    cells = padded_length(len(probabilities))
+    mass, full = np.zeros(cells, np.int64), _WHOLE // cells
+    np.multiply(probabilities, _WHOLE, out=mass[: len(probabilities)], casting="unsafe")
     mass[mass.argmax()] += _WHOLE - mass.sum()
-    cells = len(mass)
-    full = _WHOLE // cells
-    light, heavy = np.flatnonzero(mass < full), np.flatnonzero(mass >= full)
+    light = mass < full
+    heavy = np.flatnonzero(~light)
     # Heavy outcomes fill the light cells in order. One that gives too much is filled by the next.
-    lacking = np.append(0, np.cumsum(full - mass[light]))
-    spare = np.cumsum(mass[heavy] - full)
+    lacking, spare = np.append(full, mass[light]), mass[heavy]
+    np.cumsum(np.subtract(full, lacking, out=lacking), out=lacking)
+    np.cumsum(np.subtract(spare, full, out=spare), out=spare)
     served = np.searchsorted(lacking, spare)
-    mass[heavy] = full - (lacking[served] - spare)
+    spare -= lacking[served]
+    mass[heavy] = np.add(spare, full, out=spare)
+    del lacking, spare
     mass *= cells
     mass[light] |= heavy.repeat(np.diff(served, prepend=0))
     mass[heavy[:-1]] |= heavy[1:]

@@ -11,6 +11,7 @@ from fermiac.errors import InputError
 from fermiac.methods.independent.alias import alias_table, draw_index
 from fermiac.methods.independent.lanes import FEW, Floats, Rows, look_up, one_per_lane, padded
 from fermiac.methods.independent.sampler import Law, Sampler, entrywise
+from fermiac.results.display import printable
 from fermiac.tracing.control import get_row
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -108,7 +109,10 @@ class Discrete(Sampler):
     def _facts(self) -> dict[str, str]:
         count = len(self.probabilities)
         values = range(count) if self._values is None else self._values
-        shown = [f"{x}: {p:.4g}" for x, p in zip(values, self.probabilities[:_SHOWN], strict=False)]
+        shown = [
+            f"{printable(x)}: {p:.4g}"
+            for x, p in zip(values, self.probabilities[:_SHOWN], strict=False)
+        ]
         return {
             "outcomes": f"{count:,}",
             "probabilities": ", ".join(shown + ["..."] * (count > _SHOWN)),

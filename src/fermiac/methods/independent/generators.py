@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
 from fermiac.methods.independent.lanes import Floats, require_room
+from fermiac.results.display import as_html
 from fermiac.results.plottable import Plottable
 
 
@@ -66,6 +67,10 @@ class LCG(Plottable):
 
     def __repr__(self) -> str:
         return f"LCG({self.state}, a={self.a}, c={self.c}, m={self.m})"
+
+    def _repr_html_(self) -> str:
+        table = [["state", "a", "c", "m"], [str(x) for x in (self.state, self.a, self.c, self.m)]]
+        return as_html("Linear congruential generator: x ← (a x + c) mod m", table, [])
 
 
 def _integer(name: str, value: Any, least: int) -> int:

@@ -136,9 +136,13 @@ def random_bits(rng: Generator) -> Array:
     return Tracer(cast(word >> 2, INT))
 
 
+def padded_length(rows: int) -> int:
+    """A power of two, so that tables of similar sizes share their machine code."""
+    return max(256, 1 << (rows - 1).bit_length())
+
+
 def padded(table: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
-    """With a power of two of rows, so that tables of similar sizes share their machine code."""
-    extra = max(256, 1 << (len(table) - 1).bit_length()) - len(table)
+    extra = padded_length(len(table)) - len(table)
     last = table[-1:] if fill is None else np.full_like(table[-1:], fill)
     return np.concatenate([table, last.repeat(extra, 0)])
 

@@ -5,7 +5,6 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -51,6 +50,8 @@ class Sampler(Plottable, ABC):
         return "\n".join([f"{type(self).__name__} sampler", *lines])
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         rows = "".join(
             f"<tr><th>{name}</th><td>{escape(text)}</td></tr>"
             for name, text in self._facts().items()

@@ -69,7 +69,7 @@ def _trimmed(
     # Beside a NaN, or far out, a cdf that has come to 0 or 1 is taken to stay there.
     odd = np.convolve(np.isnan(values), np.ones(3), "same") > 0
     middle = known[np.argmin(abs(values[known] - 0.5))]
-    below = np.flatnonzero(((odd | (x < -FAR)) & (abs(values) < NEGLIGIBLE))[: middle + 1])
+    below = np.flatnonzero((odd & (abs(values) < 1e-15) | (x < -FAR) & (values == 0))[: middle + 1])
     above = middle + np.flatnonzero(((odd | (x > FAR)) & (abs(values - 1) < 1e-15))[middle:])
     kept = slice(below[-1] if len(below) else known[0], (above[0] if len(above) else known[-1]) + 1)
     return x[kept], values[kept]

@@ -13,6 +13,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from fermiac.errors import InputError
+from fermiac.results.display import printable
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = (
@@ -80,8 +81,7 @@ def whole(axes: Sequence[Axes]) -> Any:
 
 def short(label: object, most: int = 28) -> str:
     """One printable line. The end is kept, since that is where an index is."""
-    text = str(label)
-    text = text if text.isprintable() else repr(text)[1:-1]
+    text = printable(label)
     tail = most // 3
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 

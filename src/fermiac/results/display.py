@@ -17,6 +17,11 @@ def component_labels(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)]
 
 
+def printable(label: object) -> str:
+    """One line, with any control character spelled out."""
+    return str(label) if str(label).isprintable() else repr(str(label))
+
+
 def name_some(labels: Sequence[str]) -> str:
     """A list for a sentence, cut short when long."""
     rest = len(labels) - _MOST_NAMED

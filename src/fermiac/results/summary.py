@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.results.diagnostics import Diagnostics
-from fermiac.results.display import MISSING, as_html, as_text, name_some, remarks, rounded
+from fermiac.results.display import (
+    MISSING,
+    as_html,
+    as_text,
+    name_some,
+    printable,
+    remarks,
+    rounded,
+)
 from fermiac.results.quantiles import Floats
 
 _MOST_ROWS = 40
@@ -70,7 +78,8 @@ class Summary:
         gap = ["..."] + [""] * len(self.columns)
         table = [["", *self.columns]]
         for row, following in zip(shown, [*shown, len(self)][1:], strict=True):
-            table.append([self.labels[row], *(self._cell(name, row) for name in self.columns)])
+            cells = [self._cell(name, row) for name in self.columns]
+            table.append([printable(self.labels[row]), *cells])
             if following > row + 1:
                 table.append(gap)
         footer = remarks(self.notes, self.problems)

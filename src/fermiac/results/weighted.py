@@ -16,6 +16,7 @@ from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
 from fermiac.results.estimate import Estimate
 from fermiac.results.pareto import weights_k
+from fermiac.results.plottable import Curve, Plottable
 from fermiac.results.quantiles import Floats
 from fermiac.results.tails import FEWEST_HITS, UNSEEN, tail_weight
 
@@ -36,12 +37,14 @@ def effective_size(weights: Floats) -> float:
 
 
 @dataclass(eq=False, repr=False)
-class Weighted:
+class Weighted(Plottable):
     """Independent draws from a proposal q: `w[name]` has the shape (n, *shape).
 
     `log_weights` are log p - log q. `problems` says in plain sentences why they can't be trusted,
     and is empty otherwise; `notes` says what the run did.
     """
+
+    _pictures = "weighted"
 
     values: Arrays
     log_weights: Floats
@@ -52,8 +55,11 @@ class Weighted:
     """Gives a generator for a seed; for None, one that follows from the run's own."""
     log_proposal: Floats
     """log q at each draw, on the natural scale."""
+    log_density: Curve | None = None
     missed: list[tuple[Arrays, str]] = field(default_factory=list)
     """Points at which the target has mass that the proposal misses, each with a sentence."""
+    most_k: float = 0.5
+    """The Pareto k above which the weights are suspect."""
     method: str = ""
     notes: list[str] = field(default_factory=list)
     evaluations: int = 0
@@ -95,7 +101,7 @@ class Weighted:
                 f"{self.pareto_k:.2f}): the proposal is too far from the target."
             )
         elif heavy[0] or (
-            self.pareto_k > 0.5 and hill[0] > 0.3 and self.weights.max() > 0.15 * error
+            self.pareto_k > self.most_k and hill[0] > 0.3 and self.weights.max() > 0.15 * error
         ):
             found.append(
                 f"The weights' variance seems infinite (Pareto k = {self.pareto_k:.2f}), so errors "
@@ -186,6 +192,8 @@ class Weighted:
                 mean = self.weights[live] @ column[live]
                 sd = math.sqrt(self.weights[live] @ (column[live] - mean) ** 2)
                 table.append([label, *(rounded(v, sd / math.sqrt(self.ess)) for v in (mean, sd))])
+            if (rest := x[0].size - _MOST_ROWS) > 0:
+                table.append([f"... {rest:,} more", "", ""])
         notes = [*self.notes, *filter(None, [self.compile_note])]
         return title, table, remarks(notes, self.problems)
 

@@ -5,13 +5,9 @@ import numpy as np
 from fermiac.methods.markov.common import dense, is_dense
 from fermiac.methods.markov.labels import Labels
 from fermiac.methods.markov.structure import Classes
-from fermiac.results.display import name_some
+from fermiac.results.display import name_some, printable
 
 _MOST_SHOWN = 10
-
-
-def _text(label: object) -> str:
-    return str(label) if str(label).isprintable() else repr(label)
 
 
 def describe(classes: Classes, labels: Labels) -> tuple[str, list[list[str]], list[str]]:
@@ -20,7 +16,7 @@ def describe(classes: Classes, labels: Labels) -> tuple[str, list[list[str]], li
     storage = "" if is_dense(matrix) else f" (sparse, {matrix.nnz:,} nonzero entries)"
     title = f"Markov chain on {size:,} state{'s' * (size > 1)}{storage}"
 
-    names = [_text(label) for label in labels.names[:_MOST_SHOWN]]
+    names = [printable(label) for label in labels.names[:_MOST_SHOWN]]
     corner = dense(matrix[:_MOST_SHOWN, :_MOST_SHOWN])
     table = [["from \\ to", *names]]
     table += [[name, *(f"{p:.4g}" for p in row)] for name, row in zip(names, corner, strict=True)]
@@ -38,5 +34,5 @@ def describe(classes: Classes, labels: Labels) -> tuple[str, list[list[str]], li
         f"{transient:,} transient state{'s' * (transient != 1)}."
     )
     if absorbing := labels.at(classes.absorbing()):
-        remarks.append(f"Absorbing: {name_some([_text(label) for label in absorbing])}.")
+        remarks.append(f"Absorbing: {name_some([printable(label) for label in absorbing])}.")
     return title, table, remarks

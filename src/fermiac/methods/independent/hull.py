@@ -147,13 +147,16 @@ def _through(x: Floats, height: Floats, walls: tuple[float, float], top: float) 
 
 def _refuse_convex(formula: Formula, x: Floats, height: Floats, top: float) -> None:
     """Chords of several lengths, since over a short one a gentle bend hides in the rounding."""
+    if height.min() == -np.inf:
+        formula.check(x[[height.argmin()]])
+        raise not_concave(x[height.argmin()])
     step = 1
     while 2 * step < len(x):
         a, b, c = slice(-2 * step), slice(step, -step), slice(2 * step, None)
         chord = height[a] + (x[b] - x[a]) / (x[c] - x[a]) * (height[c] - height[a])
         sag = np.nan_to_num(chord - height[b])
         if sag.max() > rounding(top):
-            i = np.argmax(np.where(sag > rounding(top), np.maximum(height[b], -1e300), -np.inf))
+            i = np.argmax(np.where(sag > rounding(top), height[b], -np.inf))
             formula.check(x[[i, i + step, i + 2 * step]])
             raise not_concave(x[b][i])
         step *= 8

@@ -10,7 +10,7 @@ from fermiac.backends.kernel import Kernel, Streams
 from fermiac.graph.nodes import dtype_for
 from fermiac.methods.independent.lanes import ROW, Floats, Rows
 from fermiac.methods.independent.ratio import Ratio
-from fermiac.tracing.control import empty, loop, repeat, select, set_row
+from fermiac.tracing.control import ambient, empty, loop, repeat, select, set_row
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
@@ -56,7 +56,8 @@ class Proposer:
             marked = x if self._ratio.law.discrete else np.where(_breaks(chance), np.nan, x)
             return ~(rng.random() < chance), marked
 
-        return loop(step, self._blank)
+        with ambient(rng):
+            return loop(step, self._blank)
 
     def _propose(self, rng: Generator, log_bound: Array) -> tuple[Array, Array]:
         """A proposal and its chance of acceptance, which is NaN where there is no density."""

@@ -50,12 +50,10 @@ class Ratio:
         self.pilot = self.draws(_PILOT, np.random.SeedSequence(0))[0]
         self.formula = Formula(kind, function, calling, self.pilot[0])
         self.pilot = self.pilot[: _PILOT // sparseness_for(self.formula)]
-        self._floor = -np.inf
         heights = self.logs(self.pilot)[0]
         self.formula.check(self.pilot[self._inside(self.pilot)])
         self.typical = float(np.max(heights, where=heights < np.inf, initial=-np.inf))
         """A high log density among the proposal's draws."""
-        self._floor = max(self.typical - _DEPTH, -690 if kind == "pdf" else -np.inf)
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
@@ -107,10 +105,9 @@ class Ratio:
         return self._log_ratio(*self.logs(x))
 
     def _log_ratio(self, heights: Floats, proposed: Floats) -> Floats:
+        floor = max(self.typical - _DEPTH, -690 if self.formula.kind == "pdf" else -np.inf)
         with np.errstate(invalid="ignore"):
-            return np.where(
-                (heights > self._floor) & (proposed < np.inf), heights - proposed, -np.inf
-            )
+            return np.where((heights > floor) & (proposed < np.inf), heights - proposed, -np.inf)
 
     @np.errstate(all="ignore")
     def explore(self) -> tuple[Summit, Floats]:
@@ -124,9 +121,11 @@ class Ratio:
             return self.highest(self.pilot), np.zeros(
                 0
             )  # SciPy refuses points off a sphere and the like
-        ratios = self._log_ratio(heights, proposed)
         masses = np.where(heights < np.inf, heights, -np.inf) + probes.log_volume
         log_mass = log_sum(masses)
+        if self.typical == -np.inf and np.isfinite(log_mass):
+            self.typical = float(heights[np.nanargmax(masses)])
+        ratios = self._log_ratio(heights, proposed)
         if not self.on_the_line:
             summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf]]))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)

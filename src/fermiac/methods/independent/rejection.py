@@ -137,7 +137,7 @@ class Rejection(FormulaSampler):
                 most, sums = most - more[0], np.zeros(3)
                 continue
             sums += more
-            if sums[1] and sums[2] / sums[1] ** 2 - 1 / sums[0] < error**2:
+            if sums[2] and sums[2] / sums[1] / sums[1] - 1 / sums[0] < error**2:
                 break
         return float(np.log(sums[1] / sums[0]) + self.log_bound) if sums[1] else -np.inf
 

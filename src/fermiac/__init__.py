@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from fermiac.methods.parameters import simplex as simplex
     from fermiac.results.draws import Draws as Draws
     from fermiac.results.estimate import Estimate as Estimate
+    from fermiac.results.store.reading import load as load
     from fermiac.results.weighted import Weighted as Weighted
 
 # A family is imported when first used, so that a program pays only for what it calls.
@@ -74,6 +75,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     ),
     "results.draws": ("Draws",),
     "results.estimate": ("Estimate",),
+    "results.store.reading": ("load",),
     "results.weighted": ("Weighted",),
 }
 _HOMES = {name: module for module, names in _FAMILIES.items() for name in names}

@@ -47,6 +47,10 @@ class Stopwatch:
 stopwatch: ContextVar[Stopwatch | None] = ContextVar("stopwatch", default=None)
 """If set, it adds up the seconds spent in tracing and compiling."""
 
+Memo = Callable[[str, list[Any], Callable[[], list[Any]]], list[Any]]
+memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
+"""If set, it is given each kernel's name, its arguments and the call, and may know the results."""
+
 
 @contextmanager
 def compiling() -> Iterator[None]:
@@ -102,7 +106,11 @@ class Kernel:
         targets = (
             None if out is None else [*leaves_like(self._result, out), *[None] * bool(streams)]
         )
-        results = runner(len(args[0]), args, targets)
+        if out is None and (remembered := memo.get()):
+            name = getattr(self._function, "__qualname__", "")
+            results = remembered(name, args, lambda: runner(len(args[0]), args, None))
+        else:
+            results = runner(len(args[0]), args, targets)
         if streams:
             streams.counter = results.pop()
         return refill(self._result, results)

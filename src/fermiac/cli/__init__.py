@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.parse(sys.argv[1:] if arguments is None else arguments, options)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the answer lists its problems
-            warnings.showwarning = lambda message, *_: _say("warning", str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: _say("warning", str(message))
             return _run(options)
     except KeyboardInterrupt:
         _say("error", "interrupted")

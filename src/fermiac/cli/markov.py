@@ -12,8 +12,17 @@ from fermiac.errors import ConvergenceError, InputError
 from fermiac.methods.markov import MarkovChain
 from fermiac.results.display import as_text, name_some, remarks
 
-_STRUCTURE = ("states", "classes", "closed_classes", "transient", "absorbing", "period")
-_STRUCTURE += ("is_irreducible", "is_ergodic", "is_reversible")
+_STRUCTURE = (
+    "states",
+    "classes",
+    "closed_classes",
+    "transient",
+    "absorbing",
+    "period",
+    "is_irreducible",
+    "is_ergodic",
+    "is_reversible",
+)
 _MOST_ROWS, _MOST_CLASSES, _MOST_STEPS = 40, 6, 30
 _MOST_FOR_MIXING = 500  # states; beyond it, mixing costs far more than all the rest
 
@@ -26,7 +35,8 @@ def answer(options: Namespace) -> Answer:
     except LookupError:
         raise InputError(f"--encoding: there is no text encoding {options.encoding!r}") from None
     start = chain.states[0] if options.start is None else _state(chain, options.start, "--start")
-    facts = attributes(chain, *_STRUCTURE) | {"notes": []}
+    facts = attributes(chain, *_STRUCTURE)
+    facts["notes"] = []
     columns = _long_run(chain, facts)
     if options.target:
         target = [_state(chain, text, "--target") for text in options.target]

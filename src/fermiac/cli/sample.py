@@ -22,8 +22,22 @@ from fermiac.methods.mcmc.method import Method
 from fermiac.results.draws import Draws
 
 _OPTIONAL = {"args": tuple, "kwargs": dict, "start": dict, "method": Method}
-_FACTS = ("method", "chains", "draws", "rhat", "ess_bulk", "ess_tail", "mcse", "divergences")
-_FACTS += ("problems", "notes", "evaluations", "seconds", "compiled", "compile_note")
+_FACTS = (
+    "method",
+    "chains",
+    "draws",
+    "rhat",
+    "ess_bulk",
+    "ess_tail",
+    "mcse",
+    "divergences",
+    "problems",
+    "notes",
+    "evaluations",
+    "seconds",
+    "compiled",
+    "compile_note",
+)
 
 
 def answer(options: Namespace) -> Answer:
@@ -83,7 +97,7 @@ def _naming_the_line(path: Path) -> Iterator[None]:
         lines = [
             line
             for cause in (error, error.__cause__)
-            for frame, line in traceback.walk_tb(cause and cause.__traceback__)
+            for frame, line in traceback.walk_tb(cause.__traceback__ if cause else None)
             if frame.f_code.co_filename == str(path)
         ]
         if not lines:

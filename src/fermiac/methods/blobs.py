@@ -34,6 +34,10 @@ class Blobs:
             if blob := self._kept.get(key) or self._recent.get(key) or self._older.get(key):
                 self._kept[key] = blob
 
+    def forget(self) -> None:
+        """Those of the draws so far, which are safe elsewhere."""
+        self._kept = {}
+
     def missing(self, points: Point) -> dict[bytes, int]:
         """A row for each distinct point whose blobs aren't known."""
         self.keep(points)

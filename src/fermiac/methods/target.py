@@ -203,6 +203,9 @@ class Target:
         if self.has_blobs and not self.function.compiled:
             self._blobs.keep(self._points(positions.reshape(-1, self.space.dimension)))
 
+    def forget_blobs(self) -> None:
+        self._blobs.forget()
+
     def remembers_blobs(self, natural: dict[str, NDArray[Any]]) -> bool:
         """Whether `blobs` needs no call, at values with the axes (chain, draw)."""
         flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in natural.items()}

@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.results.autocorrelation import effective_size
@@ -60,9 +60,9 @@ class Diagnostics:
         return quantile_errors(self.values)
 
 
-def diagnose(values: ArrayLike) -> Diagnostics:
+def diagnose(values: Any) -> Diagnostics:
     """Diagnose draws of shape (chain, draw, k)."""
-    values = np.asarray(values)
+    values = values if hasattr(values, "on_disk") else np.asarray(values)
     if values.ndim != 3:
         raise InputError(f"draws must have the shape (chain, draw, k), not {values.shape}")
     chains, draws, _ = values.shape

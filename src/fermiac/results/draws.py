@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,8 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
     @cached_property
     def labels(self) -> list[str]:
         """A name for each scalar component, such as ``z[0]`` or ``S[0,1]``."""
-        return [label for name in self for label in component_labels(name, self[name].shape[2:])]
+        arrays = self._values.items()
+        return [label for name, x in arrays for label in component_labels(name, x.shape[2:])]
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -165,16 +167,33 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         size = self.chains * self.draws
         if not size:
             raise InputError("there are no draws to average: the run ended before the first")
-        function, columns = bind(f, self._pooled(self._values), self._pooled(self.extras))
-        outputs, note = apply(function, columns)
-        check_outputs(outputs, columns)
+        outputs, note = self._outputs(f)
         ess = float(np.fmin.reduce(self.diagnostics.ess_bulk, initial=size))
-        estimate = chain_mean(outputs.reshape(self.chains, self.draws, *outputs.shape[1:]), ess)
+        estimate = chain_mean(outputs, ess)
         if estimate.problems:
             warnings.warn(" ".join(estimate.problems), ConvergenceWarning, stacklevel=2)
         problems = [*self.problems, *estimate.problems]
         estimate = replace(estimate, compiled=not note, compile_note=note)
         return replace(estimate, evaluations=size, method=self.method, problems=problems)
+
+    def _outputs(self, f: Callable[..., Any]) -> tuple[NDArray[Any], str]:
+        """``f`` at each (chain, draw), and why it wasn't compiled."""
+        function, columns = bind(f, self._pooled(self._values), self._pooled(self.extras))
+        outputs, note = apply(function, columns)
+        check_outputs(outputs, columns)
+        return outputs.reshape(self.chains, self.draws, *outputs.shape[1:]), note
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a Zarr store in ArviZ's layout, which ``fm.load`` and xarray open.
+
+        ``overwrite`` lets it replace another store, but never anything else.
+        """
+        from fermiac.results.store.writing import save
+
+        save(self, self._by_role(), path, overwrite)
+
+    def _by_role(self) -> dict[str, Any]:
+        return {"values": self._values, "stats": self.stats, "extras": self.extras}
 
     def to_pandas(self) -> Any:
         """A DataFrame with a column per label and a row per (chain, draw)."""
@@ -219,7 +238,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         return self._by_name(convergence_columns(self.diagnostics, self._fixed())[column])
 
     def _by_name(self, vector: Floats) -> dict[str, Any]:
-        shapes = [array.shape[2:] for array in self.values()]
+        shapes = [array.shape[2:] for array in self._values.values()]
         pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes[:-1]], dtype=int))
         return {
             name: piece.reshape(shape) if shape else float(piece[0])
@@ -231,7 +250,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         constant = self.diagnostics.constant
         if not constant.any() or (constant.all() and self.problems):
             return np.zeros_like(constant)
-        allowed = np.concatenate([_may_be_fixed(array).ravel() for array in self.values()])
+        allowed = np.concatenate([_may_be_fixed(x).ravel() for x in self._values.values()])
         return np.asarray(constant & allowed)
 
 

@@ -22,9 +22,9 @@ from fermiac.results.ranks import normal_scores, score_table
 def nested_rhat(values: NDArray[Any], superchains: int) -> Floats:
     """For draws of shape (chain, draw, k), where consecutive chains make a superchain."""
     chains, draws, _ = values.shape
-    values = values[: chains - chains % superchains, draws % 2 :]
-    table = score_table(max(values.shape[0] * values.shape[1], 1))
-    return np.asarray(map_components(partial(_of_block, superchains, table), values)[0])
+    chains, first = chains - chains % superchains, draws % 2
+    judge = partial(_of_block, superchains, score_table(max(chains * (draws - first), 1)))
+    return np.asarray(map_components(lambda block: judge(block[:, :chains, first:]), values)[0])
 
 
 def _of_block(superchains: int, table: Floats, block: Floats) -> Floats:

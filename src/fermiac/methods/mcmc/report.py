@@ -76,11 +76,11 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
             f"The log density was NaN at {space.describe(sampler.nan_at)}, and perhaps elsewhere; "
             "NaN was taken to mean no density."
         )
-    if target.has_blobs and (whole or target.remembers_blobs(values)):
+    if target.has_blobs and not run.stores_blobs and (whole or target.remembers_blobs(values)):
         blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
         extras["blobs"] = blobs.reshape(*draws.log_densities.shape, *blobs.shape[1:])
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
-    return Draws(
+    held = Draws(
         values,
         stats={"lp": draws.log_densities, **stats} if target.has_density else stats,
         path=None if (path := sampler.path()) is None else space.natural(path)[0],
@@ -98,6 +98,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
         seconds=run.clock.seconds(),
         compiled=target.compiled,
         compile_note=target.note,
-        diagnostics=verdict.diagnostics if verdict else None,
+        diagnostics=verdict.diagnostics if verdict and verdict.covers_all else None,
         log_evidence=sampler.log_evidence() if whole else None,
     )
+    return run.completed(held, whole)

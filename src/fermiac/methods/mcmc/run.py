@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -14,8 +13,9 @@ from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.sampler import Sampler
-from fermiac.methods.mcmc.verdict import Verdict
+from fermiac.methods.mcmc.verdict import Census, Verdict
 from fermiac.methods.progress import Progress
+from fermiac.results.draws import Draws
 from fermiac.tracing.trees import tree_map
 
 _FIRST_LOOK = 256  # draws' worth of steps in each chain
@@ -58,11 +58,14 @@ class Clock:
 class Run:
     """The draws so far stay in `stretches`, whatever interrupts it."""
 
+    stores_blobs = False
+
     def __init__(self, sampler: Sampler, clock: Clock, progress: Progress, thin: int) -> None:
         self.sampler, self.clock, self.progress, self.thin = sampler, clock, progress, thin
         self.stretches: list[Stretch] = []
         self.verdict: Verdict | None = None
         """On the draws in `stretches`, if they have been judged."""
+        self.attempt, self._first_thin = 1, thin
 
     @property
     def length(self) -> int:
@@ -73,6 +76,10 @@ class Run:
             self.stretches = [joined(self.stretches)]
         return self.stretches[0]
 
+    def completed(self, held: Draws, whole: bool) -> Draws:
+        """The run's result, given that of the draws in `stretches`."""
+        return held
+
     def of_length(self, draws: int, warmup: int | None) -> None:
         self._warm_up(warmup)
         with self.clock.stage("sampling"):
@@ -80,21 +87,27 @@ class Run:
             self._judge(None)
 
     def until_good(self, ess: float, warmup: int | None) -> None:
-        sampler, thin = self.sampler, self.thin
+        sampler = self.sampler
         each = _PATIENT_CALLS if sampler.counts_calls else _PATIENT_EVALUATIONS
         patience = max(each * 1000, self._affordable(_PATIENT_WORK))
         patience *= max(ess / 1000, crowd.allowance(sampler.chains))
-        for attempt in itertools.count(1):
+        while True:
             self._warm_up(warmup)
             with self.clock.stage("sampling"):
                 verdict = self._attempt(ess, patience)
             spent = sampler.evaluations > (patience if verdict.diverges else self._fair_trial() * 2)
-            if not verdict.problems or spent or attempt == _MOST_ATTEMPTS:
+            if not verdict.problems or spent or self.attempt == _MOST_ATTEMPTS:
                 return
-            if not (care := sampler.take_more_care(verdict.diverges)):
+            if not self._start_again(verdict.diverges, verdict.complaint):
                 return
-            sampler.notes.append(f"Started again with {care}, after {verdict.complaint}.")
-            self.stretches, self.verdict, self.thin, warmup = [], None, thin, None
+            warmup = None
+
+    def _start_again(self, diverged: bool, complaint: str) -> bool:
+        if care := self.sampler.take_more_care(diverged):
+            self.sampler.notes.append(f"Started again with {care}, after {complaint}.")
+            self.stretches, self.verdict, self.thin = [], None, self._first_thin
+            self.attempt += 1
+        return bool(care)
 
     def _fair_trial(self) -> float:
         """The evaluations to spend before trusting a forecast that the goal is out of reach."""
@@ -154,12 +167,20 @@ class Run:
         sampler, done = self.sampler, self.length
         while done < length and (done < 8 or sampler.evaluations <= patience):
             stretch = sampler.advance(length - done, self.thin)
-            self.stretches, self.verdict = [*self.stretches, stretch], None
-            sampler.target.keep_blobs(stretch.positions)
+            self._keep(stretch)
             done += stretch.positions.shape[1]
             self.progress.update("sampling", done * sampler.chains, length * sampler.chains)
 
+    def _keep(self, stretch: Stretch) -> None:
+        self.stretches, self.verdict = [*self.stretches, stretch], None
+        self.sampler.target.keep_blobs(stretch.positions)
+
+    def _census(self) -> Census | None:
+        """Of all the draws, if `stretches` holds only some."""
+        return None
+
     def _judge(self, ess: float | None, exacting: bool = False) -> Verdict:
-        self.verdict = Verdict(self.sampler.target.space, self.whole(), ess, exacting, self.thin)
+        space, census = self.sampler.target.space, self._census()
+        self.verdict = Verdict(space, self.whole(), ess, exacting, census)
         self.verdict.include(self.sampler.shortfall(self.whole(), self.verdict.goal))
         return self.verdict

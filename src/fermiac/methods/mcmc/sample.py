@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 from fermiac.results.draws import Draws
 
+if TYPE_CHECKING:
+    from fermiac.methods.mcmc.stored.ledger import Ledger
+
 _COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
 
 
@@ -48,6 +52,7 @@ def sample(
     thin: int = 1,
     start: Any = None,
     seed: Seed = None,
+    store: str | PathLike[str] | None = None,
     compile: bool = True,
     vectorized: bool = False,
     gradient: Callable[..., Any] | bool | None = None,
@@ -69,6 +74,9 @@ def sample(
     value by name, or one for each chain; only with ``warmup=0`` do the chains begin exactly there.
     `vectorized` says that `logp` takes a batch of points. `gradient` is for a function that can't
     be compiled: a function of the same arguments, or True if `logp` returns (value, gradient).
+
+    With `store`, the draws go to that folder as they are made. The same call resumes a run that
+    was killed, or returns one that finished; a higher `ess` or `draws` extends it.
     """
     space = Space(params)
     if not (method is None or isinstance(method, Method)):
@@ -97,12 +105,13 @@ def sample(
         None if warmup is None else whole_number("warmup", warmup, least=0),
         whole_number("thin", thin),
         given,
-        seed_sequence(seed).spawn(2),
+        seed_sequence(seed),
         Clock(Stopwatch()),
-        Progress(progress, unit=""),
+        Progress(progress),
     )
     first = 256 if device == "cpu" else crowd.FIRST_LOOK
     kept = job.chains * job.draws if job.draws else max(2 * ess, first * job.chains)
+    kept = kept if store is None else min(kept, first * job.chains)
     require(
         8 * _COPIES * kept * (space.dimension + 4),
         f"keeping {kept:,.0f} draws",
@@ -110,14 +119,21 @@ def sample(
     )
 
     def attempt(calling: Calling) -> Draws:
+        if job.ledger:
+            job.ledger.begin(calling)
         with job.clock.stage("warmup"):
             target = Target(logp, space, calling, args, kwargs, gradient)
         return job.run(target)
 
+    calling = arguments.calling(compile, device, executor, vectorized)
     token = stopwatch.set(job.clock.watch)
     try:
-        with job.progress:
-            result = checked(attempt, arguments.calling(compile, device, executor, vectorized))
+        with job.progress, contextlib.ExitStack() as stack:
+            if store is not None:
+                settings = {"params": repr(space.parameters), "compile": bool(compile)}
+                settings |= {"device": device, "gradient": bool(gradient), "start": given}
+                job.open(stack, store, settings, seed is not None)
+            result = checked(attempt, calling)
     finally:
         stopwatch.reset(token)
     if result.problems and job.draws is None and not job.interrupted:
@@ -138,15 +154,27 @@ class _Job:
     warmup: int | None
     thin: int
     given: Floats | None
-    seeds: list[np.random.SeedSequence]
+    seed: np.random.SeedSequence
     clock: Clock
     progress: Progress
     interrupted: bool = False
+    ledger: Ledger | None = None
+
+    def open(
+        self, stack: contextlib.ExitStack, store: Any, settings: dict[str, Any], has_seed: bool
+    ) -> None:
+        from fermiac.methods.mcmc.stored.ledger import ledger_at
+
+        settings |= {name: getattr(self, name) for name in ("method", "chains", "warmup", "thin")}
+        self.ledger = stack.enter_context(ledger_at(store, settings, self.seed, has_seed))
+        self.seed = self.ledger.seed
 
     def run(self, target: Target) -> Draws:
-        with self.clock.stage("warmup"):
+        seeds, ledger = seed_sequence(self.seed).spawn(2), self.ledger
+        set_up = ledger.setting_up(target, self.given) if ledger else contextlib.nullcontext()
+        with self.clock.stage("warmup"), set_up:
             lanes = self.chains if self.warmup == 0 else max(self.chains, CHAINS)
-            rng = np.random.default_rng(self.seeds[0])
+            rng = np.random.default_rng(seeds[0])
             few_given = self.given is None or len(self.given) <= crowd.SUPERCHAINS
             nested = crowd.is_crowd(lanes) and few_given
             with off_the_gpu():
@@ -155,9 +183,16 @@ class _Job:
             if nested:
                 starts.positions = crowd.shared_starts(starts.positions, lanes)
             method = self.method or default_method(target, starts)
-            sampler = method.sampler(target, starts, self.chains, self.seeds[1])
+            sampler = method.sampler(target, starts, self.chains, seeds[1])
         sampler.notes[:0] = starts.notes
         run = Run(sampler, self.clock, self.progress, self.thin)
+        if ledger:
+            from fermiac.methods.mcmc.stored.run import StoredRun
+
+            ledger.check_sampler(target, starts)
+            run = StoredRun(run, ledger, self.ess, self.draws)
+            if (finished := run.finished()) is not None:
+                return finished
         try:
             if self.draws is None:
                 run.until_good(self.ess, self.warmup)

@@ -3,46 +3,62 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fermiac.methods.mcmc.causes import FUNNEL_ADVICE, likely_cause
-from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
+from fermiac.methods.mcmc.crowd import JUDGING, SUPERCHAINS, is_crowd, stride
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.parameters import Correlation, Integer, Simplex
 from fermiac.methods.space import Space
-from fermiac.results.diagnostics import diagnose, rhat_limit
+from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
 from fermiac.results.display import component_labels
 from fermiac.results.nested import nested_rhat
 
 _EXACT_RHAT = 1.01
 _SHORT_RHAT = 1.1  # for each chain in a crowd: it has moved, and nested R-hat judges the rest
 _EXACT_NESTED_RHAT = 1.001
+_SAMPLED_ESS = 0.9  # so that a count over all the chains is unlikely to be lower
 _LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
 _RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
+
+
+class Census(NamedTuple):
+    """Of a run that is too long to hold in memory."""
+
+    diagnostics: Diagnostics
+    length: int
+    divergences: int
 
 
 class Verdict:
     """With `ess=None` there is no goal, and only draws that can't be trusted have problems."""
 
     def __init__(
-        self, space: Space, draws: Stretch, ess: float | None, exacting: bool, thin: int
+        self, space: Space, draws: Stretch, ess: float | None, exacting: bool, census: Census | None
     ) -> None:
         self._space, self._draws = space, draws
         chains, length = draws.log_densities.shape
         flat, self.values = space.components(draws.positions)
-        self.diagnostics = d = diagnose(flat)
+        self._flat, self._size = flat, chains * (length := census.length if census else length)
+        d = census.diagnostics if census else diagnose(flat[:: stride(chains, JUDGING)])
+        self.diagnostics = d
+        self.covers_all = d.values.shape[0] == chains
         judged = ~(d.constant & _may_be_constant(space))
         if not judged.any() and not space.discrete.any():  # integers are the sampler's to judge
             judged[:] = True
         rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
         effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
+        if not self.covers_all:
+            effective *= _SAMPLED_ESS * chains / len(d.values)
         self.least_ess = float(effective.min())
         self.goal = goal = ess or _LEAST_ESS
         expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
         limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
         limit = _SHORT_RHAT if is_crowd(chains) else limit
         divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
+        divergences = census.divergences if census else divergences
         self.diverges = divergences > _RARE_DIVERGENCES * chains * length
         self.growth_needed = max(
             goal / max(self.least_ess, 1), (rhat.max() - 1) / (limit - 1) * 1.2
@@ -65,8 +81,9 @@ class Verdict:
     def _judge_superchains(self, judged: np.ndarray) -> None:
         values = self.diagnostics.values
         found = np.where(judged, np.nan_to_num(nested_rhat(values, SUPERCHAINS), nan=1), 1)
-        each = values[..., 0].size // SUPERCHAINS
-        limit = rhat_limit(SUPERCHAINS, each, self.least_ess, judged.sum(), _EXACT_NESTED_RHAT)
+        each = math.prod(values.shape[:2]) // SUPERCHAINS
+        ess = self.least_ess * len(values) / len(self._draws.positions)
+        limit = rhat_limit(SUPERCHAINS, each, ess, judged.sum(), _EXACT_NESTED_RHAT)
         self.nested_rhat = worst = float(found.max())
         if worst >= limit:
             self.growth_needed = max(self.growth_needed, 1.2 * (worst - 1) / (limit - 1))
@@ -92,7 +109,7 @@ class Verdict:
             ) / positions.std(axis=(0, 1))
         worst = int(np.nan_to_num(abs(shift)).argmax())
         return (
-            f"{count:,} of {diverging.size:,} trajectories diverged, most where "
+            f"{count:,} of {self._size:,} trajectories diverged, most where "
             f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
             "the distribution is out of reach. The likely cause is a funnel, a pole or an "
             f"improper density. {FUNNEL_ADVICE}"
@@ -101,14 +118,14 @@ class Verdict:
     def _mixing_problem(
         self, worst: int, rhat: float, limit: float, ess: float, goal: float
     ) -> str:
-        label, values = self._label(worst), self.diagnostics.values[..., worst]
+        label, values = self._label(worst), self._flat[..., worst]
         if values.shape[1] < 8:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
             return f"{label} ran off to infinity: the density is likely improper."
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
             return f"A chain never moved in {label}: every proposal was rejected."
-        cause = likely_cause(self.diagnostics.values, worst, rhat, self._label)
+        cause = likely_cause(self._flat, worst, rhat, self._label)
         size = f"an effective sample size of {ess:,.0f}"
         if rhat < limit:
             return f"{label} has {size}, short of {goal:,.0f}. {cause}"

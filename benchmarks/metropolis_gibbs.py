@@ -137,8 +137,13 @@ def fermiac_gibbs(case):
     def draw_noise(rng, theta):
         return rng.gamma(1 + y.size / 2, 1 / (1 + 0.5 * np.sum((y - theta[:, None]) ** 2)))
 
-    params = dict(theta=fm.real(groups), mu=fm.real(), tau=fm.positive(), noise=fm.positive())
-    method = fm.Gibbs(dict(theta=draw_theta, mu=draw_mu, tau=draw_tau, noise=draw_noise))
+    params = {
+        "theta": fm.real(groups),
+        "mu": fm.real(),
+        "tau": fm.positive(),
+        "noise": fm.positive(),
+    }
+    method = fm.Gibbs({"theta": draw_theta, "mu": draw_mu, "tau": draw_tau, "noise": draw_noise})
     rate, draws = fermiac_rate(logp, params, method, HIERARCHIES[case][2])
     harness.reply(rate=rate, mean=draws["mu"].mean())
 

@@ -56,6 +56,11 @@ def torus(x, s):
     return s * np.sum(np.cos(grid - np.roll(grid, 1, 0)) + np.cos(grid - np.roll(grid, 1, 1)))
 
 
+def spins(x, s):
+    signs = np.where(x > 0, 1, -1)
+    return s * np.sum(signs * np.roll(signs, 1))
+
+
 def rows(x, s):
     return -np.sum((x.reshape(12, 3) @ DESIGN[:3, :3]) ** 2) * s
 
@@ -86,6 +91,7 @@ def pooled(x, s):
         (chain, 2),
         (chain_in_a_loop, 2),
         (torus, 2),
+        (spins, 2),
         (rows, 3),
         (regression, None),
         (recursion, None),

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from agreement import assert_mean
 from fitting import FALSE_ALARM, fit
+from invariance import assert_invariant
 from scipy import special, stats
 
 import fermiac as fm
+from fermiac.methods.mcmc.gibbs.scouting import Jumps
 
 
 def change_point_answer(counts):
@@ -85,6 +87,39 @@ def test_separate_modes_get_their_weights(upper):
 
     n = fm.sample(logp, {"n": fm.integer(0, upper)}, seed=1)["n"]
     assert_mean(n > upper / 2, special.expit(1))
+
+
+def test_jumps_keep_the_target():
+    def make(space):
+        move = Jumps(space.discrete, tries=2)
+        move.tuning = np.random.default_rng(0).gamma(1, size=move.tuning.shape)
+        return move
+
+    assert_invariant(make, count=100_000)
+
+
+def test_models_that_no_single_update_connects_get_their_weights():
+    def logp(m, x):
+        return stats.norm.logpdf(x, 30 * m, 0.5 + 0.5 * m) + np.log(0.3 + 0.4 * m)
+
+    assert_mean(fm.sample(logp, {"m": fm.integer(0, 1), "x": fm.real()}, seed=1)["m"], 0.7)
+
+
+def test_a_count_on_a_ridge_with_its_rate():
+    seen, counts = np.array([16, 18, 22, 25, 27]), np.arange(27, 501)
+
+    def logp(n, p):
+        return stats.binom.logpmf(seen, n, p).sum() - np.log(n)
+
+    draws = fm.sample(logp, {"n": fm.integer(1, 500), "p": fm.interval(0, 1)}, ess=300, seed=1)
+    ways = np.log(special.comb(counts[:, None], seen)).sum(axis=1) - np.log(counts)
+    chances = special.softmax(ways + special.betaln(109, 5 * counts - 107))
+    assert_mean(draws["n"], counts @ chances)
+
+
+def test_an_improper_integer_is_refused():
+    with pytest.raises(fm.InputError, match="n ran off"):
+        fm.sample(lambda n, x: -x * x, {"n": fm.integer(0, np.inf), "x": fm.real()}, seed=1)
 
 
 def test_mixture_labels():

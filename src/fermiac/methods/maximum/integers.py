@@ -30,6 +30,7 @@ def best_integers(surface: Surface, point: Point) -> Point:
         rows = np.tile(point.position, (len(tried), 1))
         rows[np.arange(len(tried)), axes[tried]] = values[tried]
         onwards = point.position + 2.0 ** np.arange(10)[:, None] * (point.position - last)
+        onwards = np.where(surface.space.discrete, np.clip(onwards, *ends(surface.space)), onwards)
         rows = np.vstack([better.position, rows, onwards])
         better = highest(better, *surface.climb(rows, 1e-11)[:2])
         if better.height <= point.height + 1e-9:

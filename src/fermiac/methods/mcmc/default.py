@@ -1,7 +1,7 @@
 """The method that `sample` uses when the user names none."""
 
 from fermiac.methods.mcmc.fitted.sampler import Fitted
-from fermiac.methods.mcmc.gibbs.methods import Gibbs, Mixed
+from fermiac.methods.mcmc.gibbs.scouting import Scouted
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.nuts import NUTS
 from fermiac.methods.mcmc.starts import Starts
@@ -11,7 +11,7 @@ from fermiac.methods.target import Target
 
 def default_method(target: Target, starts: Starts) -> Method:
     if target.space.discrete.any():
-        return Gibbs({tuple(target.space.parameters): Mixed()})
+        return Scouted()
     if target.why_no_gradient:
         return Fitted()
     if len(starts.modes) > 1:

@@ -37,6 +37,7 @@ def stragglers(window: Stretch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     )
     if (shortfall > 0).any():
         with np.errstate(all="ignore"):
-            spread = np.log(np.ptp(window.positions, axis=1))
+            is_whole = (window.positions % 1 == 0).all(axis=(0, 1))  # an integer is a unit wide
+            spread = np.log(np.ptp(window.positions, axis=1) + is_whole)
             shortfall -= np.fmax(spread - spread[best], 0).sum(axis=1)
     return np.flatnonzero(shortfall > 0), np.flatnonzero(~(shortfall > 0))

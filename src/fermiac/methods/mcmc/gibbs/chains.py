@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fermiac.backends.kernel import compiling
+from fermiac.errors import InputError
 from fermiac.methods.mcmc.chains import Chains
 from fermiac.methods.mcmc.gibbs.contradiction import PRECISE
-from fermiac.methods.mcmc.gibbs.coordinates import ends
+from fermiac.methods.mcmc.gibbs.coordinates import Coordinatewise, ends
 from fermiac.methods.mcmc.gibbs.sweep import Sweep, Update
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
@@ -21,6 +22,7 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _SETTLING = 3  # stretches
+_LARGEST = 2.0**53  # of the integers that a coordinate holds exactly
 _TELLING = 200  # draws
 _LIKELY = -2.0  # log density, beside the value that a chain holds
 
@@ -53,7 +55,12 @@ class BlockMethod(Method):
             updates = self.block_updates(setting, list(target.space.parameters))
         target.check_helpers(starts.positions[:4])
         sweep = Sweep(target, updates, setting.random, setting.record_path)
-        return SweepChains(type(self).__name__, target, sweep, starts.positions, chains, seed)
+        return self.chains(target, sweep, starts.positions, chains, seed)
+
+    def chains(
+        self, target: Target, sweep: Sweep, starts: Floats, count: int, seed: np.random.SeedSequence
+    ) -> SweepChains:
+        return SweepChains(type(self).__name__, target, sweep, starts, count, seed)
 
 
 class SweepChains(Chains):
@@ -69,8 +76,11 @@ class SweepChains(Chains):
         seed: np.random.SeedSequence,
     ) -> None:
         super().__init__(name, target, move, positions, chains, seed)
-        self._rng: np.random.Generator | None = np.random.default_rng(seed.spawn(1)[0])
-        self._stretches = 0
+        if any(isinstance(update.move, Coordinatewise) for update in move.updates):
+            # Most evaluations are then without a gradient.
+            self.work_per_evaluation = target.cost + move.work * (target.space.dimension + 8)
+        self.rng = np.random.default_rng(seed.spawn(1)[0])
+        self._stretches, self._examined = 0, False
         self._watch_integers()
         if len({update.how for update in move.updates}) > 1:
             parts = (f"{', '.join(u.block.names)} by {u.how}" for u in move.updates)
@@ -78,6 +88,13 @@ class SweepChains(Chains):
 
     def advance(self, count: int, thin: int) -> Stretch:
         stretch = super().advance(count, thin)
+        space = self.target.space
+        if (beyond := space.discrete & (abs(self.state.position) > _LARGEST).any(axis=0)).any():
+            label = space.label(int(beyond.argmax()))
+            raise InputError(
+                f"{label} ran off beyond {_LARGEST:.0e}, so the density is likely improper. Give "
+                f"{label} a proper prior or bounds"
+            )
         if self._still.any():
             self._still &= (stretch.positions == self._first).all(axis=(0, 1))
             self._kept += stretch.log_densities.size
@@ -134,10 +151,10 @@ class SweepChains(Chains):
 
     def _examine(self) -> None:
         """Once, as soon as the chains are at typical positions."""
-        if self._rng:
+        if not self._examined:
             for update in self.move.updates:
-                update.examine(self.state.position, self._rng)
-        self._rng = None
+                update.examine(self.state.position, self.rng)
+        self._examined = True
 
     def path(self) -> Floats | None:
         if not (trail := self.state.own.trail):

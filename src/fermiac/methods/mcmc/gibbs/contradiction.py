@@ -96,10 +96,9 @@ def _step(
     trial, discrete = centre + spread * turned, space.discrete
     if discrete.any():
         lower, upper = ends(space)
+        count = upper - lower + 1
         stepped = z + np.copysign(np.ceil(abs(noise) * spread), noise)
-        wrapped = np.where(
-            upper - lower < 1e9, lower + (stepped - lower) % (upper - lower + 1), stepped
-        )
+        wrapped = np.where(count < 1e9, lower + (stepped - lower) % count, stepped)
         trial = np.where(discrete, wrapped, trial)
     trial = np.where(moved, trial, z)
     ratio = 0.5 * np.where(moved & ~discrete, turned**2 - standard**2, 0).sum(axis=2)

@@ -23,7 +23,7 @@ from fermiac.methods.parameters import Integer
 from fermiac.methods.target import Target
 
 _MOST_APART = 12  # parameters that each get code of their own
-_ENUMERATION_WORK = 1e6  # for one update
+_ENUMERATION_WORK = 3e6  # for one update
 _LATTICE = (48, 2048)  # points, at least and at most
 _LATTICE_OF_CALLS = 20
 
@@ -96,14 +96,11 @@ class Mixed(BlockMethod):
 
     def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
         integers, smooth = by_kind(setting.target, names)
-        if setting.record_path or not (
-            smooth and (block := Block(setting.target, smooth)).has_gradient
-        ):
-            return Slice().block_updates(setting, names)
-        nuts = MoveUpdate(
-            block, NUTS().move(block.space, setting.widths[block.coordinates]), "NUTS"
-        )
-        return [*Slice().block_updates(setting, integers), nuts]
+        if smooth and not setting.record_path:
+            nuts = move_update(setting, smooth, NUTS())
+            if nuts.block.has_gradient:
+                return [*Slice().block_updates(setting, integers), nuts]
+        return Slice().block_updates(setting, names)
 
 
 def by_kind(target: Target, names: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -14,6 +14,7 @@ from fermiac.graph.nodes import (
     BOOL,
     ELEMENTWISE,
     FLOAT,
+    INT,
     Node,
     c_strides,
     const,
@@ -71,7 +72,7 @@ class _Splitter:
         self.terms = self._form(root)
 
     def _splits(self, node: Node) -> bool:
-        if node not in self._moving or node.dtype != FLOAT:
+        if node not in self._moving or node.dtype not in (FLOAT, INT):
             return False
         if node.op in ("multiply", "divide"):
             factors = node.args[node.op == "divide" :]
@@ -83,7 +84,7 @@ class _Splitter:
         if node.op == "result":
             return self._open_loops and node.args[0].op == "scan"
         is_sum = node.op == "reduce" and node.attrs[0] == "sum"
-        return is_sum or node.op in ("add", "subtract", "negative", "concatenate")
+        return is_sum or node.op in ("add", "subtract", "negative", "concatenate", "to_float64")
 
     def _form(self, node: Node, size: int = 0) -> tuple[Term, ...]:
         """The terms of a node's total, once it is broadcast to that size."""
@@ -92,7 +93,7 @@ class _Splitter:
 
     def _split(self, node: Node) -> tuple[Term, ...]:
         first, last, size = node.args[0], node.args[-1], node.size
-        if node.op in ("reduce", "view"):
+        if node.op in ("reduce", "view", "to_float64"):
             return self._form(first)
         if node.op == "concatenate":
             return tuple(term for part in node.args for term in self._form(part))

@@ -25,8 +25,8 @@ for draws in (metropolis, gibbs):
 
 _, axes = plt.subplot_mosaic(
     "SSSSMMMMGGGG;aaabbbcccddd",
-    figsize=(11, 6.6),
-    height_ratios=[4, 3],
+    figsize=(11, 6.2),
+    height_ratios=[3, 2],
     layout="constrained",
     per_subplot_kw={"S": {"projection": "3d"}},
 )

@@ -25,10 +25,10 @@ def draw_banner(examples):
     left, middle, right = figure.add_gridspec(1, 3, width_ratios=[1.05, 1, 1.3])
     draws = examples["ripple"]["gibbs"]
     relief = draws.plot("surface", ax=figure.add_subplot(left, projection="3d"))
-    relief.set_box_aspect((1, 1, 0.55), zoom=1.3)
+    relief.set_box_aspect((1, 1, 0.55), zoom=1.22)
     relief.set_axis_off()
     relief.set_title("sin(x² + y²) + 1", fontsize="medium")
-    draws.plot("path", steps=12, ax=figure.add_subplot(middle))
+    draws.plot("path", steps=10, ax=figure.add_subplot(middle))
     examples["rejection"]["sampler"].plot("hits", points=4000, ax=figure.add_subplot(right))
 
 

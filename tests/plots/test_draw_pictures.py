@@ -178,3 +178,18 @@ def test_too_few_axes_and_no_draws(fitted):
         fitted.plot("rank", ax=plt.subplots()[1])
     with pytest.raises(fm.InputError, match="no draws"):
         fm.Draws({"x": np.zeros((4, 0))}).plot()
+
+
+def test_a_function_called_as_it_is_may_fail_where_only_the_picture_looks():
+    drawing = False
+
+    def logp(x):
+        if drawing and x > 1:
+            raise RuntimeError("off the table")
+        return -x * x / 2
+
+    draws = fm.sample(logp, 0.0, compile=False, seed=1)
+    drawing = True
+    x, heights = line(draws.plot("hist"), "density")
+    assert heights[x < 1].all()
+    assert not heights[x > 1].any()

@@ -1,43 +1,77 @@
 """A progress bar that appears only once the work has proved long."""
 
 import sys
+import threading
 import time
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
+_TICK_SECONDS = 1.0
+_OPEN_ENDED = "{desc}: {postfix[0]} so far"
+_MEASURED = "{desc}: {percentage:3.0f}%|{bar}| {postfix[0]} so far, {remaining} left"
 
 
 class Progress:
-    """By default it shows in a terminal or notebook; `show` forces it on or off."""
+    """By default it shows in a terminal or notebook; `show` forces it on or off.
 
-    def __init__(self, show: bool | None, unit: str) -> None:
+    Inside its `with` block the clock keeps ticking, since a slow function can take minutes between
+    updates, or before the first.
+    """
+
+    def __init__(self, show: bool | None) -> None:
         watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._show = watched if show is None else show
-        self._from = time.monotonic() + (0 if show else _QUIET_SECONDS)
-        self._unit = unit
+        self._began, self._quiet = time.monotonic(), 0 if show else _QUIET_SECONDS
+        self._state: tuple[str, float, float | None] = "starting", 0, None
         self._bar: Any = None
-        self._stage = ""
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._ticker = threading.Thread(target=self._tick, daemon=True)
 
     def update(self, stage: str, done: float, total: float | None) -> None:
         """`total` may be an estimate that changes."""
-        if not self._show or time.monotonic() < self._from:
+        self._state = stage, done, total
+        if self._show:
+            self._draw()
+
+    def _tick(self) -> None:
+        while not self._ended.wait(_TICK_SECONDS):
+            self._draw(refresh=True)
+
+    def _draw(self, refresh: bool = False) -> None:
+        if (seconds := time.monotonic() - self._began) < self._quiet:
             return
-        if self._bar is None or stage != self._stage:
-            from tqdm import tqdm
+        from tqdm import tqdm
 
-            self.close()
-            self._bar = tqdm(
-                desc=stage, initial=done, unit=self._unit, unit_scale=True, leave=False
-            )
-        self._stage, self._bar.total = stage, total
-        self._bar.update(done - self._bar.n)
+        with self._lock:
+            stage, done, total = self._state
+            clock, layout = [tqdm.format_interval(seconds)], _MEASURED if total else _OPEN_ENDED
+            if self._bar is None or stage != self._bar.desc or done < self._bar.n:
+                self._close_bar()
+                self._bar = tqdm(
+                    desc=stage,
+                    initial=done,
+                    total=total,
+                    bar_format=layout,
+                    postfix=clock,
+                    leave=False,
+                )
+            self._bar.total, self._bar.bar_format, self._bar.postfix = total, layout, clock
+            if done > self._bar.n:
+                self._bar.update(done - self._bar.n)
+            if refresh:
+                self._bar.refresh()
 
-    def close(self) -> None:
+    def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
     def __enter__(self) -> Self:
+        if self._show:
+            self._ticker.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._ended.set()
+        if self._ticker.is_alive():
+            self._ticker.join()
+        self._close_bar()

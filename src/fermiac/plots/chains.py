@@ -34,13 +34,15 @@ def trace(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
             side.set_yticks([])
             side.spines["left"].set_visible(False)
             side.locator_params(axis="x", nbins=4)
-            side.set_xlabel(marginal.label, labelpad=1, **canvas.AS_TEXT)
+            side.set_xlabel(
+                marginal.label, fontsize=marginal.fontsize, labelpad=1, **canvas.AS_TEXT
+            )
     else:
         axes = canvas.panels(ax, len(marginals), canvas.PANEL)
     diverged = np.unique(np.nonzero(draws.stats.get("diverging", [[]]))[1])
     for each, marginal in zip(axes, marginals, strict=True):
         _trace(each, marginal, diverged)
-        each.set_ylabel(canvas.short(marginal.label, 16), **canvas.AS_TEXT)
+        each.set_ylabel(marginal.label, fontsize=marginal.fontsize, **canvas.AS_TEXT)
     axes[-1].set_xlabel("draw", labelpad=1)
     axes[0].figure.align_ylabels(axes)
     marks = "Red ticks mark divergences." * bool(diverged.size)

@@ -56,7 +56,8 @@ def corner(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
         each.tick_params(axis="x", labelrotation=45)
         each.xaxis.offsetText.set(visible=bottom, fontsize="small")
         each.yaxis.offsetText.set(visible=left, fontsize="small")
-        canvas.name_axes(each, canvas.short(x.label, 18) * bottom, canvas.short(y.label, 18) * left)
+        each.set_xlabel(x.label * bottom, fontsize=x.fontsize, **canvas.AS_TEXT)
+        each.set_ylabel(y.label * left, fontsize=y.fontsize, **canvas.AS_TEXT)
     axes[0, 0].figure.align_labels(axes.ravel())
     marks = " Red dots are divergences." * bool(diverged.size and size > 1)
     canvas.footnote(axes[0, 0], (chosen.note + marks).strip())
@@ -161,7 +162,7 @@ def surface(draws: Draws, *, names: Names = None, ax: Any = None) -> Axes:
     relief = Relief.of(draws, pair, x, y)
     heights = relief.heights / np.clip(relief.area, 1e-200, 1e200)
     mesh = {"rcount": 54, "ccount": 54, "linewidth": 0.25, "edgecolor": (BLUE, 0.6), "vmin": 0}
-    ax.plot_surface(relief.x, relief.y, heights, cmap=BLUES, rasterized=True, **mesh)
+    ax.plot_surface(relief.x, relief.y, heights, cmap=BLUES, rasterized=True, clip_on=False, **mesh)
     ax.grid(False)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color((1, 1, 1, 0))

@@ -32,7 +32,7 @@ class Marginal:
 
     @classmethod
     def of(cls, label: str, draws: Any, rescale: bool = True) -> "Marginal":
-        values, label = np.asarray(draws, float), short(label)
+        values, label = np.asarray(draws, float), short(label, 22)
         finite = values[np.isfinite(values)]
         if not finite.size:
             return cls(label, values, -1.0, 1.0, False, False, False)
@@ -46,7 +46,8 @@ class Marginal:
         if rescale and not integer and 0 < (high - low) * 10**_DECADES < abs(low):
             origin = round(low / 2 + high / 2, -int(np.floor(np.log10(high - low))) - 1)
             inner = cls.of("", values - origin, rescale=False)
-            shifted = f"{short(label, 16)} {'−' if origin > 0 else '+'} {abs(origin):.15g}"
+            sign = "−" if origin > 0 else "+"
+            shifted = f"{label}\n{sign} {abs(origin):.15g}"
             return replace(inner, label=shifted, origin=origin)
         least, most = finite.min(), finite.max()
         margin = max(0.05 * (high - low), 10 * integer)
@@ -65,6 +66,11 @@ class Marginal:
     def measure(self) -> str:
         """What a histogram's heights are."""
         return "probability" if self.integer or self.constant else "density"
+
+    @property
+    def fontsize(self) -> str:
+        """For the label beside a small panel."""
+        return "medium" if len(self.label) <= 15 else "small"
 
     def edges(self, bins: int) -> Floats:
         """An integer gets a bar of its own, or shares one equally with its neighbours."""

@@ -66,6 +66,7 @@ def _curves(sampler: Rejection, ax: Axes, marginal: Marginal, top: float) -> Non
     ax.plot(x, density, style, color=INK, linewidth=1.4, label="density")
     ax.plot(x, roof, style, color=RED, linewidth=1.4, label="envelope")
     highest = min(np.nan_to_num(roof).max(), 2 * np.quantile(np.nan_to_num(roof), 0.99) or np.inf)
+    ax.locator_params(axis="x", nbins=7)
     ax.set(xlim=ends, ylim=(0, 1.06 * max(highest, top)))
     canvas.name_axes(ax, "x", proposed.measure)
     canvas.captioned_legend(ax, _rate(sampler))

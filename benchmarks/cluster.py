@@ -49,7 +49,7 @@ def cases(wait):
             fm.simulate(trial, n=512, executor=executor, **calls).value
         ),
         "simulate, compiled": lambda executor: (
-            fm.simulate(compiled_trial, n=2**21, seed=1, executor=executor).value
+            fm.simulate(compiled_trial, n=2**20, seed=1, executor=executor).value
         ),
     }
 

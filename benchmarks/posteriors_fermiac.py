@@ -5,11 +5,16 @@ import posteriors_cases as cases
 import fermiac as fm
 
 
-def sample(folder, name, seed, long):
+def load(folder, name):
     logp, kinds = cases.load_model(folder, name)(cases.load_data(folder, name))
     params = {
         key: getattr(fm, kind)(*bounds, shape) for key, (kind, shape, *bounds) in kinds.items()
     }
+    return logp, params
+
+
+def sample(folder, name, seed, long):
+    logp, params = load(folder, name)
     draws = fm.sample(logp, params, seed=seed, ess=cases.goal(name, long))
     return {key: draws[key] for key in params}, draws.seconds["warmup"] + draws.seconds["sampling"]
 

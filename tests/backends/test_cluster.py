@@ -1,9 +1,10 @@
 """Runs on a real Dask cluster of two worker processes, which listens on loopback only."""
 
 import logging
+import multiprocessing
 import os
 import signal
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,6 +128,12 @@ def test_results_survive_a_killed_worker(client, eager, job):
     assert np.array_equal(job(executor=executor), job())
     assert killed and len(tasks) > 11
     assert victim not in client.run(os.getpid, on_error="ignore").values()
+
+
+def test_a_pool_of_processes_serves_too(eager):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert np.array_equal(simulation(executor=pool), simulation())
+        assert pool._processes
 
 
 def test_an_exception_comes_back_from_a_worker(client):

@@ -67,6 +67,12 @@ def test_sample_runs_thousands_of_short_chains(device):
     assert abs(draws["s"].var() - 3) < 0.15 and "Nested R-hat" in str(draws)
 
 
+def test_a_high_goal_is_met_although_only_some_chains_are_judged(device):
+    draws = fm.sample(lambda x: -0.5 * x**2, 0.0, ess=140_000, **CUDA)
+    assert draws.chains == 4096 and min(draws.ess_bulk["x"], draws.ess_tail["x"]) >= 140_000
+    assert abs(draws["x"].mean()) < 4 * draws.mcse["x"]
+
+
 def test_chains_that_remember_their_start_are_caught(device):
     with pytest.warns(fm.ConvergenceWarning, match="nested R-hat"):
         start = {"x": np.linspace(-30, 30, 16)}

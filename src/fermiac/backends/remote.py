@@ -6,6 +6,7 @@ import pickle
 import traceback
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 from fermiac.backends.plain import Plain, Point, hushed, take
@@ -32,11 +33,10 @@ class Remote:
                 ) from error
 
     def map(self, points: Point, seeds: Sequence[Any], patience: float = 0) -> list[Any]:
-        size = -(-len(seeds) // (_TASKS_PER_WORKER * self._workers.slots()))
-        tasks = [
-            (take(points, slice(i, i + size)), seeds[i : i + size], patience)
-            for i in range(0, len(seeds), size)
-        ]
+        count = min(_TASKS_PER_WORKER * self._workers.slots(), len(seeds))
+        size, longer = divmod(len(seeds), count)
+        ends = [i * size + min(i, longer) for i in range(count + 1)]
+        tasks = [(take(points, slice(a, b)), seeds[a:b], patience) for a, b in pairwise(ends)]
         if self._parcel is None:
             with hushed():  # threads share the warning filters, and restore them in any order
                 parts = gathered(self._executor.submit(self._plain.map, *task) for task in tasks)

@@ -45,9 +45,12 @@ class Rule(ABC):
     def _counts(self, total: int, stepwise: bool) -> Iterator[tuple[int, int]]:
         """A lane's points so far, and the next launch's: a power of two that divides them."""
         work = _LAUNCH_WORK * placement.get().speed
-        most = power_of_two(min(work / (self.lanes * self.cost), PASSES**2))
+        usual = work / (self.lanes * self.cost)
         done, stepwise = 0, stepwise or not self._centred
         while done < total:
+            # Longer launches lose less to a cluster's round trips. They grow with or without one,
+            # so that the sums are the same.
+            most = power_of_two(min(np.clip(done / 16, usual, 16 * usual), PASSES**2))
             count = power_of_two(min(total - done, most, done if stepwise else most))
             yield done, count
             done += count

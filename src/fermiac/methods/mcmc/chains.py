@@ -114,7 +114,8 @@ class Chains(Sampler):
         for count, draws in enumerate(_WINDOWS, 1):
             window = self._window(draws, progress)
             self._adapt(window)
-            if (count >= _FEWEST_WINDOWS and have_mixed(window)) or self.evaluations > most:
+            mixed = count >= _FEWEST_WINDOWS and have_mixed(_some_chains(window))
+            if mixed or self.evaluations > most:
                 break
         return self._window(_LAST_WINDOW, progress) if self.move.adaptive else window
 
@@ -146,6 +147,7 @@ class Chains(Sampler):
             window = Window(*arrays, None, window.walls)
         if not self.move.adaptive:
             return
+        window = _some_chains(window)
         if self.move.uses_gradient or (self.target.compiled and not self.target.why_no_gradient):
             flat = window.positions.reshape(-1, window.positions.shape[2])
             window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
@@ -153,6 +155,12 @@ class Chains(Sampler):
 
     def take_more_care(self, diverged: bool) -> str:
         return self.move.take_more_care(diverged)
+
+
+def _some_chains(window: Window) -> Window:
+    rows = slice(None, None, crowd.stride(len(window.positions), crowd.TUNING))
+    arrays = window.positions, window.log_densities, window.reports
+    return Window(*tree_map(lambda x: x[rows], arrays), None, window.walls)
 
 
 def _split(total: float) -> list[float]:

@@ -10,6 +10,7 @@ SUPERCHAINS = 16
 FIRST_LOOK = 32  # draws' worth of steps in each chain
 _FEWEST = 256  # chains that make a crowd
 _USUAL, _MOST = 2**11, 2**16
+TUNING, JUDGING = 256, 2048  # chains enough for each; the CPU would take too long over all
 _COORDINATES = 2**19  # of all the chains together, since tuning and judging are done on the CPU
 
 
@@ -27,6 +28,11 @@ def is_crowd(chains: int) -> bool:
 def allowance(chains: int) -> float:
     """The factor on every limit on work: a chain in a crowd gets as much as one among few."""
     return chains / CHAINS if is_crowd(chains) else 1
+
+
+def stride(chains: int, enough: int) -> int:
+    """A crowd's chains are alike, so one in this many speaks for all."""
+    return max(chains // enough, 1) if is_crowd(chains) else 1
 
 
 def shared_starts(positions: Floats, chains: int) -> Floats:

@@ -37,7 +37,7 @@ def tail_weight(largest: Floats, points: int, error: Floats) -> tuple[Floats, ND
     shape = hill(ranks)
     # A rare event of bounded size also gives a large k, but there the extremes bunch up.
     growing = hill(np.minimum(ranks, max(_SHORTEST, length // 6))) > _STILL_GROWING
-    # A tail that is slight beside the bulk does no harm: this is about what lies beyond the largest.
+    # A tail that is slight beside the bulk does no harm: `beyond` is about what it hides.
     steep = np.minimum(shape, 0.98)
     beyond = np.maximum(top[0], top[_SHORTEST - 1] * _SHORTEST**steep) * steep / (1 - steep)
     return shape, growing & (beyond > _MATTERS * error) & (

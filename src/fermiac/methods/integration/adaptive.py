@@ -23,7 +23,7 @@ _SPLITS = 14
 
 def freedom_for(dimension: int) -> float:
     """Heavy tails cost more in more dimensions, where the guard is left to provide them."""
-    return max(5.0, float(dimension))
+    return max(4.0, dimension / 2)
 
 
 def tempered(log_weights: Floats, worth: float) -> tuple[Floats, float]:
@@ -89,7 +89,7 @@ class Adaptation:
                 best, best_share = self.proposal, max(share, best_share)
             if stalled == 3 or (share > _GOOD_SHARE and weights.max() * len(logs) < _GOOD_WEIGHT):
                 break
-            mixture = mixture.refit(positions, weights, self._most if power == 1 else 0, steps=3)
+            mixture = mixture.refit(positions, weights, self._most if power > 0.3 else 0, steps=3)
             self.proposal = self._guarded(mixture)
         self.proposal = best
         return best_share

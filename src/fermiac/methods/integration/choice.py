@@ -27,6 +27,7 @@ from fermiac.tracing.tracer import Array
 METHODS = ("auto", "hit-or-miss", "mean", "qmc", "vegas")
 _NOT_WORTH_TUNING = 4e9  # arithmetic that takes about as long as fitting another rule
 _WARP_COST, _GRID_COST, _NORMAL_COST = 100, 100, 100  # for each coordinate
+_SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 
@@ -50,14 +51,14 @@ class Choice:
 
     def named(self, method: str) -> Plan:
         plans = {"hit-or-miss": self.hit_or_miss, "mean": self.mean, "qmc": self.qmc}
-        return (plans | {"vegas": self.vegas, "auto": self.best})[method]()
+        return (plans | {"vegas": self.vegas})[method]()
 
     def best(self) -> Plan:
         """The plan whose pilot promises the least work, trying the plainer ones first."""
         plans, n = [self.qmc()], self.runs.goal.n
-        if not self.peaks or (n and n < 2**15 and not self.integrand.compiled):
+        if n and n < (2**10 if self.integrand.compiled else 2**15):
             return plans[0]
-        others = [self.mapped, self.mixture]
+        others = [self.mapped, lambda: self.mixture]
         for make in others if len(self.peaks) == 1 else others[::-1]:
             work, sound = min(map(self._work, plans))
             if sound and work < (_NOT_WORTH_TUNING if self.integrand.compiled else 2e4 * self.cost):
@@ -79,6 +80,8 @@ class Choice:
         shaky = self.runs.is_shaky(pilot)
         rate = 0.5 + 0.5 / math.sqrt(1 + self.box.dimension) * plan.rule.is_balanced
         work = self.runs.needed(plan, pilot, rate) * plan.rule.cost * (1000 if shaky else 1)
+        if self.runs.is_out_of_reach(plan):
+            return math.inf, False
         if n is None:
             return work, not shaky
         # With a fixed length, a better rule is worth its tuning once the run costs as much.
@@ -88,7 +91,7 @@ class Choice:
     def _plan(self, rule: Rule, log_shares: Floats | None = None) -> Plan:
         if log_shares is None:
             log_shares = self.survey.log_shares(self.survey.warp.inverse)
-        return Plan(rule, log_shares, self.survey.masses, self.survey.edges.lost)
+        return Plan(rule, log_shares, self.survey.masses, self.survey.edges.lost, is_surveyed=True)
 
     def mean(self) -> Plan:
         def draw(rng: Any, tables: Any) -> tuple[Array, Array]:
@@ -159,15 +162,11 @@ class Choice:
         masses = self.survey.masses.sum(axis=1)
         if self.peaks and masses[narrow].sum() > 1e-6 * masses.sum():
             # Left to itself a grid finds one narrow peak at most, and forgets the others.
-            adaptation = self._adaptation
-            positions, target, own = adaptation.draw(count, self.runs.seed())
-            self.integrand.evaluations += count
+            positions, target, own = self._sample
             with np.errstate(all="ignore"):
-                weights = normalised(np.where(np.isfinite(target), target - own, -np.inf))
                 points = warp.inverse(self.box.point(positions)[0])
-            if np.isfinite(weights).all():
-                grid = Grid.at_quantiles(points, 0.8 * weights + 0.2 / count)
-                fixed = len(self.peaks) > 1
+            grid = Grid.at_quantiles(points, 0.8 * _weights(target - own) + 0.2 / len(points))
+            fixed = len(self.peaks) > 1
         training = train(self.on_cube, self.tables, grid, count, self.rng, fixed)
         self.integrand.evaluations += training.evaluations
         return training
@@ -202,6 +201,7 @@ class Choice:
         self.integrand.evaluations += adaptation.evaluations
         return adaptation
 
+    @functools.cached_property
     def mixture(self) -> Plan:
         integrand, dimension = self.integrand, self.box.dimension
 
@@ -219,4 +219,32 @@ class Choice:
             integrand.cost + 2 * _NORMAL_COST * dimension + proposal.size * (200 + 2 * dimension**2)
         )
         tables = proposal.padded(self._adaptation.rows), (integrand.limits, integrand.core)
-        return self._plan(Independent("mixture", draw, tables, cost, self.size), log_shares)
+        plan = self._plan(Independent("mixture", draw, tables, cost, self.size), log_shares)
+        plan.lost = max(plan.lost, self._share_at_the_brink())
+        return plan
+
+    def _share_at_the_brink(self) -> float:
+        """Of the mass, that lies about as deep in a corner as the function can be evaluated.
+
+        A mixture follows a divergence along several axes at once, and would sum it as far as that.
+        """
+        box, (positions, target, own) = self.box, self._sample
+        depths = np.where(box.line, np.log1p(abs(positions)), abs(positions))
+        reach = abs(box.position(self.integrand.limits))
+        brink = np.where(box.line, _BRINK, np.minimum(np.where(positions < 0, *reach) - 3, _BRINK))
+        failed = depths.max(axis=1)[~(target < np.inf) & ~box.line.all()]
+        brink = np.minimum(brink, failed[failed > _SHALLOW].min(initial=np.inf) - 2)
+        return float(_weights(target - own) @ (depths > brink).any(axis=1))
+
+    @functools.cached_property
+    def _sample(self) -> tuple[Floats, Floats, Floats]:
+        count = 2**14 if self.integrand.compiled else 2**11
+        self.integrand.evaluations += count
+        adaptation = self._adaptation
+        with self.integrand.function.probing():
+            return adaptation.draw(count, self.runs.seed())
+
+
+def _weights(logs: Floats) -> Floats:
+    finite = np.isfinite(logs)
+    return normalised(np.where(finite, logs, -np.inf)) if finite.any() else np.zeros(len(logs))

@@ -18,6 +18,7 @@ _RUNGS = 48
 _WINDOW = 4  # rungs whose greatest value is taken, as an integrand may oscillate
 _NEGLIGIBLE = 1e-12
 _SLIVER = 1e-6  # of an axis: rounding may spoil the function this close to a limit
+_SINGULAR_DEPTH = 14.0  # factors of e, within which a bounded function's mass is all but spent
 _STEEPEST_WARP = 50.0
 
 
@@ -68,14 +69,15 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
                 f"Within {distances[trough]:.0e} of {name} = {end:g} the function blows up, after "
                 "settling down further out. That was taken for rounding error, and left out."
             )
-        core[side, axis] = points[profile.last_above(_NEGLIGIBLE, beyond=1), axis]
+        core[side, axis] = points[profile.last_above(_SLIVER if bounded else _NEGLIGIBLE, 1), axis]
         where = f"as {name} goes to {end:g}"
         if (lost := profile.lost()) == np.inf:
             edges.diverges_at = edges.diverges_at or where
         elif lost > edges.lost:
             edges.lost, edges.lost_at = lost, where
-        if (decay := profile.decay(profile.last_above(1e-6))) < 0.9:
-            edges.powers[side, axis] = 1 / max(decay, 1 / _STEEPEST_WARP)
+        deepest = profile.last_above(_SLIVER)
+        if (decay := profile.decay(deepest)) < 0.9 and profile.depths[deepest] > _SINGULAR_DEPTH:
+            edges.powers[side, axis] = 1 / max(decay, 1 / _STEEPEST_WARP) if lost < np.inf else 1
             edges.singular_at = edges.singular_at or (where if bounded else "")
     integrand.limits, integrand.core = limits, core
     return edges
@@ -121,10 +123,9 @@ class _Profile:
             return np.inf
         starts = (rung + 1 - 2 * _WINDOW, rung + 1 - _WINDOW)
         near, far = (i + int(self.masses[i : i + _WINDOW].argmax()) for i in starts)
-        if not self.masses[far] > 0:
+        if not (self.masses[far] > 0 and self.masses[near] > 0):
             return np.inf
-        with np.errstate(divide="ignore"):
-            fall = np.log(self.masses[near]) - np.log(self.masses[far])
+        fall = np.log(self.masses[near]) - np.log(self.masses[far])
         return float(fall / max(self.depths[far] - self.depths[near], 1e-3))
 
     def lost(self) -> float:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fermiac.backends.placement import placement
 from fermiac.methods.integration.peaks import miss_chance, points_to_see
 from fermiac.methods.integration.rules import Rule
 from fermiac.methods.integration.tally import Tally, power_of_two
@@ -23,8 +24,11 @@ from fermiac.results.tails import FEWEST_HITS
 BRIEF_WORK = 3e10  # arithmetic that takes under a second
 _MOST_WORK = 1.5e13  # and a few minutes
 _PILOT_WORK = 2e7
+_LOOKING_WORK = 6e8  # for a pilot that is the only search for rare, large values
 _ZERO_SHARE = 0.1  # of rtol: the default atol, as a share of the integral of abs(f)
 _GROWTH = 16
+_FEWEST_LARGE = 20
+_MOST_LOST = 0.5  # of the error allowed
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Plan:
     masses: Floats = field(default_factory=lambda: np.zeros((0, 1)))
     lost: float = 0.0
     """The share of the integral that no point can reach."""
+    is_surveyed: bool = False
     pilot: Tally | None = None
 
     def unseen(self, tally: Tally) -> Floats:
@@ -84,11 +89,13 @@ class Runs:
         return self._seed.spawn(1)[0]
 
     def limit(self, rule: Rule) -> float:
-        return self.goal.n or self.goal.most or _MOST_WORK / rule.cost
+        return self.goal.n or self.goal.most or _MOST_WORK * placement.get().speed / rule.cost
 
     def pilot(self, plan: Plan) -> Tally:
         if plan.pilot is None:
             n = np.clip(_PILOT_WORK / plan.rule.cost, 1024, 2**16)
+            if not plan.is_surveyed:
+                n = np.clip(_LOOKING_WORK / plan.rule.cost, n, 2**22)
             plan.pilot = self._run(plan, power_of_two(max(min(n, self.limit(plan.rule) / 4), 2)))
         return plan.pilot
 
@@ -105,10 +112,21 @@ class Runs:
                 return float(tally.points * excess ** (1 / rate))
 
         points = max(for_error(True), min(for_error(False), BRIEF_WORK / plan.rule.cost))
+        if not plan.rule.is_balanced:
+            # A rare, large value that has been seen must turn up often enough to be weighed.
+            share = (tally.sums.largest.max(axis=0) / tally.points / tally.error.clip(1e-320)).max()
+            rare = _FEWEST_LARGE * min(share, 1) ** 2 * tally.points
+            points = max(points, min(rare, BRIEF_WORK / plan.rule.cost, self.limit(plan.rule)))
         # A peak is worth finding even when it is a little lighter than the error allowed.
         allowed = 0.1 * self.goal.tolerance(tally, False) / max(len(plan.masses), 1)
         matters = (plan.masses > allowed).any(axis=1)
         return max(points, points_to_see(plan.log_shares[matters]).max(initial=0))
+
+    def is_out_of_reach(self, plan: Plan) -> bool:
+        """Whether the mass that no point can reach is too much for the goal."""
+        pilot = self.pilot(plan)
+        allowed = _MOST_LOST * self.goal.tolerance(pilot, True)
+        return bool((plan.lost * pilot.magnitude > allowed).any())
 
     def is_shaky(self, tally: Tally) -> bool:
         return bool(tally.tails[1].any() or ((tally.hits > 0) & tally.has_few_hits).any())
@@ -119,7 +137,7 @@ class Runs:
             self._run(plan, self.goal.n, final=True)
             return
         tally, rate, limit = self.pilot(plan), 0.5, self.limit(plan.rule)
-        self.best = plan, tally
+        self.best, self.shortfall = (plan, tally), ""
         patience = min(max(BRIEF_WORK / plan.rule.cost, 2**16), limit)
         while not hopeless:
             needed, shaky = self.needed(plan, tally, rate), self.is_shaky(tally)
@@ -130,7 +148,9 @@ class Runs:
                 not plan.rule.is_balanced and (tally.error <= 0.1 * tally.magnitude).all()
             )
             if final := is_known and is_near and needed <= limit:
-                n = max(needed, tally.points)
+                n = max(
+                    needed, tally.points if tally is not plan.pilot else min(tally.points, 2**16)
+                )
             elif tally.points < patience / 2 or (is_known and needed <= limit):
                 n = step
             else:
@@ -142,18 +162,23 @@ class Runs:
                 return
             n = min(2 * power_of_two(n - 1), limit) if plan.rule.is_balanced else n
             earlier, tally = tally, self._run(plan, math.ceil(n), final)
-            if final and not self.is_shaky(tally) and self._is_met(plan, tally):
-                return
-            if final and (tally.points > limit / 2 or n >= patience / 2 and self.is_shaky(tally)):
-                self.shortfall = "" if self._is_met(plan, tally) else "The goal was not met."
-                return
-            if final and not self._is_met(plan, tally) and self.needed(plan, tally) <= n:
-                self.shortfall = "The goal was not met."
+            if final and self._is_over(plan, tally, patience):
                 return
             if plan.rule.is_balanced and tally.points > 2 * earlier.points:
                 with np.errstate(all="ignore"):
                     gain = np.nanmin(np.log(earlier.error / tally.error), initial=np.inf)
                 rate = float(np.clip(gain / np.log(tally.points / earlier.points) - 0.1, 0.5, 1))
+
+    def _is_over(self, plan: Plan, tally: Tally, patience: float) -> bool:
+        """After a run that was meant to be the last: whether it will do, or no other would."""
+        met, shaky = self._is_met(plan, tally), self.is_shaky(tally)
+        needed = self.needed(plan, tally)
+        if met and not shaky:
+            return plan.rule.is_balanced or needed < 8 * tally.points or tally.points > patience / 2
+        is_last = tally.points > (patience if shaky else self.limit(plan.rule)) / 2
+        if is_over := is_last or (not shaky and needed <= tally.points):
+            self.shortfall = "" if met or shaky else "The goal was not met; raise max_evaluations."
+        return is_over
 
     def _is_met(self, plan: Plan, tally: Tally) -> bool:
         hurried = tally.points * plan.rule.cost > BRIEF_WORK / 2

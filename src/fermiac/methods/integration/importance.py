@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.memory import limit, require
+from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.curves import log_density_curve
 from fermiac.methods.integration.integrand import Function
 from fermiac.methods.integration.job import arguments_of
 from fermiac.methods.integration.proposals import Batch, Fitted, Given
@@ -72,7 +74,7 @@ def importance(
     run = _Run(
         None if n is None else whole_number("n", n, 2),
         None if ess is None else whole_number("ess", ess),
-        Progress(progress, unit=""),
+        Progress(progress),
     )
     args, root = arguments_of(args), seed_sequence(seed)
     law = None if proposal is None else as_distribution(proposal, "proposal")
@@ -107,7 +109,8 @@ class _Run:
         target, width = source.target, source.target.space.dimension + 2
         if self.n is not None:
             require(8 * _COPIES * self.n * width, f"keeping {self.n:,} draws", "Ask for fewer.")
-        source.prepare(seed.spawn(1)[0])
+        with off_the_gpu():
+            source.prepare(seed.spawn(1)[0])
         most = min(_MOST_NUMBERS if self.ess is None else limit() / 8 / _COPIES, 2**40) // width
         most = int(most if target.compiled else min(most, _MOST_CALLS))
         goal = self.ess or (_ESS if target.compiled else _SLOW_ESS)
@@ -162,7 +165,7 @@ class _Run:
         if (undefined := np.isnan(drawn.target)).any():
             notes.append(
                 f"The log density was NaN at {undefined.sum():,} draws, such as "
-                f"{target.space.describe(drawn.positions[undefined.argmax()])}; they have no weight."
+                f"{target.space.describe(drawn.positions[undefined.argmax()])}; they weigh 0."
             )
         values, log_jacobian = source.natural(drawn.positions)
         log_evidence = float(logs.max() + np.log(np.exp(logs - logs.max()).mean()))
@@ -172,10 +175,12 @@ class _Run:
             outputs=functools.partial(_outputs, compile=target.function.calling.compile),
             random=functools.partial(_generator, seed.spawn(1)[0]),
             log_proposal=drawn.proposal - log_jacobian,
+            log_density=log_density_curve(target),
             missed=source.missed(len(logs), log_evidence),
+            most_k=source.most_k,
             method=source.name,
             notes=notes,
-            evaluations=self.n and len(logs) or source.evaluations + target.evaluations,
+            evaluations=(self.n and len(logs)) or source.evaluations + target.evaluations,
             compiled=target.compiled,
             compile_note=target.function.note,
         )

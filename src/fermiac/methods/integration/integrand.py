@@ -95,7 +95,7 @@ class Function:
         if value.dtype.kind not in "biuf":
             hint = "; is a return missing?" if result is None else ""
             raise InputError(
-                f"the function must return a number or an array of numbers, not {result!r:.80}{hint}"
+                f"the function must return a number or an array, not {result!r:.80}{hint}"
             )
         self._shape = value.shape if self._shape is None else self._shape
         if value.shape != self._shape:
@@ -156,11 +156,11 @@ class Integrand:
         return (Kernel(lambda _, x, __: argument(x))(None, points) if argument else points,)
 
     def check(self, points: Floats) -> None:
-        arguments = self.arguments(points)
-        if self.function.user.compiled:
+        points = points[((points >= self.core[0]) & (points <= self.core[1])).all(axis=1)]
+        if self.function.user.compiled and len(points):
             plain = not (self._argument or self._log_density)
             values = self.box.sign * self._batch(None, points) if plain else None
-            self.function.user.check(arguments, values)
+            self.function.user.check(self.arguments(points), values)
 
     def refuse(self, point: Floats) -> NoReturn:
         value = self.batch(point[None])

@@ -13,6 +13,7 @@ from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed
+from fermiac.methods.curves import integrand_curve
 from fermiac.methods.integration.box import Box
 from fermiac.methods.integration.choice import METHODS
 from fermiac.methods.integration.integrand import Integrand
@@ -72,7 +73,9 @@ def integrate(
             count = 64 * (1 if law.shape else box.dimension)
             hints = some_draws(law.draw, count, np.random.SeedSequence(0)).reshape(64, -1)
             hints = np.clip(hints, *box.reachable)
-        return job.over_box(Integrand(function, box), method, law, hints)
+        estimate = job.over_box(Integrand(function, box), method, law, hints)
+        estimate.integrand = integrand_curve(function.user, box.shape, np.c_[box.low, box.high])
+        return estimate
 
     return job.answer(attempt, arguments.calling(compile, device, executor, vectorized))
 
@@ -91,7 +94,7 @@ def _covering(proposal: Distribution, box: Box, method: str) -> Distribution:
     if (short := (low > box.low + slack) | (high < box.high - slack)).any():
         axis = short.argmax()
         raise InputError(
-            f"proposal only draws from ({low[axis]:g}, {high[axis]:g}), so it would miss part of the "
-            f"limits ({box.low[axis]:g}, {box.high[axis]:g}). Widen it, or narrow them"
+            f"proposal only draws from ({low[axis]:g}, {high[axis]:g}), so it would miss part "
+            f"of the limits ({box.low[axis]:g}, {box.high[axis]:g}). Widen it, or narrow them"
         )
     return proposal

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
+from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
@@ -29,7 +30,6 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 _MOST_POINTS = 10**15
-_MOST_LOST = 0.5  # of the error allowed
 
 
 def goal_of(n: Any, rtol: Any, atol: Any, most: Any) -> Goal:
@@ -66,7 +66,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self._seed, self.args = seed_sequence(self.seed), arguments_of(self.args)
-        self._progress = Progress(self.show_progress, unit="")
+        self._progress = Progress(self.show_progress)
 
     def answer(self, attempt: Callable[[Calling], Estimate], calling: Calling) -> Estimate:
         with self._progress:
@@ -93,32 +93,35 @@ class Job:
         hints: Floats | None = None,
     ) -> Estimate:
         runs = Runs(self.goal, seed_sequence(self._seed), self._progress)
-        found = survey(integrand, runs.seed(), self.goal.n, hints)
+        with off_the_gpu():
+            found = survey(integrand, runs.seed(), self.goal.n, hints)
         self.diverges = bool(found.edges.diverges_at)
-        surveyed: list[str] = []
+
+        def problems_of(plan: Plan) -> list[str]:
+            found_first = _survey_problems(found, plan, runs)
+            runs.finish(plan, bool(found_first) or not (found.peaks or runs.pilot(plan).hits.any()))
+            assert runs.best is not None
+            integrand.check(runs.best[1].extremes(2))
+            return found_first or runs.problems(
+                lambda x: _near(integrand.arguments(x)), found.place
+            )
 
         def work() -> list[str]:
             choice = Choice(found, runs)
-            hopeless = self.diverges or not found.complete
-            if proposal:
-                plan = choice.under(proposal)
-            else:
-                plan = choice.named("qmc" if hopeless and method == "auto" else method)
-            if not hopeless and self.goal.n is None:
-                pilot = runs.pilot(plan)
-                allowed = _MOST_LOST * self.goal.tolerance(pilot, True)
-                hopeless = bool((plan.lost * pilot.magnitude > allowed).any())
-            surveyed[:] = _survey_problems(found, hopeless)
-            runs.finish(plan, hopeless)
-            assert runs.best is not None
-            tally = runs.best[1]
+            if proposal or method != "auto":
+                return problems_of(choice.under(proposal) if proposal else choice.named(method))
+            if self.diverges or not found.complete or not choice.peaks:
+                return problems_of(choice.qmc())
+            problems = problems_of(plan := choice.best())
+            # Trouble that a pilot didn't show may be one that the mixture is free of.
             if (
-                self.goal.n
-                and (plan.lost * tally.magnitude > 1e-6 * tally.magnitude + tally.error).any()
+                problems
+                and self.goal.n is None
+                and plan.rule.name != "mixture"
+                and not runs.shortfall
             ):
-                surveyed[:] = _survey_problems(found, True)
-            integrand.check(tally.extremes(2))
-            return runs.problems(lambda x: _near(integrand.arguments(x)), found.place)
+                return problems_of(choice.mixture)
+            return problems
 
         try:
             estimate = self._estimate(runs, integrand.function, work)
@@ -129,7 +132,6 @@ class Job:
                     "scale the function down"
                 ) from None
             integrand.refuse(fault.point)
-        estimate.problems[:0] = surveyed
         estimate.notes += found.edges.notes
         if self.goal.n is None:
             estimate.evaluations += integrand.evaluations
@@ -195,7 +197,7 @@ def _near(points: Point) -> str:
     return f", near {describe(take(points, 0))}"
 
 
-def _survey_problems(found: Survey, hopeless: bool) -> list[str]:
+def _survey_problems(found: Survey, plan: Plan, runs: Runs) -> list[str]:
     edges = found.edges
     if edges.diverges_at:
         return [
@@ -204,7 +206,12 @@ def _survey_problems(found: Survey, hopeless: bool) -> list[str]:
         ]
     if not found.complete:
         return ["The function has more narrow peaks than could be found; split the limits."]
-    if hopeless:
+    if plan.lost > 1e-15 and runs.is_out_of_reach(plan):
+        if plan.lost > edges.lost:
+            return [
+                "The integral may diverge in a corner of the limits: it is still growing where a "
+                "float can no longer follow it."
+            ]
         return [
             f"About {edges.lost:.1g} of the integral lies out of a float's reach, {edges.lost_at}. "
             "Change variables so that a singular limit is at 0, or the tail falls faster."

@@ -84,7 +84,9 @@ def find_peaks(
     The search ends after a few peaks that are `ordinary`: ripples that any rule will sample well.
     """
     with_gradient, calls = _with_gradient(surface.log_density, starts.shape[1])
-    summits = Climber(with_gradient)(starts, steps, 1e-5)
+    climb = Climber(with_gradient)
+    summits = climb(starts, steps, 1e-5)
+    evaluations = int(summits.evaluations.sum())
     failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
     positions, heights = np.where(failed[:, None], starts, summits.position), summits.height
     if failed.any():
@@ -99,18 +101,33 @@ def find_peaks(
             left = left[:0]
             break
         peak = described(surface, positions[top], float(heights[top]))
-        peak.is_pole |= not summits.settled[top] and peak.widths.min() < 1e-9
+        settled = summits.settled[top]
+        # A climb stalls where the scales are very unequal, and gets on once it knows them.
+        for _ in range(3 * (peak.widths.max() > 30 * peak.widths.min() and not peak.is_pole)):
+            further = climb(peak.position[None], steps, 1e-5, peak.widths)
+            evaluations += int(further.evaluations[0])
+            is_inside = (abs(further.position) < surface.limit).all()
+            if not (peak.height + 0.1 < further.height[0] < np.inf and is_inside):
+                break
+            peak, settled = (
+                described(surface, further.position[0], further.height[0]),
+                further.settled[0],
+            )
+        peak.is_pole |= not settled and peak.widths.min() < 1e-9
         apart = _is_apart(surface, peak, positions[left], heights[left])
+        left, top_again = left[apart], peak.position[None]
+        if not all(_is_apart(surface, p, top_again, np.array([peak.height]))[0] for p in peaks[:4]):
+            ordinary += 1
+            continue
         peaks.append(peak)
         dull = peak.is_pole or is_ordinary(peak)
         ordinary += dull
         lonely += not dull and apart.all() and peak.log_mass > peaks[0].log_mass - 7
-        left = left[apart]
     # Several peaks that only one climb each has reached suggest others that none has.
     complete = lonely < 3 and not (len(left) and len(peaks) == MOST_PEAKS)
     peaks.sort(key=lambda peak: -peak.log_mass)
     heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
-    return heavy, complete, calls * int(summits.evaluations.sum())
+    return heavy, complete, calls * evaluations
 
 
 def described(surface: Surface, position: Floats, height: float) -> Peak:

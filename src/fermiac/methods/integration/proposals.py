@@ -48,6 +48,7 @@ class Batch(NamedTuple):
 class _Source:
     name: str
     target: Target
+    most_k = 0.5
     evaluations = 0
     peaks: Sequence[Peak] = ()
 
@@ -81,7 +82,7 @@ class _Source:
     def _climbed(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Peak]:
         """The peaks above some points, and above others at many distances from them."""
         target, surface = self.target, self._surface()
-        count = int(np.clip(1e6 / surface.cost, 16, 256))
+        count = int(np.clip(1e6 / (surface.cost + 1), 16, 256))
         far = np.resize(centres, (count, centres.shape[1]))
         reach = np.resize((0, *_SPREADS), (count, 1))
         reach = np.where(target.space.transformed, np.log1p(reach), reach * spread)
@@ -197,6 +198,7 @@ class Fitted(_Source):
     """A mixture over the unconstrained positions. An integer owns the unit interval around it."""
 
     name = "adaptive importance"
+    most_k = 0.7  # its Cauchy component bounds the weights of all but the wildest targets
 
     def __init__(
         self,
@@ -219,14 +221,14 @@ class Fitted(_Source):
         target, rng, surface = self.target, np.random.default_rng(seed), self._surface()
         starts = find_starts(target, self._given, 16, False, rng)
         self.peaks = [described(surface, mode.position, mode.log_density) for mode in starts.modes]
-        if not self.peaks and target.space.discrete.any():
-            self.peaks = self._climbed(starts.positions, starts.widths, rng)
+        self.peaks = self.peaks or self._climbed(starts.positions, starts.widths, rng)
         freedom = freedom_for(target.space.dimension)
+        scale = np.diag(starts.positions.var(axis=0) + starts.widths**2)
+        start = rough = Mixture.of([1], [starts.positions.mean(axis=0)], [scale], freedom)
         if self.peaks:
             start = mixture_at(self.peaks, freedom)
-        else:
-            scale = np.diag(starts.positions.var(axis=0) + starts.widths**2)
-            start = Mixture.of([1], [starts.positions.mean(axis=0)], [scale], freedom)
+            # A summit that is no proper mode may be the tip of a funnel, far from the mass.
+            start = start if starts.modes else start.joined(rough, 0.3)
         guard = Mixture.of(start.shares, start.centres, 4 * start.scales, GUARD_FREEDOM)
         self._adaptation = Adaptation(target.log_density, start, guard, target.compiled)
         with target.probing():

@@ -48,7 +48,9 @@ def summing_kernel(trial: Trial) -> Kernel:
 
         def block(j: Array, sums: Sums) -> Sums:
             def step(i: Array, sums: Sums) -> Sums:
-                x, values = trial(rng, own, tables, (j + first[0], i + first[1]) if piece else (j, i))
+                x, values = trial(
+                    rng, own, tables, (j + first[0], i + first[1]) if piece else (j, i)
+                )
                 distance = abs(values - centre)
 
                 def record(old: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -132,8 +134,10 @@ class Tally:
     @functools.cached_property
     def error(self) -> Floats:
         scatter = np.sqrt(self._spread[0].sum(axis=0))
-        # Replicates that agree exactly have counted hits, and one more or less was possible.
-        step = np.maximum(self.sums.largest.max(axis=0), self.magnitude)
+        # Replicates that agree exactly on a step function could each have had a hit more or less.
+        largest = self.sums.largest
+        is_stepped = ((largest == largest.max(axis=0)) | (largest == 0)).mean(axis=0) > 0.01
+        step = np.maximum(largest.max(axis=0), self.magnitude) * is_stepped
         counted = np.where(scatter < _ROUNDING / 100, UNSEEN * step / self.points, 0)
         return np.maximum(np.hypot(scatter, _ROUNDING) * self.magnitude, counted)
 

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import scipy.stats as st
+from estimates import holds
+from scipy.special import expit
+
+import fermiac as fm
+
+KNOWN = {
+    "logistic": (expit, st.norm(3.5), st.norm(3.5).expect(expit)),
+    "six sigma": (lambda z: z > 6, st.norm(), 9.86587645e-10),
+    "nine sigma": (lambda z: z > 9, st.norm(), st.norm.sf(9)),
+    "infinite variance": (lambda z: np.exp(0.45 * z**2), st.norm(), 10**0.5),
+    "no quantile formula": (lambda x: x * x, st.t(3), 3),
+    "mass against the ends": (lambda x: x, st.beta(0.01, 0.01), 0.5),
+    "discrete": (lambda k: k, st.poisson(3), 3),
+    "joint": (lambda x: x[0] * x[1], st.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]]), 0.5),
+    "simplex": (lambda x: x, st.dirichlet([1, 2, 3]), [1 / 6, 1 / 3, 1 / 2]),
+}
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_known_expectations(name):
+    g, distribution, truth = KNOWN[name]
+    estimate = fm.expect(g, distribution, seed=1)
+    assert holds(estimate, truth) and np.all(estimate.error <= 1e-3 * abs(estimate.value))
+
+
+@pytest.mark.parametrize(
+    ("g", "distribution", "method", "cause"),
+    [
+        (lambda x: x, st.cauchy(), "auto", "diverges"),
+        (lambda z: z > 6, st.norm(), "mean", "no hits"),
+        (lambda z: np.exp(0.45 * z**2), st.norm(), "mean", "variance seems infinite"),
+    ],
+)
+def test_refusals(g, distribution, method, cause):
+    with pytest.raises(fm.ConvergenceError, match=cause) as caught:
+        fm.expect(g, distribution, method=method, max_evaluations=4e6, seed=1)
+    assert caught.value.result.error > 0
+
+
+def test_nan_is_named():
+    with pytest.raises(fm.InputError, match="NaN at x = -"):
+        fm.expect(np.sqrt, st.norm(), seed=1)
+
+
+def dart(rng):
+    return 4.0 * (rng.random() ** 2 + rng.random() ** 2 < 1)
+
+
+def test_simulating_pi():
+    estimate = fm.simulate(dart, seed=1)
+    assert holds(estimate, np.pi) and estimate.compiled and estimate.error < 1e-3 * np.pi
+    slow = fm.simulate(dart, n=5001, compile=False, seed=1)
+    assert holds(slow, np.pi) and slow.evaluations == 5001 and not slow.compiled
+    assert slow.error == pytest.approx((np.pi * (4 - np.pi) / 5001) ** 0.5, rel=0.1)
+
+
+def test_a_trial_of_random_length_with_arguments():
+    def draws_to_pass(rng, level):
+        total, count = 0.0, 0
+        while total < level:
+            total, count = total + rng.random(), count + 1
+        return count
+
+    assert holds(fm.simulate(draws_to_pass, args=(1.0,), seed=1), np.e)
+
+
+def test_a_large_offset_costs_no_digits():
+    estimate = fm.simulate(lambda rng: 1e9 + rng.normal(), n=10**7, seed=1)
+    assert holds(estimate, 1e9) and estimate.error == pytest.approx(10**-3.5, rel=0.1)
+
+
+def test_a_rare_prize_is_counted():
+    def lottery(rng):
+        return rng.normal(1, 0.01) + 500 * (rng.random() < 2e-6)
+
+    assert holds(fm.simulate(lottery, seed=1), 1.001)
+
+
+def test_values_that_never_come_up_have_an_error_and_a_note():
+    estimate = fm.simulate(lambda rng: np.arange(4) == rng.integers(1, 4), rtol=1e-2, seed=1)
+    assert holds(estimate, [0, 1 / 3, 1 / 3, 1 / 3]) and estimate.error[0] > 0 and estimate.notes
+
+
+@pytest.mark.parametrize(
+    ("trial", "cause"),
+    [
+        (lambda rng: rng.random() < 1e-12, "no hits"),
+        (lambda rng: rng.random() < 3e-5, "too few hits"),
+        (lambda rng: 1e9 + rng.standard_cauchy(), "variance seems infinite"),
+    ],
+)
+def test_a_fixed_length_warns(trial, cause):
+    with pytest.warns(fm.ConvergenceWarning, match=cause):
+        assert fm.simulate(trial, n=100_000, seed=1).error > 0

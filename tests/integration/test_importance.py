@@ -1,0 +1,99 @@
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import scipy.stats as st
+from estimates import holds
+from scipy.special import expit
+
+import fermiac as fm
+
+
+def quietly(*args, **options):
+    with warnings.catch_warnings(action="ignore", category=fm.ConvergenceWarning):
+        return fm.importance(*args, seed=1, **options)
+
+
+def two_modes(x):
+    return np.logaddexp(
+        np.log(0.3) + st.norm.logpdf(x, -10).sum(), np.log(0.7) + st.norm.logpdf(x, 10).sum()
+    )
+
+
+@pytest.mark.filterwarnings("ignore::fermiac.ConvergenceWarning")
+def test_the_classic_example():
+    near, far = (quietly(st.norm(3.5).logpdf, proposal=st.norm(m), n=10**6) for m in (3, 1))
+    assert holds(near.expect(expit), 0.95546) and holds(near.log_evidence, 0)
+    assert holds(near.expect(expit, self_normalize=False), 0.95546)
+    assert near.ess / 10**6 == pytest.approx(0.779, abs=0.003) and near.pareto_k < 0.5
+    assert far.expect(expit).value == pytest.approx(0.95546, abs=0.005)
+    assert far.ess / 10**6 < 0.01 and far.problems
+
+
+@pytest.mark.parametrize(
+    ("logp", "proposal", "cause"),
+    [
+        (st.norm.logpdf, st.norm(0, 0.3), "Pareto k"),
+        (st.cauchy.logpdf, st.norm(), "Pareto k"),
+        (lambda x: -0.5 * x @ x, st.multivariate_normal(np.ones(50)), "worth only"),
+        (two_modes, st.norm(10, 1.5), "mode at x = -"),
+        (st.norm.logpdf, st.expon(), "never draws"),
+    ],
+)
+def test_a_poor_proposal_is_a_problem(logp, proposal, cause):
+    with pytest.warns(fm.ConvergenceWarning, match=cause):
+        w = fm.importance(logp, proposal=proposal, n=20_000, seed=1)
+    assert w.problems and w.log_evidence.problems and "Problem" in repr(w)
+
+
+def test_without_a_length_a_poor_proposal_is_refused():
+    with pytest.raises(fm.ConvergenceError, match="Pareto k") as caught:
+        fm.importance(st.norm.logpdf, proposal=st.norm(0, 0.3), seed=1)
+    assert caught.value.result.problems
+
+
+def test_log_weights_far_below_zero():
+    w = quietly(lambda k: np.where(k == 0, -1000.0, -1001.0), proposal=st.randint(0, 2), n=10_000)
+    first, second = (w.weights[w["x"] == k][0] for k in (0, 1))
+    assert first / (first + second) == pytest.approx(0.731059, abs=1e-6)
+    assert holds(w.log_evidence, np.logaddexp(-1000, -1001))
+
+
+def test_a_rare_event_is_judged_by_its_own_terms():
+    w = quietly(st.norm.logpdf, proposal=st.norm(6), n=100_000)
+    assert holds(w.expect(lambda z: z > 6, self_normalize=False), 9.86588e-10)
+    with pytest.warns(fm.ConvergenceWarning, match="no hits"):
+        assert w.expect(lambda z: z > 20, self_normalize=False).error > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"compile": False, "n": 2000}])
+def test_a_fitted_proposal_weighs_two_modes(options):
+    w = fm.importance(two_modes, np.zeros(2), seed=1, **options)
+    assert holds(w.log_evidence, 0) and holds(w.expect(lambda x: x[0] > 0), 0.7)
+    x = pickle.loads(pickle.dumps(w)).resample(1000)["x"]
+    assert x.shape == (1000, 2) and abs((x[:, 0] > 0).mean() - 0.7) < 0.06
+
+
+def test_named_parameters():
+    def logp(rate, count, shift):
+        return st.gamma.logpdf(rate, 20) + st.poisson.logpmf(count, rate) + shift
+
+    params = {"rate": fm.positive(), "count": fm.integer(0, 1000)}
+    w = fm.importance(logp, params, args=(-5000.0,), ess=5000, seed=1)
+    assert w.ess >= 5000 and holds(w.log_evidence, -5000)
+    assert holds(w.expect(lambda rate, count: np.array([rate, count])), 20)
+
+
+@pytest.mark.parametrize(
+    ("logp", "options", "cause"),
+    [
+        (st.norm.logpdf, {}, "give a proposal"),
+        (lambda x: -np.inf, {"proposal": st.norm()}, "not finite at any"),
+        (lambda x: np.where(x > 1, np.inf, 0), {"proposal": st.norm()}, r"\+inf"),
+        (st.norm.logpdf, {"proposal": st.norm(), "n": 10**13}, "memory"),
+    ],
+)
+def test_bad_input(logp, options, cause):
+    with pytest.raises(fm.InputError, match=cause):
+        fm.importance(logp, seed=1, **options)

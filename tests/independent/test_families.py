@@ -73,7 +73,7 @@ def test_adaptive_rejection_is_exact_under_a_crude_hull():
     from fermiac.methods.independent.hull import _through
 
     sampler, x = fm.AdaptiveRejection(lambda x: -x * x / 2), np.array([-2, -0.7, 0.4, 1.5])
-    sampler._hull = _through(x, -x * x / 2, (-30, 30), 0.0)
+    sampler._hull = _through(x, -x * x / 2, (-30, 30), 0.0, 1e-15)
     assert sampler._hull.parts()[1].sum() > 0.5
     draws = np.concatenate([sampler.sample(adaptive.FEW, seed=seed) for seed in range(10)])
     assert fit(draws, stats.norm()) > FALSE_ALARM

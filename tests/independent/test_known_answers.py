@@ -118,6 +118,7 @@ HARD = {
         {"pdf": lambda x: in_two_intervals(7 * x)},
         lambda x: ((7 * x).clip(0, 1) + (7 * x - 2).clip(0, 1)) / 2,
     ),
+    "widest": ({"pdf": lambda x: 1, "support": (-1e308, 1e308)}, lambda x: (x / 1e308 + 1) / 2),
     "at 50": ({"pdf": lambda x: normal(x, 50, 1)}, stats.norm(50).cdf),
     "raised": ({"logpdf": lambda x: 1000 - x * x / 2}, ndtr),
     "lowered": ({"logpdf": lambda x: -1000 - x * x / 2}, ndtr),
@@ -219,6 +220,7 @@ def test_endless_oscillation_is_reported():
         ({"pdf": lambda x: np.exp(-x)}, r"\+inf"),
         ({"pdf": lambda x: x**200 * np.exp(-x), "support": (0, inf)}, "give logpdf="),
         ({"pdf": lambda x: np.exp(-x * x / 2), "support": (40, inf)}, "give logpdf="),
+        ({"logpdf": lambda x: 1e18 - x * x / 2}, "rounding"),
         ({"pdf": np.sin, "support": (0, 5)}, "negative"),
         ({"cdf": lambda x: x + 0.2 * np.sin(2 * np.pi * x), "support": (0, 1)}, "never fall"),
         ({"cdf": lambda x: 1 - np.exp(-x)}, "between 0 and 1"),
@@ -253,6 +255,20 @@ def gaussian(x):
         ({"logpdf": gaussian, "proposal": stats.uniform(-3, 6)}, "never reaches"),
         ({"logpdf": gaussian, "proposal": stats.uniform([-2, -2], 4)}, "never reaches"),
         ({"pdf": stats.poisson(3).pmf, "proposal": stats.randint(0, 8)}, "never reaches"),
+        (
+            {
+                "logpdf": lambda x: np.logaddexp(gaussian(x), gaussian(3 * x - 1e7)),
+                "proposal": stats.cauchy(),
+            },
+            "rate",
+        ),
+        (
+            {
+                "pdf": lambda x: np.exp(gaussian(x)) + np.exp(gaussian(x - 30)),
+                "proposal": stats.multivariate_t([0] * 5, df=5),
+            },
+            "rate",
+        ),
         ({"pdf": stats.gamma(0.5).pdf, "proposal": stats.expon()}, "pole"),
         ({"pdf": lambda x: x - 0.1, "proposal": stats.uniform()}, "negative"),
         ({"pdf": lambda x: normal(x, 50, 1), "proposal": stats.uniform()}, "0 or NaN"),
@@ -261,6 +277,11 @@ def gaussian(x):
 def test_rejection_refuses(given, cause, compile):
     with pytest.raises(fm.InputError, match=cause):
         fm.Rejection(**given, compile=compile)
+
+
+def test_a_bound_in_a_corner_is_found():
+    sampler = fm.Rejection(pdf=np.prod, proposal=stats.uniform([0] * 6, 1))
+    assert 1 <= sampler.bound < 1.002
 
 
 def with_hidden_step(x):
@@ -319,6 +340,9 @@ def test_a_fresh_adaptive_sampler_for_each_draw():
         (lambda x: 0 if 1 < 3 * x < 2 else -inf, stats.uniform(1 / 3, 1 / 3)),
         (lambda x: 1e6 * math.log(x) - x, stats.gamma(1e6 + 1)),
         (lambda x: np.log(normal(x, 3, 2)), stats.norm(3, 2)),
+        (lambda x: np.log(1 - ndtr(x)) + gaussian(x), stats.skewnorm(-1)),
+        (lambda x: np.log(1 - np.exp(-x)) - x, stats.exponweib(2, 1)),
+        (stats.gamma(1e9).logpdf, stats.gamma(1e9)),
     ],
 )
 def test_adaptive_rejection_at_any_scale(logpdf, law, n):

@@ -13,7 +13,7 @@ import numpy as np
 from fermiac.backends.user_function import Calling
 from fermiac.methods.independent.alias import alias_table, draw_index
 from fermiac.methods.independent.formula import Formula, FormulaSampler
-from fermiac.methods.independent.hull import Hull, first_hull, not_concave, rounding, tightened
+from fermiac.methods.independent.hull import Hull, first_hull, not_concave, tightened
 from fermiac.methods.independent.lanes import FEW, Floats, Rows, look_up, one_per_lane, padded
 from fermiac.methods.independent.sampler import Law, interval_text, limits, only_one
 from fermiac.methods.independent.table import Table
@@ -121,7 +121,7 @@ def _drawer(hull: Hull, formula: Formula) -> Callable[[Generator, Array], tuple[
     places, shapes = (
         Tracer(node_of(padded(np.stack(part, 1))[:count])) for part in ((anchor, reach), columns)
     )
-    allowed = 100 * rounding(hull.top)
+    allowed = 1e-5 + 100 * hull.noise
 
     def propose(rng: Generator) -> tuple[Array, Array]:
         region = draw_index(regions, rng)

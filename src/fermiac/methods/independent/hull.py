@@ -11,7 +11,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.lanes import Floats, distinct
-from fermiac.methods.independent.survey import overflow, survey_density
+from fermiac.methods.independent.survey import overflow, refuse_coarse, survey_density
 
 _DEPTH = 400.0  # this far below its top, a concave log density holds no mass and is not checked
 _MOST_ROUNDS = 200
@@ -24,6 +24,7 @@ class Hull(NamedTuple):
     height: Floats
     walls: tuple[float, float]
     top: float
+    noise: float
     left: Floats
     right: Floats
     upper: Floats
@@ -60,9 +61,17 @@ class Hull(NamedTuple):
         return np.where((t >= 0) & (t <= 1) & (values > -np.inf), values, -np.inf)
 
 
-def rounding(top: float) -> float:
-    """How far a log density of this size may seem to bend the wrong way."""
-    return 1e-7 + 1e-13 * abs(top)
+def _noise(formula: Formula, x: Floats, height: Floats, top: float) -> float:
+    """The rounding in the log density, measured by third differences over a tiny stretch."""
+    low, high = x[height > -1][[0, -1]]
+    values = formula.logs(low + (high - low) * (0.31 + 1e-5 * np.arange(12)))
+    measured = 4 * np.sort(np.nan_to_num(abs(np.diff(values, 3)), posinf=0))[-4]
+    return float(min(measured, 1e-3) + 2e-15 * (1 + abs(top)))
+
+
+def _doubt(height: Floats, noise: float) -> Floats:
+    """Far below the top a formula may lose all its digits, as log(1 - cdf) does."""
+    return np.asarray(noise + np.minimum(2e-15 * np.exp(-height), 2))
 
 
 @np.errstate(all="ignore")
@@ -73,7 +82,8 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
     infinite = x[values.argmax()] if np.inf in values[max(first - 1, 0) : last + 2] else None
     low, high = np.concatenate([support[:1], x, support[1:]])[[first, last + 2]]
     x, height = x[first : last + 1], values[first : last + 1] - top
-    _refuse_convex(formula, x, height, top)
+    noise = _noise(formula, x, height, top)
+    _refuse_convex(formula, x, height, noise)
     if infinite is not None:
         raise overflow(formula, infinite)
     if np.isinf([low, high]).any():
@@ -81,6 +91,7 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
             "the density has no finite integral: logpdf must fall towards each infinite end of the "
             "support. Check its sign and the support="
         )
+    refuse_coarse(top)
     if len(x) < 3:
         raise InputError(
             f"the density is positive only at x = {x[0]:.17g}, or within rounding of it"
@@ -88,7 +99,7 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
     formula.check(x[height > -20])
     steps = np.flatnonzero(np.diff(np.floor(3 * np.sqrt(np.minimum(-height, 40)))))
     chosen = distinct([0, len(x) // 2, len(x) - 1, height.argmax(), *steps, *(steps + 1)])
-    return _through(x[chosen], height[chosen], (low, high), top)
+    return _through(x[chosen], height[chosen], (low, high), top, noise)
 
 
 @np.errstate(all="ignore")
@@ -112,17 +123,19 @@ def tightened(hull: Hull, formula: Formula, slack: float) -> Hull:
         first, last = np.flatnonzero(height >= -_DEPTH)[[0, -1]]
         low, high = np.concatenate([hull.walls[:1], x, hull.walls[1:]])[[first, last + 2]]
         x, height = x[first : last + 1], height[first : last + 1]
-        _refuse_convex(formula, x, height, hull.top)
-        hull = _through(x, height, (low, high), hull.top)
+        _refuse_convex(formula, x, height, hull.noise)
+        hull = _through(x, height, (low, high), hull.top, hull.noise)
     return hull
 
 
-def _through(x: Floats, height: Floats, walls: tuple[float, float], top: float) -> Hull:
+def _through(
+    x: Floats, height: Floats, walls: tuple[float, float], top: float, noise: float
+) -> Hull:
     width, rise = np.diff(x), np.diff(height)
     # Rounding makes the slope between close points uncertain, and then an earlier chord is tighter.
-    noise = 2e-15 * (abs(top) + 1 + abs(height[1:]) + abs(height[:-1]))
-    after = np.minimum.accumulate((rise + noise) / width)
-    before = np.maximum.accumulate(((rise - noise) / width)[::-1])[::-1]
+    doubt = _doubt(height[1:], noise) + _doubt(height[:-1], noise)
+    after = np.minimum.accumulate((rise + doubt) / width)
+    before = np.maximum.accumulate(((rise - doubt) / width)[::-1])[::-1]
     # How far each extended chord ends above the interval's own.
     a = np.maximum(np.append(np.inf, after[:-1]) * width - rise, 1e-300)
     b = np.maximum(rise - np.append(before[1:], -np.inf) * width, 1e-300)
@@ -142,21 +155,23 @@ def _through(x: Floats, height: Floats, walls: tuple[float, float], top: float) 
     upper = pairs(height, chord + t * a, chord + (1 - t) * b, *np.clip(outer, -1e300, 1e300))
     lower = pairs(height, chord, chord, -np.inf, -np.inf)
     real = edges[:, 0] < edges[:, 1]
-    return Hull(x, height, walls, top, edges[real, 0], edges[real, 1], upper[real], lower[real])
+    return Hull(
+        x, height, walls, top, noise, edges[real, 0], edges[real, 1], upper[real], lower[real]
+    )
 
 
-def _refuse_convex(formula: Formula, x: Floats, height: Floats, top: float) -> None:
+def _refuse_convex(formula: Formula, x: Floats, height: Floats, noise: float) -> None:
     """Chords of several lengths, since over a short one a gentle bend hides in the rounding."""
     if height.min() == -np.inf:
         formula.check(x[[height.argmin()]])
         raise not_concave(x[height.argmin()])
-    step = 1
+    step, allowed = 1, 1e-7 + _doubt(height - 4, 10 * noise)
     while 2 * step < len(x):
         a, b, c = slice(-2 * step), slice(step, -step), slice(2 * step, None)
         chord = height[a] + (x[b] - x[a]) / (x[c] - x[a]) * (height[c] - height[a])
         sag = np.nan_to_num(chord - height[b])
-        if sag.max() > rounding(top):
-            i = np.argmax(np.where(sag > rounding(top), height[b], -np.inf))
+        if (sag > allowed[b]).any():
+            i = np.argmax(np.where(sag > allowed[b], height[b], -np.inf))
             formula.check(x[[i, i + step, i + 2 * step]])
             raise not_concave(x[b][i])
         step *= 8

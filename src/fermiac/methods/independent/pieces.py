@@ -184,4 +184,6 @@ def _split(fit: Fit, parents: Pieces) -> Pieces:
     stalled = quietest > np.exp(parents.log_error - parents.log_mass) / 8
     stalls = np.repeat(np.where(stalled, parents.stalls + 1, 0), counts)
     noisy = (stalls >= 1) & (noise < 1e-9) | (stalls >= 3) & (noise < 1e-6)
+    floats = ordinal(children.right) - ordinal(children.left)
+    noisy |= (stalls >= 1) & (floats >= NARROW) & (noise * floats < 2)  # from rounding x
     return children._replace(settled=children.settled | noisy, stalls=stalls)

@@ -1,5 +1,6 @@
 """The ratio of a density to its proposal: its greatest value, and what the proposal can't reach."""
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from fermiac.backends.plain import describe
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+from fermiac.methods.independent.ascent import Summit, evolve, polish
 from fermiac.methods.independent.formula import Formula
 from fermiac.methods.independent.landmarks import landmarks
 from fermiac.methods.independent.lanes import Floats, Pointwise, distinct, one_per_lane
 from fermiac.methods.independent.sampler import without_caches
-from fermiac.methods.independent.survey import FAR, climb, grid
+from fermiac.methods.independent.survey import FAR, FLAT, climb, grid
 from fermiac.methods.independent.tabulate import sparseness_for
 from fermiac.tracing.control import when
 from fermiac.tracing.distribution import Distribution, as_distribution
@@ -25,12 +27,7 @@ _UNREACHED = 1e-6  # the share of the mass that may lie outside the proposal's s
 _DILATIONS = 2.0 ** np.array([-40, -8, -3, -1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 10, 20, 40, 100])
 _CONTRACTIONS = 2.0 ** -np.arange(0.5, 48, 0.5)
 _DILATED = 256
-_POPULATION = 48
-
-
-class Summit(NamedTuple):
-    point: Any
-    log_ratio: float
+_UNDEFINED = (ArithmeticError, AssertionError, LookupError, ValueError)
 
 
 class Probes(NamedTuple):
@@ -70,6 +67,12 @@ class Ratio:
     @functools.cached_property
     def _log_proposal(self) -> Pointwise:
         return Pointwise(self.law.log_density, self.pilot[0])
+
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        """Of the support, as far as the proposal reaches."""
+        (low, high), (lower, upper) = self.support, self.law.support
+        return np.maximum(low, lower), np.minimum(high, upper)
 
     @property
     def on_the_line(self) -> bool:
@@ -127,10 +130,11 @@ class Ratio:
             self.typical = float(heights[np.nanargmax(masses)])
         ratios = self._log_ratio(heights, proposed)
         if not self.on_the_line:
-            summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf]]))
+            marks = [self._landmarks()] if self.law.compiled else []
+            summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *marks]))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
         else:
-            seen = climb(self, probes.x, ratios, flat=1e-9, most=64)
+            seen = climb(self, probes.x, ratios, flat=1e-9)
             best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
             summit = Summit(seen.x[best], float(seen.values[best]))
         if log_mass > -np.inf:
@@ -151,8 +155,22 @@ class Ratio:
         x = grid(self.support, 4 * sparseness_for(self.formula), extra)
         if law.discrete:
             x = distinct(pilot, self._snapped(np.append(x, self.support)))
+        else:
+            # Peaks of the density itself, which may lie where the proposal hardly reaches.
+            with contextlib.suppress(*_UNDEFINED):
+                x = climb(self._anywhere, x, self._anywhere(x), FLAT).x
         volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
         return Probes(x, np.log(volume), x > pilot[0], np.ones(len(x)))
+
+    def _anywhere(self, x: Floats) -> Floats:
+        return np.asarray(self.formula.as_logs(self.formula(x)))
+
+    def _landmarks(self) -> NDArray[Any]:
+        """Points whose coordinates are numbers that the function mentions."""
+        marks, rng = landmarks(self.formula.function), np.random.default_rng(0)
+        alike = np.multiply.outer(marks[:: 1 + len(marks) // _DILATED], np.ones(self.law.shape))
+        mixed = rng.choice(marks, (len(self.pilot) // 8, *self.law.shape))
+        return self._snapped(np.concatenate([alike, mixed]))
 
     def _dilated(self, centre: Any, scales: Floats) -> tuple[Floats, Floats, Floats]:
         """Some of the pilot, scaled about its mean and moved; the log volume and scale of each."""
@@ -186,7 +204,7 @@ class Ratio:
             x = probes.x[chosen]
             try:
                 values = self.formula(x)
-            except (ArithmeticError, AssertionError, LookupError, ValueError):
+            except _UNDEFINED:
                 continue
             masses = self.formula.as_logs(values) + probes.log_volume[chosen] - log_mass
             far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else FAR)
@@ -204,24 +222,21 @@ class Ratio:
 
     @np.errstate(all="ignore")
     def highest(self, starts: NDArray[Any]) -> Summit:
-        """By differential evolution, which needs no gradient and stays in the proposal's plane."""
-        rng, x, ratios = np.random.default_rng(0), starts, self(starts)
-        size, shape = starts[0].size, self.law.shape
-        for _ in range(100 + 30 * size):
-            best = np.argsort(-ratios, kind="stable")[: _POPULATION + 2 * size]
-            x, ratios = x[best], ratios[best]
-            if not (ratios[0] - ratios[-1] > 1e-6 and ratios[0] < np.inf):
-                break
-            a, b, c = rng.integers(len(x), size=(3, 3 * len(x)))
-            factors = 2 ** rng.uniform(-2.5, 1, (len(a), *(1,) * len(shape)))
-            tried = self._snapped((x[0] + x[c // 2]) / 2 + factors * (x[a] - x[b]))
-            try:
-                x, ratios = np.concatenate([x, tried]), np.append(ratios, self(tried))
-            except ValueError as error:
-                if self.law.compiled or isinstance(error, InputError):
-                    raise
-                break
-        return Summit(x[ratios.argmax()], float(ratios.max()))
+        low, high = np.nextafter(self.ends, self.ends[::-1])
+
+        def feasible(x: Floats) -> NDArray[Any]:
+            return self._snapped(x.clip(low, high))
+
+        ratios = self(starts)
+        summit = Summit(starts[ratios.argmax()], float(ratios.max()))
+        try:
+            summit = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
+            if not self.law.discrete and np.isfinite(summit.log_ratio):
+                summit = polish(self, feasible, summit, self.pilot[: 64 + 4 * starts[0].size])
+        except ValueError as error:
+            if self.law.compiled or isinstance(error, InputError):
+                raise
+        return summit
 
 
 def log_sum(logs: Floats) -> float:

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from fermiac.backends.plain import describe
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+from fermiac.methods.independent.ascent import Summit
 from fermiac.methods.independent.formula import FormulaSampler
 from fermiac.methods.independent.lanes import Floats
 from fermiac.methods.independent.proposing import Proposer
-from fermiac.methods.independent.ratio import Ratio, Summit, log_sum
+from fermiac.methods.independent.ratio import Ratio, log_sum
 from fermiac.methods.independent.sampler import Law, entrywise, limits, only_one
 from fermiac.methods.independent.table import Table
 from fermiac.methods.independent.tabulate import tabulate_density
@@ -232,10 +233,7 @@ class Rejection(FormulaSampler):
     def traced_distribution(self) -> Law:
         """On the line a table supplies the normalising constant and quantiles."""
         ratio, law = self._ratio, self._ratio.law
-        ends = (
-            np.maximum(self.support[0], law.support[0]),
-            np.minimum(self.support[1], law.support[1]),
-        )
+        ends = ratio.ends
         if ratio.on_the_line:
             return self._table.law(self._table.within(ends))
         log_constant = self._log_constant
@@ -256,10 +254,7 @@ class Rejection(FormulaSampler):
 
     @functools.cached_property
     def _table(self) -> Table:
-        low, high = self._ratio.law.support
-        return tabulate_density(
-            self._formula, (max(self.support[0], low), min(self.support[1], high))
-        )
+        return tabulate_density(self._formula, self._ratio.ends)
 
     @functools.cached_property
     def _log_constant(self) -> float:

@@ -25,7 +25,8 @@ _EVERY_SCALE = (5e-324, 1e307, 0.7)
 _LIKELY_SCALES = (1e-20, 1e20, 0.02)
 _USUAL_SCALES = (1e-4, 1e7, 5e-4)
 _EVEN_POINTS = 2**14  # across a bounded support
-_MOST_PEAKS = 1024
+FLAT = 0.05  # a climb to within this much of a log density's top has found the peak
+_MOST_PEAKS = 2048
 _ZOOM = np.arange(8) / 8
 
 
@@ -79,13 +80,11 @@ def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floa
     return x
 
 
-def climb(
-    function: Callable[[Floats], Floats], x: Floats, values: Floats, flat: float, most: int
-) -> Survey:
-    """Zoom in on the `most` highest local maxima, until each is within `flat` of its neighbours."""
+def climb(function: Callable[[Floats], Floats], x: Floats, values: Floats, flat: float) -> Survey:
+    """Zoom in on the highest local maxima, until each is within `flat` of its neighbours."""
     heights = np.concatenate([[-np.inf], np.where(values < np.inf, values, -np.inf), [-np.inf]])
     tops = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-    tops = tops[np.argsort(-values[tops], kind="stable")[:most]]
+    tops = tops[np.argsort(-values[tops], kind="stable")[:_MOST_PEAKS]]
     around = np.clip(tops[:, None] + np.arange(-1, 2), 0, len(x) - 1)
     places, heights = ordinal(x[around]), heights[around + 1]
     xs, found, peaks = [], [], []
@@ -121,9 +120,8 @@ def survey_density(formula: Formula, support: tuple[float, float], sparseness: f
         x = grid(support, sparseness, marks)
         values = formula.logs(x)
         if np.isfinite(values).any():
-            most = max(int(_MOST_PEAKS / sparseness), 16)
             sound = _before_overflow(x, values, support)
-            return climb(formula.logs, x[sound], values[sound], flat=0.05, most=most)
+            return climb(formula.logs, x[sound], values[sound], flat=FLAT)
         if sparseness <= densest or (values == np.inf).any():
             break
         sparseness = max(sparseness / 32, densest)
@@ -150,6 +148,14 @@ def _before_overflow(x: Floats, values: Floats, support: tuple[float, float]) ->
             if dead.any() and not dead[-1]:
                 cuts[-1] = int(np.argmax(dead[::-1]))
     return slice(cuts[0], len(x) - cuts[1])
+
+
+def refuse_coarse(top: float) -> None:
+    if abs(top) > 1e12:
+        raise InputError(
+            f"logpdf is about {top:.3g} at its highest, where rounding hides its shape: take the "
+            "constant out of the formula"
+        )
 
 
 def overflow(formula: Formula, x: float) -> InputError:

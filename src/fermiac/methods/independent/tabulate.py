@@ -18,7 +18,15 @@ from fermiac.methods.independent.pieces import (
     refine,
 )
 from fermiac.methods.independent.poles import Pole, find_poles, patched
-from fermiac.methods.independent.survey import FAR, Survey, overflow, survey_density
+from fermiac.methods.independent.survey import (
+    FAR,
+    FLAT,
+    Survey,
+    climb,
+    overflow,
+    refuse_coarse,
+    survey_density,
+)
 from fermiac.methods.independent.table import Table
 
 _LEVEL = 4.0  # the change in log density that one polynomial can follow
@@ -64,8 +72,9 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
             "for a finite distribution, use Discrete"
         )
     _refuse_endless(formula, pieces, support)
+    refuse_coarse(seen.values.max())
     bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
-    scans = [(seen.x, seen.values), (bulk, log_density(bulk))]
+    scans = [(seen.x, seen.values), climb(log_density, bulk, log_density(bulk), FLAT)[:2]]
     while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *scan) for scan in scans])):
         pieces, effort = refine(fit, _cut(fit, pieces, cuts), effort - 2 * len(cuts) - 1000)
     _refuse_unsteady(poles, pieces.log_total())
@@ -144,7 +153,7 @@ def _bulk(pieces: Pieces, count: int) -> Floats:
     )
     shares = (np.arange(count) + 0.382) / count
     by_mass = np.interp(shares[::2], np.append(0, upto), np.append(pieces.left[0], pieces.right))
-    return np.sort(np.concatenate([low * (1 - shares) + high * shares, by_mass]))
+    return distinct(low * (1 - shares) + high * shares, by_mass.clip(low, high))
 
 
 def _missed(pieces: Pieces, x: Floats, values: Floats) -> Floats:

@@ -8,7 +8,7 @@ import harness
 import numpy as np
 
 # Cheap functions, since emcee needs some 100,000 calls of each.
-NAMES = ("line_fit", "damped_oscillator", "lorentzian_peaks", "poisson_regression")
+NAMES = ("line_fit", "line_with_outliers", "lorentzian_peaks", "poisson_regression")
 FERMIAC = ("compiled", "uncompiled")
 EMCEE = ("emcee stretch", "emcee DE")
 WALKERS = 32

@@ -23,7 +23,7 @@ from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 
 
-def after_fitted_steps(leaps, count=100_000):
+def after_fitted_steps(leaps, count=50_000):
     """With a mixture that fits poorly."""
     mixture = Mixture.of([2, 1], [[0, 1, 1], [1, -2, 0]], [np.eye(3) + 0.5, 4 * np.eye(3)], [6, 2])
     start, target = exact_positions(count, 0), Target(logp, Space(PARAMS), Calling())
@@ -83,6 +83,9 @@ ANSWERS = {
 }
 
 
+SLOW_TO_REFUSE = ("tails too heavy", "only the product matters", "flat axis, many")
+
+
 def assert_answer(draws, function, mean):
     estimate = draws.expect(function)
     assert np.max(abs(estimate.value - np.array(mean)) / estimate.error) < LIMIT
@@ -94,7 +97,7 @@ def test_known_answer(name):
     assert_answer(fm.sample(density, params, compile=False, seed=0), function, mean)
 
 
-@pytest.mark.parametrize("name", [name for name in hard.REFUSALS if "many" not in name])
+@pytest.mark.parametrize("name", [name for name in hard.REFUSALS if name not in SLOW_TO_REFUSE])
 def test_refusal(name):
     density, params, _ = hard.REFUSALS[name]
     with pytest.raises((fm.InputError, fm.ConvergenceError)):

@@ -151,7 +151,8 @@ class Crowd(Sampler):
         if length is not None:
             lengths = [length // 2, length - length // 2]
         for steps in filter(None, lengths):
-            thin, parts = min(self.steps_per_draw // 2, max(steps // 8, 1)), []
+            thin = min(self.steps_per_draw // 2, max(steps // 8, 1))
+            parts: list[Stretch] = []
             while (left := steps // thin - sum(x.positions.shape[1] for x in parts)) > 0:
                 parts.append(self._buffer.take(left, thin))
                 progress(self.evaluations)

@@ -31,7 +31,7 @@ _TRIAL_EVALUATIONS = 1_000_000
 _TRIAL_CALLS = 120_000
 _MOST_ATTEMPTS = 3
 _EXACTING_WORK = 5e10  # until then, R-hat must be under 1.01 even where chance would excuse more
-_EXACTING_CALLS = 30_000
+_EXACTING_CALLS = 45_000
 
 
 @dataclass
@@ -140,7 +140,8 @@ class Run:
             )
             self._extend(math.ceil(wanted), patience if trusted else min(limit, patience))
             affordable = max(self._affordable(_EXACTING_WORK), _EXACTING_CALLS)
-            verdict = self._judge(ess, exacting=sampler.evaluations < affordable)
+            exacting = sampler.evaluations + sampler.target.evaluations < affordable
+            verdict = self._judge(ess, exacting)
             if verdict.diverges or not verdict.problems:
                 return verdict
             growth, spent = verdict.growth_needed * _MARGIN, sampler.evaluations - before

@@ -162,7 +162,7 @@ class _Climbing:
         climbs.best_mass[better] = climbs.mass[better]
         climbs.best_position[better] = climbs.position[better]
         climbs.best_widths[better] = climbs.widths[better]
-        return gradient, measured
+        return gradient, np.asarray(measured)
 
     def _direction(self, lanes: NDArray[np.intp], gradient: Floats) -> Floats:
         widths, step = self.climbs.widths[lanes], self._step[lanes]

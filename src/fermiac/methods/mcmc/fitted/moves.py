@@ -32,6 +32,8 @@ class Walkers:
         self.sizes = np.full(2, min(2 / size, _LONGEST_SHIFT))
         """The variance that a shift renews: of all coordinates a little, or of a few entirely."""
         self.tuning = False
+        self.tried: list[tuple[Floats, Floats, Floats]] = []
+        """While tuning, the leaps proposed: their points, and the logs of p and q there."""
         self.nan_at: Floats | None = None
         self._tame = size + 4 * (2 * size) ** 0.5 + 8  # a squared distance that draws seldom pass
 
@@ -49,10 +51,11 @@ class Walkers:
         weights[-1] = values[-1] - weights[-1]
         if count:
             fresh = self.mixture.sample(count * chains, rng)
-            for table, column in zip(
-                (points, values, weights, squares), self._judged(fresh, self._tame), strict=True
-            ):
+            judged = self._judged(fresh, self._tame)
+            for table, column in zip((points, values, weights, squares), judged, strict=True):
                 table[np.flatnonzero(leaps)] = column.reshape(count, *table.shape[1:])
+            if self.tuning:
+                self.tried.append((fresh, judged[1], judged[1] - judged[2]))
         slack = rng.standard_exponential((len(leaps), chains))
         rows, lanes = np.full((len(leaps) + 1, chains), -1), np.arange(chains)
         weight = weights[-1]

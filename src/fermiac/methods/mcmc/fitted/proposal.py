@@ -8,6 +8,8 @@ from fermiac.methods.parameters import Floats
 
 _WIDE_SHARE = 0.1
 _WIDE_FREEDOM = 3.0
+_PATCH_SHARE = 0.25
+_EXCESS = 3.0  # a ratio of p to q beyond which chains begin to stick
 _ANCHORED = 0.15  # with several modes, this share stays at them whatever the chains do
 _MOST_COMPONENTS = 32
 _MOST_POINTS = 4000
@@ -15,13 +17,14 @@ _WORTHWHILE = 0.01  # a gain in mean log density
 
 
 class Proposal:
-    """`mixture` is `fit`, made safe by heavier tails."""
+    """`mixture` is `fit`, made safe by heavier tails and by a `patch` where it is too thin."""
 
     def __init__(self, starts: Starts) -> None:
         modes, size = starts.modes, len(starts.widths)
         # In many dimensions a t with few degrees of freedom has little in common with a normal.
         freedom = 5.0 + size
-        self._anchors = None
+        self._anchors: Mixture | None = None
+        self.patch: Mixture | None = None
         if modes:
             masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
             centres, scales = [mode.position for mode in modes], [mode.scale for mode in modes]
@@ -36,6 +39,8 @@ class Proposal:
     def _use(self, fit: Mixture) -> None:
         self.fit, wider = fit, 1 + 1.5 / fit.centres.shape[1] ** 0.5
         self.mixture = fit.widened(_WIDE_SHARE, wider, min(_WIDE_FREEDOM, *fit.freedom))
+        if self.patch:
+            self.mixture = self.mixture.joined(self.patch, _PATCH_SHARE)
         if self._anchors:
             self.mixture = self.mixture.joined(self._anchors, _ANCHORED)
 
@@ -72,3 +77,26 @@ class Proposal:
             return 0.0
         self._use(fits[scores.argmax()])
         return gain
+
+    def mend(self, points: Floats, log_densities: Floats, log_proposed: Floats) -> None:
+        """Add a component where the fit is too thin, given past leaps and their proposal's density.
+
+        A likelihood hardly cares about such a region, but a chain that gets there is stuck.
+        """
+        size, inside = points.shape[1], log_densities > -np.inf
+        if inside.sum() < 10 * size:
+            return
+        points, log_densities = points[inside], log_densities[inside]
+        log_weights = log_densities - log_proposed[inside]
+        log_total = np.logaddexp.reduce(log_weights) - np.log(len(inside))
+        with np.errstate(all="ignore"):
+            excess = log_densities - log_total - self.fit.log_densities(points) - np.log(_EXCESS)
+        weights = np.exp(log_weights - log_total) * np.clip(excess, 0, 3)
+        self.patch = None
+        if weights.sum() > 1e-3 * len(inside):
+            # The nearest component stands in for what so few points can't tell.
+            near = self.fit.parts(points)[0].argmax(axis=0)
+            k = np.bincount(near, weights).argmax()
+            start = Mixture.of([1], self.fit.centres[[k]], 1.5 * self.fit.scales[[k]], 4.0)
+            self.patch = start.refit(points, np.minimum(weights, weights.sum() / 4), steps=2)
+        self._use(self.fit)

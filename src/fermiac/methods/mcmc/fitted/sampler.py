@@ -24,8 +24,10 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
 _BLOCK = 32  # steps
-_LEAPS = ((0.25, 30), (0.1, 24), (0.03, 16), (0.005, 8), (0.0, 2))  # in a block, by acceptance
+_LEAPS = ((0.25, 28), (0.1, 24), (0.03, 16), (0.005, 8), (0.0, 2))  # in a block, by acceptance
 _GOOD_FIT = 0.6  # acceptance of leaps
+_LEAST_CALLS = (2500, 4000)  # to find where the fit is too thin, and if it is, to mend it
+_REMEMBERED = 24  # blocks of leaps
 _GROWTH = 1.4
 _SMALL_GAIN = 0.1
 _WARMUP_CALLS = (100_000, 8000)  # at most; or this many for each dimension
@@ -82,7 +84,8 @@ class FittedChains(Sampler):
         size, walkers = self.target.space.dimension, self._walkers
         most = self.evaluations + max(_WARMUP_CALLS[0], _WARMUP_CALLS[1] * size)
         left = np.inf if length is None else -(-length // _BLOCK)
-        blocks, history, walkers.tuning = 1 + size / 10, [], True
+        history: list[Stretch] = []
+        blocks, walkers.tuning = 2 + size / 10, True
         while left:
             window = []
             for _ in range(int(min(blocks, left))):
@@ -94,7 +97,7 @@ class FittedChains(Sampler):
                 break
             if length is None and self.evaluations > most:
                 break
-        walkers.tuning = False
+        walkers.tuning, walkers.tried = False, []
         walkers.keep(np.arange(self.chains))
 
     def _learn(self, history: list[Stretch]) -> bool:
@@ -113,11 +116,15 @@ class FittedChains(Sampler):
         positions = (joined(history) if mixed else window).positions[found]
         worth, size = _worth(positions), positions.shape[2]
         gain = self._proposal.learn(positions, worth, elaborate=accepted < _GOOD_FIT)
+        walkers.tried = walkers.tried[-_REMEMBERED:]
+        if mixed:
+            self._proposal.mend(*map(np.concatenate, zip(*walkers.tried, strict=True)))
         walkers.mixture = self._proposal.mixture
         steps = positions[..., 0].size / worth
         self.steps_per_draw = round(min(2.5 * steps, max(steps, 16)))
         informed = worth > 150 + 30 * size and gain < _SMALL_GAIN
-        return mixed and (informed or (accepted > _GOOD_FIT and gain < _SMALL_GAIN))
+        good = informed or (accepted > _GOOD_FIT and gain < _SMALL_GAIN)
+        return mixed and good and self.evaluations > _LEAST_CALLS[bool(self._proposal.patch)]
 
 
 def _pattern(acceptance: float) -> NDArray[np.bool_]:

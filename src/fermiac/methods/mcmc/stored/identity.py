@@ -19,7 +19,8 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 from fermiac.tracing.trees import leaves
 
-_FEW, _MANY, _MOST_VALUES = 4, 256, 1 << 14
+_FEW, _MANY = 4, 4096  # points
+_MOST_VALUES, _MOST_WORK = 1 << 16, 1e8
 _LONGEST = 200  # characters
 _ROUNDING = 1e-12
 _NOISE = 20  # times the largest difference that was seen between two calls
@@ -56,7 +57,8 @@ def few_or_many(target: Target) -> int:
     """How many points to compare at."""
     if not target.compiled:
         return _FEW
-    return int(np.clip(_MOST_VALUES // target.space.dimension, _FEW, _MANY))
+    affordable = min(_MOST_VALUES / target.space.dimension, _MOST_WORK / (target.cost + 1))
+    return int(np.clip(affordable, 8 * _FEW, _MANY))
 
 
 def first_points(target: Target, given: Floats | None) -> Floats:

@@ -32,6 +32,7 @@ _PAUSE, _PATIENCE = 0.5, 20  # between commits: seconds, and as a multiple of th
 _LONGEST_PAUSE = 60.0
 _CHUNK_STEPS = 1024  # at least, unless the draws are wide
 _STORED_ROUNDING = 1e-6  # a sampler sums a log density in its own way
+_OUTSIDE = "target/evaluations"  # a path that no walk of the sampler gives
 _UNFINISHED = "The run has not finished, so its draws are unchecked; the same call resumes it."
 
 
@@ -92,8 +93,8 @@ class StoredRun(Run):
 
     def _check_stored_draws(self) -> None:
         count, target = 2 * identity.few_or_many(self._target), self._target
-        spacing = max(self._length // 16, 1)
-        some = stretch_of(self._stored, target.space, slice(0, None, spacing))
+        last = max(count // self.sampler.chains, 16)
+        some = stretch_of(self._stored, target.space, slice(-last, None))
         old = some.log_densities.ravel()
         rows = np.argsort(old)[np.linspace(0, len(old) - 1, count).astype(int)]
         points = some.positions.reshape(len(old), -1)[rows]
@@ -124,10 +125,10 @@ class StoredRun(Run):
 
     def _restore(self, state: snapshot.State) -> None:
         self._baseline.restore(state)
-        self._target.evaluations = state["evaluations"][0]
+        self._target.evaluations = state[_OUTSIDE][0]
 
     def _state(self) -> snapshot.State:
-        return self._baseline.changes() | {"evaluations": (self._target.evaluations, [])}
+        return self._baseline.changes() | {_OUTSIDE: (self._target.evaluations, [])}
 
     def _start_again(self, diverged: bool, complaint: str) -> bool:
         state = self._state()

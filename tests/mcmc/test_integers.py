@@ -61,7 +61,7 @@ def test_change_point(years, sliced, options):
         (fm.integer(0, 10**12), stats.poisson(40)),
         (fm.integer(-np.inf, np.inf), stats.poisson(2, loc=-3)),
     ],
-    ids=repr,
+    ids=["few", "many", "huge", "unbounded"],
 )
 def test_integer_updates_keep_the_target(kind, law):
     start = law.rvs(20_000, random_state=0)
@@ -167,9 +167,11 @@ def test_integers_tied_by_a_constraint_are_not_taken_as_certain():
     def logp(z, x):
         return -x * x if z.sum() == 2 else -np.inf
 
-    params = {"z": fm.integer(0, 1, 4), "x": fm.real()}
+    few = fm.sample(logp, {"z": fm.integer(0, 1, 4), "x": fm.real()}, seed=1)
+    assert_mean(few["z"], 0.5)
+    params = {"z": fm.integer(0, 1, 40), "x": fm.real()}
     with pytest.raises(fm.ConvergenceError, match="no entry can change alone"):
-        fm.sample(logp, params, start={"z": [1, 1, 0, 0]}, seed=1)
+        fm.sample(logp, params, start={"z": np.arange(40) < 2}, seed=1)
 
 
 def test_a_proposal_that_never_moves_is_not_taken_as_certain():

@@ -8,6 +8,7 @@ sweep then ends with jumps by the difference of two remembered points (ter Braak
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,15 @@ from fermiac.methods.target import Target
 from fermiac.tracing.control import get_row, repeat
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
+from fermiac.tracing.trees import tree_map
 
 _MOST_COORDINATES = 32  # beyond it, a jump of all of them is hardly ever accepted
 _LANDMARKS, _REMEMBERED = 16, 128
 _SCOUTS = (32, 128)
 _SCOUTING_WORK = 2e6  # for one evaluation by each scout
 _SWEEPS, _SWEEPS_OF_CALLS = 24, 8
+_WEIGHABLE = 32  # draws
+_NEGLIGIBLE = 25.0  # log mass
 _LIGHT = 10.0  # log density below the best scout's, and one more for each coordinate
 
 
@@ -73,6 +77,19 @@ class ScoutedChains(SweepChains):
             self._start_at(np.resize(jumps.landmarks, positions.shape), streams)
         super().warm_up(length, progress)
 
+    def _adapt(self, window: Window) -> None:
+        """Chains whose labels have settled somewhere of negligible mass join the others."""
+        discrete = self.target.space.discrete
+        if discrete.sum() > _MOST_COORDINATES and window.positions.shape[1] >= _WEIGHABLE:
+            masses = _log_masses(window, discrete)
+            light = masses < masses.max() - _NEGLIGIBLE - 0.5 * discrete.sum() ** 0.5
+            rows = np.arange(len(masses))
+            rows[light] = np.resize(rows[~light], light.sum())
+            self.state = tree_map(lambda x: x[rows], self.state)
+            fields = {k: getattr(window, k) for k in ("positions", "log_densities", "reports")}
+            window = replace(window, **tree_map(lambda x: x[rows], fields))
+        super()._adapt(window)
+
     def _start_at(self, positions: Floats, streams: Streams) -> None:
         own = self.move.initial(len(positions))
         self.state, self.streams = Chain(positions, self.target.evaluate(positions), own), streams
@@ -97,6 +114,19 @@ class ScoutedChains(SweepChains):
             distances = np.minimum(distances, abs(scaled - scaled[chosen[-1]]).sum(axis=1))
             chosen.append(int(distances.argmax()))
         return np.resize(positions[chosen], (_LANDMARKS, space.dimension))
+
+
+def _log_masses(window: Window, discrete: NDArray[np.bool_]) -> Floats:
+    """Each chain's mean log density plus its coordinates' entropies.
+
+    The density alone favours a poor fit of a mixture, if that leaves its labels in little doubt.
+    """
+    draws = window.positions[:, -_WEIGHABLE:]
+    labels = draws[..., discrete]
+    shares = sum(labels == labels[:, [i]] for i in range(_WEIGHABLE)) / _WEIGHABLE
+    widths = np.ptp(draws[..., ~discrete], axis=1) + 1e-300
+    entropy = np.log(widths).sum(axis=1) - np.log(shares).mean(axis=1).sum(axis=1)
+    return np.asarray(window.log_densities[:, -_WEIGHABLE:].mean(axis=1) + entropy)
 
 
 class Scouted(Mixed):

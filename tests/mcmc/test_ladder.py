@@ -62,7 +62,7 @@ def test_local_moves_that_forget_their_guides_share_fail(monkeypatch):
         return frame._beta * target + (1 - frame._beta) * reference
 
     monkeypatch.setattr(ladder._Frame, "_joint", careless)
-    assert after_scans(20_000)[0] > 2 * LIMIT
+    assert after_scans(50_000)[0] > 2 * LIMIT
 
 
 def test_rungs_gather_where_swaps_are_refused():

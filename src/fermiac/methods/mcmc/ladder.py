@@ -16,13 +16,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.methods.mcmc.leapfrog import Refinement
 from fermiac.methods.mcmc.move import Chain, Density, Move, Plan, Report, StepTuning, followed
+from fermiac.methods.mcmc.nuts import Settings
 from fermiac.methods.mixture import Mixture
 from fermiac.tracing.control import get_row, repeat, select, set_row, stack_for, when
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 MOST_RUNGS = 32
+_BRIEF = Settings(4, Refinement(tolerance=1.5, halvings=3))  # for rungs below the top
 _COVERED = 2.0  # up to this log of p / q, draws from the reference reach what a local move can't
 
 
@@ -195,7 +198,9 @@ class Scanner:
         frame = _Frame(rng, self.density, schedule, beta, rung)
         joint = frame.at_origin
         if self.move:
-            chain, report = self.move.step(rng, frame, Chain(here, joint, step), schedule.local)
+            settings = select(beta < 1, _BRIEF, schedule.local.settings)
+            tuning = schedule.local._replace(settings=settings)
+            chain, report = self.move.step(rng, frame, Chain(here, joint, step), tuning)
             uncovered = rung.log_ratio - schedule.bridges.sum() > _COVERED
             after = frame.rung(chain.position)[0]._replace(fresh=rung.fresh)
             return after, chain.own, lost | (report["diverging"] & uncovered)

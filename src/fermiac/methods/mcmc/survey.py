@@ -32,10 +32,13 @@ class Mode:
     """The Hessian of minus the log density in units of `widths`, once `weigh` has measured it."""
     ridge: list[Floats] = field(default_factory=list)
     """Other summits of the same height, if the mode is a curved ridge."""
+    inward: Floats | float = 0.0
+    """For each coordinate that lies against a wall, the sign of the way off it; otherwise 0."""
 
     @property
     def centre(self) -> Floats:
-        return np.asarray(np.mean([self.position, *self.ridge], axis=0))
+        middle = np.mean([self.position, *self.ridge], axis=0)
+        return np.asarray(middle + 2 * self.inward * self.widths)
 
     @property
     def scale(self) -> Floats:
@@ -47,19 +50,18 @@ class Mode:
             return np.diag(self.widths**2)
         values, vectors = np.linalg.eigh(self.curvature)
         values = np.where(values > 1e-12, values, 1.0)
-        return np.asarray((vectors / values) @ vectors.T * np.outer(self.widths, self.widths))
+        widths = self.widths * (1 + abs(self.inward))
+        return np.asarray((vectors / values) @ vectors.T * np.outer(widths, widths))
 
     def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:
         """Positions about the mode, none of them far down its sides."""
         size = len(self.widths)
-        positions, waiting = (
-            np.resize([self.position, *self.ridge], (count, size)),
-            np.arange(count),
-        )
+        positions = np.resize([self.position, *self.ridge], (count, size))
+        waiting = np.arange(count)
         for shrink in 0.7 ** np.arange(30):
-            trial = positions[waiting] + shrink * self.widths * rng.normal(
-                size=(len(waiting), size)
-            )
+            steps = rng.normal(size=(len(waiting), size))
+            steps = np.where(self.inward, 2 * self.inward * abs(steps), steps)
+            trial = positions[waiting] + shrink * self.widths * steps
             near = target.evaluate(trial) > self.log_density - 10 - 2 * size
             positions[waiting[near]], waiting = trial[near], waiting[~near]
             if not len(waiting):
@@ -106,7 +108,8 @@ def survey(
     is_funnel = size > 2 and ((excess > 8) & (excess < np.inf)).mean() > 0.15
     if is_funnel or (widths < 1e-13 * abs(position) + 1 / _FAR).any():
         return None
-    return Mode(position, height, widths, height + np.log(widths).sum())
+    inward = np.trunc(0.55 * (reach[:size] - reach[size:]) / widths)
+    return Mode(position, height, widths, height + np.log(widths).sum(), inward=inward)
 
 
 def apart(target: Target, mode: Mode, positions: Floats, heights: Floats) -> NDArray[np.bool_]:

@@ -40,9 +40,10 @@ _FEWEST_LADDERS = 8  # the evidence's error comes from their differences
 _BROAD_SHARE = 0.03
 _MOST_COMPONENTS = 24  # in all, unless the modes are many
 _DEPTH = 6
+_WAITING = 3.0  # on each rung, every ladder waits for the one with the longest trajectory
 _STRETCH_WORK = 2e9
 _STRETCH_CALLS = 2048
-_STAGE_WORK = 3e9  # beyond this, a stage of warm-up ends with what it has
+_STAGE_WORK = 1e10  # beyond this, a stage of warm-up ends with what it has
 _STAGE_EVALUATIONS = 300_000
 _STAGE_CALLS = 30_000
 _TRIPS = 0.1  # round trips needed for each effective draw
@@ -170,7 +171,7 @@ class Ladders(Sampler):
         )
         mixing = (guides.size + 1 + mixture.size * (top - 0.7) / top) * (2 * self._size**2 + 60)
         own = self.target.cost * (3 if self._move.uses_gradient else 1)
-        self.work_per_evaluation = own + mixing + self._move.work * (self._size + 8)
+        self.work_per_evaluation = _WAITING * (own + mixing + self._move.work * (self._size + 8))
 
     def advance(self, count: int, thin: int) -> Stretch:
         stretch = self._scan(count, thin)
@@ -182,6 +183,8 @@ class Ladders(Sampler):
         allowed = _STRETCH_WORK / self.work_per_evaluation if compiled else _STRETCH_CALLS
         allowed *= crowd.allowance(self.chains)
         each = self._evaluations_per_scan or 8 * len(self._betas)
+        # Steps may shrink as they adapt, so warm-up looks at its costs often.
+        count = min(count, 8 + int(self.ladders.scans[0])) if self._schedule.local.rate else count
         count = int(min(count, self._capacity, max(allowed / (lanes * thin * each), 1)))
         own, shared = (self.ladders, self.new_log(lanes)), (self._schedule, count, thin)
         with self.target.probing():
@@ -203,9 +206,10 @@ class Ladders(Sampler):
         if np.isnan(log.odd_value).any() and self.nan_at is not None and not self.target.compiled:
             self.target.call(self.nan_at)
 
-    def _round(self, count: int, thin: int = 1) -> Stretch:
-        stretches = []
-        while count:
+    def _round(self, count: int, thin: int = 1, end: float = np.inf) -> Stretch:
+        """That many draws, or fewer if the evaluations pass `end`."""
+        stretches: list[Stretch] = []
+        while count and not (stretches and self.evaluations > end):
             stretches.append(self._scan(count, thin))
             count -= stretches[-1].positions.shape[1]
             self._progress(self.evaluations)
@@ -275,7 +279,7 @@ class Ladders(Sampler):
             self.tune(swaps=False, rate=0.5 if attempt < 3 else 0.2)
             self._round(8, thin)
             # A mode of known shape needs a long look only if a short one finds fault with it.
-            draws = self._round(count // 2 if attempt == 0 else count, thin)
+            draws = self._round(count // 2 if attempt == 0 else count, thin, end)
             gain = self.reference.learn_shapes(draws, self._components if attempt else 1)
             if self.evaluations > end or gain < (0.15 if attempt else 0.05):
                 break
@@ -341,7 +345,9 @@ class Ladders(Sampler):
         for attempt in range(10):
             scans = scans if length is None else max(min(scans, length - done), 1)
             self.tune(bridges, rate=0.3 if attempt < 2 else 0.1)
-            draws, done = self._round(scans), done + scans
+            draws = self._round(scans, end=end if length is None else np.inf)
+            scans = draws.positions.shape[1]
+            done += scans
             parts, trips = self._barriers(), self.ladders.round_trips.sum()
             betas = schedule.even_betas(self._betas, parts)
             bridges = schedule.next_bridges(self.ladders.sums, scans, self._betas, bridges, betas)
@@ -360,7 +366,7 @@ class Ladders(Sampler):
             self._round(1, length - done)
         elif length is None:
             self.tune(bridges, rate=0.1)
-            self._round(1, 4 * len(self._betas))
+            self._round(4 * len(self._betas), end=end)
 
     def _is_thin(self, draws: Stretch) -> bool:
         """Whether some draws lie where the reference has far too little density."""

@@ -151,8 +151,8 @@ class Weighted(Plottable):
         error[~outputs.any(axis=0) | (error == 0)] = UNSEEN / self.ess
         if own:
             warnings.warn(" ".join(own), ConvergenceWarning, stacklevel=2)
-        history = [(n, *((x * unit).reshape(shape)[()] for x in pair)) for n, *pair in history]
-        return self._estimate(history, self.problems * self_normalize + own, note)
+        shaped = [(n, *((x * unit).reshape(shape)[()] for x in pair)) for n, *pair in history]
+        return self._estimate(shaped, self.problems * self_normalize + own, note)
 
     def resample(self, n: int, seed: Any = None) -> Arrays:
         """`n` equally weighted draws by name, by systematic resampling, in a random order."""

@@ -71,7 +71,7 @@ class Box:
             gap = np.maximum(np.spacing(abs(ends)), NEAR * np.minimum(self.length, 1))
             inward = np.array([[1], [-1]])
             far = -inward * np.maximum(FAR, 1e6 * abs(self.start))
-            return np.where(np.isfinite(ends), ends + inward * gap, far)
+            return np.asarray(np.where(np.isfinite(ends), ends + inward * gap, far))
 
     def point(self, position: Array) -> tuple[Array, Array]:
         """The point, and the logarithm of the Jacobian."""
@@ -134,4 +134,4 @@ class Warp(NamedTuple):
         origin, reach, power = (np.where(lower, *pair) for pair in self)
         with np.errstate(all="ignore"):
             z = np.minimum(abs((x - origin) / reach) ** (1 / power), 1)
-        return np.where(lower, z / 2, 1 - z / 2)
+        return np.asarray(np.where(lower, z / 2, 1 - z / 2))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class Choice:
         plans, n = [self.qmc()], self.runs.goal.n
         if n and n < (2**10 if self.integrand.compiled else 2**15):
             return plans[0]
-        others = [self.mapped, lambda: self.mixture]
+        others: list[Callable[[], Plan]] = [self.mapped, lambda: self.mixture]
         for make in others if len(self.peaks) == 1 else others[::-1]:
             work, sound = min(map(self._work, plans))
             if sound and work < (_NOT_WORTH_TUNING if self.integrand.compiled else 2e4 * self.cost):
@@ -66,11 +67,11 @@ class Choice:
             plans.append(make())
         # Missing some of the mass makes a rule look efficient, so those that found less are out.
         pilots = [self.runs.pilot(plan) for plan in plans]
-        sound = [pilot for pilot in pilots if not self.runs.is_shaky(pilot)]
+        steady = [pilot for pilot in pilots if not self.runs.is_shaky(pilot)]
         fair = [
             plan
             for plan, pilot in zip(plans, pilots, strict=True)
-            if not any(_falls_short(pilot, other) for other in sound)
+            if not any(_falls_short(pilot, other) for other in steady)
         ]
         return min(fair or plans, key=self._work)
 
@@ -231,7 +232,9 @@ class Choice:
         box, (positions, target, own) = self.box, self._sample
         depths = np.where(box.line, np.log1p(abs(positions)), abs(positions))
         reach = abs(box.position(self.integrand.limits))
-        brink = np.where(box.line, _BRINK, np.minimum(np.where(positions < 0, *reach) - 3, _BRINK))
+        brink = np.where(
+            box.line, _BRINK, np.minimum(np.where(positions < 0, reach[0], reach[1]) - 3, _BRINK)
+        )
         failed = depths.max(axis=1)[~(target < np.inf) & ~box.line.all()]
         brink = np.minimum(brink, failed[failed > _SHALLOW].min(initial=np.inf) - 2)
         return float(_weights(target - own) @ (depths > brink).any(axis=1))

@@ -43,7 +43,8 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
     for side, axis in np.ndindex(ends.shape):
         end, outward = ends[side, axis], 2 * side - 1
         if bounded := np.isfinite(end):
-            first = box.length[axis] / 2 if box.finite[axis] else max(abs(anchor[axis] - end), 1)
+            gap = max(float(abs(anchor[axis] - end)), 1.0)
+            first = float(box.length[axis]) / 2 if box.finite[axis] else gap
             origin, direction = end, -outward
         else:
             first, origin, direction = widths[axis], anchor[axis], outward

@@ -147,7 +147,7 @@ class Runs:
             is_near = needed <= step or (
                 not plan.rule.is_balanced and (tally.error <= 0.1 * tally.magnitude).all()
             )
-            if final := is_known and is_near and needed <= limit:
+            if final := bool(is_known and is_near and needed <= limit):
                 n = max(
                     needed, tally.points if tally is not plan.pilot else min(tally.points, 2**16)
                 )

@@ -153,7 +153,7 @@ class _Run:
         with np.errstate(invalid="ignore"):
             logs = drawn.target - drawn.proposal
         logs[~np.isfinite(logs)] = -np.inf
-        some = [0, 1, logs.argmax()]
+        some = [0, 1, int(logs.argmax())]
         target.check(drawn.positions[some], drawn.target[some])
         if logs.max() == -np.inf:
             target.call(drawn.positions[0])

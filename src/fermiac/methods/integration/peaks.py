@@ -122,7 +122,7 @@ def find_peaks(
         peaks.append(peak)
         dull = peak.is_pole or is_ordinary(peak)
         ordinary += dull
-        lonely += not dull and apart.all() and peak.log_mass > peaks[0].log_mass - 7
+        lonely += not dull and bool(apart.all()) and peak.log_mass > peaks[0].log_mass - 7
     # Several peaks that only one climb each has reached suggest others that none has.
     complete = lonely < 3 and not (len(left) and len(peaks) == MOST_PEAKS)
     peaks.sort(key=lambda peak: -peak.log_mass)

@@ -77,8 +77,8 @@ def survey(
     """`hints` are points near the mass. A small fixed `n` limits the calls of a slow function."""
     box, rng = integrand.box, np.random.default_rng(seed)
     size = box.dimension
-    most = _MOST_LOOKS * (1 if box.finite.all() else 4)
-    looks = np.clip(_LOOKING_WORK / integrand.cost, _FEWEST_LOOKS, most)
+    looks = np.clip(_LOOKING_WORK / integrand.cost, _FEWEST_LOOKS, _MOST_LOOKS)
+    looks *= 1 if box.finite.all() or size > 3 else 4
     climbs = np.clip(_CLIMBING_WORK / (30 * (3 * integrand.cost + 100 * size + 600)), 24, 4096)
     if not integrand.compiled and n is not None:
         looks, climbs = np.clip(n / 4, 64, looks), np.clip(n / (100 * size), 2, climbs)
@@ -105,9 +105,7 @@ def _surveyed(
     starts = box.position(points)
     starts = starts[np.isfinite(starts).all(axis=1)]
     if len(starts) > climbs:
-        order = np.argsort(-surface.evaluate(starts), kind="stable")
-        best = int(climbs) // 4 + 1
-        starts = starts[[*order[:best], *rng.permutation(order[best:])[: int(climbs) - best]]]
+        starts = _varied(starts, surface.evaluate(starts), int(climbs), rng)
     plain = Warp.of(box, box.start + box.direction * box.half, np.ones(size), np.ones((2, size)))
     peaks: list[Peak] = []
     complete = True
@@ -136,6 +134,17 @@ def _surveyed(
     masses = masses * (values / values.sum(axis=1, keepdims=True))
     warp = Warp.of(box, *_extent(box, peaks), edges.powers)
     return Survey(integrand, peaks, complete, edges, warp, masses)
+
+
+def _varied(starts: Floats, heights: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """The highest, then those farthest from the ones taken, and the rest at random."""
+    taken = np.argsort(-heights, kind="stable")[: count // 4 + 1].tolist()
+    places, nearest = np.arcsinh(starts), np.full(len(starts), np.inf)
+    latest = taken[0]
+    for _ in range(min(count // 3, 16)):
+        nearest = np.minimum(nearest, abs(places - places[latest]).sum(axis=1))
+        taken.append(latest := int(nearest.argmax()))
+    return np.asarray(starts[[*taken, *rng.permutation(len(starts))[: count - len(taken)]]])
 
 
 def _points(box: Box, positions: Floats) -> Floats:

@@ -139,7 +139,7 @@ class Tally:
         is_stepped = ((largest == largest.max(axis=0)) | (largest == 0)).mean(axis=0) > 0.01
         step = np.maximum(largest.max(axis=0), self.magnitude) * is_stepped
         counted = np.where(scatter < _ROUNDING / 100, UNSEEN * step / self.points, 0)
-        return np.maximum(np.hypot(scatter, _ROUNDING) * self.magnitude, counted)
+        return np.asarray(np.maximum(np.hypot(scatter, _ROUNDING) * self.magnitude, counted))
 
     @property
     def freedom(self) -> float:
@@ -160,7 +160,7 @@ class Tally:
     @property
     def hits(self) -> NDArray[np.int64]:
         """How many lanes have met a value other than 0."""
-        return np.count_nonzero(self.sums.magnitude, axis=0)
+        return np.asarray(np.count_nonzero(self.sums.magnitude, axis=0))
 
     @property
     def has_few_hits(self) -> NDArray[np.bool_]:

@@ -12,6 +12,7 @@ import fermiac as fm
 from fermiac.methods.independent import adaptive
 from fermiac.methods.independent.alias import alias_table
 from fermiac.methods.independent.cells import quick_quantile
+from fermiac.methods.independent.hull import _through
 from fermiac.methods.independent.lanes import Pointwise
 
 LOG_CONCAVE = [
@@ -63,6 +64,12 @@ def test_discrete(law):
     assert_fits(fm.Rejection(pdf=law.pmf, proposal=stats.geom(0.1, loc=-1)), law)
 
 
+@pytest.mark.parametrize("n", [30_000, 300_000])
+def test_a_million_outcomes(n):
+    law = stats.geom(2e-5, loc=-1)
+    assert_fits(fm.Discrete(law.pmf(np.arange(10**6))), law, n)
+
+
 def test_the_check_catches_a_slightly_wrong_sampler():
     with pytest.raises(AssertionError):
         assert_fits(fm.Inversion(pdf=stats.norm(0, 1.05).pdf), stats.norm())
@@ -70,8 +77,6 @@ def test_the_check_catches_a_slightly_wrong_sampler():
 
 def test_adaptive_rejection_is_exact_under_a_crude_hull():
     """With four points nearly every draw comes from a cap, which is otherwise seldom tested."""
-    from fermiac.methods.independent.hull import _through
-
     sampler, x = fm.AdaptiveRejection(lambda x: -x * x / 2), np.array([-2, -0.7, 0.4, 1.5])
     sampler._hull = _through(x, -x * x / 2, (-30, 30), 0.0, 1e-15)
     assert sampler._hull.parts()[1].sum() > 0.5

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.independent.alias import alias_table, draw_index
-from fermiac.methods.independent.lanes import FEW, Floats, Rows, look_up, one_per_lane, padded
+from fermiac.methods.independent.lanes import (
+    FEW,
+    Floats,
+    Integers,
+    Rows,
+    look_up,
+    one_per_lane,
+    padded,
+)
 from fermiac.methods.independent.sampler import Law, Sampler, entrywise
 from fermiac.results.display import printable
 from fermiac.tracing.control import get_row
@@ -40,11 +48,23 @@ class Discrete(Sampler):
         values = labels if values is None else values
         self._values = None if values is None else _outcomes(values, len(self.probabilities))
         self.shape = () if self._values is None else self._values.shape[1:]
-        self._table = alias_table(self.probabilities)
 
     @property
     def values(self) -> NDArray[Any]:
         return np.arange(len(self.probabilities)) if self._values is None else self._values
+
+    @functools.cached_property
+    def _table(self) -> Integers:
+        return alias_table(self.probabilities)
+
+    @functools.cached_property
+    def _running_total(self) -> Floats:
+        return np.cumsum(self.probabilities)
+
+    def _searched(self, n: int, seed: np.random.SeedSequence) -> NDArray[Any]:
+        """For a few draws among very many outcomes, which wouldn't repay building the table."""
+        upto = self._running_total
+        return upto.searchsorted((1 - np.random.default_rng(seed).random(n)) * upto[-1])
 
     @functools.cached_property
     def _few(self) -> Any:
@@ -69,7 +89,11 @@ class Discrete(Sampler):
         return Rows.of(draw)
 
     def _sample(self, n: int, seed: np.random.SeedSequence) -> NDArray[Any]:
-        draws: NDArray[Any] = self._rows(n, seed)[0] if n > FEW else self._few(n, seed)
+        draws: NDArray[Any]
+        if n > FEW:
+            draws = self._rows(n, seed)[0]
+        else:
+            draws = (self._searched if len(self.probabilities) > 2 * FEW else self._few)(n, seed)
         if self._values is None or (n > FEW and self._in_lanes):
             return draws
         return self._values.take(draws, axis=0)

@@ -51,7 +51,7 @@ class Hull(NamedTuple):
 
     def coarsened(self, kept: Any) -> "Hull":
         """Through only the points at these indices, in rising order."""
-        return _through(self.x[kept], self.height[kept], self.walls, self.top)
+        return _through(self.x[kept], self.height[kept], self.walls, self.top, self.noise)
 
     def line(self, heights: Floats, x: Floats) -> Floats:
         """The hull or the squeeze at any points."""

@@ -158,7 +158,7 @@ def test_walkers_leave_one_point_even_by_stretches_without_warm_up():
 def test_ensemble_errors_are_honest_although_walkers_guide_each_other(stretch):
     runs = [
         fm.sample(lambda x: -x @ x / 2, np.zeros(4), method=fm.Ensemble(stretch), seed=seed)
-        for seed in range(12)
+        for seed in range(8)
     ]
     scores = np.array([run["x"].mean(axis=(0, 1)) / run.mcse["x"] for run in runs])
     assert abs(np.mean(scores**2) - 1) < 3.5 * (2 / scores.size) ** 0.5

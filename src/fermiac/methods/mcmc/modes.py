@@ -87,6 +87,8 @@ class _Search:
     def begin(self, starts: Floats) -> None:
         """Climb from some of the starts, and from points at many distances from them."""
         near = starts[: self.climbs // (4 if self.target.compiled else 2)]
+        if not self.target.compiled and (np.ptp(near, axis=0) <= 0.2 * abs(near[0])).all():
+            near = near[:1]  # a ball of walkers
         centres = np.resize(starts, (4 * self.climbs, self.size))
         trial = spread_about(centres, self.target.space.transformed, self.rng)
         far = trial[np.isfinite(self.target.evaluate(trial))]
@@ -98,6 +100,7 @@ class _Search:
             raise faults[0]
         # Most of the others only stalled on their way, and get there once they know the scales.
         if self.modes:
+            self.modes[0].overshadowed = None in self._failures
             self.take(positions)
 
     def go_on(self, slabs: bool = True) -> None:
@@ -132,7 +135,10 @@ class _Search:
                 self._slabs += [slab] * (not self._is_known(slab))
 
     def _is_rugged(self) -> bool:
-        return len(self.modes) > 1
+        """Where calls are dear, a mode far below the highest is no reason to look for more."""
+        heights = sorted(mode.log_density for mode in self.modes)
+        depth = np.inf if self.target.compiled else 3 * _LIGHT + _WIDER * self.size
+        return len(heights) > 1 and heights[-2] > heights[-1] - depth
 
     def _is_known(self, slab: Mode) -> bool:
         """Whether a mode about as wide reaches the slab's place."""

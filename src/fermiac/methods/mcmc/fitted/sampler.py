@@ -26,7 +26,7 @@ from fermiac.methods.target import Target
 _BLOCK = 32  # steps
 _LEAPS = ((0.25, 28), (0.1, 24), (0.03, 16), (0.005, 8), (0.0, 2))  # in a block, by acceptance
 _GOOD_FIT = 0.6  # acceptance of leaps
-_LEAST_CALLS = (2500, 4000)  # to find where the fit is too thin, and if it is, to mend it
+_LEAST_CALLS = (2000, 4000)  # to find where the fit is too thin, and if it is, to mend it
 _REMEMBERED = 24  # blocks of leaps
 _GROWTH = 1.4
 _SMALL_GAIN = 0.1
@@ -121,7 +121,8 @@ class FittedChains(Sampler):
             self._proposal.mend(*map(np.concatenate, zip(*walkers.tried, strict=True)))
         walkers.mixture = self._proposal.mixture
         steps = positions[..., 0].size / worth
-        self.steps_per_draw = round(min(2.5 * steps, max(steps, 16)))
+        # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
+        self.steps_per_draw = round(min(4 * steps, max(steps, 16)))
         informed = worth > 150 + 30 * size and gain < _SMALL_GAIN
         good = informed or (accepted > _GOOD_FIT and gain < _SMALL_GAIN)
         return mixed and good and self.evaluations > _LEAST_CALLS[bool(self._proposal.patch)]

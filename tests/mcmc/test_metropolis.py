@@ -98,6 +98,14 @@ def test_a_simplex(proposal):
     assert_mean(draws["w"], [0.2, 0.3, 0.5])
 
 
+@both_ways
+@pytest.mark.parametrize("proposal", [stats.uniform(-8, 16), stats.norm(0, 2)], ids=["cut", "thin"])
+def test_a_proposal_that_misses_the_tails_is_reported(proposal, compile):
+    options = {"method": fm.Metropolis(proposal), "draws": 200, "seed": 1, "compile": compile}
+    with pytest.warns(fm.ConvergenceWarning, match="hardly ever draws"):
+        fm.sample(lambda x: -np.log1p(x * x), 0.0, **options)
+
+
 def test_the_function_never_sees_a_proposal_outside_the_set():
     seen = []
 
@@ -123,7 +131,6 @@ def test_a_proposal_that_cant_be_compiled_is_named():
 @pytest.mark.parametrize(
     ("proposal", "message"),
     [
-        (stats.uniform(-2, 4), "never draws x beyond -2"),
         (stats.poisson(3), "discrete for integers"),
         (stats.multivariate_normal(np.zeros(3)), "for 2 entries"),
         ({"x": stats.norm()}, "for each of x, y"),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
 from fermiac.methods.mcmc.drawing import Drawing, numbers, values_by_name
 from fermiac.methods.mcmc.gibbs.block import Block, Given, tally
@@ -21,7 +22,9 @@ from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
-_NEGLIGIBLE = 1e-3  # of the density at the chains
+_WALKERS, _STEPS = 4096, 16
+_UNREACHED = math.log(1e4)  # times the usual ratio of the density to the proposal's
+_MISSABLE = 0.005  # of the mass
 
 
 class Proposing(Move):
@@ -156,29 +159,39 @@ class Independent(Proposing):
             start += math.prod(shape)
         return parts
 
-    def check_cover(self, positions: Floats) -> None:
-        """Refuse a proposal whose support ends where the density is far from zero."""
-        target, space = self.block.target, self.block.target.space
-        values, log_jacobian = space.natural(positions := positions[:16])
-        heights = target.evaluate(positions) - log_jacobian
+    def _log_proposal(self, _: None, position: Array, __: None) -> Array:
+        """Traced: the proposal's density on the unconstrained scale."""
+        values, total = self.block.space.constrain(position)
         for names, law in self._laws.items():
-            size = sum(values[name][0].size for name in names)
-            for side, end in zip((-1, 1), law.support, strict=True):
-                end = np.broadcast_to(np.ravel(end), size)
-                beyond = end + side * (1 if law.discrete else 1e-9 * (abs(end) + 1e-3))
-                for name, edge in self._split(names, beyond).items():
-                    for entry in np.flatnonzero(np.isfinite(edge))[:64]:
-                        moved, trial = values[name].astype(float), positions.copy()
-                        moved.reshape(len(moved), -1)[:, entry] = edge.flat[entry]
-                        trial[:, space.slices[name]] = space.unconstrain(name, moved)
-                        if not np.isfinite(trial).all():
-                            continue
-                        rise = target.evaluate(trial) - space.natural(trial)[1] - heights
-                        if (rise > math.log(_NEGLIGIBLE)).mean() >= 0.5:
-                            raise InputError(
-                                f"the proposal never draws {name} beyond {edge.flat[entry]:.6g}, "
-                                f"where the density is not negligible; widen it, or bound {name}"
-                            )
+            here = np.concatenate([np.ravel(values[name]) for name in names])
+            total = total + np.sum(law.log_density(here.reshape(law.shape or here.shape)))
+        return total
+
+    def uncovered(self, positions: Floats, rng: np.random.Generator) -> str:
+        """Chains never see mass that is hardly ever proposed, so random walks look for some."""
+        target, place, space = self.block.target, self.block.coordinates, self.block.space
+        count = _WALKERS if target.compiled else _WALKERS // 16
+        here = np.resize(positions, (count, positions.shape[1]))
+        heights, log_proposal = target.evaluate(here), Kernel(self._log_proposal)
+        first, usual = here.copy(), heights - log_proposal(None, here[:, place])
+        spread = here[:, place].std(axis=0)
+        spread = np.where(spread > 0, spread, 1.0) + space.discrete
+        for _ in range(_STEPS):
+            step = spread * rng.standard_normal((count, len(place))) / len(place) ** 0.5
+            step *= np.exp(rng.uniform(-1, 2.5, (count, 1)))
+            there = here.copy()
+            there[:, place] += np.where(space.discrete, np.rint(step), step)
+            above = target.evaluate(there)
+            taken = above - heights > np.log(rng.random(count))
+            here[taken], heights[taken] = there[taken], above[taken]
+        excess = heights - log_proposal(None, here[:, place]) - usual
+        if (missed := excess > _UNREACHED).sum() < max(_MISSABLE * count, 3):
+            return ""
+        nearest = here[missed][abs(here - first)[missed].sum(axis=1).argmin()]
+        return (
+            f"The proposal hardly ever draws points such as {target.space.describe(nearest)}, "
+            f"which hold about {missed.mean():.1%} of the mass or more. Give it heavier tails."
+        )
 
 
 def _draws(rng: Generator, law: Distribution, count: int) -> Array:
@@ -193,7 +206,8 @@ class ProposalUpdate(MoveUpdate):
         move = OwnProposal(block, proposal) if is_function else Independent(block, proposal)
         super().__init__(block, move, "Metropolis")
 
-    def examine(self, positions: Floats, rng: np.random.Generator) -> None:
-        if isinstance(self.move, Independent):
-            with self.block.target.probing():
-                self.move.check_cover(positions)
+    def examine(self, positions: Floats, rng: np.random.Generator) -> str:
+        if not isinstance(self.move, Independent):
+            return ""
+        with self.block.target.probing(), np.errstate(all="ignore"):
+            return self.move.uncovered(positions, rng)

@@ -80,7 +80,8 @@ class SweepChains(Chains):
             # Most evaluations are then without a gradient.
             self.work_per_evaluation = target.cost + move.work * (target.space.dimension + 8)
         self.rng = np.random.default_rng(seed.spawn(1)[0])
-        self._stretches, self._examined = 0, False
+        self._stretches = 0
+        self._found: list[str] | None = None
         self._watch_integers()
         if len({update.how for update in move.updates}) > 1:
             parts = (f"{', '.join(u.block.names)} by {u.how}" for u in move.updates)
@@ -115,9 +116,8 @@ class SweepChains(Chains):
             self._examine()
 
     def problems(self) -> list[str]:
-        self._examine()
         is_judged = self.target.has_density and self._kept >= _TELLING and self._still.any()
-        return self._stuck_integers() if is_judged else []
+        return self._examine() + (self._stuck_integers() if is_judged else [])
 
     def _watch_integers(self) -> None:
         self._still, self._kept = self.target.space.discrete.copy(), 0
@@ -149,12 +149,12 @@ class SweepChains(Chains):
                 ]
         return []
 
-    def _examine(self) -> None:
+    def _examine(self) -> list[str]:
         """Once, as soon as the chains are at typical positions."""
-        if not self._examined:
-            for update in self.move.updates:
-                update.examine(self.state.position, self.rng)
-        self._examined = True
+        if self._found is None:
+            found = (update.examine(self.state.position, self.rng) for update in self.move.updates)
+            self._found = list(filter(None, found))
+        return self._found
 
     def path(self) -> Floats | None:
         if not (trail := self.state.own.trail):

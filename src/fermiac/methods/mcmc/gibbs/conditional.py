@@ -66,12 +66,13 @@ class Conditional(Update):
             kinds = ", ".join(map(repr, self._parameters.values()))
             raise InputError(f"{self._what} drew {drawn}, which is not inside {kinds}")
 
-    def examine(self, positions: Floats, rng: np.random.Generator) -> None:
+    def examine(self, positions: Floats, rng: np.random.Generator) -> str:
         # One that reads its own block is a transition, whose draws need not follow the density.
         if set(self._drawing.reads) & set(self.block.names) or not self.block.target.has_density:
-            return
+            return ""
         if evidence := contradiction(self.block, self._drawing, positions, rng):
             raise InputError(
                 f"{self._what} contradicts logp: {evidence}. Check both, and mind that NumPy "
                 "takes a standard deviation, not a variance, and a scale, not a rate"
             )
+        return ""

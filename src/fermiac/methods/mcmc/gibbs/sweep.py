@@ -66,8 +66,9 @@ class Update(ABC):
     def inspect(self, own: Any) -> None:  # noqa: B027
         """Raise if the last stretch has shown a mistake in the user's code."""
 
-    def examine(self, positions: Floats, rng: np.random.Generator) -> None:  # noqa: B027
-        """Raise if the user's code doesn't suit the density, about these typical positions."""
+    def examine(self, positions: Floats, rng: np.random.Generator) -> str:
+        """Test the user's code about these typical positions: raise, or return a problem or ""."""
+        return ""
 
 
 class MoveUpdate(Update):

@@ -64,7 +64,8 @@ class Discrete(Sampler):
     def _searched(self, n: int, seed: np.random.SeedSequence) -> NDArray[Any]:
         """For a few draws among very many outcomes, which wouldn't repay building the table."""
         upto = self._running_total
-        return upto.searchsorted((1 - np.random.default_rng(seed).random(n)) * upto[-1])
+        u = 1 - np.random.default_rng(seed).random(n)
+        return np.asarray(upto.searchsorted(u * upto[-1]))
 
     @functools.cached_property
     def _few(self) -> Any:

@@ -18,6 +18,8 @@ from fermiac.backends.user_function import Calling
 from fermiac.methods.mcmc import walks
 from fermiac.methods.mcmc.ensemble import GuidedMove, Guides
 from fermiac.methods.mcmc.fitted.moves import Walkers
+from fermiac.methods.mcmc.fitted.neck import missed_neck
+from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
@@ -83,7 +85,12 @@ ANSWERS = {
 }
 
 
-SLOW_TO_REFUSE = ("tails too heavy", "only the product matters", "flat axis, many")
+SLOW_TO_REFUSE = (
+    "tails too heavy",
+    "only the product matters",
+    "flat axis, many",
+    "sign flipped, many",
+)
 
 
 def assert_answer(draws, function, mean):
@@ -111,6 +118,16 @@ def test_calls_for_each_effective_draw(size, calls):
     assert_answer(draws, lambda x: standard(x) ** 2, 1)
     assert draws.evaluations < calls * draws.diagnostics.ess_bulk.min()
     assert draws.diagnostics.rhat.max() < 1.01
+
+
+@pytest.mark.parametrize(("lowest", "missed"), [(-np.inf, False), (-5.5, True)])
+def test_draws_that_lack_the_neck_of_a_funnel_are_found_out(lowest, missed):
+    rng = np.random.default_rng(0)
+    v = 3 * rng.normal(size=(20_000, 1))
+    positions = np.hstack([v, np.exp(v / 2) * rng.normal(size=(len(v), 9))])[v[:, 0] > lowest]
+    target = Target(hard.funnel, Space(hard.ANSWERS["funnel"][1]), Calling())
+    draws = Stretch(positions[None], target.evaluate(positions)[None], {})
+    assert bool(missed_neck(target, draws)) == missed
 
 
 def test_a_function_that_compiles_without_a_gradient():

@@ -79,3 +79,11 @@ def test_aliases_of_a_frequency_are_left_behind():
         [mode] = starts.modes
         assert mode.position[0] == pytest.approx(3.217, abs=0.002)
         assert "negligible mass" in starts.notes[0]
+
+
+def test_funnel_beside_a_normal_mode_is_not_overlooked():
+    def logp(x):
+        return np.logaddexp(funnel(x) - np.log(3), -0.5 * np.sum((x - 12) ** 2))
+
+    for starts in searches(logp, {"x": fm.real(10)}):
+        assert set(np.median(starts.positions, axis=1) > 9) == {False, True}

@@ -47,6 +47,8 @@ def find_modes(target: Target, starts: Floats, rng: np.random.Generator) -> tupl
     if not search.modes:
         return [], 0
     search.go_on()
+    for mode in search.modes:
+        mode.overshadowed = search.passed_over > mode.log_density - _LIGHT
     modes = [piece for mode in search.heavy() for piece in pieces(mode, search.ascend)]
     return modes, search.count_light()
 
@@ -76,6 +78,8 @@ class _Search:
         self._unweighed: set[float] = set()
         """The heights of summits too low to be worth weighing."""
         self._failures: list[InputError | None] = []
+        self.passed_over = -np.inf
+        """The height of the highest summit that was no guide to its mass."""
         self._calls = 1 + self.size * bool(target.why_no_gradient)
         self._climber = Climber(target.with_gradient)
         work = 3 * target.cost * self._calls + 60 * self.size + 300
@@ -95,12 +99,15 @@ class _Search:
         positions, heights, *_ = self._climb(np.concatenate([near, far[: self.climbs - len(near)]]))
         while len(heights) and not self.modes and len(self._failures) < _MOST_FAILURES:
             positions, heights = self._examine_first(positions, heights)
+        _, first, counts = np.unique(heights.round(3), return_index=True, return_counts=True)
+        if not self.modes and not any(self._failures) and counts.max(initial=0) > 2:
+            # Climbs down a funnel end at all heights, and those to a true mode at one.
+            self._examine_first(*(x[first[counts.argmax()] :] for x in (positions, heights)))
         faults = [fault for fault in self._failures if fault]
         if faults and not self.modes:
             raise faults[0]
         # Most of the others only stalled on their way, and get there once they know the scales.
         if self.modes:
-            self.modes[0].overshadowed = None in self._failures
             self.take(positions)
 
     def go_on(self, slabs: bool = True) -> None:
@@ -213,6 +220,7 @@ class _Search:
             mode, fault = None, error
         if mode is None:
             self._failures.append(fault)
+            self.passed_over = max(self.passed_over, heights[0])
             lower = heights < heights[0] - 0.01
             return positions[lower], heights[lower]
         places, tops = self._columns(self.modes)[0], [m.log_density for m in self.modes]

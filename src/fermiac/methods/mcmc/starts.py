@@ -91,6 +91,8 @@ def _improve(
             # A chain that began in a very light mode would only be stuck there.
             heavy = [m for m in starts.modes if m.log_mass > starts.modes[0].log_mass - _STARTED_IN]
             shares = np.resize(np.arange(len(heavy)), len(positions))
+            if any(mode.overshadowed for mode in heavy):
+                shares[-len(shares) // 4 :] = -1  # these stay, to show any mass elsewhere
             for i, mode in enumerate(heavy[: len(positions)]):
                 starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
     elif frugal and space.dimension <= 2 * _MOST_SEARCHED:

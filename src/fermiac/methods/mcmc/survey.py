@@ -34,6 +34,8 @@ class Mode:
     """Other summits of the same height, if the mode is a curved ridge."""
     inward: Floats | float = 0.0
     """For each coordinate that lies against a wall, the sign of the way off it; otherwise 0."""
+    overshadowed: bool = False
+    """Whether a high summit was passed over as no guide to its mass, like a funnel's tip."""
 
     @property
     def centre(self) -> Floats:
@@ -50,7 +52,7 @@ class Mode:
             return np.diag(self.widths**2)
         values, vectors = np.linalg.eigh(self.curvature)
         values = np.where(values > 1e-12, values, 1.0)
-        widths = self.widths * (1 + abs(self.inward))
+        widths = self.widths * (1 + np.abs(self.inward))
         return np.asarray((vectors / values) @ vectors.T * np.outer(widths, widths))
 
     def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:

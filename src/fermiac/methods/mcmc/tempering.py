@@ -74,6 +74,8 @@ class Ladders(Sampler):
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> None:
         super().__init__("Tempering", target, chains)
+        if len(starts.modes) == 1 and starts.modes[0].overshadowed:
+            starts = replace(starts, modes=[])  # the reference must cover all of the starts
         self._starts, self._seed, self._size = starts, seed, target.space.dimension
         self._rng = np.random.default_rng(seed.spawn(1)[0])
         self._lanes = max(chains, _FEWEST_LADDERS)

@@ -55,7 +55,7 @@ class Sampler(ABC):
         return []
 
     def path(self) -> Floats | None:
-        """The positions after each single update, of shape (chain, step, dimension), if recorded."""
+        """The positions after each single update, by chain and step, if they were recorded."""
         return None
 
     def problems(self) -> list[str]:

@@ -21,10 +21,13 @@ def accept_or_stay(
 
     `log_ratio` is log q(here | proposed) - log q(proposed | here).
     """
+    # Testing on the log scale spares the next step from waiting for an exponential.
+    level = -rng.standard_exponential()
     log_density = density.log_density(proposed)
-    odds = np.exp(log_density - chain.log_density + log_ratio)
+    log_odds = log_density - chain.log_density + log_ratio
+    odds = np.exp(log_odds)
     chance = np.where(odds >= 1, 1.0, np.where(odds >= 0, odds, 0.0))  # NaN never moves
-    moved = select(rng.random() < chance, (proposed, log_density), chain[:2])
+    moved = select(log_odds > level, (proposed, log_density), chain[:2])
     return Chain(moved[0], moved[1], chain.own), chance
 
 

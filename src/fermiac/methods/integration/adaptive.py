@@ -6,12 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fermiac.backends.kernel import Kernel, Streams
 from fermiac.methods.integration.tally import power_of_two
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
 from fermiac.results.weighted import effective_size, normalised
-from fermiac.tracing.tracer import Array
 
 GUARD_FREEDOM = 3.0
 _GUARD_SHARE = 0.15
@@ -39,20 +37,15 @@ class Adaptation:
     """`guard` is a broad mixture that always has a share, so that no weight can be huge."""
 
     def __init__(
-        self, log_density: Callable[[Array], Array], start: Mixture, guard: Mixture, compiled: bool
+        self, evaluate: Callable[[Floats], Floats], start: Mixture, guard: Mixture, compiled: bool
     ) -> None:
-        def draw(rng: Array, _: None, mixture: Mixture) -> tuple[Array, Array, Array]:
-            position = mixture.draw(rng)
-            return position, log_density(position), mixture.log_density(position)
-
-        self._kernel, self._guard = Kernel(draw), guard
+        self._evaluate, self._guard = evaluate, guard
         self._start, self._dimension = start, start.centres.shape[1]
         self._most = start.size + min(_SPLITS, 100 // self._dimension)
         self.rows = 2 * power_of_two(self._most + guard.size)
         least, each = (8192, 400) if compiled else (1024, 100)
         self._count = int(np.clip(each * self._dimension * start.size, least, 2**15))
         self.proposal = self._guarded(start)
-        self.evaluations = 0
 
     def _guarded(self, mixture: Mixture) -> Mixture:
         """With the guard, and a Cauchy component of the mixture's own centre and spread."""
@@ -67,14 +60,11 @@ class Adaptation:
 
     def draw(self, count: int, seed: np.random.SeedSequence) -> tuple[Floats, Floats, Floats]:
         """Positions from `proposal`, the log density at them, and the proposal's."""
-        self.evaluations += count
-        drawn: tuple[Floats, Floats, Floats] = self._kernel(
-            Streams.new(seed, count), None, self.proposal.padded(self.rows)
-        )
-        return drawn
+        positions = self.proposal.sample(count, np.random.default_rng(seed))
+        return positions, self._evaluate(positions), self.proposal.log_densities(positions)
 
-    def run(self, seed: np.random.SeedSequence) -> float:
-        """Leaves the best `proposal` found, and returns the share of its points that count."""
+    def run(self, seed: np.random.SeedSequence) -> None:
+        """Leaves the best `proposal` found."""
         mixture, best, best_share, stalled = self._start, self.proposal, 0.0, 0
         for round_seed in seed.spawn(_MOST_ROUNDS):
             positions, target, own = self.draw(self._count, round_seed)
@@ -92,4 +82,3 @@ class Adaptation:
             mixture = mixture.refit(positions, weights, self._most if power > 0.3 else 0, steps=3)
             self.proposal = self._guarded(mixture)
         self.proposal = best
-        return best_share

@@ -82,9 +82,11 @@ class Box:
         if self.finite.any():
             odds = np.exp(-abs(position))
             gap = self.length * odds / (1 + odds)
-            from_end = np.where(position < 0, self.start + gap, self.stop - gap)
-            from_middle = (self.start + self.stop + self.length * np.tanh(position / 2)) / 2
-            x = np.where(self.finite, np.where(abs(position) < 1, from_middle, from_end), x)
+            placed = np.where(position < 0, self.start + gap, self.stop - gap)
+            if (self.finite & (self.low < 0) & (self.high > 0)).any():  # keep the digits near 0
+                middle = (self.start + self.stop + self.length * np.tanh(position / 2)) / 2
+                placed = np.where(abs(position) < 1, middle, placed)
+            x = np.where(self.finite, placed, x)
             slope = np.log(self.length) - abs(position) - 2 * np.log1p(odds)
             logs = np.where(self.finite, slope, logs)
         return x, np.sum(logs, axis=-1)

@@ -29,6 +29,7 @@ METHODS = ("auto", "hit-or-miss", "mean", "qmc", "vegas")
 _NOT_WORTH_TUNING = 4e9  # arithmetic that takes about as long as fitting another rule
 _WARP_COST, _GRID_COST, _NORMAL_COST = 100, 100, 100  # for each coordinate
 _SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
+_IDEAL_VARIANCE = 0.2  # of a mixture's weights, over their squared mean
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 
@@ -60,11 +61,12 @@ class Choice:
         if n and n < (2**10 if self.integrand.compiled else 2**15):
             return plans[0]
         others: list[Callable[[], Plan]] = [self.mapped, lambda: self.mixture]
-        for make in others if len(self.peaks) == 1 else others[::-1]:
+        for make in others:
             work, sound = min(map(self._work, plans))
             if sound and work < (_NOT_WORTH_TUNING if self.integrand.compiled else 2e4 * self.cost):
                 break
-            plans.append(make())
+            if make == self.mapped or not (sound and n is None) or work > self._ideal_work(plans):
+                plans.append(make())
         # Missing some of the mass makes a rule look efficient, so those that found less are out.
         pilots = [self.runs.pilot(plan) for plan in plans]
         steady = [pilot for pilot in pilots if not self.runs.is_shaky(pilot)]
@@ -74,6 +76,14 @@ class Choice:
             if not any(_falls_short(pilot, other) for other in steady)
         ]
         return min(fair or plans, key=self._work)
+
+    def _ideal_work(self, plans: list[Plan]) -> float:
+        """Of a mixture that fits as well as one ever does. Tight goals leave it behind a net."""
+        pilot = self.runs.pilot(min(plans, key=self._work))
+        allowed = self.runs.goal.tolerance(pilot, False).clip(1e-320)
+        with np.errstate(over="ignore"):
+            points = _IDEAL_VARIANCE * ((pilot.magnitude / allowed) ** 2).max()
+        return float(points * (self.cost + 2 * _NORMAL_COST * self.box.dimension + 1000))
 
     def _work(self, plan: Plan) -> tuple[float, bool]:
         """An estimate, and whether the pilot was sound."""
@@ -158,10 +168,10 @@ class Choice:
         dimension, warp = self.box.dimension, self.survey.warp
         count = int(np.clip(1000 * dimension, 4096, 2**14))
         count = count if self.integrand.compiled else count // 4
-        grid, fixed = Grid.even(dimension), False
+        grid, fixed = Grid.even(dimension), not self.survey.complete
         narrow = self.survey.log_shares(warp.inverse) < np.log(100 / count)
         masses = self.survey.masses.sum(axis=1)
-        if self.peaks and masses[narrow].sum() > 1e-6 * masses.sum():
+        if self.peaks and not fixed and masses[narrow].sum() > 1e-6 * masses.sum():
             # Left to itself a grid finds one narrow peak at most, and forgets the others.
             positions, target, own = self._sample
             with np.errstate(all="ignore"):
@@ -195,11 +205,10 @@ class Choice:
         spread = np.where(box.finite, _UNIFORM_SPREAD**2, 4 * spread)
         guard = Mixture.of([1], [centre], [np.diag(spread)], GUARD_FREEDOM)
         start = start.joined(Mixture.of([1], guard.centres, guard.scales, freedom), 0.2)
-        log_density = surface_of(self.integrand).log_density
-        adaptation = Adaptation(log_density, start, guard, self.integrand.compiled)
+        evaluate = surface_of(self.integrand).evaluate
+        adaptation = Adaptation(evaluate, start, guard, self.integrand.compiled)
         with self.integrand.function.probing():
             adaptation.run(self.runs.seed())
-        self.integrand.evaluations += adaptation.evaluations
         return adaptation
 
     @functools.cached_property
@@ -242,7 +251,6 @@ class Choice:
     @functools.cached_property
     def _sample(self) -> tuple[Floats, Floats, Floats]:
         count = 2**14 if self.integrand.compiled else 2**11
-        self.integrand.evaluations += count
         adaptation = self._adaptation
         with self.integrand.function.probing():
             return adaptation.draw(count, self.runs.seed())

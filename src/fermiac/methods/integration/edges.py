@@ -19,6 +19,7 @@ _WINDOW = 4  # rungs whose greatest value is taken, as an integrand may oscillat
 _NEGLIGIBLE = 1e-12
 _SLIVER = 1e-6  # of an axis: rounding may spoil the function this close to a limit
 _SINGULAR_DEPTH = 14.0  # factors of e, within which a bounded function's mass is all but spent
+_REGULAR = 0.9  # the least α that needs no warp
 _STEEPEST_WARP = 50.0
 
 
@@ -47,7 +48,7 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
             first = float(box.length[axis]) / 2 if box.finite[axis] else gap
             origin, direction = end, -outward
         else:
-            first, origin, direction = widths[axis], anchor[axis], outward
+            first, origin, direction = float(widths[axis]), anchor[axis], outward
         last = np.clip(abs(limits[side, axis] - origin), 1e-300, None)
         octaves = abs(np.log2(last) - np.log2(first))
         climb = 8 * np.expm1(np.linspace(0, np.log1p(octaves / 8), _RUNGS))
@@ -72,12 +73,15 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
             )
         core[side, axis] = points[profile.last_above(_SLIVER if bounded else _NEGLIGIBLE, 1), axis]
         where = f"as {name} goes to {end:g}"
+        deepest = profile.last_above(_SLIVER)
+        decay = profile.decay(deepest) if profile.depths[deepest] > _SINGULAR_DEPTH else np.inf
+        # Where the function is bounded, points that round to the limit stand in for those near it.
+        is_harmless = box.finite.all() and decay >= _REGULAR
         if (lost := profile.lost()) == np.inf:
             edges.diverges_at = edges.diverges_at or where
-        elif lost > edges.lost:
+        elif lost > max(edges.lost, 1e-4 * is_harmless):
             edges.lost, edges.lost_at = lost, where
-        deepest = profile.last_above(_SLIVER)
-        if (decay := profile.decay(deepest)) < 0.9 and profile.depths[deepest] > _SINGULAR_DEPTH:
+        if decay < _REGULAR:
             edges.powers[side, axis] = 1 / max(decay, 1 / _STEEPEST_WARP) if lost < np.inf else 1
             edges.singular_at = edges.singular_at or (where if bounded else "")
     integrand.limits, integrand.core = limits, core

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import numbers
 import warnings
 from collections.abc import Callable, Sequence
@@ -83,6 +84,16 @@ class Job:
     def function(
         self, f: Callable[..., Any], example: Point, calling: Calling, random: bool = False
     ) -> Function:
+        first = "rng" if random else "x"
+        try:
+            inspect.signature(f, follow_wrapped=False).bind(first, *self.args, **self.kwargs or {})
+        except ValueError:  # some built-in functions have no signature
+            pass
+        except TypeError as error:
+            hint = "" if random else "; several variables come as one vector x"
+            raise InputError(
+                f"the function is called as f({first}, *args), but: {error}{hint}"
+            ) from None
         return Function(f, example, calling, self.args, self.kwargs, random)
 
     def over_box(
@@ -204,8 +215,6 @@ def _survey_problems(found: Survey, plan: Plan, runs: Runs) -> list[str]:
             f"The integral diverges {edges.diverges_at}: the function's absolute value has no "
             "finite integral there."
         ]
-    if not found.complete:
-        return ["The function has more narrow peaks than could be found; split the limits."]
     if plan.lost > 1e-15 and runs.is_out_of_reach(plan):
         if plan.lost > edges.lost:
             return [

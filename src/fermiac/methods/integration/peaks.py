@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.gradient import NotDifferentiableError
-from fermiac.methods.climbing import Climber
+from fermiac.methods.climbing import Climber, Summit
 from fermiac.methods.mixture import Mixture, curvature_scale
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import map_rows
@@ -83,9 +83,12 @@ def find_peaks(
 
     The search ends after a few peaks that are `ordinary`: ripples that any rule will sample well.
     """
-    with_gradient, calls = _with_gradient(surface.log_density, starts.shape[1])
-    climb = Climber(with_gradient)
-    summits = climb(starts, steps, 1e-5)
+    if starts.shape[1] == 1:
+        summits, calls = _climb_a_line(surface, starts, 2 * steps), 0
+    else:
+        with_gradient, calls = _with_gradient(surface.log_density, starts.shape[1])
+        climb = Climber(with_gradient)
+        summits = climb(starts, steps, 1e-5)
     evaluations = int(summits.evaluations.sum())
     failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
     positions, heights = np.where(failed[:, None], starts, summits.position), summits.height
@@ -95,7 +98,7 @@ def find_peaks(
     left = left[np.isfinite(heights[left])]
     peaks: list[Peak] = []
     ordinary = lonely = 0
-    while len(left) and len(peaks) < MOST_PEAKS and ordinary < _MOST_ORDINARY:
+    while len(left) and len(peaks) < MOST_PEAKS and max(ordinary, lonely) < _MOST_ORDINARY:
         top, left = left[0], left[1:]
         if peaks and heights[top] < peaks[0].height - _DEEP - 10 * starts.shape[1]:
             left = left[:0]
@@ -128,6 +131,27 @@ def find_peaks(
     peaks.sort(key=lambda peak: -peak.log_mass)
     heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
     return heavy, complete, calls * evaluations
+
+
+def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Summit:
+    """By trying a step each way, which for one variable is quicker than compiling a climber."""
+    x, heights = starts.copy(), surface.evaluate(starts)
+    reach = 0.05 * abs(x[:, 0]) + np.where(surface.limit < 1e3, 0.1, 1e-100)
+    going = np.flatnonzero(np.isfinite(heights))
+    for _ in range(min(steps, 80)):
+        if not len(going):
+            break
+        trials = x[going, 0] + np.array([[-1], [1]]) * reach[going]
+        found = surface.evaluate(trials.reshape(-1, 1)).reshape(2, -1)
+        found = np.where(found < np.inf, found, -np.inf)
+        best, rises = found.argmax(axis=0), found - heights[going]
+        rose = rises.max(axis=0) > 0
+        x[going[rose], 0] = np.choose(best, trials)[rose]
+        heights[going[rose]] = found.max(axis=0)[rose]
+        reach[going] *= np.where(rose, 1.5, 0.2)
+        level = (abs(rises) < 1e-2).all(axis=0) & (~rose | (abs(rises) < 1e-4).all(axis=0))
+        going = going[~level & (reach[going] > 1e-16 * abs(x[going, 0]))]
+    return Summit(x, heights, ~np.isin(np.arange(len(x)), going), np.zeros(len(x), int))
 
 
 def described(surface: Surface, position: Floats, height: float) -> Peak:

@@ -230,14 +230,19 @@ class Fitted(_Source):
             # A summit that is no proper mode may be the tip of a funnel, far from the mass.
             start = start if starts.modes else start.joined(rough, 0.3)
         guard = Mixture.of(start.shares, start.centres, 4 * start.scales, GUARD_FREEDOM)
-        self._adaptation = Adaptation(target.log_density, start, guard, target.compiled)
-        with target.probing():
-            self._adaptation.run(seed)
-        self.evaluations += self._adaptation.evaluations
+        self._adaptation = Adaptation(surface.evaluate, start, guard, target.compiled)
+        self._adaptation.run(seed)
+        self._kernel = Kernel(self._one)
+
+    def _one(self, rng: Any, _: None, mixture: Mixture) -> Batch:
+        position = mixture.draw(rng)
+        return Batch(position, self.target.log_density(position), mixture.log_density(position))
 
     def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
         self.evaluations += count
-        return Batch(*self._adaptation.draw(count, seed))
+        mixture = self._adaptation.proposal.padded(self._adaptation.rows)
+        batch: Batch = self._kernel(Streams.new(seed, count), None, mixture)
+        return batch
 
     def log_densities(self, positions: Floats) -> Floats:
         return self._adaptation.proposal.log_densities(positions)

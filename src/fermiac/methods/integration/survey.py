@@ -23,6 +23,7 @@ _LOOKING_WORK = 8e8
 _CLIMBING_WORK = 3e8
 _FEWEST_LOOKS, _MOST_LOOKS = 2**13, 2**22
 _DEEPEST = 460.0  # a position that is as near to a limit as any point may be
+_SIBLINGS = 100  # that each peak may stand for, when there are more than could be found
 _ORDINARY = np.log(1e-3)  # a peak that gets this share of uniform points needs no care
 
 
@@ -32,6 +33,7 @@ class Survey:
     peaks: list[Peak]
     """Over the box's positions, heaviest first; none if the integrand was 0 wherever it looked."""
     complete: bool
+    """False if there seem to be more peaks, which only evenly spread points would find."""
     edges: Edges
     warp: Warp
     masses: Floats
@@ -80,6 +82,7 @@ def survey(
     looks = np.clip(_LOOKING_WORK / integrand.cost, _FEWEST_LOOKS, _MOST_LOOKS)
     looks *= 1 if box.finite.all() or size > 3 else 4
     climbs = np.clip(_CLIMBING_WORK / (30 * (3 * integrand.cost + 100 * size + 600)), 24, 4096)
+    climbs = min(climbs, 512) if size == 1 else climbs
     if not integrand.compiled and n is not None:
         looks, climbs = np.clip(n / 4, 64, looks), np.clip(n / (100 * size), 2, climbs)
     lows, highs = _windows(box, power_of_two(min(looks / 4, 4096, 2**18 / size)), rng, hints)
@@ -131,6 +134,7 @@ def _surveyed(
     integrand.check(summits[:2])
     values = abs(integrand.batch(summits))
     masses = np.exp(np.minimum([peak.log_mass for peak in peaks], 700))[:, None]
+    masses *= 1 if complete else _SIBLINGS
     masses = masses * (values / values.sum(axis=1, keepdims=True))
     warp = Warp.of(box, *_extent(box, peaks), edges.powers)
     return Survey(integrand, peaks, complete, edges, warp, masses)

@@ -180,3 +180,21 @@ def test_draws_of_code_that_proves_wrong_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr("fermiac.methods.mcmc.sample.check_at_the_end", doubt)
     assert not fit(tmp_path).compiled
     assert_same(fit(tmp_path, draws=64), fit(None, draws=64))
+
+
+def test_ctrl_c_returns_the_draws_so_far_and_the_run_resumes(tmp_path, monkeypatch):
+    keep = stored_run.StoredRun._keep
+
+    def interrupted(self, stretch):
+        if self.length > 300:
+            raise KeyboardInterrupt
+        keep(self, stretch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stored_run.StoredRun, "_keep", interrupted)
+        part = fit(tmp_path, draws=1000)
+    whole = fit(tmp_path, draws=1000)
+    assert "interrupted" in part.problems[0]
+    assert 300 < part.draws < whole.draws
+    assert np.array_equal(part["mu"], whole["mu"][:, : part.draws])
+    assert_same(whole, fit(None, draws=1000))

@@ -76,7 +76,7 @@ def _explained(error: Exception, options: Namespace) -> str:
         return f"{'-' if name == 'n' else '--'}{name.replace('_', '-')}{' ' * bool(value)}"
 
     message = re.sub(r"[^.]* in this error's \.result\.", "", str(error))
-    return re.sub(r"(?<![\w-])(\w+)=(?=(['\"\d])?)", option, message)
+    return re.sub(r"(?<![\w-])(\w+)=(?:True)?(?=(['\"\d])?)", option, message)
 
 
 def _say(kind: str, message: str) -> None:

@@ -17,7 +17,7 @@ from fermiac.results.moments import PROBABILITIES
 from fermiac.results.pareto import judge_tails
 from fermiac.results.quantiles import Floats
 
-_SHOWN = 10
+_SHOWN, _MOST_PLOTTED = 10, 10**6
 
 
 def answer(options: Namespace) -> Answer:
@@ -32,7 +32,8 @@ def answer(options: Namespace) -> Answer:
     [name] = formula.variables or ["x"]
     support = options.support and tuple(map(number, options.support))
     sampler = _sampler(formula.function([name]), support, options)
-    draws = sampler.sample(options.n, options.seed)
+    seed = np.random.SeedSequence(options.seed)
+    draws = sampler.sample(options.n, seed)
     name = "x" if options.given == "ppf" else name
 
     figures, notes = _figures(draws)
@@ -59,7 +60,12 @@ def answer(options: Namespace) -> Answer:
         else:
             write_csv(path, [name] if path.suffix == ".csv" else [], rows_of(draws))
 
-    return Answer(text, facts, lambda kind: sampler.plot(kind), write)
+    def plot(kind: str | None) -> Any:
+        if kind in (None, "hist"):  # of these very draws
+            return sampler.plot("hist", n=min(options.n, _MOST_PLOTTED), seed=seed)
+        return sampler.plot(kind)
+
+    return Answer(text, facts, plot, write)
 
 
 def _sampler(function: Callable[[Any], Any], support: Any, options: Namespace) -> Any:

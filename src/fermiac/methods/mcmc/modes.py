@@ -99,7 +99,8 @@ class _Search:
         positions, heights, *_ = self._climb(np.concatenate([near, far[: self.climbs - len(near)]]))
         while len(heights) and not self.modes and len(self._failures) < _MOST_FAILURES:
             positions, heights = self._examine_first(positions, heights)
-        _, first, counts = np.unique(heights.round(3), return_index=True, return_counts=True)
+        levels = heights.clip(-1e300, 1e300).round(3)
+        _, first, counts = np.unique(levels, return_index=True, return_counts=True)
         if not self.modes and not any(self._failures) and counts.max(initial=0) > 2:
             # Climbs down a funnel end at all heights, and those to a true mode at one.
             self._examine_first(*(x[first[counts.argmax()] :] for x in (positions, heights)))
@@ -202,10 +203,11 @@ class _Search:
                 or are_countless(self.target, heaviest)
             ):
                 # Far out, rounding stops climbs too. So the rest count only if one is a true mode.
-                levels = set(heights.round(1).tolist())
+                rounded = heights.clip(min=-1e300).round(1)
+                levels = set(rounded.tolist())
                 if len(levels) > 2 and count == 1:
                     self._examine_first(positions, heights)
-                    levels.remove(heights[0].round(1))
+                    levels.remove(rounded[0])
                 self._unweighed |= levels if len(self.modes) > 1 else set()
                 break
             positions, heights = self._examine_first(positions, heights)

@@ -59,7 +59,7 @@ class Weighted(Plottable):
     missed: list[tuple[Arrays, str]] = field(default_factory=list)
     """Points at which the target has mass that the proposal misses, each with a sentence."""
     most_k: float = 0.5
-    """The Pareto k above which the weights are suspect."""
+    """The Pareto k above which the weights are suspect, if they are otherwise even."""
     method: str = ""
     notes: list[str] = field(default_factory=list)
     evaluations: int = 0
@@ -94,6 +94,7 @@ class Weighted(Plottable):
         found = [sentence for _, sentence in self.missed]
         # Pareto k measures the tail beyond a threshold, even where that is a trifle beside it.
         error = np.sqrt(max(1 / self.ess - 1 / len(self), 1e-20))
+        most_k = self.most_k if self.ess > len(self) / 10 else 0.5
         hill, heavy = tail_weight(self.weights[:, None], len(self), error)
         if self.ess < min(_FEWEST_EFFECTIVE, len(self) / 2):
             found.append(
@@ -101,7 +102,7 @@ class Weighted(Plottable):
                 f"{self.pareto_k:.2f}): the proposal is too far from the target."
             )
         elif heavy[0] or (
-            self.pareto_k > self.most_k and hill[0] > 0.3 and self.weights.max() > 0.15 * error
+            self.pareto_k > most_k and hill[0] > 0.3 and self.weights.max() > 0.15 * error
         ):
             found.append(
                 f"The weights' variance seems infinite (Pareto k = {self.pareto_k:.2f}), so errors "

@@ -90,7 +90,7 @@ class Job:
         except ValueError:  # some built-in functions have no signature
             pass
         except TypeError as error:
-            hint = "" if random else "; several variables come as one vector x"
+            hint = "" if random or not callable(f) else "; several variables come as one vector x"
             raise InputError(
                 f"the function is called as f({first}, *args), but: {error}{hint}"
             ) from None

@@ -41,6 +41,17 @@ def test_refusal_names_the_cause(name):
         fm.sample(logp, params, seed=0)
 
 
+def test_mass_that_floats_cannot_hold_is_refused():
+    def beta(x):
+        return -0.95 * (np.log(x) + np.log1p(-x))
+
+    with pytest.raises(fm.ConvergenceError, match="closer to its bound"):
+        fm.sample(beta, {"x": fm.interval(0, 1)}, seed=0)
+    vague = fm.sample(lambda x: -0.99 * np.log(x) - x, {"x": fm.positive()}, seed=0)
+    below = vague.expect(lambda x: x < 4.46554e-31)
+    assert abs(below.value - 0.5) < LIMIT * below.error
+
+
 def test_a_chain_that_never_moves_has_not_converged():
     with pytest.raises(fm.ConvergenceError, match="never moved") as caught:
         fm.sample(lambda x: -x * x, X, method=fm.Metropolis(scale=1e30), seed=0)

@@ -17,6 +17,8 @@ from fermiac.tracing.tracer import Array, Tracer
 
 Floats = NDArray[np.float64]
 
+LOG_RANGE = 700.0  # below exp(-700) a reciprocal overflows, and gradients with it
+
 _TINY = 1e-300
 
 
@@ -57,7 +59,7 @@ class Parameter:
 
 class Positive(Parameter):
     def constrain(self, z: Array) -> tuple[Array, Array]:
-        return np.exp(z).reshape(self.shape), z.sum()
+        return np.exp(z).reshape(self.shape), np.where(z < -LOG_RANGE, -np.inf, z).sum()
 
     def unconstrain(self, x: Array) -> Array:
         return np.log(x)

@@ -1,14 +1,14 @@
 """Walker's alias tables, for many distributions at once.
 
 Each of a row's slots is equally likely. It gives its own outcome with some probability, and
-otherwise its alias. Shares are whole numbers, so that within every row what the light slots lack
-is exactly what the heavy ones have to spare, and one sweep over all rows pairs them off.
+otherwise its alias.
 """
 
 from itertools import pairwise
 
 import numpy as np
 
+from fermiac.methods.alias import pair_off
 from fermiac.methods.markov.common import Floats, Indices
 
 OUTCOME_BITS = 26
@@ -24,9 +24,8 @@ def alias_table(chances: Floats, outcomes: Indices, starts: Indices) -> Indices:
     )
     for first, last in pairwise(batches):
         slots = slice(starts[first], starts[last])
-        share, alias = _pair_off(
-            _whole_shares(chances[slots], starts[first : last + 1] - starts[first])
-        )
+        share = _whole_shares(chances[slots], starts[first : last + 1] - starts[first])
+        alias = pair_off(share, 2**SHARE_BITS)
         table[slots] = np.minimum(share, 2**SHARE_BITS - 1) << OUTCOME_BITS | outcomes[slots][alias]
     return table
 
@@ -41,18 +40,3 @@ def _whole_shares(chances: Floats, starts: Indices) -> Indices:
     largest[rows[tops]] = tops
     shares[largest] += (widths << SHARE_BITS) - np.add.reduceat(shares, starts[:-1])
     return shares
-
-
-def _pair_off(shares: Indices) -> tuple[Indices, Indices]:
-    full = 2**SHARE_BITS
-    light, heavy = np.flatnonzero(shares < full), np.flatnonzero(shares > full)
-    lacking, spare = np.cumsum(full - shares[light]), np.cumsum(shares[heavy] - full)
-    alias = np.arange(len(shares))
-    # A light slot is filled by the heavy one that still has something to spare when its turn comes.
-    alias[light] = heavy[np.searchsorted(spare, lacking - (full - shares[light]), side="right")]
-    # A heavy slot that gave too much is filled in turn by the next.
-    overdrawn = lacking[np.searchsorted(lacking, spare)] - spare
-    shares[heavy] = full - overdrawn
-    topped = np.flatnonzero(overdrawn)
-    alias[heavy[topped]] = heavy[topped + 1]
-    return shares, alias

@@ -10,9 +10,13 @@ from fermiac.methods.mcmc.run import Run
 from fermiac.methods.mcmc.survey import Mode
 from fermiac.methods.mcmc.tempering import Ladders
 from fermiac.methods.mcmc.vetting import measure_noise
+from fermiac.methods.parameters import LOG_RANGE
 from fermiac.results.draws import Draws
 
 _CHECKED = 8
+_NEAR_ROUNDING = 25.0  # on a logarithmic scale
+_MARGIN = 4.0
+_LOST_SHARE = 1e-3
 _CHANGED = 0.1  # in log density
 _FEWEST_CROSSINGS = 100.0  # as an effective sample size
 
@@ -36,6 +40,25 @@ def check_at_the_end(run: Run) -> None:
     if run.sampler.nan_at is not None and target.compiled:
         # Compiled code gives NaN where the user's raises, and then the user must hear of it.
         target.call(run.sampler.nan_at, quiet=(ArithmeticError, np.linalg.LinAlgError))
+
+
+def beyond_floats(run: Run) -> list[str]:
+    """A pole can hold mass nearer to its bound than floats can tell, and the draws then miss it."""
+    space, positions = run.sampler.target.space, run.whole().positions
+    some = positions.reshape(-1, space.dimension)[:: positions[..., 0].size // 20_000 + 1]
+    if not (abs(some[:, space.transformed]) > _NEAR_ROUNDING).any():
+        return []
+    outward = some + _MARGIN * np.sign(some) * space.transformed
+    lost = ~np.isfinite(run.sampler.target.evaluate(outward))
+    for name, values in space.natural(outward)[0].items():
+        at_edge = ~np.isfinite(space.unconstrain(name, values)).all(axis=1)
+        at_edge |= (outward[:, space.slices[name]] < -LOG_RANGE).any(axis=1)
+        if (lost & at_edge).sum() > _LOST_SHARE * len(some) + 2:
+            return [
+                f"Much of the mass of {name} lies closer to its bound than floating point can "
+                "tell, so the draws miss it. Sample its logarithm or logit as a real parameter."
+            ]
+    return []
 
 
 def missed_modes(run: Run, modes: list[Mode]) -> list[str]:

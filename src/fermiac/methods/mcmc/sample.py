@@ -23,7 +23,7 @@ from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.crowd import CHAINS
 from fermiac.methods.mcmc.default import default_method
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.report import check_at_the_end, draws_of, missed_modes
+from fermiac.methods.mcmc.report import beyond_floats, check_at_the_end, draws_of, missed_modes
 from fermiac.methods.mcmc.run import Clock, Run
 from fermiac.methods.mcmc.starts import find_starts
 from fermiac.methods.parameters import Floats
@@ -200,7 +200,7 @@ class _Job:
                 run.of_length(self.draws, self.warmup)
             with self.clock.stage("sampling"):
                 check_at_the_end(run)
-                problems = missed_modes(run, starts.modes)
+                problems = missed_modes(run, starts.modes) + beyond_floats(run)
             return draws_of(run, problems)
         except KeyboardInterrupt:
             if not run.stretches:

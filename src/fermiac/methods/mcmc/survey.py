@@ -15,6 +15,7 @@ from fermiac.methods.target import Target
 _FAR = 1e100
 _EDGE = 600.0  # of a logarithmic scale, near where its exponential overflows
 _LEVEL = 8.0  # a proper density falls by more than this over 1e12 widths
+_LEVEL_AT_EDGE = 3.0  # and by this within the range of floats, if its mass is to lie there
 _SINGULAR = 1e-9
 _VALLEY = 1.0  # the fall in log density that separates two modes
 _PATH = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])
@@ -94,8 +95,9 @@ def survey(
     far = np.minimum(np.maximum(1e12 * reach, 1e6), np.tile(limit, 2))
     if not target.compiled:  # a solver may take for ever out there, so go only where in doubt
         far = np.where(falls(near := np.minimum(30 * reach, far)) < _LEVEL, far, near)
-    level = falls(far) < _LEVEL
-    if level.any() and (level := level & (falls(0.31 * far) < _LEVEL)).any():
+    least = np.tile(np.where(space.transformed, _LEVEL_AT_EDGE, _LEVEL), 2)
+    level = falls(far) < least
+    if level.any() and (level := level & (falls(0.31 * far) < least)).any():
         label = space.label(int(level.argmax()) % size)
         raise InputError(
             f"the density is improper: it doesn't fall off along {label}, however far that goes "

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends import cpu
-from fermiac.backends.placement import HERE, Arrays, Launch, Placement, Program
+from fermiac.backends.placement import HERE, Arrays, Launch, Placement, Program, stored
 from fermiac.backends.workers import Parcel, Workers
 from fermiac.graph.program import cost
 
@@ -74,7 +74,7 @@ def _run_block(contents: list[Any], task: tuple[int, Arrays]) -> tuple[Arrays, f
     sources = iter(own), iter(shared)
     inputs = [np.require(next(sources[flag]), None, ["C", "A"]) for flag in program.shared]
     outputs = [
-        np.empty((lanes, *shape), cpu.stored(dtype)) for shape, dtype in program.graph.output_types
+        np.empty((lanes, *shape), stored(dtype)) for shape, dtype in program.graph.output_types
     ]
     start = time.perf_counter()
     code.launch(lanes, inputs + outputs, threads=1)

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from fermiac.backends import native
 from fermiac.backends.memory import require
-from fermiac.graph.nodes import BOOL, INT
 from fermiac.graph.program import Graph, cost
 
 _KEPT = 256  # kernels; the least recently used are freed
@@ -31,11 +30,6 @@ def thread_count() -> int:
     """The cores that this process may use, or FERMIAC_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(int(os.environ.get("FERMIAC_THREADS") or cores or 1), 1)
-
-
-def stored(dtype: str) -> str:
-    """The type in which compiled code reads and writes such values."""
-    return INT if dtype == BOOL else dtype
 
 
 class Code:

@@ -10,12 +10,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
-from fermiac.backends import cpu
+from fermiac.graph.nodes import BOOL, INT
 from fermiac.graph.program import Graph
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
 Launch: TypeAlias = Callable[[int, Arrays, Arrays], None]
 """Given the number of lanes and the inputs, fills the outputs. All are C arrays of 8-byte words."""
+
+
+def stored(dtype: str) -> str:
+    """The type in which compiled code reads and writes such values."""
+    return INT if dtype == BOOL else dtype
 
 
 class Program(NamedTuple):
@@ -38,6 +43,8 @@ class Placement:
     """Roughly how many times the usual arithmetic fits in the same wait."""
 
     def launcher(self, program: Program) -> Launch:
+        from fermiac.backends import cpu  # LLVM is loaded only when something is compiled
+
         code = cpu.compile_kernel(program.graph, program.shared, program.width)
         return lambda lanes, inputs, outputs: code.launch(lanes, [*inputs, *program.data, *outputs])
 

@@ -8,9 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.backends import cpu
 from fermiac.backends.evaluator import Evaluator
-from fermiac.backends.placement import Arrays, Launch, Placement, Program, placement
+from fermiac.backends.placement import Arrays, Launch, Placement, Program, placement, stored
 from fermiac.errors import InputError
 from fermiac.graph.program import Graph
 
@@ -48,7 +47,10 @@ class Runner:
         return Evaluator(self.graph)
 
     @property
-    def code(self) -> cpu.Code:
+    def code(self) -> Any:
+        """The kernel's code for this processor, for inspection."""
+        from fermiac.backends import cpu
+
         return cpu.compile_kernel(*self._program[:3])
 
     def __call__(
@@ -89,4 +91,4 @@ class Runner:
         return self._launchers.get(place)
 
     def _stored(self, dtype: str) -> str:
-        return cpu.stored(dtype) if self._compiles else dtype
+        return stored(dtype) if self._compiles else dtype

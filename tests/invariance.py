@@ -13,7 +13,7 @@ import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.methods.mcmc.chains import Chains
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 

@@ -20,15 +20,15 @@ if TYPE_CHECKING:
     from fermiac.methods.integration.integrate import integrate as integrate
     from fermiac.methods.markov import MarkovChain as MarkovChain
     from fermiac.methods.maximum import mode as mode
-    from fermiac.methods.mcmc.ensemble import Ensemble as Ensemble
     from fermiac.methods.mcmc.gibbs.methods import Gibbs as Gibbs
     from fermiac.methods.mcmc.gibbs.methods import Griddy as Griddy
     from fermiac.methods.mcmc.gibbs.methods import Slice as Slice
-    from fermiac.methods.mcmc.hmc import HMC as HMC
-    from fermiac.methods.mcmc.metropolis import Metropolis as Metropolis
-    from fermiac.methods.mcmc.nuts import NUTS as NUTS
+    from fermiac.methods.mcmc.moves.ensemble import Ensemble as Ensemble
+    from fermiac.methods.mcmc.moves.hmc import HMC as HMC
+    from fermiac.methods.mcmc.moves.metropolis import Metropolis as Metropolis
+    from fermiac.methods.mcmc.moves.nuts import NUTS as NUTS
     from fermiac.methods.mcmc.sample import sample as sample
-    from fermiac.methods.mcmc.tempering import Tempering as Tempering
+    from fermiac.methods.mcmc.tempering.sampler import Tempering as Tempering
     from fermiac.methods.parameters import correlation as correlation
     from fermiac.methods.parameters import covariance as covariance
     from fermiac.methods.parameters import integer as integer
@@ -55,13 +55,13 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "methods.integration.importance": ("importance",),
     "methods.markov": ("MarkovChain",),
     "methods.mcmc.sample": ("sample",),
-    "methods.mcmc.ensemble": ("Ensemble",),
-    "methods.mcmc.nuts": ("NUTS",),
+    "methods.mcmc.moves.ensemble": ("Ensemble",),
+    "methods.mcmc.moves.nuts": ("NUTS",),
     "methods.maximum": ("mode",),
-    "methods.mcmc.hmc": ("HMC",),
+    "methods.mcmc.moves.hmc": ("HMC",),
     "methods.mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
-    "methods.mcmc.metropolis": ("Metropolis",),
-    "methods.mcmc.tempering": ("Tempering",),
+    "methods.mcmc.moves.metropolis": ("Metropolis",),
+    "methods.mcmc.tempering.sampler": ("Tempering",),
     "methods.parameters": (
         "real",
         "positive",

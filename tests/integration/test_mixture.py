@@ -3,7 +3,7 @@ import scipy.stats
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.modes import find_modes
+from fermiac.methods.mcmc.search.modes import find_modes
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target

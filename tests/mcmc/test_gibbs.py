@@ -7,7 +7,7 @@ from scipy import stats
 import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.methods.mcmc.gibbs import lines
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 

@@ -5,11 +5,11 @@ import pytest
 from invariance import LIMIT, PARAMS, exact_positions, logp, worst_moment
 
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc import ladder, schedule
-from fermiac.methods.mcmc.reference import Reference
-from fermiac.methods.mcmc.starts import Starts
-from fermiac.methods.mcmc.survey import Mode
-from fermiac.methods.mcmc.tempering import Ladders
+from fermiac.methods.mcmc.search.starts import Starts
+from fermiac.methods.mcmc.search.survey import Mode
+from fermiac.methods.mcmc.tempering import ladder, schedule
+from fermiac.methods.mcmc.tempering.reference import Reference
+from fermiac.methods.mcmc.tempering.sampler import Ladders
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 

@@ -8,7 +8,7 @@ from multimodal import normals, pair
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.starts import find_starts
+from fermiac.methods.mcmc.search.starts import find_starts
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 

@@ -4,7 +4,9 @@ import pytest
 from multimodal import normals, pair
 
 import fermiac as fm
-from fermiac.methods.mcmc import ladder, starts, tempering
+from fermiac.methods.mcmc.search import starts
+from fermiac.methods.mcmc.tempering import ladder
+from fermiac.methods.mcmc.tempering import sampler as tempering
 
 LIMIT = 4  # standard errors
 PLANE = {"x": fm.real(2)}

@@ -15,11 +15,11 @@ from invariance import (
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc import walks
-from fermiac.methods.mcmc.ensemble import GuidedMove, Guides
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.moves import walks
+from fermiac.methods.mcmc.moves.ensemble import GuidedMove, Guides
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target

@@ -180,7 +180,7 @@ define(
         simplify=lambda x: None if x.dtype == FLOAT else where(x < 0, -x, x),
     ),
     # A distance of zero, as on a kernel matrix's diagonal, must not spoil the whole gradient.
-    Elementwise("sqrt", np.sqrt, (lambda y, _: where(y.eq(0.0), 0.0, 0.5 / y),), _intrinsic("sqrt")),
+    Elementwise("sqrt", np.sqrt, (lambda y, _: where(y.eq(0), 0.0, 0.5 / y),), _intrinsic("sqrt")),
     Elementwise(
         "fma",
         _fma,

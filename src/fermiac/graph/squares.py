@@ -55,7 +55,7 @@ def _scalar(x: Node) -> Node | None:
 
 
 def _data(x: Node, shape: tuple[int, ...]) -> Columns | None:
-    """The flattened values of a finite constant. Others would spoil every term they were mixed in."""
+    """The flattened values of a finite constant. Any other would spoil every term."""
     value = known(x)
     if value is None or not np.isfinite(value).all():
         return None
@@ -177,7 +177,7 @@ def _inner_product(a: Linear, b: Linear, weights: Columns) -> Node | None:
     columns = np.hstack([d for d, _ in (a if same else a + b)]) * np.sqrt(sign * weights)[:, None]
     if not np.isfinite(columns).all():
         return None
-    factor = np.linalg.qr(columns, mode="r")
+    factor = np.asarray(np.linalg.qr(columns, mode="r"))
     left, right = (concatenate([c for _, c in form]) for form in (a, b))
     first = matmul(const(factor[:, : left.size]), left)
     second = first if a is b else matmul(const(factor[:, -right.size :]), right)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def pair_off(shares: NDArray[np.int64], full: int) -> NDArray[np.intp]:
+def pair_off(shares: NDArray[np.integer], full: int) -> NDArray[np.intp]:
     """Each slot's alias. `shares`, which average `full`, become what the slots keep for themselves.
 
     Several tables may be laid end to end: within each, what the light slots lack is exactly what

@@ -19,7 +19,7 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 if TYPE_CHECKING:
-    from fermiac.methods.mcmc.modes import Mode
+    from fermiac.methods.mcmc.search.survey import Mode
     from fermiac.methods.target import Target
 
 FREEDOM = 5.0

@@ -22,7 +22,7 @@ MOST_PARAMETERS = 1_000_000
 
 
 class Space:
-    """Made from a dict of parameters, or from `x0`, which is one real parameter "x" and its start."""
+    """Made from a dict of parameters, or from `x0`, the start of one real parameter "x"."""
 
     def __init__(self, params: Any) -> None:
         self.named = isinstance(params, Mapping)

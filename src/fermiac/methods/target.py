@@ -141,7 +141,7 @@ class Target:
         self.evaluations += len(positions)
         natural, log_jacobian = self.space.natural(positions)
         results = self.function.plain.map(self.space.point(natural), [None] * len(positions))
-        return np.array([self._first(x) for x in results]) + log_jacobian * self._jacobian
+        return np.asarray([self._first(x) for x in results] + log_jacobian * self._jacobian)
 
     def gradients(self, positions: Floats) -> Floats:
         self.evaluations += len(positions)

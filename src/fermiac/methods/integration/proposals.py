@@ -23,7 +23,7 @@ from fermiac.methods.integration.peaks import (
     miss_chance,
     mixture_at,
 )
-from fermiac.methods.mcmc.starts import find_starts
+from fermiac.methods.mcmc.search.starts import find_starts
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats, integer, real
 from fermiac.methods.space import Space

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fermiac.errors import ConvergenceError, InputError
 from fermiac.methods.maximum.surface import Point, Surface, highest
 from fermiac.methods.mcmc.gibbs.coordinates import ends
-from fermiac.methods.mcmc.survey import reach_of
+from fermiac.methods.mcmc.search.survey import reach_of
 from fermiac.methods.parameters import Floats
 
 _MOST_ROUNDS = 100

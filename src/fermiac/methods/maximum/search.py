@@ -16,8 +16,8 @@ from fermiac.methods.maximum.integers import best_integers
 from fermiac.methods.maximum.polish import polished
 from fermiac.methods.maximum.surface import Point, Surface
 from fermiac.methods.mcmc.gibbs.coordinates import ends
-from fermiac.methods.mcmc.starts import finite_positions
-from fermiac.methods.mcmc.trials import spread_about
+from fermiac.methods.mcmc.search.starts import finite_positions
+from fermiac.methods.mcmc.search.trials import spread_about
 from fermiac.methods.parameters import Floats, Positive
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target

@@ -141,13 +141,11 @@ class Chains(Sampler):
             rows = np.arange(len(self.streams))
             rows[lost] = np.resize(found, len(lost))
             self.state = tree_map(lambda x: x[rows], self.state)
-            arrays = tree_map(
-                lambda x: x[found], (window.positions, window.log_densities, window.reports)
-            )
-            window = Window(*arrays, None, window.walls)
+            window = _of_chains(window, found)
         if not self.move.adaptive:
             return
-        window = _some_chains(window)
+        stride = crowd.stride(len(window.positions), crowd.TUNING)
+        window = _of_chains(window, slice(None, None, stride))
         if self.move.uses_gradient or (self.target.compiled and not self.target.why_no_gradient):
             flat = window.positions.reshape(-1, window.positions.shape[2])
             window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
@@ -157,10 +155,9 @@ class Chains(Sampler):
         return self.move.take_more_care(diverged)
 
 
-def _some_chains(window: Window) -> Window:
-    rows = slice(None, None, crowd.stride(len(window.positions), crowd.TUNING))
-    arrays = window.positions, window.log_densities, window.reports
-    return Window(*tree_map(lambda x: x[rows], arrays), None, window.walls)
+def _of_chains(window: Window, rows: Any) -> Window:
+    reports = {name: x[rows] for name, x in window.reports.items()}
+    return Window(window.positions[rows], window.log_densities[rows], reports, None, window.walls)
 
 
 def _split(total: float) -> list[float]:

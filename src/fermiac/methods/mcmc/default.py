@@ -3,10 +3,10 @@
 from fermiac.methods.mcmc.fitted.sampler import Fitted
 from fermiac.methods.mcmc.gibbs.scouting import Scouted
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.modes import are_countless
-from fermiac.methods.mcmc.nuts import NUTS
-from fermiac.methods.mcmc.starts import Starts
-from fermiac.methods.mcmc.tempering import Tempering
+from fermiac.methods.mcmc.moves.nuts import NUTS
+from fermiac.methods.mcmc.search.modes import are_countless
+from fermiac.methods.mcmc.search.starts import Starts
+from fermiac.methods.mcmc.tempering.sampler import Tempering
 from fermiac.methods.target import Target
 
 

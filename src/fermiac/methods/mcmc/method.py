@@ -10,7 +10,7 @@ from fermiac.errors import InputError
 from fermiac.methods.mcmc.chains import Chains
 from fermiac.methods.mcmc.move import Move
 from fermiac.methods.mcmc.sampler import Sampler
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target

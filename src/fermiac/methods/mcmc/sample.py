@@ -23,9 +23,14 @@ from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.crowd import CHAINS
 from fermiac.methods.mcmc.default import default_method
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.report import beyond_floats, check_at_the_end, draws_of, missed_modes
-from fermiac.methods.mcmc.run import Clock, Run
-from fermiac.methods.mcmc.starts import find_starts
+from fermiac.methods.mcmc.running.report import (
+    beyond_floats,
+    check_at_the_end,
+    draws_of,
+    missed_modes,
+)
+from fermiac.methods.mcmc.running.run import Clock, Run
+from fermiac.methods.mcmc.search.starts import find_starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.progress import Progress
 from fermiac.methods.space import Space

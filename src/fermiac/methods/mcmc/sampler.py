@@ -51,7 +51,7 @@ class Sampler(ABC):
         return None
 
     def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
-        """Faults that a longer run may mend, each after the factor by which it would have to grow."""
+        """Faults that a longer run may mend, each after the factor by which it must grow."""
         return []
 
     def path(self) -> Floats | None:

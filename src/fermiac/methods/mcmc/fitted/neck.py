@@ -7,9 +7,9 @@ that T reaches, which is a lower bound on all of it.
 
 import numpy as np
 
-from fermiac.methods.mcmc.causes import FUNNEL_ADVICE
-from fermiac.methods.mcmc.fitted.climb import finite_or_lowest
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.running.causes import FUNNEL_ADVICE
+from fermiac.methods.mcmc.search.differences import finite_or_lowest
 from fermiac.methods.target import Target
 
 _STRATA = (0.6, 0.75, 0.87, 0.97)  # quantiles of the log density: T carries one pair to the other

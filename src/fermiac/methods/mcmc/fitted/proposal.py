@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
 

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import joined
-from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.fitted.proposal import Proposal
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.reference import Reference
 from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.mcmc.settling import have_mixed, stragglers
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.tempering.crossing import Crossings
+from fermiac.methods.mcmc.tempering.reference import Reference
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 

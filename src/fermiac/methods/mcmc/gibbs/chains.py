@@ -17,7 +17,7 @@ from fermiac.methods.mcmc.gibbs.sweep import Sweep, Update
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.sampler import Sampler
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from fermiac.backends.plain import describe
 from fermiac.errors import InputError
-from fermiac.methods.mcmc.drawing import Drawing, values_by_name
 from fermiac.methods.mcmc.gibbs.block import Block, tally
 from fermiac.methods.mcmc.gibbs.contradiction import contradiction
 from fermiac.methods.mcmc.gibbs.sweep import State, Update
 from fermiac.methods.mcmc.move import Report
+from fermiac.methods.mcmc.moves.drawing import Drawing, values_by_name
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import when
 from fermiac.tracing.random import Generator

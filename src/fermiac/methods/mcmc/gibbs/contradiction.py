@@ -12,9 +12,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fermiac.backends.kernel import Streams
-from fermiac.methods.mcmc.drawing import Drawing
 from fermiac.methods.mcmc.gibbs.block import Block
 from fermiac.methods.mcmc.gibbs.coordinates import ends
+from fermiac.methods.mcmc.moves.drawing import Drawing
 from fermiac.methods.parameters import Floats, Positive
 from fermiac.methods.space import Space
 

@@ -17,8 +17,8 @@ from fermiac.methods.mcmc.gibbs.coordinates import Coordinatewise, ends
 from fermiac.methods.mcmc.gibbs.lines import Line, grid_step, lattice_step, slice_step
 from fermiac.methods.mcmc.gibbs.sweep import MoveUpdate, Update
 from fermiac.methods.mcmc.method import Method, MoveMethod
-from fermiac.methods.mcmc.nuts import NUTS
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.moves.nuts import NUTS
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.parameters import Integer
 from fermiac.methods.target import Target
 

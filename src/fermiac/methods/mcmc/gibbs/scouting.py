@@ -20,8 +20,8 @@ from fermiac.methods.mcmc.gibbs.chains import Setting, SweepChains
 from fermiac.methods.mcmc.gibbs.methods import Mixed
 from fermiac.methods.mcmc.gibbs.sweep import MoveUpdate, Sweep, Update
 from fermiac.methods.mcmc.move import Chain, Density, Move, Report, Window
-from fermiac.methods.mcmc.trials import spread_about
-from fermiac.methods.mcmc.walks import accept_or_stay
+from fermiac.methods.mcmc.moves.walks import accept_or_stay
+from fermiac.methods.mcmc.search.trials import spread_about
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 from fermiac.tracing.control import get_row, repeat

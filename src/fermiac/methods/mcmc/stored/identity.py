@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Streams
-from fermiac.methods.mcmc.starts import Starts, finite_positions
+from fermiac.methods.mcmc.search.starts import Starts, finite_positions
 from fermiac.methods.mcmc.stored.snapshot import digest
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target

@@ -13,7 +13,7 @@ import numpy as np
 
 from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
-from fermiac.methods.mcmc.starts import Starts
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.mcmc.stored import identity, snapshot
 from fermiac.methods.mcmc.stored.journal import Journal
 from fermiac.methods.parameters import Floats

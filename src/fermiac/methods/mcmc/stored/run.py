@@ -13,12 +13,12 @@ from fermiac.errors import InputError
 from fermiac.methods.curves import log_density_curve
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.run import Run
+from fermiac.methods.mcmc.running.run import Run
+from fermiac.methods.mcmc.running.verdict import Census
 from fermiac.methods.mcmc.sampler import Sampler
 from fermiac.methods.mcmc.stored import identity, snapshot
 from fermiac.methods.mcmc.stored.ledger import Attempt, Ledger
 from fermiac.methods.mcmc.stored.tables import public, stretch_of, table_of
-from fermiac.methods.mcmc.verdict import Census
 from fermiac.results.diagnostics import diagnose
 from fermiac.results.draws import Draws
 from fermiac.results.store import folder
@@ -56,6 +56,8 @@ class StoredRun(Run):
             {k: a for k, a in store.table.items() if k.role != "path"} if store else {}
         )
         self._pending: list[Stretch] = []
+        self._writer: Writer | None = None
+        """While some of the `_stored` draws await a commit."""
         self._length = _length(self._stored)
         self._resuming, self._thinning = store is not None, 1
         self._states: list[snapshot.State] = []
@@ -161,7 +163,7 @@ class StoredRun(Run):
         if self._thinning > 1 or record.finished:
             self._commit()
         super()._extend(length, patience)
-        if self._pending:
+        if self._pending or self._writer:
             self._commit()
 
     def _keep(self, stretch: Stretch) -> None:
@@ -176,11 +178,10 @@ class StoredRun(Run):
         elif -start % spacing < stretch.positions.shape[1]:
             self.stretches.append(public(stretch, slice(-start % spacing, None, spacing)))
         self._target.keep_blobs(stretch.positions)
-        if (
-            time.monotonic() > self._due
-            or self._length - _length(self._stored) > self._most_pending
-        ):
+        if time.monotonic() > self._due:
             self._commit()
+        elif self._length - _length(self._stored) > self._most_pending:
+            self._unload()
 
     def _read_back(self) -> None:
         self.stretches, self.verdict = [], None
@@ -196,6 +197,15 @@ class StoredRun(Run):
 
     # Writing
 
+    def _unload(self) -> None:
+        """Free the memory of the pending draws, if possible without waiting for the disk."""
+        if not self._stored or self._target.has_blobs:  # those may call for new arrays
+            self._commit()
+            return
+        self._writer = self._writer or Writer(self._ledger.root, self._steps, self._ledger.store)
+        self._writer.append(self._pending_table(with_blobs=False))
+        self._stored, self._pending = self._writer.table, []
+
     def _commit(self) -> None:
         """Put the draws so far in the store, with the state that the next one follows from."""
         start, ledger, record, factor = time.monotonic(), self._ledger, self._record, self._thinning
@@ -205,7 +215,7 @@ class StoredRun(Run):
         record.thin, record.finished = self.thin * factor, False
         facts = self._unfinished_facts()
         if self._stored and factor == 1 and self._fits(fresh):
-            writer = Writer(ledger.root, self._steps, ledger.store)
+            writer = self._writer or Writer(ledger.root, self._steps, ledger.store)
             writer.append(fresh)
             ledger.commit(writer, facts)
         else:
@@ -217,7 +227,7 @@ class StoredRun(Run):
                 writer.append(self._stored, kept, like=fresh)
                 writer.append(fresh)
                 ledger.commit(writer, facts)
-        self._stored, self._pending = ledger.committed().table, []
+        self._stored, self._pending, self._writer = ledger.committed().table, [], None
         self.stores_blobs = any(key.role == "extras" for key in self._stored)
         if self.stores_blobs:
             self._target.forget_blobs()

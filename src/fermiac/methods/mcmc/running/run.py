@@ -12,8 +12,8 @@ from fermiac.backends.kernel import Stopwatch
 from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.running.verdict import Census, Verdict
 from fermiac.methods.mcmc.sampler import Sampler
-from fermiac.methods.mcmc.verdict import Census, Verdict
 from fermiac.methods.progress import Progress
 from fermiac.results.draws import Draws
 from fermiac.tracing.trees import tree_map

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fermiac.methods.climbing import Summit
-from fermiac.methods.mcmc.survey import Mode, apart
+from fermiac.methods.mcmc.search.survey import Mode, apart
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 

@@ -15,7 +15,7 @@ def likely_cause(values: Floats, worst: int, rhat: float, label: Callable[[int],
     pooled = values.reshape(-1, values.shape[2])
     pooled = pooled[:: max(len(pooled) // 2000, 1)]
     with np.errstate(all="ignore"):
-        ranks = _standard(pooled.argsort(axis=0).argsort(axis=0))
+        ranks = _standard(pooled.argsort(axis=0).argsort(axis=0).astype(float))
         correlation = abs(ranks.T @ ranks[:, worst]) / len(ranks)
         correlation[worst] = 0
         sets_scale = _sets_scale(np.delete(pooled, worst, axis=1), ranks[:, worst])

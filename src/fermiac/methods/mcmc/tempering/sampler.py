@@ -15,19 +15,20 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.errors import InputError
-from fermiac.methods.mcmc import crowd, schedule
+from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
-from fermiac.methods.mcmc.crossing import Crossings
-from fermiac.methods.mcmc.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
 from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.modes import are_countless, further_modes
 from fermiac.methods.mcmc.move import Plan, Stretch
-from fermiac.methods.mcmc.nuts import NoUTurn
-from fermiac.methods.mcmc.reference import Reference
+from fermiac.methods.mcmc.moves.nuts import NoUTurn
+from fermiac.methods.mcmc.moves.walks import RandomWalk
 from fermiac.methods.mcmc.sampler import Log, Logged, Sampler
-from fermiac.methods.mcmc.starts import Starts
-from fermiac.methods.mcmc.survey import Mode
-from fermiac.methods.mcmc.walks import RandomWalk
+from fermiac.methods.mcmc.search.modes import are_countless, further_modes
+from fermiac.methods.mcmc.search.starts import Starts
+from fermiac.methods.mcmc.search.survey import Mode
+from fermiac.methods.mcmc.tempering import schedule
+from fermiac.methods.mcmc.tempering.crossing import Crossings
+from fermiac.methods.mcmc.tempering.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
+from fermiac.methods.mcmc.tempering.reference import Reference
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 from fermiac.results.estimate import Estimate

@@ -10,10 +10,10 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
-from fermiac.methods.mcmc.leapfrog import Phase, at_rest, leapfrog
 from fermiac.methods.mcmc.method import MoveMethod
 from fermiac.methods.mcmc.metric import Metric
 from fermiac.methods.mcmc.move import Chain, Density, Report, SteppingMove, Window, followed
+from fermiac.methods.mcmc.moves.leapfrog import Phase, at_rest, leapfrog
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.tracing.control import loop, select

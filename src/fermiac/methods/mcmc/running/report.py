@@ -3,13 +3,13 @@
 import numpy as np
 
 from fermiac.methods.curves import log_density_curve
-from fermiac.methods.mcmc.crossing import Crossings
 from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
-from fermiac.methods.mcmc.reference import Reference
-from fermiac.methods.mcmc.run import Run
-from fermiac.methods.mcmc.survey import Mode
-from fermiac.methods.mcmc.tempering import Ladders
-from fermiac.methods.mcmc.vetting import measure_noise
+from fermiac.methods.mcmc.running.run import Run
+from fermiac.methods.mcmc.search.survey import Mode
+from fermiac.methods.mcmc.search.vetting import measure_noise
+from fermiac.methods.mcmc.tempering.crossing import Crossings
+from fermiac.methods.mcmc.tempering.reference import Reference
+from fermiac.methods.mcmc.tempering.sampler import Ladders
 from fermiac.methods.parameters import LOG_RANGE
 from fermiac.results.draws import Draws
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fermiac.methods.mcmc.leapfrog import Refinement
 from fermiac.methods.mcmc.move import Chain, Density, Move, Plan, Report, StepTuning, followed
-from fermiac.methods.mcmc.nuts import Settings
+from fermiac.methods.mcmc.moves.leapfrog import Refinement
+from fermiac.methods.mcmc.moves.nuts import Settings
 from fermiac.methods.mixture import Mixture
 from fermiac.tracing.control import get_row, repeat, select, set_row, stack_for, when
 from fermiac.tracing.random import Generator

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermiac.methods.mcmc.causes import FUNNEL_ADVICE, likely_cause
 from fermiac.methods.mcmc.crowd import JUDGING, SUPERCHAINS, is_crowd, stride
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.running.causes import FUNNEL_ADVICE, likely_cause
 from fermiac.methods.parameters import Correlation, Integer, Simplex
 from fermiac.methods.space import Space
 from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit

@@ -16,15 +16,15 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
-from fermiac.methods.mcmc import walks
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import Chains, joined
 from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Chain, Density, Move, Report, Stretch
+from fermiac.methods.mcmc.moves import walks
 from fermiac.methods.mcmc.sampler import Sampler
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.mcmc.settling import have_mixed, stragglers
-from fermiac.methods.mcmc.starts import Starts
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 from fermiac.tracing.control import get_row

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fermiac.methods.mcmc.ladder import MOST_RUNGS, Sums
+from fermiac.methods.mcmc.tempering.ladder import MOST_RUNGS, Sums
 from fermiac.methods.parameters import Floats
 
 

@@ -16,10 +16,10 @@ from fermiac.methods.mcmc.gibbs.methods import Slice, by_kind, move_update
 from fermiac.methods.mcmc.gibbs.sweep import Update
 from fermiac.methods.mcmc.method import MoveMethod
 from fermiac.methods.mcmc.move import Move
-from fermiac.methods.mcmc.proposals import ProposalUpdate
+from fermiac.methods.mcmc.moves.proposals import ProposalUpdate
+from fermiac.methods.mcmc.moves.walks import FixedWalk, RandomWalk
 from fermiac.methods.mcmc.sampler import Sampler
-from fermiac.methods.mcmc.starts import Starts
-from fermiac.methods.mcmc.walks import FixedWalk, RandomWalk
+from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target

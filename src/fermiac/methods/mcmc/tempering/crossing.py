@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fermiac.methods.mcmc.reference import Reference
+from fermiac.methods.mcmc.tempering.reference import Reference
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.results.diagnostics import diagnose

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fermiac.methods.mcmc.survey import Mode
+from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 

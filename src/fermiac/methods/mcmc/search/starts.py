@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import InputError
-from fermiac.methods.mcmc.fitted.climb import foothold
-from fermiac.methods.mcmc.modes import find_modes
-from fermiac.methods.mcmc.survey import Mode
-from fermiac.methods.mcmc.vetting import vet_gradient, vet_starts
+from fermiac.methods.mcmc.search.differences import foothold
+from fermiac.methods.mcmc.search.modes import find_modes
+from fermiac.methods.mcmc.search.survey import Mode
+from fermiac.methods.mcmc.search.vetting import vet_gradient, vet_starts
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
@@ -166,5 +166,5 @@ def finite_positions(
             f"the log density is not finite {where} {space.describe(position)}, where it is "
             f"{value}. Give a start where it is finite, or declare the bounds in params"
         )
-    rows = np.resize(np.arange(len(values)), count)
-    return positions[rows], values[rows]
+    kept = np.resize(np.arange(len(values)), count)
+    return positions[kept], values[kept]

@@ -12,11 +12,16 @@ from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.methods.climbing import Climber, Summit
-from fermiac.methods.mcmc.fitted import climb
-from fermiac.methods.mcmc.profiles import Profiles
-from fermiac.methods.mcmc.ridges import LEVEL, is_on_a_ridge, joined, pieces
-from fermiac.methods.mcmc.survey import Mode, apart, survey, weigh
-from fermiac.methods.mcmc.trials import around_modes, at_constants, constants_in, spread_about
+from fermiac.methods.mcmc.search import differences
+from fermiac.methods.mcmc.search.profiles import Profiles
+from fermiac.methods.mcmc.search.ridges import LEVEL, is_on_a_ridge, joined, pieces
+from fermiac.methods.mcmc.search.survey import Mode, apart, survey, weigh
+from fermiac.methods.mcmc.search.trials import (
+    around_modes,
+    at_constants,
+    constants_in,
+    spread_about,
+)
 from fermiac.methods.parameters import Floats
 from fermiac.methods.target import Target
 
@@ -275,7 +280,7 @@ class _Search:
             summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
         else:
             top = max((mode.log_density for mode in self.modes), default=-np.inf)
-            summits = climb.summits(self.target, starts, 50 + 2 * self.size, widths, top)
+            summits = differences.summits(self.target, starts, 50 + 2 * self.size, widths, top)
         self.target.evaluations += int(summits.evaluations.sum())
         self.target.refuse_infinity(summits.position, summits.height)
         return summits

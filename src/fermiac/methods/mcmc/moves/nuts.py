@@ -14,7 +14,6 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
-from fermiac.methods.mcmc.leapfrog import DIVERGENT, Phase, Refinement, at_rest, refined_step
 from fermiac.methods.mcmc.method import MoveMethod
 from fermiac.methods.mcmc.move import (
     Chain,
@@ -26,6 +25,7 @@ from fermiac.methods.mcmc.move import (
     Window,
     followed,
 )
+from fermiac.methods.mcmc.moves.leapfrog import DIVERGENT, Phase, Refinement, at_rest, refined_step
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import get_row, loop, set_row, stack_for, when
 from fermiac.tracing.random import Generator

@@ -11,11 +11,11 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
-from fermiac.methods.mcmc.drawing import Drawing, numbers, values_by_name
 from fermiac.methods.mcmc.gibbs.block import Block, Given, tally
 from fermiac.methods.mcmc.gibbs.sweep import MoveUpdate
 from fermiac.methods.mcmc.move import Chain, Move, Report
-from fermiac.methods.mcmc.walks import accept_or_stay
+from fermiac.methods.mcmc.moves.drawing import Drawing, numbers, values_by_name
+from fermiac.methods.mcmc.moves.walks import accept_or_stay
 from fermiac.methods.parameters import Floats, Integer
 from fermiac.tracing.control import map_rows, when
 from fermiac.tracing.distribution import Distribution, as_distribution

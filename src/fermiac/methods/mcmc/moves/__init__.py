@@ -1,0 +1,1 @@
+"""Markov transitions that run in independent chains."""

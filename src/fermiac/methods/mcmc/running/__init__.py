@@ -1,0 +1,1 @@
+"""Runs a sampler until its draws are good enough, and judges them."""

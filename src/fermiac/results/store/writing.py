@@ -35,6 +35,11 @@ class Writer:
         self._arrays = {key: array for key, array in self._arrays.items() if key.role != "path"}
         self._metadata = {k: v for k, v in self._metadata.items() if not k.startswith("path/")}
 
+    @property
+    def table(self) -> Table:
+        """The arrays as written so far."""
+        return dict(self._arrays)
+
     def append(self, table: Table, kept: slice = slice(None), like: Table | None = None) -> None:
         """Add those draws, a block at a time. New arrays get a type that also holds `like`'s."""
         if not table:

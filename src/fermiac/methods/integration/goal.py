@@ -153,6 +153,9 @@ class Runs:
                 )
             elif tally.points < patience / 2 or (is_known and needed <= limit):
                 n = step
+                if is_known and plan.rule.is_balanced:
+                    # This run won't be reported, so it stays well short of the one that will.
+                    n = min(step, max(4 * tally.points, self.needed(plan, tally, 1) / 8))
             else:
                 if is_known:
                     self.shortfall = (

@@ -144,8 +144,7 @@ class Chains(Sampler):
             window = _of_chains(window, found)
         if not self.move.adaptive:
             return
-        stride = crowd.stride(len(window.positions), crowd.TUNING)
-        window = _of_chains(window, slice(None, None, stride))
+        window = _some_chains(window)
         if self.move.uses_gradient or (self.target.compiled and not self.target.why_no_gradient):
             flat = window.positions.reshape(-1, window.positions.shape[2])
             window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
@@ -153,6 +152,10 @@ class Chains(Sampler):
 
     def take_more_care(self, diverged: bool) -> str:
         return self.move.take_more_care(diverged)
+
+
+def _some_chains(window: Window) -> Window:
+    return _of_chains(window, slice(None, None, crowd.stride(len(window.positions), crowd.TUNING)))
 
 
 def _of_chains(window: Window, rows: Any) -> Window:

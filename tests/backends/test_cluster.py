@@ -96,10 +96,13 @@ def test_results_are_identical_to_a_run_without_it(client, eager, job):
 
 
 def test_small_launches_stay_here_and_long_ones_do_not(client):
+    """A first launch is judged by its arithmetic, so no clock has a say."""
     executor, tasks = watched(client)
-    fm.integrate(lambda x: x**2, (0, 1), n=4096, executor=executor)
-    assert not tasks
-    fm.simulate(lambda rng: np.sin(rng.random(200)).sum(), n=2**20, executor=executor)
+    table = np.arange(100_000.0)
+    with placed(executor=executor):
+        Kernel(lambda _, x, __: x**2)(None, np.arange(64.0))
+        assert not tasks
+        Kernel(lambda _, x, __: np.cos(table * x).sum())(None, np.arange(256.0))
     assert tasks
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fermiac.collector import collector_paused
 from fermiac.errors import ConvergenceError as ConvergenceError
 from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
@@ -86,7 +87,8 @@ __all__ = ["ConvergenceError", "ConvergenceWarning", "InputError", *_HOMES]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'fermiac' has no attribute {name!r}")
-    return getattr(import_module(f"fermiac.{_HOMES[name]}"), name)
+    with collector_paused():
+        return getattr(import_module(f"fermiac.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

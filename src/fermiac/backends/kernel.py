@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends.placement import placement
 from fermiac.backends.runner import Runner
+from fermiac.collector import collector_paused
 from fermiac.graph.nodes import INT, UINT, Node, Type, cast, placeholder
 from fermiac.graph.program import Graph, cost, seal
 from fermiac.tracing.control import ambient
@@ -55,12 +56,14 @@ memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
 @contextmanager
 def compiling() -> Iterator[None]:
     watch, start = stopwatch.get(), time.perf_counter()
-    if watch is None or watch.running:
+    watch = watch or Stopwatch()
+    if watch.running:
         yield
         return
     watch.running = True
     try:
-        yield
+        with collector_paused():
+            yield
     finally:
         watch.running = False
         watch.compiling += time.perf_counter() - start

@@ -68,7 +68,10 @@ def clamped(offset: Node | int, size: int, shape: Shape = (), strides: Shape = (
     """The nearest offset at which a view lies wholly inside an array of `size` entries."""
     reach = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
     low, high = -sum(r for r in reach if r < 0), size - 1 - sum(r for r in reach if r > 0)
-    return minimum(maximum(cast(offset, INT), low), high)
+    offset = cast(offset, INT)
+    if offset.op == "const":
+        return const(offset.attrs[0].clip(low, high))
+    return where(offset < low, low, where(offset > high, high, offset))
 
 
 def window(x: Node, shape: Shape, strides: Shape, offset: Node | int) -> Node:

@@ -165,6 +165,9 @@ def dtype_for(dtype: np.dtype[Any]) -> str:
 
 def const(value: Any, dtype: str | None = None) -> Node:
     """A snapshot of a number or array."""
+    if type(value) is float or (type(value) is int and abs(value) < 2**63 and not dtype):
+        dtype = dtype or (FLOAT if type(value) is float else INT)
+        return Node("const", (), (np.array(value, dtype),), (), dtype)
     array = np.array(value, dtype=dtype or dtype_for(np.asarray(value).dtype), order="C")
     return _wrap(array, dtype or array.dtype.name)
 

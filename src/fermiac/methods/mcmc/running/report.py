@@ -7,9 +7,6 @@ from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
 from fermiac.methods.mcmc.running.run import Run
 from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.mcmc.search.vetting import measure_noise
-from fermiac.methods.mcmc.tempering.crossing import Crossings
-from fermiac.methods.mcmc.tempering.reference import Reference
-from fermiac.methods.mcmc.tempering.sampler import Ladders
 from fermiac.methods.parameters import LOG_RANGE
 from fermiac.results.draws import Draws
 
@@ -63,7 +60,13 @@ def beyond_floats(run: Run) -> list[str]:
 
 def missed_modes(run: Run, modes: list[Mode]) -> list[str]:
     """For chains that can only walk from one mode to another."""
-    if len(modes) < 2 or isinstance(run.sampler, Ladders):
+    if len(modes) < 2:
+        return []
+    from fermiac.methods.mcmc.tempering.crossing import Crossings
+    from fermiac.methods.mcmc.tempering.reference import Reference
+    from fermiac.methods.mcmc.tempering.sampler import Ladders
+
+    if isinstance(run.sampler, Ladders):
         return []
     crossings = Crossings(run.sampler.target.space, Reference.at(modes), run.whole().positions)
     faults = crossings.shortfall(_FEWEST_CROSSINGS, "Leave method= out, or use fm.Tempering().")

@@ -30,6 +30,7 @@ _NOT_WORTH_TUNING = 4e9  # arithmetic that takes about as long as fitting anothe
 _WARP_COST, _GRID_COST, _NORMAL_COST = 100, 100, 100  # for each coordinate
 _SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
 _IDEAL_VARIANCE = 0.2  # of a mixture's weights, over their squared mean
+_EVEN = 0.2  # a point's share of the error, over the mean absolute value
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 
@@ -59,6 +60,12 @@ class Choice:
         """The plan whose pilot promises the least work, trying the plainer ones first."""
         plans, n = [self.qmc()], self.runs.goal.n
         if n and n < (2**10 if self.integrand.compiled else 2**15):
+            return plans[0]
+        pilot = self.runs.pilot(plans[0])
+        # A net that is already this even gains less from a fitted rule than fitting one costs.
+        is_even = (pilot.error * math.sqrt(pilot.points) < _EVEN * pilot.magnitude).all()
+        is_sound = not (self.runs.is_shaky(pilot) or self.runs.is_out_of_reach(plans[0]))
+        if is_even and is_sound and plans[0].missed_peak(pilot, pilot.error) is None:
             return plans[0]
         others: list[Callable[[], Plan]] = [self.mapped, lambda: self.mixture]
         for make in others:

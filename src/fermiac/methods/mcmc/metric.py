@@ -22,7 +22,7 @@ _DENSE_UP_TO = 128
 _LOW_RANK_UP_TO = 20_000
 _LOW_RANK = 24
 _LEAST_STRETCH = 1.2  # a direction nearer to 1 than this gains less than it costs
-_LEAST_LOW_RANK_STRETCH = 1.6
+_LEAST_LOW_RANK_STRETCH = 1.4
 _GROUP = 4  # directions that share one pass over a vector
 _RIDGE = 1e-10
 
@@ -119,10 +119,10 @@ def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]
     count, size = x.shape
     if g is None and (size > _DENSE_UP_TO or count < 4 * size):
         return np.ones(0), np.zeros((0, size))
-    basis = np.eye(size)
+    basis = None
     if g is not None and (size > _DENSE_UP_TO or count < 2 * size):
-        most = min(_LOW_RANK, count // 4)
-        basis = np.linalg.qr(np.hstack([_leading(x, most), _leading(g, most)]))[0]
+        # For a standard normal x + g is 0, so it shows what is amiss with no noise from the rest.
+        basis = _leading(x + g, min(_LOW_RANK + 8, count // 3, size))
         x, g = x @ basis, g @ basis
     ridge = np.eye(x.shape[1])
     covariance = x.T @ x
@@ -138,7 +138,7 @@ def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]
         )
         covariance = factor @ factor.T
     values, vectors = np.linalg.eigh(covariance)
-    return np.sqrt(abs(values)), (basis @ vectors).T
+    return np.sqrt(abs(values)), (vectors if basis is None else basis @ vectors).T
 
 
 def _leading(rows: Floats, count: int) -> Floats:

@@ -96,7 +96,7 @@ class Run:
             with self.clock.stage("sampling"):
                 verdict = self._attempt(ess, patience)
             spent = sampler.evaluations > (patience if verdict.diverges else self._fair_trial() * 2)
-            if not verdict.problems or spent or self.attempt == _MOST_ATTEMPTS:
+            if verdict.passed or spent or self.attempt == _MOST_ATTEMPTS:
                 return
             if not self._start_again(verdict.diverges, verdict.complaint):
                 return
@@ -142,7 +142,7 @@ class Run:
             affordable = max(self._affordable(_EXACTING_WORK), _EXACTING_CALLS)
             exacting = sampler.evaluations + sampler.target.evaluations < affordable
             verdict = self._judge(ess, exacting)
-            if verdict.diverges or not verdict.problems:
+            if verdict.diverges or verdict.passed:
                 return verdict
             growth, spent = verdict.growth_needed * _MARGIN, sampler.evaluations - before
             beyond = sampler.evaluations + spent * (growth - 1) > patience

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,19 +66,27 @@ class Verdict:
             goal / max(self.least_ess, 1), (rhat.max() - 1) / (limit - 1) * 1.2
         )
         """By what factor the run would have to grow, if length is all that it lacks."""
-        self.problems: list[str] = []
+        self._faults: list[Callable[[], str]] = []
+        """Finding a cause takes time, so each is put into words only when it is asked for."""
         self.complaint = f"{divergences:,} divergences" if self.diverges else "slow mixing"
         if self.diverges:
-            self.problems.append(self._divergence_problem(divergences))
+            self._faults.append(partial(self._divergence_problem, divergences))
         if rhat.max() >= limit or self.least_ess < goal:
             worst = int(rhat.argmax() if rhat.max() >= limit else effective.argmin())
-            self.problems.append(
-                self._mixing_problem(worst, rhat[worst], limit, effective[worst], goal)
-            )
+            figures = rhat[worst], limit, effective[worst], goal
+            self._faults.append(partial(self._mixing_problem, worst, *figures))
         self.nested_rhat: float | None = None
         """The largest, in a crowd."""
         if is_crowd(chains):
             self._judge_superchains(judged)
+
+    @property
+    def passed(self) -> bool:
+        return not self._faults
+
+    @property
+    def problems(self) -> list[str]:
+        return [fault() for fault in self._faults]
 
     def _judge_superchains(self, judged: np.ndarray) -> None:
         values = self.diagnostics.values
@@ -87,15 +97,17 @@ class Verdict:
         self.nested_rhat = worst = float(found.max())
         if worst >= limit:
             self.growth_needed = max(self.growth_needed, 1.2 * (worst - 1) / (limit - 1))
-            self.problems.append(
-                f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
-                f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
+            self._faults.append(
+                lambda: (
+                    f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
+                    f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
+                )
             )
 
     def include(self, shortfall: list[tuple[float, str]]) -> None:
         """Add what the sampler itself finds lacking."""
         self.growth_needed = max([self.growth_needed, *(growth for growth, _ in shortfall)])
-        self.problems[:0] = [problem for _, problem in shortfall]
+        self._faults[:0] = [partial(str, problem) for _, problem in shortfall]
 
     def _label(self, component: int) -> str:
         shapes = {name: p.shape for name, p in self._space.parameters.items()}

@@ -53,13 +53,17 @@ def target_machine() -> Any:
     return target.create_target_machine(cpu=name, features=features, opt=1, jit=True)
 
 
+# Setting one up for its processor takes longer than compiling a small kernel.
+_emitting_machine = functools.cache(target_machine)
+
+
 @functools.lru_cache(_KEPT)
 def build(source: Source) -> Built:
     name = source.name()
     if built := code_cache.read(name):
         return built
     ir, workspace, callees = written(source)
-    machine = target_machine()
+    machine = _emitting_machine()
     own = machine.emit_object(optimised(ir, machine))
     objects = dict.fromkeys(code for callee in callees for code in build(callee).objects)
     built = Built(name, workspace, (*objects, own))
@@ -98,5 +102,5 @@ def optimised(ir: str, machine: Any) -> Any:
 
 def assembly(source: Source) -> str:
     ir, _, callees = written(source)
-    machine = target_machine()
+    machine = _emitting_machine()
     return "\n".join([machine.emit_assembly(optimised(ir, machine)), *map(assembly, callees)])

@@ -7,6 +7,7 @@ runs under `checked`, which starts again with the function called as it is if th
 from __future__ import annotations
 
 import functools
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -36,6 +37,8 @@ Result = TypeVar("Result")
 _RELATIVE_ERROR = 1e-7
 _LEAST_PATIENCE = 1.0  # seconds for a probe, or as long as this many ordinary calls:
 _PATIENCE = 400
+_COMPARED = 200  # draws from each of two distributions
+_GREATEST_LEAD = 62  # Kolmogorov and Smirnov's statistic, in draws: by chance, once in 10^8
 _NUDGE = 1e-13  # how far a point is moved to learn how sensitive the function is to rounding
 
 
@@ -175,18 +178,21 @@ class UserFunction:
     def _check_point(self, point: Point, got: NDArray[Any], state: Any, atol: float) -> None:
         def own(point: Point) -> NDArray[Any]:
             try:
-                return _flat(self._picked(take(point, None), [state and _Replay(*state)])[0])
+                return _flat(self._picked(take(point, None), [state and _Replay(*state, users)])[0])
             except Exception as error:
                 if np.isfinite(got).all():
                     raise MismatchError(f"it raises {error!r} at {describe(point)}.") from error
                 return got
 
+        users: set[str] = set()
         want = own(point)
         allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
         if _agree(got, want, allowed):
             return
         if not _agree(own(point), want, 0):
             raise MismatchError(f"it gave two different values at {describe(point)}.")
+        if "scipy" in users and self._draws_alike(point):
+            return
         for nudge in (1 + _NUDGE, 1 - _NUDGE):
             nearby = own(tree_map(lambda x, k=nudge: x * k if x.dtype.kind == "f" else x, point))
             with np.errstate(invalid="ignore"):
@@ -195,6 +201,18 @@ class UserFunction:
             raise MismatchError(
                 f"at {describe(point)} it gives {want.squeeze()}, and compiled {got.squeeze()}."
             )
+
+    def _draws_alike(self, point: Point) -> bool:
+        """SciPy's `rvs` makes other use of the same numbers, so only distributions can agree."""
+        points = tree_map(lambda x: np.repeat(x[None], _COMPARED, axis=0), point)
+        ours = self.batch(points, Streams.new(np.random.SeedSequence(0), _COMPARED))
+        ours = np.hstack([np.reshape(x, (_COMPARED, -1)) for x in leaves(ours)])
+        theirs = np.array([_flat(x) for x in self._picked(points, range(_COMPARED))])
+        both = np.concatenate([ours, theirs]).astype(np.float32)  # so that rounding makes ties
+        order = np.argsort(both, axis=0)
+        lead = np.cumsum(np.where(order < _COMPARED, 1, -1), axis=0)[:-1]
+        both = np.take_along_axis(both, order, axis=0)
+        return not (abs(lead[both[1:] > both[:-1]]) > _GREATEST_LEAD).any()
 
     def _traced(self, point: Point, state: Any) -> Any:
         rng, vectorized = Generator(*state) if state else None, self.calling.vectorized
@@ -254,13 +272,18 @@ def _agree(a: NDArray[Any], b: NDArray[Any], allowed: Any) -> bool:
 
 
 class _Replay(np.random.Generator):
-    """A NumPy generator that draws what a lane's traced generator would."""
+    """A NumPy generator that draws what a lane's traced generator would.
 
-    def __init__(self, counter: np.uint64, increment: np.uint64) -> None:
+    It adds to `users` the packages that draw from it.
+    """
+
+    def __init__(self, counter: np.uint64, increment: np.uint64, users: set[str]) -> None:
         super().__init__(np.random.SFC64(0))
-        self._counter, self._increment = counter, increment
+        self._counter, self._increment, self._users = counter, increment, users
 
     def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("_"):
+            self._users.add(str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0])
         if name.startswith("_") or not hasattr(Generator, name):
             return super().__getattribute__(name)
 

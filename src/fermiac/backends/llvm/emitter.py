@@ -82,12 +82,12 @@ class Emitter:
                 frame.finish(step, _EMITTERS[step.op](self, frame, step, *operands))
         outputs = [values[output] for output in graph.outputs]
         moves = [(t, x) for t, x in zip(targets, outputs, strict=True) if t is not None and t != x]
-        # An output may be read from the very place that another one, or itself, is copied to.
-        changed = {target.buffer for target, _ in moves} - {None}
-        moves = [
-            (t, frame.copy_of(x) if isinstance(x, Place) and x.buffer in changed else x)
-            for t, x in moves
-        ]
+        # An output may be read from the very place that it, or an earlier one, is copied to.
+        changed: set[Any] = set()
+        for i, (target, source) in enumerate(moves):
+            changed.add(target.buffer)
+            if isinstance(source, Place) and source.buffer and source.buffer in changed:
+                moves[i] = target, frame.copy_of(source)
         for target, source in moves:
             self.memory.copy(target, source)
         frame.close()

@@ -37,6 +37,8 @@ def check_at_the_end(run: Run) -> None:
     if run.sampler.nan_at is not None and target.compiled:
         # Compiled code gives NaN where the user's raises, and then the user must hear of it.
         target.call(run.sampler.nan_at, quiet=(ArithmeticError, np.linalg.LinAlgError))
+        # It may also give NaN where the user's has a value, as when pandas sums over a gap.
+        target.check(run.sampler.nan_at[None], np.array([np.nan]))
 
 
 def beyond_floats(run: Run) -> list[str]:

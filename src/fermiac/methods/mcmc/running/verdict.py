@@ -97,9 +97,10 @@ class Verdict:
         self.nested_rhat = worst = float(found.max())
         if worst >= limit:
             self.growth_needed = max(self.growth_needed, 1.2 * (worst - 1) / (limit - 1))
+            label = self._label(int(found.argmax()))
             self._faults.append(
                 lambda: (
-                    f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
+                    f"The chains haven't forgotten where {label} started: "
                     f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
                 )
             )

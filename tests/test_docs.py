@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import fermiac as fm
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,3 +28,8 @@ def test_links_lead_somewhere(page):
         r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text(encoding="utf-8"))
     )
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in fm.__all__ if f"`{name}" not in text] == []

@@ -189,13 +189,13 @@ def test_no_gpu_and_no_memory_are_named(mock):
 def test_without_a_gpu_nothing_runs():
     if has_gpu():
         pytest.skip("there is a GPU")
-    with pytest.raises(InputError, match=r"no NVIDIA GPU|fermiac\[cuda\]"):
+    with pytest.raises(InputError, match=r"no NVIDIA GPU|cuda-bindings"):
         fm.integrate(lambda x: pytest.fail("it ran"), (0, 1), **CUDA)
 
 
 def test_missing_bindings_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
-    with pytest.raises(InputError, match=r"pip install 'fermiac\[cuda\]'"):
+    with pytest.raises(InputError, match="pip install cuda-bindings"):
         driver.bindings.__wrapped__()
 
 

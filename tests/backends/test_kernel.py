@@ -1,7 +1,9 @@
+import gc
 import os
 import re
 import signal
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -146,6 +148,16 @@ def test_code_is_reused_for_a_new_lambda_and_new_data():
     first, built = fit(1), native.build.cache_info().misses
     assert fit(2) != first
     assert native.build.cache_info().misses == built
+
+
+def test_code_is_freed_once_nothing_holds_it():
+    kernel = Kernel(lambda _, x, __: x * 0.375)
+    kernel(None, np.ones(1))
+    code = weakref.ref(kernel.runner.code)
+    del kernel
+    cpu._code.cache_clear()
+    gc.collect()
+    assert code() is None
 
 
 def test_code_on_disk_is_used_unless_damaged(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ def bindings() -> Any:
         from cuda.bindings import driver
     except ImportError as error:
         raise InputError(
-            "device='cuda' needs NVIDIA's Python bindings: pip install 'fermiac[cuda]'"
+            "device='cuda' needs NVIDIA's Python bindings: pip install cuda-bindings"
         ) from error
     return driver
 

@@ -56,6 +56,7 @@ SHAPE = (8, 500, 40)
         lambda rng: rng.geometric(0.2, SHAPE),
         lambda rng: rng.random(SHAPE) < 0.002,
         lambda rng: rng.normal(size=SHAPE) + 30 * (rng.random(SHAPE) < 0.01),
+        lambda rng: rng.normal(1, 0.1, SHAPE) * np.where(rng.random(SHAPE) < 0.005, 3, 1),
     ],
 )
 def test_ordinary_tails_raise_no_alarm(draw):

@@ -18,6 +18,7 @@ _FEWEST_KEPT = 1000
 _SAFE_SHAPE = 0.35  # a lognormal(0, 1) looks no heavier than this at any sample size
 _NOISE = 2.6  # two standard errors of such a k, times the root of the tail's length
 _EXTREMES, _GROWTH = 12, 1.25  # at k = 0.5, the largest is about 4 times the twelfth largest
+_WIDE_GAP = 0.1  # of the range of a cluster beyond it
 
 
 def tail_length(size: int) -> int:
@@ -78,15 +79,23 @@ def judge_tails(ordered: Floats, ess: float) -> tuple[float, bool]:
     length = tail_length(ordered.size // step)
     if length < _SHORTEST_TAIL:
         return math.nan, False
-    limit = _SAFE_SHAPE + _NOISE / math.sqrt(length)
     largest, heavy = math.nan, False
     for outermost_first in (ordered[::-step][: length + 1], -ordered[::step][: length + 1]):
         tail = outermost_first[::-1]
-        if np.count_nonzero(np.diff(tail)) < _SHORTEST_TAIL:  # a few levels are not a tail
-            continue
-        shape, _ = fit_pareto(tail[tail > tail[0]] - tail[0])
-        largest = float(np.fmax(largest, shape))
         # A small distant mode or a bound also gives a large k, but there the extremes bunch up.
         keeps_growing = tail[-1] > _GROWTH * tail[-min(_EXTREMES, length)]
-        heavy |= bool(shape > limit and keeps_growing)
+        for part in _clusters(tail):
+            if np.count_nonzero(np.diff(part)) < _SHORTEST_TAIL:  # a few levels are not a tail
+                continue
+            shape, _ = fit_pareto(part[part > part[0]] - part[0])
+            largest = float(np.fmax(largest, shape))
+            heavy |= bool(keeps_growing and shape > _SAFE_SHAPE + _NOISE / math.sqrt(part.size - 1))
     return largest, heavy
+
+
+def _clusters(tail: Floats) -> list[Floats]:
+    """A rising tail, cut at a gap that is wide beside the values on both sides of it."""
+    gaps = np.diff(tail)[:-_SHORTEST_TAIL]
+    below, beyond = tail[: gaps.size] - tail[0], tail[-1] - tail[1 : gaps.size + 1]
+    cuts = np.flatnonzero((gaps > below) & (gaps > _WIDE_GAP * beyond))
+    return np.split(tail, cuts[:1] + 1)

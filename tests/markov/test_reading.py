@@ -39,6 +39,13 @@ SAVINGS = {
 }
 
 
+def test_the_axes_may_be_labelled(read):
+    text = ",,To,,\n,,sun,NA,rain\nFrom,sun,0,1,0\n,NA,0,0.1,0.9,checked\n,rain,0.6,0.4,0\n"
+    chain = read(text)
+    assert chain.states == NAMES
+    assert_allclose(chain.matrix, MATRIX)
+
+
 @pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize(
     ("text", "states"),

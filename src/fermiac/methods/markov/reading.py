@@ -171,7 +171,9 @@ def _columns(header: _Row | None, body: list[_Row], values: Floats) -> tuple[int
             if spelled(header.cells[names_at]) in below:  # R writes no cell above the row names
                 header.cells.insert(0, "")
                 header.filled[:] = [at + 1 for at in header.filled]
-        used = sorted({*used, *header.filled})
+        # Text under no name, such as "From" beside the rows' names, is a remark.
+        has_number = (np.isfinite(values) & (values != 0)).any(axis=0)
+        used = sorted({*(at for at in used if has_number[at]), *header.filled})
     columns = [at for at in used if at != names_at and not is_text[at]]
     if header is not None or len(columns) >= len(body) or not columns:
         return names_at, columns

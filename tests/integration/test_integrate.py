@@ -197,3 +197,29 @@ def test_the_sequence_is_sobols_and_stays_a_net_when_scrambled():
     assert {*map(tuple, sobol.span(rows, 256) / 2**sobol.DIGITS)} == {*map(tuple, theirs)}
     points = sobol.span(sobol.scrambled(rows, np.random.default_rng(1)), 256)
     assert (np.arange(256) == np.sort(points >> sobol.DIGITS - 8, axis=0).T).all()
+
+
+def test_a_peak_that_the_pilot_misses_on_a_background():
+    def f(x):
+        return 1 + np.exp(-np.sum((x - 0.37) ** 2) / 2e-4) / (2e-4 * np.pi) ** 2
+
+    assert holds(fm.integrate(f, [(0, 1)] * 4, seed=1), 2)
+
+
+def test_a_broad_peak_in_many_dimensions_needs_no_mixture(monkeypatch):
+    monkeypatch.delattr("fermiac.methods.integration.choice.Adaptation")
+    estimate = fm.integrate(lambda x: np.exp(-x @ x), [(0, 1)] * 100, seed=1)
+    assert holds(estimate, 0.746824132812427**100)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_narrow_peak_on_the_flank_of_a_broad_one(seed):
+    broad, narrow = np.array([0.4, 0.6] * 4), np.array([0.8, 0.2, 0.2, 0.8] * 2)
+
+    def peak(x, centre, sd):
+        return np.exp(-np.sum((x - centre) ** 2) / (2 * sd**2)) / (2 * np.pi * sd**2) ** 4
+
+    def f(x):
+        return peak(x, broad, 0.08) + peak(x, narrow, 0.016)
+
+    assert holds(fm.integrate(f, [(0, 1)] * 8, rtol=0.02, seed=seed), 2)

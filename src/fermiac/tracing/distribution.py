@@ -111,6 +111,9 @@ def _univariate(dist: Any, argument: str) -> Distribution:
     shape, discrete = middle.shape, is_discrete(dist)
     dtype = INT if discrete and _has_whole_values(dist, middle) else FLOAT
     traced: Any = frozen(dist)
+    if traced and not shape and getattr(getattr(dist, "dist", None), "name", "") == "vonmises":
+        # SciPy's density repeats along the whole line, and its quantiles cover one turn.
+        low, high = (middle + turn * float(traced.scale) for turn in (-math.pi, math.pi))
 
     def entrywise(method: Any, dtype: str) -> Callable[[Array], Array]:
         def call(x: Array) -> Array:
@@ -163,11 +166,16 @@ def _joint(dist: Any, argument: str) -> Distribution:
         seed = rng.integers(2**63, size=2)
         return _opaque(lambda seeds: [sample(1, row) for row in seeds], seed, shape, dtype)
 
+    def densities(points: NDArray[Any]) -> Any:
+        if by_columns:
+            return density(points.reshape(-1, dist.d).T)
+        return [density(point) for point in points]
+
     def log_density(x: Array) -> Array:
         if density is None:
             raise InputError(f"{argument} has no density in SciPy, and this method needs one")
         leading = () if shape else np.shape(x)
-        return _opaque(lambda points: [density(point) for point in points], x, leading, FLOAT)
+        return _opaque(densities, x, leading, FLOAT)
 
     return _Scipy(shape, dtype == INT, (-math.inf, math.inf), False, draw, log_density)
 

@@ -31,6 +31,9 @@ _WARP_COST, _GRID_COST, _NORMAL_COST = 100, 100, 100  # for each coordinate
 _SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
 _IDEAL_VARIANCE = 0.2  # of a mixture's weights, over their squared mean
 _EVEN = 0.2  # a point's share of the error, over the mean absolute value
+_COSTLY_MIXTURE = 20  # dimensions, beyond which fitting one takes longer than training a grid
+_BROAD = math.log(0.4)  # of each axis: a grid finds such a peak unaided, however many there are
+_FITTING_COST = 5e6  # of a mixture, for each entry of a scale matrix
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 
@@ -90,12 +93,16 @@ class Choice:
         allowed = self.runs.goal.tolerance(pilot, False).clip(1e-320)
         with np.errstate(over="ignore"):
             points = _IDEAL_VARIANCE * ((pilot.magnitude / allowed) ** 2).max()
-        return float(points * (self.cost + 2 * _NORMAL_COST * self.box.dimension + 1000))
+        dimension = self.box.dimension
+        each = self.cost + 2 * _NORMAL_COST * dimension + 1000
+        return float(points * each + _FITTING_COST * dimension**2)
 
     def _work(self, plan: Plan) -> tuple[float, bool]:
         """An estimate, and whether the pilot was sound."""
         pilot, n = self.runs.pilot(plan), self.runs.goal.n
-        shaky = self.runs.is_shaky(pilot)
+        # A pilot that has not met a peak says nothing of the variance that it will add.
+        missed = plan.missed_peak(pilot, self.runs.goal.tolerance(pilot, False))
+        shaky = self.runs.is_shaky(pilot) or missed is not None
         rate = 0.5 + 0.5 / math.sqrt(1 + self.box.dimension) * plan.rule.is_balanced
         work = self.runs.needed(plan, pilot, rate) * plan.rule.cost * (1000 if shaky else 1)
         if self.runs.is_out_of_reach(plan):
@@ -176,7 +183,10 @@ class Choice:
         count = int(np.clip(1000 * dimension, 4096, 2**14))
         count = count if self.integrand.compiled else count // 4
         grid, fixed = Grid.even(dimension), not self.survey.complete
-        narrow = self.survey.log_shares(warp.inverse) < np.log(100 / count)
+        log_shares = self.survey.log_shares(warp.inverse)
+        narrow = log_shares < np.log(100 / count)
+        if dimension > _COSTLY_MIXTURE and len(self.peaks) == 1 and warp.is_linear:
+            narrow &= log_shares < dimension * _BROAD
         masses = self.survey.masses.sum(axis=1)
         if self.peaks and not fixed and masses[narrow].sum() > 1e-6 * masses.sum():
             # Left to itself a grid finds one narrow peak at most, and forgets the others.

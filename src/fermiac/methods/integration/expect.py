@@ -13,7 +13,9 @@ from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed
+from fermiac.methods.independent.discrete import Discrete
 from fermiac.methods.integration.box import MOST_DIMENSIONS, Box
+from fermiac.methods.integration.exact import Outcomes, of_a_constant, outcomes_of, over_outcomes
 from fermiac.methods.integration.integrand import Function, Integrand
 from fermiac.methods.integration.job import Job, goal_of, some_draws
 from fermiac.methods.parameters import Floats
@@ -21,6 +23,7 @@ from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
 
 _MOST_BY_DENSITY = 30  # coordinates
+_FAR_OFF = 6  # standard errors
 
 
 def expect(
@@ -44,8 +47,11 @@ def expect(
     """The mean of `g(X, *args)`, for X from a SciPy distribution or one of fermiac's samplers.
 
     With ``method="mean"`` it averages over independent draws. By default a continuous X is
-    integrated over, which is quicker and finds rare events. The other options are `integrate`'s.
+    integrated over and a discrete one summed over, which is quicker and finds rare events. The
+    other options are `integrate`'s.
     """
+    if isinstance(distribution, Discrete) and distribution.values.dtype.kind not in "biuf":
+        g, distribution = _by_index(g, distribution.values), Discrete(distribution.probabilities)
     law = as_distribution(distribution)
     if not (isinstance(method, str) and method in ("auto", "mean")):
         raise InputError(f"method must be 'auto' or 'mean', not {method!r}")
@@ -54,7 +60,11 @@ def expect(
     def attempt(calling: Calling) -> Estimate:
         draws = some_draws(law.draw, 64, np.random.SeedSequence(0))
         function = job.function(g, (draws[0],), calling)
-        if method == "mean" or law.discrete or draws[0].size > MOST_DIMENSIONS:
+        if method == "auto" and law.discrete:
+            return _summed(job, function, law, outcomes_of(distribution, law, draws[0]))
+        if n is None and (estimate := of_a_constant(function)):
+            return estimate
+        if method == "mean" or draws[0].size > MOST_DIMENSIONS:
             return job.over_trials(function, law.draw)
         failed = []
         for estimate in _ways(job, function, law, draws):
@@ -66,9 +76,29 @@ def expect(
     return job.answer(attempt, arguments.calling(compile, device, executor, vectorized))
 
 
+def _by_index(g: Callable[..., Any], labels: Any) -> Callable[..., Any]:
+    return lambda index, *args, **kwargs: g(labels[index], *args, **kwargs)
+
+
+def _summed(job: Job, function: Function, law: Distribution, outcomes: Outcomes | None) -> Estimate:
+    """With a fixed `n` the answer is from draws, and the sum shows whether they missed much."""
+    exact = outcomes and over_outcomes(function, outcomes)
+    if exact and job.goal.n is None:
+        return exact
+    estimate = job.over_trials(function, law.draw)
+    if exact and not estimate.problems:
+        allowed = _FAR_OFF * estimate.error + exact.error
+        if np.any(abs(estimate.value - exact.value) > allowed):
+            estimate.problems.append(
+                "The draws have missed rare outcomes that matter. Leave n out to sum over them all."
+            )
+    return estimate
+
+
 def _ways(job: Job, function: Function, law: Distribution, draws: Floats) -> Iterator[Estimate]:
     """Through the quantiles, which end at a chance of 1e-16; by the density; and by draws."""
-    has_density = law.compiled and _fills_its_support(law, draws)
+    # SciPy's own quantiles may each take a search, so even an uncompiled density is quicker.
+    has_density = (law.compiled or not law.shape) and _fills_its_support(law, draws)
     if by_quantile := law.compiled and law.quantile is not None:
         cube = Box(np.zeros(law.shape), np.ones(law.shape))
         try:
@@ -121,6 +151,7 @@ def simulate(
     job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
 
     def attempt(calling: Calling) -> Estimate:
-        return job.over_trials(job.function(trial, (), calling, random=True), None)
+        function = job.function(trial, (), calling, random=True)
+        return (None if n else of_a_constant(function)) or job.over_trials(function, None)
 
     return job.answer(attempt, arguments.calling(compile, device, executor))

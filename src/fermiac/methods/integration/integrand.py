@@ -39,9 +39,11 @@ class Function:
         random: bool = False,
     ) -> None:
         self._shape: tuple[int, ...] | None = None
+        self._is_traced = False
         self.user = UserFunction(
             function, example, calling, args=args, kwargs=kwargs, random=random, pick=self._pick
         )
+        self.is_constant = self.user.compiled and not self._is_traced
         self.shape = self._shape or ()
         self.size = math.prod(self.shape)
         if not 0 < self.size <= MOST_VALUES:
@@ -81,6 +83,7 @@ class Function:
         if isinstance(result, float) and not self._shape:
             self._shape = ()
             return np.array([result])
+        self._is_traced |= is_traced(result)
         try:
             value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
         except ValueError:

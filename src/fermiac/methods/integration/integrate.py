@@ -16,8 +16,10 @@ from fermiac.methods.arguments import Seed
 from fermiac.methods.curves import integrand_curve
 from fermiac.methods.integration.box import Box
 from fermiac.methods.integration.choice import METHODS
+from fermiac.methods.integration.exact import of_a_constant
 from fermiac.methods.integration.integrand import Integrand
 from fermiac.methods.integration.job import Job, goal_of, some_draws
+from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
 
@@ -68,16 +70,21 @@ def integrate(
         function = job.function(f, (inside.reshape(box.shape),), calling)
         if box.is_empty:
             return Estimate(np.zeros(function.shape), 0, compiled=function.user.compiled)
-        hints = None
-        if law is not None:
-            count = 64 * (1 if law.shape else box.dimension)
-            hints = some_draws(law.draw, count, np.random.SeedSequence(0)).reshape(64, -1)
-            hints = np.clip(hints, *box.reachable)
-        estimate = job.over_box(Integrand(function, box), method, law, hints)
+        volume = box.sign * np.prod(box.high - box.low)
+        estimate = None if job.goal.n else of_a_constant(function, volume)
+        estimate = estimate or job.over_box(Integrand(function, box), method, law, _hints(law, box))
         estimate.integrand = integrand_curve(function.user, box.shape, np.c_[box.low, box.high])
         return estimate
 
     return job.answer(attempt, arguments.calling(compile, device, executor, vectorized))
+
+
+def _hints(proposal: Distribution | None, box: Box) -> Floats | None:
+    if proposal is None:
+        return None
+    count = 64 * (1 if proposal.shape else box.dimension)
+    draws = some_draws(proposal.draw, count, np.random.SeedSequence(0))
+    return np.asarray(np.clip(draws.reshape(64, -1), *box.reachable))
 
 
 def _covering(proposal: Distribution, box: Box, method: str) -> Distribution:

@@ -23,6 +23,7 @@ _LOOKING_WORK = 8e8
 _CLIMBING_WORK = 3e8
 _FEWEST_LOOKS, _MOST_LOOKS = 2**13, 2**22
 _DEEPEST = 460.0  # a position that is as near to a limit as any point may be
+_NUDGE = 1e-3  # of the way across a window, over which a slope is measured
 _SIBLINGS = 100  # that each peak may stand for, when there are more than could be found
 _ORDINARY = np.log(1e-3)  # a peak that gets this share of uniform points needs no care
 
@@ -217,26 +218,34 @@ def _windows(
 def _look(
     integrand: Integrand, lows: Floats, highs: Floats, count: int, rng: np.random.Generator
 ) -> Floats:
-    """From each window where the integrand isn't 0, the greatest of many points, or of a few.
+    """From each window where the integrand isn't 0: the greatest of many points, or of a few, or
+    the one where its logarithm is steepest.
 
-    A few are better for reaching the foot of a narrow peak beside a broad one.
+    The last two are better for reaching the foot of a narrow peak beside a broad one.
     """
 
     def lane(rng: Any, own: Any, count: Array) -> tuple[Array, Array]:
-        low, length, patience = own
+        low, length, patience, by_slope = own
 
-        def step(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        def step(i: Array, state: Any) -> Any:
+            best, (last_size, last_x) = state
+            is_paired = by_slope & (i % 2 == 1) & (last_size > 0)
             x = low + length * rng.random(len(low))
+            x = np.where(is_paired, last_x + _NUDGE * (x - last_x), x)
             size = np.sum(abs(integrand(x)))
-            better = (size > best[0]) & (size < np.inf) & ((i < patience) | (best[0] == 0))
-            return when(better, lambda _: (size, x), best)
+            ratio = np.maximum(size, last_size) / np.minimum(size, last_size)
+            score = np.where(by_slope & (size > 0), np.where(is_paired, ratio, 1.0), size)
+            better = (score > best[0]) & (score < np.inf) & (size < np.inf)
+            better &= (i < patience) | (best[0] == 0)
+            return when(better, lambda _: (score, x), best), (size, x)
 
-        return repeat(count, step, (0.0, low))
+        return repeat(count, step, ((0.0, low), (0.0, low)))[0]
 
     lanes = len(lows)
     lows, highs = np.clip(lows, *integrand.limits), np.clip(highs, *integrand.limits)
-    patience = np.where(rng.random(lanes) < 0.6, count, count ** (rng.random(lanes) ** 2))
+    kind = rng.random(lanes)
+    patience = np.where(kind < 0.7, count, count ** (rng.random(lanes) ** 2))
     streams = Streams.new(np.random.SeedSequence(rng.integers(2**63)), lanes)
-    sizes, points = Kernel(lane)(streams, (lows, highs - lows, patience), count)
+    sizes, points = Kernel(lane)(streams, (lows, highs - lows, patience, kind < 0.4), count)
     integrand.evaluations += lanes * count
     return np.asarray(points[sizes > 0])

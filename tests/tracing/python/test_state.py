@@ -144,7 +144,16 @@ def _with_closure():
     return adds_to_a_cell, advances_an_iterator
 
 
+def reads_where_it_did_not_set(p, m):
+    return 0.0 if _set(m, p) else m.values["a"]
+
+
+def reads_whether_or_not_it_set(p, m):
+    return m.values["b"] if _set(m, p) or p[0] > 0 else 0.0
+
+
 STATEFUL = [
+    *(reads_where_it_did_not_set, reads_whether_or_not_it_set),
     *(counts_on_itself, counts_on_its_class, counts_in_a_global, counts_in_a_default, keeps_a_log),
     *(remembers_the_last_point, remembers_on_some_branches, remembers_in_the_other_branch),
     *(caches_the_first_result, caches_in_an_attribute, wears_its_data_down, wears_down_one_of_two),
@@ -217,7 +226,35 @@ def clears_a_buffer(p, m):
     return m.buffer[3] + m.log[0]
 
 
+def _set(m, p):
+    for name, value in zip(m.values, p, strict=True):
+        if value < -1:
+            return False
+        m.values[name] = value
+    m.a = np.exp(p)
+    return True
+
+
+def _prior(m, p):
+    if not (p[0] < 1 and p[1] > -1):
+        return -np.inf
+    m.a = p[0]
+    return -(p[1] ** 2)
+
+
+def sets_if_valid(p, m):
+    if not _set(m, p):
+        return -np.inf
+    return m.a.sum() * m.values["a"] + m.values["b"]
+
+
+def sets_in_its_prior(p, m):
+    prior = _prior(m, p)
+    return prior + m.a if np.isfinite(prior) else -np.inf
+
+
 SCRATCH = [
+    *(sets_if_valid, sets_in_its_prior),
     *(sets_attributes, sets_entries, sets_on_both_branches, sets_after_a_guard, sets_a_global),
     *(sets_a_column, fills_a_buffer, clears_a_buffer),
 ]

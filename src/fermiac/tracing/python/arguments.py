@@ -15,7 +15,7 @@ from fermiac.tracing.python.heap import check_shape, instance_dict
 from fermiac.tracing.python.iteration import Range, Stream, listed
 from fermiac.tracing.python.origins import is_open
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.tables import check_unassigned, is_table
+from fermiac.tracing.python.tables import as_traced, check_unassigned, has_traced_entries, is_table
 from fermiac.tracing.python.values import ATOMS, Raised, Undecided, tuple_like, undecided
 from fermiac.tracing.tracer import Tracer
 
@@ -69,6 +69,8 @@ class Arguments:
         machine, kind = self.machine, type(x)
         if kind in ATOMS:
             return x
+        if has_traced_entries(x):
+            x = as_traced(x)
         if isinstance(x, Tracer | np.ndarray):
             if read:
                 machine.memory.read(x)

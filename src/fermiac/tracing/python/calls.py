@@ -157,8 +157,9 @@ def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any
     )
     if traced and (rule := rule_for(function)):
         return _by_rule(function, rule, ready, named)
-    if traced and name_of(function) == "Series.map" and isinstance(ready[0], dict):
-        return mapped_series(machine, function.__self__, *ready, **named)
+    if traced and name_of(function) == "Series.map" and isinstance(ready[0], dict | Tracer):
+        mapping = ready[0] if isinstance(ready[0], dict) else args[0]
+        return mapped_series(machine, function.__self__, mapping, *ready[1:], **named)
     effects.check_call(machine.heap, function, args, kwargs)
     code = _python_code(function)
     if not (traced or (code and is_open(code[0]) and machine.heap.has_scratch)):

@@ -100,7 +100,12 @@ class Frame:
     def _decided(self, state: State, choice: Undecided) -> list[State]:
         if not isinstance(choice, Choice):
             raise undecided()
-        if (holds := state.path.decides(choice.condition)) is None:
+        holds, root = state.path.decides(choice.condition), self.machine.paths.root
+        if holds is None and state.path.implies(choice.condition, root):
+            holds = True
+        elif holds is None and state.path.implies(~choice.condition, root):
+            holds = False
+        if holds is None:
             paths = self.machine.paths.split(state.path, choice.condition)
             cases = list(zip(paths, (choice.then, choice.otherwise), strict=True))
         else:

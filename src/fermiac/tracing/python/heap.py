@@ -11,17 +11,29 @@ import contextlib
 import copyreg
 import sys
 from collections import deque
+from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.graph.nodes import Node
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.values import ATOMS, SPOILED, undecided
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 CONTAINERS = (list, dict, set, deque)
+KEEPS_STATE = "the function keeps state between calls"
 WHOLE = -1  # parts of a container or array are the bits of an integer
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """Parts of the captured object with this `id` are written where all the conditions hold."""
+
+    key: int
+    parts: int
+    conditions: tuple[Node, ...] = ()
 
 
 class Version(NamedTuple):
@@ -30,10 +42,12 @@ class Version(NamedTuple):
     contents: dict[int, Any]
     assigned: dict[int, int]
     """The parts of captured objects that this call has certainly written."""
+    conditional: tuple[Assignment, ...] = ()
+    """What only some of the paths that met here had written."""
 
 
 def keeps_state() -> UntraceableError:
-    return UntraceableError("the function keeps state between calls")
+    return UntraceableError(KEEPS_STATE)
 
 
 def _slots(obj: Any) -> list[str]:
@@ -164,6 +178,12 @@ class Heap:
     def read_parts(self, obj: Any, parts: int) -> None:
         parts &= ~self._version.assigned.get(id(obj), 0)
         if parts & self._written.get(id(obj), 0):
+            for some in self._version.conditional:
+                concerned = some.key == id(obj) and some.parts & parts
+                if concerned and all(self.path.implies(c, self.root) for c in some.conditions):
+                    self.assign_parts(obj, some.parts)
+                    parts &= ~some.parts
+        if parts & self._written.get(id(obj), 0):
             raise keeps_state()
         self._seen[id(obj)] = self._seen.get(id(obj), 0) | parts
 
@@ -171,8 +191,9 @@ class Heap:
         if parts & self._seen.get(id(obj), 0):
             raise keeps_state()
         self._written[id(obj)] = self._written.get(id(obj), 0) | parts
-        contents, assigned = self._version
-        self._version = Version(contents, {**assigned, id(obj): assigned.get(id(obj), 0) | parts})
+        assigned = dict(self._version.assigned)
+        assigned[id(obj)] = assigned.get(id(obj), 0) | parts
+        self._version = self._version._replace(assigned=assigned)
 
     def write(self, obj: Any, key: Any = ..., same: bool = False) -> None:
         """Get ready for a change to a container's entry, or to the whole of it.
@@ -205,7 +226,7 @@ class Heap:
     def save(self) -> Version:
         if self._dirty:
             changes = {key: snapshot(self.touched[key]) for key in self._dirty}
-            self._version = Version(self._version.contents | changes, self._version.assigned)
+            self._version = self._version._replace(contents=self._version.contents | changes)
             self._dirty = set()
         return self._version
 

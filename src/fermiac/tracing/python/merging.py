@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import update
 from fermiac.graph.nodes import Node, view
-from fermiac.tracing.python.heap import Version, instance_dict
+from fermiac.tracing.python.heap import Assignment, Version, instance_dict
 from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
 _UPDATES = 8  # how many writes to look back through for what two arrays have in common
+_ASSIGNMENTS = 64  # how many conditional ones to remember
 
 
 @dataclass(slots=True)
@@ -93,7 +94,8 @@ class Zipper:
             elif self.b.path.follows(birth):
                 contents[key] = self._contents(x, y, type(obj) is list)
         assigned = {key: parts & b.assigned.get(key, 0) for key, parts in a.assigned.items()}
-        return Version(contents, assigned)
+        common = tuple(some for some in a.conditional if some in b.conditional)
+        return Version(contents, assigned, common)
 
     def _fields(self, a: dict[Any, Any], b: dict[Any, Any]) -> dict[Any, Any]:
         return {key: self.value(a.get(key, UNBOUND), b.get(key, UNBOUND)) for key in a | b}
@@ -178,6 +180,23 @@ class _Selector(Zipper):
     def __init__(self, machine: Machine, a: State, b: State, condition: Node) -> None:
         super().__init__(machine, a, b)
         self.condition = condition
+
+    def _version(self) -> Version:
+        version = super()._version()
+        conditional = list(version.conditional)
+        for side, holds in ((self.a.version, True), (self.b.version, False)):
+            own = [some for some in side.conditional if some not in version.conditional]
+            own += [
+                Assignment(key, parts)
+                for key, parts in side.assigned.items()
+                if parts != version.assigned.get(key, 0)
+            ]
+            for some in own:
+                condition = self.condition if holds else ~self.condition
+                conditional.append(replace(some, conditions=(condition, *some.conditions)))
+        if len(conditional) == len(version.conditional):
+            return version
+        return version._replace(conditional=tuple(conditional[-_ASSIGNMENTS:]))
 
     def numbers(self, a: Any, b: Any) -> Any:
         memory = self.machine.memory

@@ -13,7 +13,7 @@ from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
 from fermiac.tracing.python.origins import class_attribute, is_open, python_method
-from fermiac.tracing.python.tables import assigned_column, is_table
+from fermiac.tracing.python.tables import assigned_column, is_table, made_by_pandas
 from fermiac.tracing.python.values import (
     ATOMS,
     LOST,
@@ -182,6 +182,10 @@ def instance(machine: Machine, cls: type, args: tuple[Any, ...], kwargs: dict[st
         traced = any(map(given.holds_traced, (*args, *kwargs.values())))
         if not (written and traced) or cls.__module__.startswith("fermiac.") or rule_for(cls):
             return NotImplemented
+        if cls.__module__.startswith("pandas"):
+            made = made_by_pandas(machine, cls, *given.ready(args), **given.ready(dict(kwargs)))
+            if made is not NotImplemented:
+                return made
     if type(new) is FunctionType:
         obj = machine.call(new, cls, *args, **kwargs)
     else:

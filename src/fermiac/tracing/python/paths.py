@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import operator
 
-from fermiac.graph.nodes import Node, const
+from fermiac.graph.nodes import ELEMENTWISE, Node, const, elementwise
+from fermiac.graph.program import ancestors
 
 
 class Branch:
@@ -60,6 +61,21 @@ class Path:
                 return False
             branch = branch.parent.top
         return None
+
+    def implies(self, condition: Node, root: Path) -> bool:
+        """Whether the path is plainly never taken unless a condition holds.
+
+        That is so after `if not model.set(x): return`, where `set` chose its result by it.
+        """
+        taken, supposed = self.condition(root), {condition: const(False)}
+        if condition.op == "bitwise_xor" and condition.args[1].op == "const":
+            supposed[condition.args[0]] = condition.args[1]
+        oldest = min(node.serial for node in supposed)
+        for node in ancestors([taken], lambda node: node.serial <= oldest or bool(node.shape)):
+            if node.op in ELEMENTWISE and node not in supposed and supposed.keys() & node.args:
+                supposed[node] = elementwise(node.op, *(supposed.get(x, x) for x in node.args))
+        taken = supposed.get(taken, taken)
+        return taken.op == "const" and not taken.attrs[0]
 
     def condition(self, given: Path | Branch) -> Node:
         """Whether this path is taken, for values that are known to take another."""

@@ -1,4 +1,8 @@
-"""Columns that a function assigns to a pandas table. They are kept beside it, not in it."""
+"""Traced values in pandas.
+
+A table's traced columns are kept beside it, not in it. A short Series holds its entries as objects,
+so that pandas itself looks up the labels.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,47 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.tracing.python.values import UNBOUND, is_pandas
-from fermiac.tracing.tracer import Tracer, UntraceableError
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
+_LONGEST_SERIES = 1000
+
 
 def is_table(x: Any) -> bool:
     return type(x).__name__ == "DataFrame" and is_pandas(x)
+
+
+def has_traced_entries(x: Any) -> bool:
+    """Whether it is such a Series, or its array."""
+    if not (type(x) is np.ndarray or (type(x).__name__ == "Series" and is_pandas(x))):
+        return False
+    is_short = x.dtype == object and x.size <= _LONGEST_SERIES
+    return is_short and any(isinstance(entry, Tracer) for entry in np.ravel(x))
+
+
+def made_by_pandas(machine: Machine, cls: type, data: Any = None, *args: Any, **named: Any) -> Any:
+    """A Series or DataFrame of traced `data`, or NotImplemented."""
+    if cls.__name__ == "DataFrame" and isinstance(data, dict) and not args and not named:
+        known = {k: x for k, x in data.items() if not isinstance(x, Tracer)}
+        blanks = {k: np.zeros(x.shape)[()] for k, x in data.items() if k not in known}
+        table = machine.natively(cls, data | blanks)
+        for name in blanks:
+            assign_column(machine, table, name, data[name])
+        return table
+    if cls.__name__ != "Series":
+        return NotImplemented
+    if isinstance(data, dict) and not args and "index" not in named:
+        data, named = list(data.values()), named | {"index": list(data)}
+    values = machine.call(np.array, data, named.pop("dtype", None))
+    if values.ndim != 1 or not 0 < len(values) <= _LONGEST_SERIES:
+        return NotImplemented
+    return machine.natively(cls, np.fromiter(values, object, len(values)), *args, **named)
+
+
+def as_traced(x: Any) -> Tracer:
+    return Tracer(node_of(np.asarray(x, object)))
 
 
 def assigned_column(machine: Machine, table: Any, key: Any) -> Any:
@@ -46,8 +83,9 @@ def assign_column(machine: Machine, table: Any, name: str, value: Any) -> None:
         columns[name] = machine.natively(lambda: table.assign(**{name: value})[name])
 
 
-def mapped_series(machine: Machine, series: Any, mapping: dict[Any, Any]) -> Any:
-    """`series.map(mapping)`, for a dict of traced numbers."""
+def mapped_series(machine: Machine, series: Any, mapping: Any) -> Any:
+    """`series.map(mapping)`, for a dict or Series of traced numbers."""
+    mapping = dict(mapping)
     positions = series.map({key: i for i, key in enumerate(mapping)}).astype(float).fillna(-1)
     values = machine.call(np.array, [*mapping.values(), np.nan])
     return values[positions.to_numpy(int)]

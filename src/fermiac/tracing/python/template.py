@@ -192,7 +192,7 @@ class Template:
             least = items.least + added * int(self.passes)
             length = least if least == items.most else items.length
             contents[key] = [replace(items, least=least, length=length)]
-        return Version(contents, self.state.version.assigned)
+        return self.state.version._replace(contents=contents)
 
 
 def _spoiled(state: State) -> set[int]:

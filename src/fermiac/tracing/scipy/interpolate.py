@@ -1,5 +1,6 @@
-"""Interpolants of one variable: those of data at traced points, and splines of traced values."""
+"""Interpolants: those of data at traced points, and splines of traced values."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -119,6 +120,32 @@ def _interp1d(f: Any, x: Array) -> Array:
         side = "right" if f._kind in ("previous", "nearest-up") else "left"
         values = asarray(heights)[searchsorted(edges, x, side)]
     return _placed(_filled(values, x, f.x, f.fill_value, f.bounds_error), x, f.axis)
+
+
+@implements(interpolate.RegularGridInterpolator.__call__)
+def _on_a_grid(f: Any, xi: Array, method: str | None = None) -> Array:
+    method, size = method or f.method, len(f.grid)
+    if method not in ("linear", "nearest") or min(map(len, f.grid)) < 2:
+        raise UntraceableError(f"{method} interpolation on this grid can't be compiled")
+    if isinstance(xi, tuple):
+        xi = np.stack(np.broadcast_arrays(*(asarray(x, float) for x in xi)), axis=-1)
+    xi = asarray(xi, float)
+    points, heights = xi.reshape(-1, size) if xi.ndim < 2 else xi, asarray(f.values, float)
+    sides, outside = [], False
+    for knots, x in zip(map(asarray, f.grid), np.moveaxis(points, -1, 0), strict=True):
+        j = interval(knots, x)
+        share = (x - knots[j]) / (knots[j + 1] - knots[j])
+        linear = [(j, 1 - share), (j + 1, share)]
+        sides.append(linear if method == "linear" else [(j + (share > 0.5), 1 + 0 * x)])
+        outside = outside | (x < knots[0]) | (x > knots[-1])
+    values: Array = 0
+    for corner in itertools.product(*sides):
+        place, weights = zip(*corner, strict=True)
+        values = values + heights[place] * _beside(math.prod(weights), heights[place])
+    if f.bounds_error:
+        may_raise(node_of(np.any(outside)), ValueError("One of the requested xi is out of bounds"))
+    fill = math.nan if f.bounds_error else f.fill_value
+    return values if fill is None else choose(_beside(outside, values), fill, values)
 
 
 def _data(x: Array) -> Any:

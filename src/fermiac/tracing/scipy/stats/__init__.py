@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from fermiac.graph.nodes import known
 from fermiac.tracing.numpy.masked import entrywise
@@ -15,7 +15,7 @@ from fermiac.tracing.scipy.stats.continuous import CONTINUOUS
 from fermiac.tracing.scipy.stats.discrete import DISCRETE
 from fermiac.tracing.scipy.stats.family import Traced, Univariate, generator, real
 from fermiac.tracing.scipy.stats.multivariate import MULTIVARIATE
-from fermiac.tracing.tracer import UntraceableError, is_traced, node_of
+from fermiac.tracing.tracer import UntraceableError, is_traced, node_of, traced
 
 UNIVARIATE = CONTINUOUS | DISCRETE
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
@@ -70,7 +70,8 @@ def frozen(dist: Any) -> Traced | None:
         freeze = _freezer(dist.dist)
         return freeze(*dist.args, **dist.kwds) if freeze else None
     if entry := MULTIVARIATE.get(kind.__name__.removesuffix("_frozen")):
-        return entry[0](*(getattr(dist, name) for name in entry[1]))
+        # SciPy 1.15's multivariate_t doesn't keep `allow_singular`.
+        return entry[0](*(getattr(dist, name, True) for name in entry[1]))
     if make := _NEW_STYLE.get(kind.__name__.removeprefix("Standard")):
         names = () if kind.__name__.startswith("Standard") else inspect.signature(make).parameters
         return make(**{name: getattr(dist, name) for name in names})
@@ -137,6 +138,23 @@ def rule_for_method(method: Any) -> Rule:
         return _traced_call(method, *args, **kwargs)
 
     return draw
+
+
+@implements(stats.gaussian_kde.logpdf)
+def _kde_logpdf(kde: Any, x: Any) -> Any:
+    points = np.atleast_2d(real(x))
+    if points.shape == (1, kde.d):
+        points = points.T
+    whiten = np.linalg.inv(np.linalg.cholesky(kde.covariance))
+    offsets = (whiten @ points)[:, :, None] - (whiten @ kde.dataset)[:, None]
+    terms = np.log(kde.weights) - 0.5 * np.sum(offsets**2, axis=0)
+    constant = np.log(whiten.diagonal()).sum() - 0.5 * kde.d * np.log(2 * np.pi)
+    return traced(special.logsumexp, terms, axis=1) + constant
+
+
+@implements(stats.gaussian_kde.evaluate, stats.gaussian_kde.pdf)
+def _kde_pdf(kde: Any, x: Any) -> Any:
+    return np.exp(_kde_logpdf(kde, x))
 
 
 for _name, _make in _NEW_STYLE.items():

@@ -22,7 +22,15 @@ from fermiac.tracing.scipy.stats.family import (
     real,
     total,
 )
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, may_raise, node_of, traced
+from fermiac.tracing.tracer import (
+    Array,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+    raise_hook,
+    traced,
+)
 
 _SIMPLEX_TOLERANCE = 1e-9  # SciPy's
 
@@ -222,7 +230,11 @@ class Wishart(Multivariate):
         if x.ndim == 2:
             return function(x)
         matrices = x.reshape(-1, *self.event_shape).node
-        values = Tracer(map_rows(lambda one: [function(Tracer(one)).node], matrices)[0])
+        token = raise_hook.set(None)  # a report from one row would mean nothing outside the loop
+        try:
+            values = Tracer(map_rows(lambda one: [function(Tracer(one)).node], matrices)[0])
+        finally:
+            raise_hook.reset(token)
         return values.reshape(x.shape[:-2] + values.shape[1:])
 
     def log_density(self, x: Array) -> Array:

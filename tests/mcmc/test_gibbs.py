@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from agreement import assert_mean
 from invariance import assert_invariant, assert_not_invariant
@@ -270,3 +271,29 @@ def test_a_conditional_that_compiles_wrongly_is_called_as_it_is():
 def test_bad_updates_are_refused(logp, updates, message):
     with pytest.raises(fm.InputError, match=message):
         fm.sample(logp, PLANE, method=fm.Gibbs(updates), seed=1)
+
+
+def test_conditionals_that_draw_through_scipy_compile():
+    scale = np.array([[2.0, 0.5], [0.5, 1.0]])
+    updates = {
+        "c": lambda rng: stats.invwishart.rvs(9, scale, random_state=rng),
+        "m": lambda rng, c: stats.multivariate_normal.rvs(np.zeros(2), c, random_state=rng),
+        "v": lambda rng, c: stats.invgamma.rvs(6, scale=5 * c[0, 0], random_state=rng),
+    }
+    params = {"c": fm.covariance(2), "m": fm.real(2), "v": fm.positive()}
+    draws = fm.sample(None, params, method=fm.Gibbs(updates), seed=0)
+    assert draws.compiled
+    assert_mean(draws["c"], scale / 6)
+    assert_mean(draws["m"] ** 2, [2 / 6, 1 / 6])
+    assert_mean(draws["v"], 2 / 6)
+
+
+def test_conditional_that_draws_through_scipy_is_still_checked():
+    column = pd.Series([0.0, 1.0])  # pandas divides a variance by n - 1, and NumPy by n
+
+    def conditional(rng, y):
+        return stats.invgamma.rvs(20, scale=19 * (column + y).var(), random_state=rng)
+
+    updates = {"x": conditional, "y": lambda rng: rng.normal()}
+    draws = fm.sample(None, {"x": fm.positive(), "y": fm.real()}, method=fm.Gibbs(updates), seed=0)
+    assert_mean(draws["x"], 0.5)

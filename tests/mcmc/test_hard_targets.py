@@ -3,10 +3,18 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
+from agreement import assert_mean
 from hard_targets import ANSWERS, REFUSALS, X
 
 import fermiac as fm
+from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc.fitted.neck import missed_neck
+from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.search.survey import survey
+from fermiac.methods.space import Space
+from fermiac.methods.target import Target
 
 LIMIT = 4.5  # standard errors
 
@@ -91,3 +99,81 @@ def test_stochastic_volatility_over_500_steps():
     y = np.exp(volatility(-1, 0.95, 0.25, rng.normal(size=500)) / 2) * rng.normal(size=500)
     params = {"mu": fm.real(), "phi": fm.interval(-1, 1), "sigma": fm.positive(), "z": fm.real(500)}
     assert_recovered(fm.sample(logp, params, seed=0), mu=-1, phi=0.95, sigma=0.25)
+
+
+EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+SMALL_TAU = 0.101  # P(tau < 0.5), by quadrature
+
+
+def centred_schools(mu, tau, theta):
+    squares = ((theta - mu) / tau) ** 2 + ((EFFECTS - theta) / ERRORS) ** 2
+    return -(mu**2) / 50 - np.log1p(tau**2 / 25) - 8 * np.log(tau) - 0.5 * np.sum(squares)
+
+
+@pytest.mark.parametrize("outside", [-np.inf, -1e30])
+@pytest.mark.parametrize("seed", range(2))
+def test_funnel_that_ends_at_a_wall(outside, seed):
+    def logp(x):
+        return centred_schools(x[0], x[1], x[2:]) if x[1] > 0 else outside
+
+    assert_mean(fm.sample(logp, np.ones(10), ess=2000, seed=seed)["x"][..., 1] < 0.5, SMALL_TAU)
+
+
+def test_tip_of_a_funnel_is_not_taken_for_an_improper_density():
+    params = {"mu": fm.real(), "tau": fm.positive(), "theta": fm.real(8)}
+    target = Target(centred_schools, Space(params), Calling())
+    tip = np.array([0.5, -36.0, *[0.5] * 8])
+    assert survey(target, tip, target.evaluate(tip[None])[0], np.random.default_rng(0)) is None
+
+
+@pytest.mark.parametrize(("least", "missed"), [(0.0, False), (0.25, True)])
+def test_neck_of_a_centred_hierarchy_is_weighed(least, missed):
+    def logp(x):
+        return centred_schools(x[0], x[1], x[2:]) if x[1] > 0 else -np.inf
+
+    def spread(mu, tau, z):
+        return centred_schools(mu, tau, mu + tau * z) + 8 * np.log(tau)
+
+    params = {"mu": fm.real(), "tau": fm.positive(), "z": fm.real(8)}
+    draws = fm.sample(spread, params, draws=1000, seed=0)
+    mu, tau, z = (draws[name].reshape(16_000, -1) for name in params)
+    positions = np.hstack([mu, tau, mu + tau * z])[tau[:, 0] > least]
+    target = Target(logp, Space(np.ones(10)), Calling())
+    kept = Stretch(positions[None], target.evaluate(positions)[None], {})
+    assert bool(missed_neck(target, kept, 1000)) == missed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_walk_in_a_funnel_is_right_or_refused(seed):
+    def funnel(v, x):
+        return -(v**2) / 8 - 2 * v - 0.5 * np.sum(x**2) * np.exp(-v)
+
+    params = {"v": fm.real(), "x": fm.real(4)}
+    try:
+        draws = fm.sample(funnel, params, method=fm.Metropolis(), seed=seed)
+    except fm.ConvergenceError as error:
+        assert "funnel" in str(error)
+    else:
+        assert_mean(draws["v"] < -10 / 3, 0.04779)
+
+
+def test_nan_that_only_compiled_code_gives_is_no_wall():
+    edges = pd.Series([2.0, 3.0, 4.0])
+    draws = fm.sample(lambda x: -x * x / 2 + 0 * np.sqrt(edges - x).sum(), 0.0, seed=0)
+    assert "compiled nan" in draws.compile_note
+    assert_mean(draws["x"] > 2, 0.02275)
+
+
+def test_cache_that_the_first_call_fills():
+    class Model:
+        precision = None
+
+        def __call__(self, x):
+            if self.precision is None:
+                self.precision = np.linalg.inv(np.diag([1.0, 4.0]))
+            return -0.5 * x @ self.precision @ x
+
+    draws = fm.sample(Model(), np.zeros(2), seed=0)
+    assert draws.compiled
+    assert_mean(draws["x"] ** 2, [1, 4])

@@ -127,7 +127,7 @@ def test_draws_that_lack_the_neck_of_a_funnel_are_found_out(lowest, missed):
     positions = np.hstack([v, np.exp(v / 2) * rng.normal(size=(len(v), 9))])[v[:, 0] > lowest]
     target = Target(hard.funnel, Space(hard.ANSWERS["funnel"][1]), Calling())
     draws = Stretch(positions[None], target.evaluate(positions)[None], {})
-    assert bool(missed_neck(target, draws)) == missed
+    assert bool(missed_neck(target, draws, len(positions))) == missed
 
 
 def test_a_function_that_compiles_without_a_gradient():

@@ -178,7 +178,7 @@ class UserFunction:
     def _check_point(self, point: Point, got: NDArray[Any], state: Any, atol: float) -> None:
         def own(point: Point) -> NDArray[Any]:
             try:
-                return _flat(self._picked(take(point, None), [state and _Replay(*state, users)])[0])
+                return _flat(self._picked(take(point, None), [state and _Replay(users, *state)])[0])
             except Exception as error:
                 if np.isfinite(got).all():
                     raise MismatchError(f"it raises {error!r} at {describe(point)}.") from error
@@ -277,7 +277,7 @@ class _Replay(np.random.Generator):
     It adds to `users` the packages that draw from it.
     """
 
-    def __init__(self, counter: np.uint64, increment: np.uint64, users: set[str]) -> None:
+    def __init__(self, users: set[str], counter: np.uint64, increment: np.uint64) -> None:
         super().__init__(np.random.SFC64(0))
         self._counter, self._increment, self._users = counter, increment, users
 

@@ -21,6 +21,7 @@ from fermiac.graph.program import cost
 from fermiac.methods.blobs import Blobs, stacked
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
+from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, Tracer, UntraceableError, is_traced, node_of
 from fermiac.tracing.trees import leaves
@@ -28,6 +29,7 @@ from fermiac.tracing.trees import leaves
 _LOG_DENSITY_ERROR = 1e-6
 _BLOBS_CHECKED = 8
 _TAME = 20.0
+_NEGLIGIBLE = 20.0
 
 
 class Target:
@@ -148,10 +150,29 @@ class Target:
         gradients: Floats = self._both(None, positions)[1]
         return gradients
 
-    def call(self, position: Floats, quiet: tuple[type[Exception], ...] = ()) -> None:
-        """Call the user's own function, so that any exception but the `quiet` ones is heard."""
-        with contextlib.suppress(*quiet):
-            self.function.results(self._points(position[None]))
+    def call(self, position: Floats) -> None:
+        """Call the user's own function, so that any exception is heard."""
+        self.function.results(self._points(position[None]))
+
+    def fills_a_cache(self, starts: Floats | None) -> bool:
+        """Whether it kept state that may be only a first call's cache. That call is then made."""
+        if not self.function.note.endswith(KEEPS_STATE):
+            return False
+        with self.probing():
+            self.call(
+                np.zeros(self.space.dimension) if starts is None else np.nan_to_num(starts[0])
+            )
+        return True
+
+    def check_nan(self, position: Floats, lowest: float) -> None:
+        """Where compiled code gave NaN, the user's may raise, and then they must hear of it.
+
+        It may also have a value, as when pandas sums over a gap. That is a mismatch, unless the
+        value is negligible beside the `lowest` of the draws.
+        """
+        with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            if lowest - _NEGLIGIBLE < self.evaluate_here(position[None])[0] < np.inf:
+                self.check(position[None], np.array([np.nan]))
 
     @contextlib.contextmanager
     def probing(self) -> Iterator[None]:

@@ -150,6 +150,10 @@ class Chains(Sampler):
             window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
         self.state = self.state._replace(own=self.move.adapt(window, self.state.own))
 
+    def may_miss_a_neck(self) -> bool:
+        space = self.target.space
+        return self.target.has_density and not (self.move.uses_gradient or space.discrete.any())
+
     def take_more_care(self, diverged: bool) -> str:
         return self.move.take_more_care(diverged)
 

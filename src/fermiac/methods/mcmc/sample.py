@@ -27,7 +27,7 @@ from fermiac.methods.mcmc.running.report import (
     beyond_floats,
     check_at_the_end,
     draws_of,
-    missed_modes,
+    missed_mass,
 )
 from fermiac.methods.mcmc.running.run import Clock, Run
 from fermiac.methods.mcmc.search.starts import find_starts
@@ -128,6 +128,9 @@ def sample(
             job.ledger.begin(calling)
         with job.clock.stage("warmup"):
             target = Target(logp, space, calling, args, kwargs, gradient)
+            if target.fills_a_cache(given):
+                target = Target(logp, space, calling, args, kwargs, gradient)
+                target.evaluations += 1
         return job.run(target)
 
     calling = arguments.calling(compile, device, executor, vectorized)
@@ -205,7 +208,7 @@ class _Job:
                 run.of_length(self.draws, self.warmup)
             with self.clock.stage("sampling"):
                 check_at_the_end(run)
-                problems = missed_modes(run, starts.modes) + beyond_floats(run)
+                problems = missed_mass(run, starts.modes) + beyond_floats(run)
             return draws_of(run, problems)
         except KeyboardInterrupt:
             if not run.stretches:

@@ -58,6 +58,10 @@ class Sampler(ABC):
         """The positions after each single update, by chain and step, if they were recorded."""
         return None
 
+    def may_miss_a_neck(self) -> bool:
+        """Whether the chains could all stay out of a funnel's neck and show no sign of it."""
+        return False
+
     def problems(self) -> list[str]:
         """Faults that only the method can see, in plain sentences."""
         return []

@@ -12,7 +12,6 @@ from fermiac.errors import InputError
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.fitted.moves import Walkers
-from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.fitted.proposal import Proposal
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
@@ -59,7 +58,6 @@ class FittedChains(Sampler):
         self._leaps = _pattern(0.1 if starts.modes else 0.0)
         self._buffer = Buffer(self._block)
         self._modes, self._note = starts.modes, ""
-        self._judged: Stretch | None = None
 
     def _block(self) -> Stretch:
         target, walkers, before = self.target, self._walkers, self.target.evaluations
@@ -74,7 +72,6 @@ class FittedChains(Sampler):
         return self._buffer.take(count, thin)
 
     def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
-        self._judged = draws
         if len(self._modes) < 2:
             return []
         crossings = Crossings(self.target.space, Reference.at(self._modes), draws.positions)
@@ -83,13 +80,9 @@ class FittedChains(Sampler):
         self.notes.append(self._note)
         return crossings.shortfall(goal / 4, "Use fm.Tempering().")
 
-    def problems(self) -> list[str]:
-        if self._judged is None or self.target.noise or len(self._modes) > 1:
-            return []
+    def may_miss_a_neck(self) -> bool:
         # A mode says little of a neck beside it, but then the fit would be poor or patched.
-        if self._modes and self._leaps.mean() > 0.8 and not self._proposal.patch:
-            return []
-        return missed_neck(self.target, self._judged)
+        return not (self._modes and self._leaps.mean() > 0.8 and not self._proposal.patch)
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         size, walkers = self.target.space.dimension, self._walkers

@@ -18,7 +18,6 @@ from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import Chains, joined
-from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Chain, Density, Move, Report, Stretch
 from fermiac.methods.mcmc.moves import walks
@@ -124,7 +123,6 @@ class Crowd(Sampler):
         self.steps_per_draw = 3 * size + 1
         self._turn = min(_TURN[target.compiled], 8 * size)
         self._buffer = Buffer(self._block)
-        self._judged: Stretch | None = None
         # Stretches alone keep to the walkers' span, so they begin with other moves.
         self._spanning = np.linalg.matrix_rank((positions - positions[0]) / starts.widths) == size
 
@@ -148,13 +146,8 @@ class Crowd(Sampler):
         draws = self._buffer.take(count, thin)
         return Stretch(**tree_map(lambda x: x[: self.chains], vars(draws)))
 
-    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
-        self._judged = draws
-        return []
-
-    def problems(self) -> list[str]:
-        judged = None if self.target.noise else self._judged
-        return missed_neck(self.target, judged) if judged else []
+    def may_miss_a_neck(self) -> bool:
+        return True
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         lengths = [draws * self.steps_per_draw for draws in _WARMUP_DRAWS]

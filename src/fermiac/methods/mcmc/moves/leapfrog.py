@@ -76,6 +76,14 @@ def refined_step(
         jumps = (fall == np.inf) | (abs(now - step.energy - fall) < _CLIFF * abs(fall))
         return step._replace(end=end, energy=now, jump=step.jump + np.where(jumps, fall, 0.0))
 
+    def is_stopped(step: Stepped, origin: Phase, size: Array, tolerance: Array) -> Array:
+        """Whether it met a wall, other than by a kick so hard that a shorter step might not."""
+
+        def is_gentle(_: Array) -> Array:
+            return size**2 * (origin.force @ origin.force) <= 8 * tolerance
+
+        return when(step.at_wall(), is_gentle, False)
+
     def split(origin: Phase, energy: Array, halvings: Array) -> tuple[Stepped, Array]:
         """The step in 2**halvings parts, and whether that settles it."""
         parts = 1 << halvings
@@ -89,7 +97,7 @@ def refined_step(
             return (i + 1 < parts) & (high - low <= tolerance), (step, low, high)
 
         step, low, high = loop(part, (Stepped(origin, energy, 0.0, halvings), energy, energy))
-        return step, step.at_wall() | (high - low <= tolerance)
+        return step, is_stopped(step, origin, size / parts, tolerance) | (high - low <= tolerance)
 
     def refine(result: Stepped) -> Stepped:
         """Forwards with ever more halvings until one does; then backwards with each fewer."""
@@ -105,12 +113,13 @@ def refined_step(
                 energy=np.where(failed, np.inf, result.energy), reversible=~(settled & back)
             )
             halvings, back = np.where(found, 0, halvings + 1), back | found
-            go = ~failed & ~result.at_wall() & result.reversible
+            go = ~failed & ~(back & result.at_wall()) & result.reversible
             go &= ~back | (halvings < result.halvings)
             return go, (result, halvings, back)
 
         return loop(attempt, (result, 1, False))[0]
 
     step = further(Stepped(start, energy, 0.0), size)
-    settled = step.at_wall() | (abs(step.energy - step.jump - energy) <= limits.tolerance)
+    settled = abs(step.energy - step.jump - energy) <= limits.tolerance
+    settled |= is_stopped(step, start, size, limits.tolerance)
     return when(~settled & (limits.halvings > 0), refine, step)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fermiac.methods.curves import log_density_curve
 from fermiac.methods.mcmc.crowd import SUPERCHAINS, is_crowd
+from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.running.run import Run
 from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.mcmc.search.vetting import measure_noise
@@ -35,10 +36,7 @@ def check_at_the_end(run: Run) -> None:
     if not target.function.compiled and target.has_density:
         target.change = measure_noise(target, positions[rows], values[rows])
     if run.sampler.nan_at is not None and target.compiled:
-        # Compiled code gives NaN where the user's raises, and then the user must hear of it.
-        target.call(run.sampler.nan_at, quiet=(ArithmeticError, np.linalg.LinAlgError))
-        # It may also give NaN where the user's has a value, as when pandas sums over a gap.
-        target.check(run.sampler.nan_at[None], np.array([np.nan]))
+        target.check_nan(run.sampler.nan_at, values.min())
 
 
 def beyond_floats(run: Run) -> list[str]:
@@ -60,10 +58,12 @@ def beyond_floats(run: Run) -> list[str]:
     return []
 
 
-def missed_modes(run: Run, modes: list[Mode]) -> list[str]:
-    """For chains that can only walk from one mode to another."""
+def missed_mass(run: Run, modes: list[Mode]) -> list[str]:
+    """For chains that can only walk from one mode to another, or down a funnel."""
     if len(modes) < 2:
-        return []
+        if not (run.verdict and run.sampler.may_miss_a_neck()):
+            return []
+        return missed_neck(run.sampler.target, run.whole(), max(run.verdict.least_ess, 1))
     from fermiac.methods.mcmc.tempering.crossing import Crossings
     from fermiac.methods.mcmc.tempering.reference import Reference
     from fermiac.methods.mcmc.tempering.sampler import Ladders

@@ -24,6 +24,7 @@ _EXACT_NESTED_RHAT = 1.001
 _SAMPLED_ESS = 0.9  # so that a count over all the chains is unlikely to be lower
 _LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
 _RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
+_STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
 
 class Census(NamedTuple):
@@ -136,9 +137,10 @@ class Verdict:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
             return f"{label} ran off to infinity: the density is likely improper."
-        if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
-            return f"A chain never moved in {label}: every proposal was rejected."
         cause = likely_cause(self._flat, worst, rhat, self._label)
+        if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
+            cause = cause if FUNNEL_ADVICE in cause else _STUCK_ADVICE
+            return f"A chain never moved in {label}: every proposal was rejected. {cause}"
         size = f"an effective sample size of {ess:,.0f}"
         if rhat < limit:
             return f"{label} has {size}, short of {goal:,.0f}. {cause}"

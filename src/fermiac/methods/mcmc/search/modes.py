@@ -39,6 +39,7 @@ _MOST_FRUITLESS = 16  # summits in a row, from the highest down, before the rest
 _MOST_ROUNDS = 24
 _LIGHT = 10.0  # log mass below the heaviest's; wide enough for the error of a rough weighing
 _WIDER = 10.0  # the log of how much wider than the highest a mode may be, along each coordinate
+_PENALTY = 1000.0
 _FLAT = 0.02  # the least curvature of a mode that may lie on a ridge
 
 
@@ -226,7 +227,8 @@ class _Search:
         except InputError as error:
             mode, fault = None, error
         if mode is None:
-            self._failures.append(fault)
+            # A penalty such as -1e30 is level without end too, but it lies far below the rest.
+            self._failures.append(fault if heights[0] > self.passed_over - _PENALTY else None)
             self.passed_over = max(self.passed_over, heights[0])
             lower = heights < heights[0] - 0.01
             return positions[lower], heights[lower]

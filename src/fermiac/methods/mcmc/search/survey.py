@@ -96,7 +96,9 @@ def survey(
     if not target.compiled:  # a solver may take for ever out there, so go only where in doubt
         far = np.where(falls(near := np.minimum(30 * reach, far)) < _LEVEL, far, near)
     least = np.tile(np.where(space.transformed, _LEVEL_AT_EDGE, _LEVEL), 2)
-    level = falls(far) < least
+    level = (fall := falls(far)) < least
+    if (space.transformed & (fall[size:] < -_EDGE / 2)).any():
+        return None  # only rounding stopped the climb towards a bound
     if level.any() and (level := level & (falls(0.31 * far) < least)).any():
         label = space.label(int(level.argmax()) % size)
         raise InputError(

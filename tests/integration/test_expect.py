@@ -20,7 +20,8 @@ KNOWN = {
     "beyond a gap": (lambda k: k**2, st.rv_discrete(values=([0, 1000], [1 - 1e-9, 1e-9])), 1e-3),
     "labels": (len, fm.Discrete({"a": 1, "bb": 3}), 1.75),
     "a short table": (lambda k: np.arange(40)[k], st.poisson(3), 3),
-    "a power tail": (lambda k: k, st.zipf(5), st.zipf(5).mean()),
+    "a power tail": (lambda k: k, st.zipf(3), st.zipf(3).mean()),
+    "only for integers": (lambda k: len(str(k)), st.randint(0, 100), 1.9),
     "a circle": (lambda x: x, st.vonmises(2, loc=1), 1),
     "a kernel estimate": (lambda x: x, st.gaussian_kde([1.0, 2.0, 6.0]), 3),
     "joint": (lambda x: x[0] * x[1], st.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]]), 0.5),
@@ -39,7 +40,7 @@ def test_known_expectations(name):
     ("g", "distribution", "method", "cause"),
     [
         (lambda x: x, st.cauchy(), "auto", "diverges"),
-        (lambda k: 2**k, st.geom(0.5), "auto", "variance seems infinite"),  # it wraps at k = 63
+        (lambda k: 2.0**k, st.geom(0.5), "auto", "variance seems infinite"),
         (lambda z: z > 6, st.norm(), "mean", "no hits"),
         (lambda z: np.exp(0.45 * z**2), st.norm(), "mean", "variance seems infinite"),
     ],
@@ -54,6 +55,19 @@ def test_draws_of_a_fixed_number_are_checked_against_the_sum():
     with pytest.warns(fm.ConvergenceWarning, match="missed rare outcomes"):
         estimate = fm.expect(lambda k: k + 1e12 * (k > 25), st.poisson(5), n=1000, seed=1)
     assert estimate.evaluations == 1000
+
+
+@pytest.mark.parametrize(
+    ("g", "distribution"), [(lambda k: 2**k, st.geom(0.5)), (lambda k: k**20 / 2, st.poisson(5))]
+)
+def test_integer_overflow_is_named(g, distribution):
+    with pytest.raises(fm.InputError, match="overflows a 64-bit integer"):
+        fm.expect(g, distribution)
+
+
+def test_draws_from_a_tail_too_heavy_for_scipys_quantiles():
+    law = st.zipf(1.5)
+    assert holds(fm.expect(lambda k: k > 2, law, n=2000, seed=1), law.sf(2))
 
 
 def test_a_noisy_function_is_not_summed():

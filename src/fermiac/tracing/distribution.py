@@ -131,13 +131,33 @@ def _univariate(dist: Any, argument: str) -> Distribution:
         quantile = entrywise(_method(dist, "ppf", "icdf"), dtype)
 
     def draw(rng: Generator) -> Array:
-        return traced.rvs(random_state=rng) if compiled else quantile(rng.random(shape))
+        if compiled:
+            return traced.rvs(random_state=rng)
+        if discrete and _searches_for_quantiles(dist):
+            return _seeded(lambda own: dist.rvs(random_state=own), rng, shape, dtype)
+        return quantile(rng.random(shape))
 
     def log_density(x: Array) -> Array:
         return np.sum(logpdf(x)) if shape else logpdf(x)
 
     support = np.broadcast_to(low, shape)[()], np.broadcast_to(high, shape)[()]
     return _Scipy(shape, discrete, support, compiled, draw, log_density, quantile)
+
+
+def _searches_for_quantiles(dist: Any) -> bool:
+    """SciPy's search is slow, and fails far out in a heavy tail."""
+    from scipy.stats import rv_discrete
+
+    return getattr(type(getattr(dist, "dist", None)), "_ppf", None) is rv_discrete._ppf
+
+
+def _seeded(sample: Callable[[Any], Any], rng: Generator, shape: Shape, dtype: str) -> Array:
+    """A NumPy generator for each lane, so that no lane's draw depends on its neighbours."""
+
+    def batch(seeds: NDArray[Any]) -> list[Any]:
+        return [sample(np.random.default_rng(seed)) for seed in seeds]
+
+    return _opaque(batch, rng.integers(2**63, size=2), shape, dtype)
 
 
 def _has_whole_values(dist: Any, middle: NDArray[Any]) -> bool:
@@ -162,9 +182,7 @@ def _joint(dist: Any, argument: str) -> Distribution:
     dtype = FLOAT if example.dtype.kind == "f" else INT
 
     def draw(rng: Generator) -> Array:
-        # A seed for each lane, so that no lane's draw depends on its neighbours.
-        seed = rng.integers(2**63, size=2)
-        return _opaque(lambda seeds: [sample(1, row) for row in seeds], seed, shape, dtype)
+        return _seeded(lambda own: sample(1, own), rng, shape, dtype)
 
     def densities(points: NDArray[Any]) -> Any:
         if by_columns:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import take
+from fermiac.errors import InputError
 from fermiac.methods.independent.discrete import Discrete
 from fermiac.methods.integration.integrand import Function
 from fermiac.methods.parameters import Floats
@@ -22,7 +23,7 @@ _ROUNDING = 1e-13
 _ASTRAY = 1e-8  # the most, of the probability or of the sum
 _NEVER = 1e-16  # a chance at which a value that isn't finite is passed over, as draws would
 _UNDERFLOWING = 1e-290
-_MOST_LOST = 1e-6
+_MOST_LOST = 0.5  # of the error allowed
 
 
 class Outcomes(NamedTuple):
@@ -67,7 +68,7 @@ def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes 
     return None
 
 
-def over_outcomes(function: Function, outcomes: Outcomes) -> Estimate | None:
+def over_outcomes(function: Function, outcomes: Outcomes, rtol: float) -> Estimate | None:
     """None if that is too much work, or if the sum may not be what it seems."""
     (points, chances, fringe), user = outcomes, function.user
     if len(points) > (_MOST_VALUES / function.size if user.compiled else _MOST_CALLS):
@@ -85,26 +86,30 @@ def over_outcomes(function: Function, outcomes: Outcomes) -> Estimate | None:
     user.check((points[heavy],), values[heavy])
     magnitude, lost = abs(terms).sum(axis=1), abs(terms[:, fringe]).sum(axis=1)
     is_cut = (chances[fringe] > _UNDERFLOWING).any()
-    if (lost > _MOST_LOST * magnitude).any() or (is_cut and not magnitude.all()):
+    allowed = np.maximum(_MOST_LOST * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
+    if (lost > allowed).any() or (is_cut and not magnitude.all()):
         return None
     rows = np.r_[np.repeat(heavy, 16), np.geomspace(1, len(points), 32).astype(int) - 1]
-    if (
-        chances[rows] * _changes(function, points[rows], values[rows]) > _ASTRAY * sizes.sum()
-    ).any():
+
+    def called(rows: NDArray[Any], kind: Any) -> Floats:
+        with function.probing():  # one that needs an integer, as an index does, gives NaN
+            return np.array([user.pick(y) for y in user.results((points[rows].astype(kind),))])
+
+    def changed(rows: NDArray[Any], kind: Any, before: Floats) -> NDArray[Any]:
+        change = chances[rows] * abs(called(rows, kind) - before).sum(axis=1)
+        return np.asarray(rows[(change > _ASTRAY * sizes.sum()) & (change < np.inf)])
+
+    if len(changed(rows, points.dtype, called(rows, points.dtype))):  # the function is noisy
         return None
+    # Python's integers never overflow, and are safe to try where floats have stayed finite.
+    suspects = changed(rows, float, values[rows])[:1]
+    if len(suspects) and len(changed(suspects, object, values[suspects])):
+        raise InputError(
+            f"the function overflows a 64-bit integer at x = {points[suspects[0]]}; compute with "
+            "floats, as in 2.0**x"
+        )
     error = (_ROUNDING + abs(chances.sum() - 1)) * magnitude + lost
     return _exact(function, terms.sum(axis=1), error, len(points))
-
-
-def _changes(function: Function, points: NDArray[Any], values: Floats) -> Floats:
-    """When it is called again, which shows noise; and with floats, which shows integer overflow."""
-    changes = np.zeros(len(points))
-    for kind in (points.dtype, float):
-        with function.probing():  # a function that needs an integer, as an index does, gives NaN
-            results = function.user.results((points.astype(kind),))
-        again = np.array([function.user.pick(result) for result in results])
-        changes = np.fmax(changes, abs(again - values).sum(axis=1))
-    return changes
 
 
 def _exact(function: Function, value: Floats, error: Any, evaluations: int) -> Estimate:

@@ -82,7 +82,7 @@ def _by_index(g: Callable[..., Any], labels: Any) -> Callable[..., Any]:
 
 def _summed(job: Job, function: Function, law: Distribution, outcomes: Outcomes | None) -> Estimate:
     """With a fixed `n` the answer is from draws, and the sum shows whether they missed much."""
-    exact = outcomes and over_outcomes(function, outcomes)
+    exact = outcomes and over_outcomes(function, outcomes, job.goal.rtol)
     if exact and job.goal.n is None:
         return exact
     estimate = job.over_trials(function, law.draw)

@@ -192,8 +192,8 @@ class Tracer:
 
     iloc = values
 
-    def to_numpy(self) -> Tracer:
-        return self
+    def to_numpy(self, dtype: Any = None) -> Any:
+        return self if dtype is None else self.astype(dtype)
 
     def abs(self) -> Any:
         return abs(self)

@@ -42,6 +42,21 @@ def test_parameters_in_pandas(function):
     check(function, POINTS)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda r: r.mul(TABLE.c).sub(1).div(2).add(r).to_numpy(dtype=float),
+        lambda r: r.median() + r.to_list()[3],
+        lambda r: r.apply(np.exp) + r.map(lambda x: x if x > 0 else 0.0),
+        lambda r: r.where(TABLE.c > 0, 1.0) * r.mask(r > 0).fillna(2.0),
+        lambda r: r.shift(-2, fill_value=3.0) * r + r.shift().isna(),
+        lambda r: r.diff(2).dropna().clip(lower=-1),
+    ],
+)
+def test_methods_of_a_traced_column(use):
+    check(lambda p: np.sum(use(TABLE.a - p[0] * TABLE.b) ** 2), POINTS)
+
+
 @pytest.mark.parametrize("method", ["linear", "nearest"])
 @pytest.mark.parametrize("fill", [None, 0.5, "raise"])
 @pytest.mark.parametrize("heights", [HEIGHTS, HEIGHTS[..., 0]])

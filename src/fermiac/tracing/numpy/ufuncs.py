@@ -285,6 +285,7 @@ def _clip(
     a: Array, a_min: Array = None, a_max: Array = None, out: Array = None, **ends: Any
 ) -> Any:
     result = traced(np.positive, a)
+    a_min, a_max = ends.pop("lower", a_min), ends.pop("upper", a_max)  # as pandas names them
     for ufunc, end in ((np.maximum, ends.pop("min", a_min)), (np.minimum, ends.pop("max", a_max))):
         result = result if end is None else traced(ufunc, result, end)
     if ends:

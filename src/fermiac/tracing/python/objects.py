@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.python import prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
@@ -38,6 +39,8 @@ def _array_attribute(array: Tracer, name: str) -> Any:
         return real_type(array)
     if name == "is_integer":
         return functools.partial(np.equal, array % 1, 0)
+    if array.ndim == 1 and not name.startswith("_") and hasattr(prelude.Column, name):
+        return functools.partial(getattr(prelude.Column, name), array)
     try:
         return getattr(array, name)
     except AttributeError:

@@ -80,6 +80,45 @@ class Setting:
         self.settings[self.name] = self.before
 
 
+class Column:
+    """Methods of a pandas Series, for the array that stands for one made with traced values."""
+
+    add, sub, mul, div = np.add, np.subtract, np.multiply, np.divide
+    subtract, multiply, divide, truediv = sub, mul, div, div
+    median, isna, to_list = np.nanmedian, np.isnan, np.ndarray.tolist
+
+    @staticmethod
+    def apply(x: Any, function: Any, args: Any = (), **kwargs: Any) -> Any:
+        return np.array([function(entry, *args, **kwargs) for entry in x])
+
+    map = apply
+
+    @staticmethod
+    def where(x: Any, cond: Any, other: Any = np.nan) -> Any:
+        return np.where(cond, x, other)
+
+    @staticmethod
+    def mask(x: Any, cond: Any, other: Any = np.nan) -> Any:
+        return np.where(cond, other, x)
+
+    @staticmethod
+    def fillna(x: Any, value: Any) -> Any:
+        return np.where(np.isnan(x), value, x)
+
+    @staticmethod
+    def dropna(x: Any) -> Any:
+        return x[~np.isnan(x)]
+
+    @staticmethod
+    def shift(x: Any, periods: int = 1, fill_value: Any = np.nan) -> Any:
+        sources = np.arange(len(x)) - periods
+        return np.where(sources % len(x) == sources, np.roll(x, periods), fill_value)
+
+    @staticmethod
+    def diff(x: Any, periods: int = 1) -> Any:
+        return x - Column.shift(x, periods)
+
+
 def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     """What calling an `np.vectorize` object does."""
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}

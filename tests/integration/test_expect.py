@@ -40,7 +40,7 @@ def test_known_expectations(name):
     ("g", "distribution", "method", "cause"),
     [
         (lambda x: x, st.cauchy(), "auto", "diverges"),
-        (lambda k: 2.0**k, st.geom(0.5), "auto", "variance seems infinite"),
+        (lambda k: 2**k, st.geom(0.5), "auto", "variance seems infinite"),
         (lambda z: z > 6, st.norm(), "mean", "no hits"),
         (lambda z: np.exp(0.45 * z**2), st.norm(), "mean", "variance seems infinite"),
     ],
@@ -58,7 +58,7 @@ def test_draws_of_a_fixed_number_are_checked_against_the_sum():
 
 
 @pytest.mark.parametrize(
-    ("g", "distribution"), [(lambda k: 2**k, st.geom(0.5)), (lambda k: k**20 / 2, st.poisson(5))]
+    ("g", "distribution"), [(lambda k: 2**k, st.poisson(40)), (lambda k: k**20 / 2, st.poisson(5))]
 )
 def test_integer_overflow_is_named(g, distribution):
     with pytest.raises(fm.InputError, match="overflows a 64-bit integer"):

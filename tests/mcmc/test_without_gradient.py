@@ -17,9 +17,12 @@ import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.neck import missed_neck
+from fermiac.methods.mcmc.fitted.proposal import Proposal
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.moves import walks
 from fermiac.methods.mcmc.moves.ensemble import GuidedMove, Guides
+from fermiac.methods.mcmc.search.starts import Starts
+from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
@@ -179,3 +182,11 @@ def test_ensemble_errors_are_honest_although_walkers_guide_each_other(stretch):
     ]
     scores = np.array([run["x"].mean(axis=(0, 1)) / run.mcse["x"] for run in runs])
     assert abs(np.mean(scores**2) - 1) < 3.5 * (2 / scores.size) ** 0.5
+
+
+def test_leaps_among_many_modes_reach_the_ground_between_them():
+    places = 100.0 * np.arange(12)[:, None] * [1, -1]
+    modes = [Mode(place, 0.0, np.ones(2), 0.0) for place in places]
+    mixture = Proposal(Starts(places, np.ones(2), modes)).mixture
+    evenly = -np.log(np.ptp(places, axis=0)).sum()
+    assert mixture.log_densities(np.array([[250.0, -850.0]]))[0] > evenly - 4

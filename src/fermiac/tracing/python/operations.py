@@ -32,7 +32,7 @@ def unsupported(machine: Machine, name: str) -> None:
 
 def load_global(machine: Machine, function: FunctionType, name: str) -> Any:
     machine.heap.read(shadow := machine.heap.shadow(function.__globals__), name)
-    for names in (shadow, function.__globals__, function.__builtins__):  # type: ignore[attr-defined]
+    for names in (shadow, function.__globals__, function.__builtins__):  # type: ignore[attr-defined, unused-ignore]
         if name in names:
             return names[name]
     raise Raised(NameError(f"name {name!r} is not defined"))

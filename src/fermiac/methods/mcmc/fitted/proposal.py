@@ -11,6 +11,7 @@ _WIDE_FREEDOM = 3.0
 _PATCH_SHARE = 0.25
 _EXCESS = 3.0  # a ratio of p to q beyond which chains begin to stick
 _ANCHORED = 0.15  # with several modes, this share stays at them whatever the chains do
+_MANY = 8  # with this many modes, half of that share spans them all
 _MOST_COMPONENTS = 32
 _MOST_POINTS = 4000
 _WORTHWHILE = 0.01  # a gain in mean log density
@@ -30,6 +31,10 @@ class Proposal:
             centres, scales = [mode.position for mode in modes], [mode.scale for mode in modes]
             if len(modes) > 1:
                 self._anchors = Mixture.of(np.ones(len(modes)), centres, scales, freedom)
+                # Among many modes lie ridges and shoulders that none of them covers.
+                span = np.diag(2 * np.var(centres, axis=0)) + np.mean(scales, axis=0)
+                whole = Mixture.of([1.0], [np.mean(centres, axis=0)], [span], freedom)
+                self._anchors = self._anchors.joined(whole, len(modes) / (len(modes) + _MANY))
             self._use(Mixture.of(masses, centres, scales, freedom))
         else:
             centre = np.median(starts.positions, axis=0)

@@ -28,10 +28,11 @@ def answer(options: Namespace) -> Answer:
         for x in (estimate.value, estimate.error, *estimate.interval())
     )
     box = (f"{name} from {a:.10g} to {b:.10g}" for name, (a, b) in zip(names, limits, strict=True))
+    calls = f"{estimate.evaluations:,} evaluation{'s' * (estimate.evaluations != 1)}"
     lines = [
         f"{value} ± {error}",
         f"95% interval {interval[0]} to {interval[1]}, for {', '.join(box)}",
-        ", ".join(filter(None, [estimate.method, f"{estimate.evaluations:,} evaluations"])),
+        ", ".join(filter(None, [estimate.method, calls])),
         *remarks(estimate.notes, estimate.problems),
     ]
     facts = facts_of(estimate) | {"variables": names}

@@ -1,7 +1,8 @@
 """Seconds to reach the same error as vegas, SciPy's qmc_quad and vectorised NumPy.
 
 Each peer does a job of a fixed size with a batch integrand, and fermiac is then asked for the error
-that the peer reported. Compilation is counted, with the code cache off; imports are not.
+that the peer reported. Compilation is counted, with the code cache off; imports are not,
+except that of LLVM.
 """
 
 import math

@@ -261,7 +261,7 @@ class _Search:
         """The summits that belong to no mode, of which those before `since` are ruled out."""
         new = np.ones(len(heights), bool)
         nearest = _nearest(*self._columns(self.modes), positions)
-        for k in np.unique(nearest[nearest >= since]):
+        for k in sorted(set(nearest[nearest >= since].tolist())):
             rows = nearest == k
             new[rows] = apart(self.target, self.modes[k], positions[rows], heights[rows])
             new[rows] |= heights[rows] > self.modes[k].log_density + 1

@@ -129,7 +129,7 @@ def at_constants(
     No slope leads to a mode that is narrow or far away, but its place is often written there.
     """
     size = space.dimension
-    numbers = np.unique(abs(np.concatenate([[0.0], *(x.ravel() for x in constants)])))
+    numbers = np.array(sorted({0.0, *(abs(float(x)) for c in constants for x in c.flat)}))
     numbers = np.concatenate([-numbers, numbers])
     alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
     mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))

@@ -61,25 +61,26 @@ class Space:
         *values, log_jacobian = map(np.array, self._evaluated(self._graph, positions))
         return dict(zip(self.parameters, values, strict=True)), log_jacobian
 
+    def values(self, positions: Floats) -> dict[str, NDArray[Any]]:
+        """The values alone. Those of real parameters are views of the positions."""
+        columns = self._evaluated(self._values_graph, positions)
+        return dict(zip(self.parameters, columns, strict=True))
+
     def components(self, positions: Floats) -> tuple[Floats, dict[str, NDArray[Any]]]:
         """The values side by side along the last axis, and by name as views of that."""
-        lead, values = positions.shape[:-1], self._evaluated(self._values_graph, positions)
-        flat = np.concatenate([x.reshape(*lead, -1) for x in values], axis=-1, dtype=float)
-        parts = np.split(
-            flat, np.cumsum([x.size // math.prod(lead) for x in values[:-1]], dtype=int), axis=-1
-        )
+        lead, values = positions.shape[:-1], self.values(positions)
+        flat = np.concatenate([x.reshape(*lead, -1) for x in values.values()], -1, dtype=float)
+        ends = np.cumsum([math.prod(p.shape) for p in self.parameters.values()])
         return flat, {
             name: part.reshape(x.shape).astype(x.dtype, copy=False)
-            for name, part, x in zip(self.parameters, parts, values, strict=True)
+            for (name, x), part in zip(values.items(), np.split(flat, ends[:-1], -1), strict=True)
         }
 
     def _evaluated(self, sealed: tuple[Graph, list[Any]], positions: Floats) -> list[NDArray[Any]]:
         lead, flat = positions.shape[:-1], positions.reshape(-1, self.dimension)
         columns = evaluate(sealed[0], [flat, *(x[None] for x in sealed[1])])
-        return [
-            np.broadcast_to(x, (len(flat), *x.shape[1:])).reshape(lead + x.shape[1:])
-            for x in columns
-        ]
+        columns = [x if len(x) == len(flat) else x.repeat(len(flat), 0) for x in columns]
+        return [x.reshape(lead + x.shape[1:]) for x in columns]
 
     def unconstrain(self, name: str, values: Floats) -> Floats:
         """The coordinates of values of one parameter, with a leading axis; NaN if not allowed."""

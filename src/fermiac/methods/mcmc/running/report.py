@@ -79,7 +79,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
     """A run that isn't `whole` was cut short, so its function is not called again."""
     sampler, draws, verdict = run.sampler, run.whole(), run.verdict
     target, space = sampler.target, sampler.target.space
-    values = verdict.values if verdict else space.natural(draws.positions)[0]
+    values = verdict.values if verdict else space.values(draws.positions)
     notes, extras = list(sampler.notes), {}
     if verdict and verdict.nested_rhat:
         notes.append(

@@ -63,7 +63,14 @@ class Space:
 
     def values(self, positions: Floats) -> dict[str, NDArray[Any]]:
         """The values alone. Those of real parameters are views of the positions."""
-        columns = self._evaluated(self._values_graph, positions)
+        if any(type(p) is not Parameter for p in self.parameters.values()):
+            columns = self._evaluated(self._values_graph, positions)
+        else:
+            lead, parts = (
+                positions.shape[:-1],
+                zip(self.slices.values(), self.parameters.values(), strict=True),
+            )
+            columns = [positions[..., part].reshape(lead + p.shape) for part, p in parts]
         return dict(zip(self.parameters, columns, strict=True))
 
     def components(self, positions: Floats) -> tuple[Floats, dict[str, NDArray[Any]]]:

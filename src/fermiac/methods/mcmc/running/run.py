@@ -7,6 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from fermiac.backends.kernel import Stopwatch
 from fermiac.methods.mcmc import crowd
@@ -55,6 +58,10 @@ class Clock:
         return {"compile": self.watch.compiling, "warmup": self.warmup, "sampling": self.sampling}
 
 
+def _arrays(stretch: Stretch) -> Any:
+    return stretch.positions, stretch.log_densities, stretch.reports
+
+
 class Run:
     """The draws so far stay in `stretches`, whatever interrupts it."""
 
@@ -66,6 +73,8 @@ class Run:
         self.verdict: Verdict | None = None
         """On the draws in `stretches`, if they have been judged."""
         self.attempt, self._first_thin = 1, thin
+        self._buffer: Any = None
+        self._wanted = 0
 
     @property
     def length(self) -> int:
@@ -160,12 +169,11 @@ class Run:
         if self.stretches:
             whole = self.whole()
             kept = slice((self.length - 1) % factor, None, factor)
-            arrays = whole.positions, whole.log_densities, whole.reports
-            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept].copy(), arrays))]
+            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept].copy(), _arrays(whole)))]
         return factor
 
     def _extend(self, length: int, patience: float = math.inf) -> None:
-        sampler, done = self.sampler, self.length
+        sampler, done, self._wanted = self.sampler, self.length, length
         while done < length and (done < 8 or sampler.evaluations <= patience):
             stretch = sampler.advance(length - done, self.thin)
             self._keep(stretch)
@@ -173,8 +181,24 @@ class Run:
             self.progress.update("sampling", done * sampler.chains, length * sampler.chains)
 
     def _keep(self, stretch: Stretch) -> None:
-        self.stretches, self.verdict = [*self.stretches, stretch], None
+        """Into arrays with room for all that is wanted, so that Ctrl-C leaves nothing to join."""
+        start = self.length
+        end = start + stretch.positions.shape[1]
+        held = self.stretches and self.stretches[0].positions.base is self._buffer[0]
+        if not held or end > self._buffer[0].shape[1]:
+            room = max(self._wanted, end)
+            self._buffer = tree_map(
+                lambda x: np.empty((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
+            )
+            if start:
+                self._write(self.whole(), slice(start))
+        self._write(stretch, slice(start, end))
+        kept = Stretch(*tree_map(lambda x: x[:, :end], self._buffer))
+        self.stretches, self.verdict = [kept], None
         self.sampler.target.keep_blobs(stretch.positions)
+
+    def _write(self, stretch: Stretch, rows: slice) -> None:
+        tree_map(lambda room, x: np.copyto(room[:, rows], x), self._buffer, _arrays(stretch))
 
     def _census(self) -> Census | None:
         """Of all the draws, if `stretches` holds only some."""

@@ -1,5 +1,6 @@
 """What fermiac raises and warns."""
 
+import warnings
 from typing import Any
 
 
@@ -17,3 +18,12 @@ class ConvergenceError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """A result was returned although its ``problems`` are not empty."""
+
+
+def report_problems(draws: Any, must_meet_goal: bool) -> None:
+    """Raise or warn of a result's problems, on behalf of the public function that calls this."""
+    text = " ".join(draws.problems)
+    if draws.problems and must_meet_goal:
+        raise ConvergenceError(text + " The draws are in this error's .result.", draws)
+    if draws.problems:
+        warnings.warn(text, ConvergenceWarning, stacklevel=3)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from fermiac.backends.memory import limit, require
 from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, checked
-from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
+from fermiac.errors import InputError, report_problems
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
 from fermiac.methods.curves import log_density_curve
@@ -89,12 +88,7 @@ def importance(
 
     with run.progress:
         result = checked(attempt, arguments.calling(compile, device, executor, vectorized))
-    if result.problems and n is None and not run.interrupted:
-        raise ConvergenceError(
-            " ".join(result.problems) + " The draws are in this error's .result.", result
-        )
-    if result.problems:
-        warnings.warn(" ".join(result.problems), ConvergenceWarning, stacklevel=2)
+    report_problems(result, must_meet_goal=n is None and not run.interrupted)
     return result
 
 

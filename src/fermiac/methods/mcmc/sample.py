@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from fermiac.backends.kernel import Stopwatch, stopwatch
 from fermiac.backends.memory import require
 from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.user_function import Calling, MismatchError, checked
-from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
+from fermiac.errors import InputError, report_problems
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
 from fermiac.methods.mcmc import crowd
@@ -144,12 +143,7 @@ def sample(
             result = checked(attempt, calling)
     finally:
         stopwatch.reset(token)
-    if result.problems and job.draws is None and not job.interrupted:
-        raise ConvergenceError(
-            " ".join(result.problems) + " The draws are in this error's .result.", result
-        )
-    if result.problems:
-        warnings.warn(" ".join(result.problems), ConvergenceWarning, stacklevel=2)
+    report_problems(result, must_meet_goal=job.draws is None and not job.interrupted)
     return result
 
 

@@ -6,6 +6,7 @@ from scipy import signal, stats
 from fermiac.errors import InputError
 from fermiac.results.diagnostics import diagnose, rhat_limit
 from fermiac.results.quantiles import beta_quantile, normal_quantile
+from fermiac.results.ranks import normal_scores, score_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -57,7 +58,26 @@ def test_agrees_with_arviz(shape):
             pairs.append((found.quantiles[row], np.quantile(x, p)))
             pairs.append((found.mcse_quantiles[row], az.mcse(x, method="quantile", prob=p)))
         ours, theirs = zip(*((a[index], np.ravel(b)[0]) for a, b in pairs), strict=True)
-        np.testing.assert_allclose(ours, theirs, rtol=1e-6, err_msg=f"component {index}")
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, err_msg=f"component {index}")
+
+
+def test_long_chains_keep_their_digits():
+    rng = np.random.default_rng(5)
+    shape = 2, 400_000
+    values = np.stack([autoregression(rng, 0.9, shape), rng.random(shape) < 0.1], axis=-1)
+    found = diagnose(values)
+    for index, x in enumerate(np.moveaxis(values, 2, 0)):
+        assert found.rhat[index] == pytest.approx(az.rhat(x), abs=1e-6)
+        assert found.ess_bulk[index] == pytest.approx(az.ess(x, method="bulk"), rel=1e-4)
+
+
+def test_values_that_differ_in_their_last_bits_are_ranked_exactly():
+    rng = np.random.default_rng(6)
+    rows = 1 + rng.integers(0, 3000, (3, 2000)) * np.finfo(float).eps
+    rows[:, 0] = 0
+    scores, _ = normal_scores(rows, score_table(2000))
+    expected = stats.norm.ppf((stats.rankdata(rows, axis=1) - 0.375) / 2000.25)
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
 
 
 def test_components_do_not_depend_on_their_block():

@@ -4,6 +4,7 @@ The sequence usually ends within a few lags, so lags are computed directly and i
 series that mix slowly pay for a Fourier transform.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,22 +14,24 @@ from numpy.typing import NDArray
 from fermiac.results.quantiles import Floats
 
 _STAGES = (8, 24, 64, 160)  # a transform costs about as much as 160 lags
-_DOT_LENGTH = 4096  # BLAS shares longer products among threads, whose number changes the rounding
+_DOT_LENGTH = 8192  # BLAS shares longer products among threads, whose number changes the rounding
 _TRANSFORM_SIZE = 1 << 18
 
 
-def effective_size(series: NDArray[Any]) -> Floats:
-    """The ESS for the mean of each of ``series`` (series, chain, draw), of order 1 in size.
+def effective_size(*groups: NDArray[Any]) -> Floats:
+    """The ESS for the mean of each series of order 1 in size, as (group, series).
 
-    Chains are taken as given, already split. A constant series counts in full, as in ArviZ.
+    The groups have one shape, (series, chain, draw). Chains are taken as given, already split. A
+    constant series counts in full, as in ArviZ.
     """
-    count, chains, draws = series.shape
+    _, chains, draws = groups[0].shape
     most_lags = 2 * max((draws - 3) // 2, 0) + 2
-    padded = np.empty((count, chains, draws + min(most_lags, _STAGES[-1])))
-    padded[..., :draws], padded[..., draws:] = series, 0
+    padded = _padded(groups, _STAGES[1])
+    count = len(padded)
     means = np.einsum("scd->sc", padded) / draws
-    padded[..., :draws] -= means[..., None]
-    between = means.var(axis=1, ddof=1)
+    padded -= means[..., None]
+    padded[..., draws:] = 0
+    between = means.var(axis=1, ddof=1, dtype=float)
 
     times = np.ones(count)
     pending = np.arange(count)
@@ -38,7 +41,9 @@ def effective_size(series: NDArray[Any]) -> Floats:
         if lags > _STAGES[-1]:
             products = products_by_transform(padded[..., :draws])[:, :lags]
         else:
-            products = np.hstack((products, _products(padded, draws, products.shape[1], lags)))
+            if draws + lags > padded.shape[2]:
+                padded = _padded([padded[..., :draws]], _STAGES[-1])
+            products = np.hstack((products, _products(padded, products.shape[1], lags)))
         covariance = products / (chains * draws)
         variance = covariance[:, :1] + between[pending, None]
         varies = variance[:, 0] > 0
@@ -51,7 +56,16 @@ def effective_size(series: NDArray[Any]) -> Floats:
             break
         if not going.all():
             pending, padded, products = pending[going], padded[going], products[going]
-    return np.asarray(chains * draws / times)
+    return np.asarray(chains * draws / times).reshape(len(groups), -1)
+
+
+def _padded(groups: Sequence[NDArray[Any]], zeros: int) -> NDArray[np.float32]:
+    """With zeros after each chain, so that one product can run along all of a series' chains."""
+    count, chains, draws = groups[0].shape
+    padded = np.empty((len(groups) * count, chains, draws + zeros), np.float32)
+    np.concatenate(groups, out=padded[..., :draws])
+    padded[..., draws:] = 0
+    return padded
 
 
 def _geyer_time(correlation: Floats) -> tuple[Floats, NDArray[np.bool_]]:
@@ -70,28 +84,27 @@ def _geyer_time(correlation: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     return 2 * total - 1 + even * ((even > 0) | (pairs[rows, last] >= 0)), ended
 
 
-def _products(padded: Floats, draws: int, first: int, stop: int) -> Floats:
-    """Sums of products at the lags from ``first`` up to ``stop``; zeros follow each chain."""
-    shifted = as_strided(
-        padded[..., first:],
-        (*padded.shape[:2], stop - first, draws),
-        (*padded.strides, padded.itemsize),
-    )
-    total = np.zeros((len(padded), stop - first))
-    for start in range(0, draws, _DOT_LENGTH):
-        piece = slice(start, min(start + _DOT_LENGTH, draws))
-        total += np.vecdot(shifted[..., piece], padded[:, :, None, piece]).sum(axis=1)
+def _products(padded: NDArray[np.float32], first: int, stop: int) -> Floats:
+    """Sums of products at the lags from ``first`` up to ``stop``."""
+    rows = padded.reshape(len(padded), -1)
+    length = rows.shape[1] - stop
+    shape, strides = (len(rows), stop - first, length), (*rows.strides, rows.itemsize)
+    shifted = as_strided(rows[:, first:], shape, strides)
+    total = np.zeros(shape[:2])
+    for start in range(0, length, _DOT_LENGTH):
+        piece = slice(start, min(start + _DOT_LENGTH, length))
+        total += np.vecdot(shifted[..., piece], rows[:, None, piece])
     return total
 
 
-def products_by_transform(centred: Floats) -> Floats:
+def products_by_transform(centred: NDArray[Any]) -> Floats:
     """Sums of products at every lag."""
     count, chains, draws = centred.shape
     length = min(odd << ((2 * draws - 1) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
     power = np.zeros((count, length // 2 + 1))
     step = max(1, _TRANSFORM_SIZE // (count * length))
     for start in range(0, chains, step):
-        parts = np.fft.rfft(centred[:, start : start + step], length).view(np.float64)
+        parts = np.fft.rfft(centred[:, start : start + step], length).view(centred.dtype)
         squares = np.einsum("scf,scf->sf", parts, parts)
         power += squares[:, ::2] + squares[:, 1::2]
     return np.fft.irfft(power, length)

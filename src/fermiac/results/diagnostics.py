@@ -1,7 +1,7 @@
 """Whether chains agree, and how many independent draws they are worth.
 
 R-hat and the effective sample sizes are the rank-normalised ones of Vehtari, Gelman, Simpson,
-Carpenter and Bürkner (2021). They equal ArviZ's, except that:
+Carpenter and Bürkner (2021). They equal ArviZ's to five digits, except that:
 
 - a component that never varies has nan for each, and is marked ``constant``;
 - a chain that never moves, in a component that is not whole-numbered, makes R-hat inf;
@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.results.autocorrelation import effective_size
 from fermiac.results.blocks import FEWEST_DRAWS, classify, map_components, quantile, split
-from fermiac.results.moments import Moments, moments, quantile_errors, quantiles
+from fermiac.results.moments import Moments, moments, quantiles
 from fermiac.results.quantiles import Floats, normal_quantile
-from fermiac.results.ranks import normal_scores, score_table
+from fermiac.results.ranks import Scores, normal_scores, score_table
 
 _TAILS = (0.05, 0.95)
 _LOWEST_LIMIT = 1.01
@@ -49,15 +49,19 @@ class Diagnostics:
         """Means and standard deviations, their errors, and whether the tails allow them."""
         return moments(self.values)
 
-    @cached_property
+    @property
     def quantiles(self) -> Floats:
         """The 5%, 50% and 95% points, of shape (3, k)."""
-        return quantiles(self.values)
+        return self._quantiles[0]
 
-    @cached_property
+    @property
     def mcse_quantiles(self) -> Floats:
         """The Monte Carlo errors of ``quantiles``."""
-        return quantile_errors(self.values)
+        return self._quantiles[1]
+
+    @cached_property
+    def _quantiles(self) -> tuple[Floats, Floats]:
+        return quantiles(self.values)
 
 
 def diagnose(values: Any) -> Diagnostics:
@@ -92,7 +96,7 @@ def rhat_limit(
     return max(lowest, math.sqrt(1 + excess * share / (1 - share)))
 
 
-def _diagnose_block(block: Floats, table: Floats) -> Floats:
+def _diagnose_block(block: Floats, table: Scores) -> Floats:
     result = np.full((4, len(block)), np.nan)
     varies, result[3] = classify(block)
     draws = block.shape[2]
@@ -103,27 +107,28 @@ def _diagnose_block(block: Floats, table: Floats) -> Floats:
     halves = split(block)
     rows = halves.reshape(len(block), -1)
 
-    scores, ordered = normal_scores(rows, table)
-    rhat = _rhat(scores.reshape(halves.shape))
-    bulk = effective_size(scores.reshape(halves.shape))
+    scores, order = normal_scores(rows, table)
+    scores = scores.reshape(halves.shape)
     middles = block[..., draws // 2] if draws % 2 else None
-    low, high = (quantile(ordered, p, middles)[:, None, None] for p in _TAILS)
-    median = quantile(ordered, 0.5)
-    del scores, ordered
-    tail = np.minimum(effective_size(halves <= low), effective_size(halves <= high))
+    tails = [halves <= quantile(rows, p, order, middles)[:, None, None] for p in _TAILS]
+    median = quantile(rows, 0.5, order)
+    del order
+    rhat = _rhat(scores)
+    bulk, low, high = effective_size(scores, *tails)
+    del scores, tails
     frozen = _has_frozen_chain(block)
 
     rows -= median[:, None]
     folded, _ = normal_scores(np.abs(rows, out=rows), table)
     rhat = np.fmax(rhat, _rhat(folded.reshape(halves.shape)))
-    result[:3, varies] = np.where(frozen, np.inf, rhat), bulk, tail
+    result[:3, varies] = np.where(frozen, np.inf, rhat), bulk, np.minimum(low, high)
     return result
 
 
-def _rhat(scores: Floats) -> Floats:
+def _rhat(scores: Scores) -> Floats:
     draws = scores.shape[2]
-    means = np.einsum("scd->sc", scores) / draws
-    squares = np.einsum("scd,scd->sc", scores, scores) / draws
+    means = np.einsum("scd->sc", scores).astype(float) / draws
+    squares = np.einsum("scd,scd->sc", scores, scores).astype(float) / draws
     within = np.maximum((squares - means * means).mean(axis=1), 0)
     return np.asarray(np.sqrt((1 + means.var(axis=1, ddof=1) / within) * (draws - 1) / draws))
 

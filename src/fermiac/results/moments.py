@@ -38,14 +38,10 @@ def moments(values: NDArray[Any]) -> Moments:
     return Moments(mean, sd, ess, mcse_mean, mcse_sd, pareto_k, heavy == 1)
 
 
-def quantiles(values: NDArray[Any]) -> Floats:
-    """The quantiles at ``PROBABILITIES`` of ``values`` (chain, draw, k), as (3, k)."""
-    return map_components(_quantiles, values)
-
-
-def quantile_errors(values: NDArray[Any]) -> Floats:
-    """The Monte Carlo errors of ``quantiles``."""
-    return map_components(_quantile_errors, values)
+def quantiles(values: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The quantiles at ``PROBABILITIES`` of ``values`` (chain, draw, k), and their errors."""
+    points, errors = np.split(map_components(_quantiles, values), 2)
+    return points, errors
 
 
 def _rows(block: Floats) -> Floats:
@@ -73,9 +69,10 @@ def _moments(block: Floats) -> Floats:
     variance = squares.mean(axis=(1, 2))
     sd[varies] = scale * np.sqrt(variance * size / (size - 1))
     if block.shape[2] >= FEWEST_DRAWS:
-        ess[varies] = effective_size(split(block))
+        squares -= variance[:, None, None]
+        ess[varies], ess_squares = effective_size(split(block), split(squares))
         mcse_mean[:] = sd / np.sqrt(ess)
-        variance_error = squares.std(axis=(1, 2)) / np.sqrt(effective_size(split(squares)))
+        variance_error = squares.std(axis=(1, 2)) / np.sqrt(ess_squares)
         mcse_sd[varies] = scale * variance_error / (2 * np.sqrt(variance))
     for index, row in zip(np.flatnonzero(varies), ordered, strict=True):
         pareto_k[index], heavy[index] = judge_tails(row, ess[index])
@@ -83,25 +80,24 @@ def _moments(block: Floats) -> Floats:
 
 
 def _quantiles(block: Floats) -> Floats:
+    table = np.full((2 * len(PROBABILITIES), len(block)), np.nan)
     if not block.size:
-        return np.full((len(PROBABILITIES), len(block)), np.nan)
+        return table
+    points, errors = np.split(table, 2)
     ordered = np.sort(_rows(block), axis=1)
-    table = np.stack([quantile(ordered, probability) for probability in PROBABILITIES])
-    return np.where(np.isnan(ordered[:, -1]), np.nan, table.clip(ordered[:, 0], ordered[:, -1]))
-
-
-def _quantile_errors(block: Floats) -> Floats:
-    table = np.full((len(PROBABILITIES), len(block)), np.nan)
+    found = np.stack([quantile(ordered, probability) for probability in PROBABILITIES])
+    points[:] = found.clip(ordered[:, 0], ordered[:, -1])  # NaN sorts last, and spoils them all
     varies, _ = classify(block)
     if block.shape[2] < FEWEST_DRAWS or not varies.any():
         return table
-    block = block[varies]
-    ordered = np.sort(_rows(block), axis=1)
-    rows, size = np.arange(len(block)), ordered.shape[1]
-    for errors, p in zip(table, PROBABILITIES, strict=True):
-        ess = effective_size(split(block <= quantile(ordered, p)[:, None, None]))
-        low, high = (size * beta_quantile(q, ess * p + 1, ess * (1 - p) + 1) for q in _ONE_SIGMA)
-        below = np.maximum(np.floor(low).astype(int) - 1, 0)
-        above = np.minimum(np.ceil(high).astype(int), size) - 1
-        errors[varies] = (ordered[rows, above] - ordered[rows, below]) / 2
+
+    halves, size = split(block), ordered.shape[1]
+    ess = effective_size(*(halves <= point[:, None, None] for point in found))
+    p, levels = np.array(PROBABILITIES)[:, None], np.array(_ONE_SIGMA)[:, None, None]
+    ess = np.stack([ess, ess])
+    low, high = size * beta_quantile(levels, ess * p + 1, ess * (1 - p) + 1)
+    below = np.maximum(np.floor(low).astype(int) - 1, 0)
+    above = np.minimum(np.ceil(high).astype(int), size) - 1
+    rows = np.arange(len(block))
+    errors[:] = np.where(varies, (ordered[rows, above] - ordered[rows, below]) / 2, np.nan)
     return table

@@ -6,40 +6,43 @@ them. A spanning tree then gives the whole law, and every other move checks it.
 
 import numpy as np
 
-from fermiac.methods.markov.common import Floats, Indices, Matrix, Unsolved, entries, sparse
-from fermiac.methods.markov.structure import search
+from fermiac.methods.markov.common import Floats, Indices, Matrix, Unsolved, assembled, entries
+from fermiac.methods.markov.structure import depths
 from fermiac.methods.markov.wide import Wide
 
 _ROUNDING = 2 * np.finfo(float).eps  # of one ratio of moves, multiplied in
+_BATCH = 2**15  # moves checked at a time; the first batch settles most chains that fail
 
 
 def balanced_weights(matrix: Matrix, roots: Indices, tolerance: float = 0.0) -> Wide | None:
     """Weights in detailed balance, if any, for closed classes with one state each in ``roots``."""
-    forth = sparse(matrix).sorted_indices()
-    if not np.array_equal(np.diff(forth.indptr), np.bincount(forth.indices, None, forth.shape[0])):
+    size = matrix.shape[0]
+    rows, columns, forth = entries(matrix)
+    if not np.array_equal(np.bincount(rows, None, size), np.bincount(columns, None, size)):
         return None
-    back = sparse(forth.T)
-    if not np.array_equal(forth.indices, back.indices):
+    back = matrix[columns, rows]
+    if not back.all():
         return None
 
-    size = forth.shape[0]
-    tree = search(forth, roots)
-    rows, columns, _ = entries(forth)
-    ratio = Wide.of(back.data) / Wide.of(forth.data)
-    to_parent = np.flatnonzero(tree.parent[rows] == columns)
-    weights = Wide.of(np.ones(size + 1))
-    weights[rows[to_parent]] = ratio[to_parent]
-    above = np.append(tree.parent, size)
+    def ratio(chosen: Indices) -> Wide:
+        return Wide.of(back[chosen]) / Wide.of(forth[chosen])
+
+    depth = depths(matrix, roots)
+    upward = np.flatnonzero(depth.take(columns) < depth.take(rows))
+    to_parent = upward[np.diff(rows[upward], prepend=-1) > 0]
+    weights, above = Wide.of(np.ones(size + 1)), np.full(size + 1, size)
+    weights[rows[to_parent]], above[rows[to_parent]] = ratio(to_parent), columns[to_parent]
     while above.min() < size:  # each pass doubles the stretch of ancestors multiplied in
         weights = weights * weights[above]
         above = above[above]
 
     upper = np.flatnonzero(rows < columns)
-    rows, columns = rows[upper], columns[upper]
-    mismatch = np.abs((weights[columns] * ratio[upper] / weights[rows]).floats() - 1)
-    depth = tree.depths()
-    allowed = tolerance + _ROUNDING * (depth[rows] + depth[columns] + 2)
-    return weights[:size] if (mismatch <= allowed).all() else None
+    for batch in np.split(upper, range(_BATCH, len(upper), _BATCH)):
+        here, there = rows[batch], columns[batch]
+        mismatch = np.abs((weights[there] * ratio(batch) / weights[here]).floats() - 1)
+        if not (mismatch <= tolerance + _ROUNDING * (depth[here] + depth[there] + 2)).all():
+            return None
+    return weights[:size]
 
 
 def stationary(rates: Matrix) -> Floats:
@@ -62,10 +65,10 @@ def metropolis(weights: Floats, proposal: Matrix) -> Matrix:
     # A rejection that is only rounding would give the chain a loop, and so change its period.
     accepted = np.where(accepted > forth * (1 - 2 * _ROUNDING), forth, accepted)
     values = np.concatenate([accepted, forth - accepted])
-    return sparse((values, (np.tile(rows, 2), np.concatenate([columns, rows]))), proposal.shape)
+    return assembled(proposal, np.tile(rows, 2), np.concatenate([columns, rows]), values)
 
 
 def reverse(matrix: Matrix, law: Floats) -> Matrix:
     """The moves of the stationary chain, seen backwards in time."""
     rows, columns, values = entries(matrix)
-    return sparse((law[rows] / law[columns] * values, (columns, rows)), matrix.shape)
+    return assembled(matrix, columns, rows, law[rows] / law[columns] * values)

@@ -16,14 +16,7 @@ from fermiac.backends import memory
 from fermiac.errors import ConvergenceError, InputError
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
 from fermiac.methods.markov import balance, checking, fitting, powers, solving, spectrum
-from fermiac.methods.markov.common import (
-    Floats,
-    Matrix,
-    dense,
-    is_dense,
-    restricted,
-    sparse,
-)
+from fermiac.methods.markov.common import Floats, Matrix, is_dense, restricted
 from fermiac.methods.markov.description import describe
 from fermiac.methods.markov.elimination import NEGLIGIBLE
 from fermiac.methods.markov.labels import listing
@@ -97,7 +90,7 @@ class MarkovChain(Plottable):
         return chain
 
     def _like(self, matrix: Matrix) -> MarkovChain:
-        return type(self)(dense(matrix) if is_dense(self._matrix) else matrix, self._labels.names)
+        return type(self)(matrix, self._labels.names)
 
     @property
     def matrix(self) -> Any:
@@ -160,7 +153,7 @@ class MarkovChain(Plottable):
     @property
     def period(self) -> int:
         """The period; with several closed classes, the least common multiple of theirs."""
-        return math.lcm(*np.unique(self._classes.periods).tolist())
+        return math.lcm(*set(self._classes.periods.tolist()))
 
     @property
     def is_irreducible(self) -> bool:
@@ -247,6 +240,8 @@ class MarkovChain(Plottable):
     @cached_property
     def _class_laws(self) -> Floats:
         """The stationary laws of all closed classes, side by side in one vector."""
+        if self.is_irreducible and len(self._labels) > 1:
+            return solving.stationary(self._matrix)
         classes = self._classes
         laws = classes.recurrent.astype(float)
         for number in classes.closed[classes.sizes[classes.closed] > 1]:
@@ -278,18 +273,15 @@ class MarkovChain(Plottable):
 
     def stationaries(self) -> Floats:
         """A row for each of ``closed_classes``. Every stationary law is a mixture of these."""
-        membership = self._membership()
-        return np.asarray(membership.T.toarray(order="C") * self._class_laws)
+        return np.multiply(self._membership().T, self._class_laws, order="C")
 
-    def _membership(self) -> Matrix:
-        """A row per state and a column per closed class, with 1 where the state is in the class."""
+    def _membership(self) -> NDArray[np.bool_]:
+        """A row per state and a column per closed class, true where the state is in the class."""
         classes = self._classes
         shape = len(self._labels), len(classes.closed)
         what = f"A number for each of {shape[0]:,} states and {shape[1]:,} closed classes"
         memory.require(6 * 8 * math.prod(shape), what, "hitting_probability() takes one class.")
-        states = np.flatnonzero(classes.recurrent)
-        columns = np.searchsorted(classes.closed, classes.of_state[states])
-        return sparse((np.ones(len(states)), (states, columns)), shape)
+        return np.asarray(classes.of_state[:, None] == classes.closed)
 
     def limit(self) -> Floats:
         """The limit of ``power(n)``. Refuses if the chain is periodic."""
@@ -353,11 +345,10 @@ class MarkovChain(Plottable):
 
     def absorption(self) -> Floats:
         """The chance of ending in each of ``closed_classes`` (columns) from each state (rows)."""
-        membership, transient = self._membership(), ~self._classes.recurrent
-        if membership.shape[1] == 1:
-            return np.ones(membership.shape)
-        chances = dense(membership)
-        direct = dense(self._matrix @ membership)[transient]
+        chances, transient = self._membership().astype(float), ~self._classes.recurrent
+        if chances.shape[1] == 1:
+            return np.ones(chances.shape)
+        direct = (self._matrix @ chances)[transient]
         chances[transient] = solving.accumulated(self._matrix, transient, direct, "absorption")
         return np.minimum(chances, 1)
 

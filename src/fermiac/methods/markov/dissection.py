@@ -23,7 +23,7 @@ from fermiac.methods.markov.common import (
     sparse,
 )
 from fermiac.methods.markov.elimination import Blocks, eliminate
-from fermiac.methods.markov.structure import components, search
+from fermiac.methods.markov.structure import components, depths, search
 
 _UNCUT = 24  # parts this small are eliminated whole
 _MOST_LEVELS = 200
@@ -47,9 +47,9 @@ def _cut(graph: Matrix, part: Indices, count: int) -> Mask:
     sizes = np.bincount(part)
     start = np.empty(count, np.intp)
     start[part] = everyone
-    order = search(graph, start).order
+    order, _ = search(graph, start)
     start[part[order]] = order  # the last one found lies at an edge, where levels are short
-    depth = search(graph, start).depths()
+    depth = depths(graph, start)
 
     heights = np.zeros(count, np.intp)
     np.maximum.at(heights, part, depth + 1)

@@ -4,6 +4,9 @@ Watching a chain only while it is outside a block of states gives a smaller chai
 sums of products of the old ones, provided that the chance of leaving a state is found by adding up
 its moves and never as one minus the chance of staying. So every number keeps its relative accuracy.
 Diagonals are never read. One state, the root, is kept to the end.
+
+LAPACK subtracts only to find a pivot, and no pivot is below its state's rate of leaving the block.
+So it may take any block that every state is quick to leave.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermiac.methods.markov.common import Floats, Indices, Unsolved
+from fermiac.methods.markov.common import Floats, Indices, Unsolved, reordered
 
-_PANEL = 192  # states eliminated by one large matrix product
+_PANELS = 40, 192  # the fewest and most states eliminated by one large matrix product
 _SMALLEST_BLOCK = 8
-_SMALL_STACK = 32**2  # entries, for which a call from Python costs more than the arithmetic
+_SMALL_STACK = 48**2  # entries, for which a call from Python costs more than the arithmetic
+_QUICK_EXIT = 1 / 16  # a share of a state's moves; a pivot then loses four bits at the very most
 
 # Underflow is the one way left to lose accuracy. It shifts a rate by less than _UNDERFLOW in all,
 # and one more right-hand side bounds the effect of that on each entry of the answer.
@@ -35,12 +39,14 @@ class Blocks(NamedTuple):
     inflow: Floats  # (blocks, m, k): rates into it
 
 
-def eliminate(fronts: Floats, count: int) -> tuple[Floats, Floats, Floats, Floats]:
+def eliminate(
+    fronts: Floats, count: int, out: Floats | None = None
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Remove the first ``count`` states of each matrix: visits, exits, inflow and the new rates."""
     outflow, inflow = fronts[:, :count, count:], fronts[:, count:, :count]
     visits = _visits(fronts[:, :count, :count], outflow.sum(axis=2))
     exits = visits @ outflow
-    remaining = inflow @ exits
+    remaining = np.matmul(inflow, exits, out=out)
     remaining += fronts[:, count:, count:]
     return visits, exits, inflow, remaining
 
@@ -48,7 +54,14 @@ def eliminate(fronts: Floats, count: int) -> tuple[Floats, Floats, Floats, Float
 def _visits(rates: Floats, leaving: Floats) -> Floats:
     """The inverse of I - Q, given Q off the diagonal and the rate of leaving from each row."""
     size = rates.shape[1]
-    if len(rates) * size**2 <= _SMALL_STACK or size <= _SMALLEST_BLOCK:
+    if rates.size <= _SMALL_STACK:
+        system = np.negative(rates, order="C")
+        diagonal = system.reshape(len(rates), -1)[:, :: size + 1]
+        diagonal[:] = 0
+        diagonal[:] = total = leaving - system.sum(axis=2)
+        if (leaving > _QUICK_EXIT * total + NEGLIGIBLE).all():
+            return np.linalg.inv(system.mT).mT  # columns that dominate are never pivoted
+    if size <= _SMALLEST_BLOCK:
         return _visits_state_by_state(rates, leaving)
     half = size // 2
     forth, back = rates[:, :half, half:], rates[:, half:, :half]
@@ -82,19 +95,25 @@ def _visits_state_by_state(rates: Floats, leaving: Floats) -> Floats:
 
 
 def dense_blocks(rates: Floats, root: int) -> Iterator[Blocks]:
-    """Eliminate all but the root, in panels."""
-    last = len(rates) - 1
-    states = np.arange(last + 1)[None]
-    front = rates[None]
-    if root != last:
-        front = front.copy()
-        for swapped in (states, front, front.transpose(0, 2, 1)):
-            swapped[:, [root, last]] = swapped[:, [last, root]]
-    while states.shape[1] > 1:
-        count = min(_PANEL, states.shape[1] - 1)
-        visits, exits, inflow, front = eliminate(front, count)
-        own, states = states[:, :count], states[:, count:]
-        yield Blocks(own, states, visits, exits, inflow)
+    """Eliminate all but the root, in panels.
+
+    Every other state goes first, then every other of those left, and so on: moves are often to
+    nearby states, and panels that hold no neighbours are quickly left.
+    """
+    number = np.arange(1, len(rates) + 1)
+    turn = number & -number
+    turn[root] = len(rates) + 1
+    states = turn.argsort(kind="stable")[None]
+    # Fresh memory costs as much as the arithmetic, so fronts take turns in two places. The third is
+    # never touched: it makes malloc, which keeps twice its largest block, keep all for next time.
+    used, spare, _ = np.empty((3, rates.size))
+    front = reordered(rates, states[0], used.reshape(rates.shape))[None]
+    while (size := states.shape[1]) > 1:
+        count = min(max(size // 8, _PANELS[0]), _PANELS[1], size - 1)
+        room = spare[: (size - count) ** 2].reshape(1, size - count, -1)
+        visits, exits, inflow, front = eliminate(front, count, room)
+        own, states, used, spare = states[:, :count], states[:, count:], spare, used
+        yield Blocks(own, states, visits, exits, inflow.copy())
 
 
 @np.errstate(all="ignore")
@@ -113,8 +132,9 @@ def stationary_weights(elimination: Iterable[Blocks], size: int, root: int) -> F
     sources[:size, 1] = 1
     steps = []
     for own, rest, visits, exits, inflow in elimination:
-        steps.append((own, rest, visits.mT @ sources[own], (inflow @ visits).mT))
-        np.add.at(sources, rest, exits.mT @ sources[own])
+        entering = sources.take(own, axis=0)
+        steps.append((own, rest, visits.mT @ entering, (inflow @ visits).mT))
+        _add_rows(sources, rest, exits.mT @ entering)
     known = np.zeros_like(sources)
     known[root, 0] = 1
     return _substitute(steps, known).T
@@ -123,23 +143,29 @@ def stationary_weights(elimination: Iterable[Blocks], size: int, root: int) -> F
 @np.errstate(all="ignore")
 def accumulated(elimination: Iterable[Blocks], gains: Floats) -> Floats:
     """From each start, the mean total of each column of ``gains`` until the root is reached."""
-    pending = np.pad(gains, ((0, 1), (0, 1)))
-    pending[:-1, -1] = 1
+    pending = np.zeros(np.add(gains.shape, 1))
+    pending[:-1, :-1], pending[:-1, -1] = gains, 1
     steps = []
     for own, rest, visits, exits, inflow in elimination:
-        inside = visits @ pending[own]
+        inside = visits @ pending.take(own, axis=0)
         steps.append((own, rest, inside, exits))
-        np.add.at(pending, rest, inflow @ inside)
+        _add_rows(pending, rest, inflow @ inside)
     solution = _substitute(steps, np.zeros_like(pending))
     totals, times = solution[:, :-1], solution[:, -1:]
     _check_underflow(totals, times * np.maximum(totals.max(axis=0), 1))
     return totals
 
 
+def _add_rows(table: Floats, rows: Indices, values: Floats) -> None:
+    """``np.add.at`` is many times quicker on a flat array."""
+    places = rows[..., None] * table.shape[1] + np.arange(table.shape[1])
+    np.add.at(table.reshape(-1), places.ravel(), values.ravel())
+
+
 def _substitute(steps: list[tuple[Indices, Indices, Floats, Floats]], known: Floats) -> Floats:
     while steps:
         own, rest, inside, weights = steps.pop()
-        known[own] = inside + weights @ known[rest]
+        known[own] = inside + weights @ known.take(rest, axis=0)
     return known[:-1]
 
 

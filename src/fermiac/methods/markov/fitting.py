@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fermiac.backends import memory
 from fermiac.errors import InputError
 from fermiac.methods.markov.checking import square_matrix
-from fermiac.methods.markov.common import Floats, Indices, Matrix, dense, entries, is_dense, sparse
+from fermiac.methods.markov.common import Floats, Indices, Matrix, assembled, dense, entries, sparse
 from fermiac.methods.markov.labels import Labels, listing, plain
 
 _MOST_DENSE = 2000  # states; a larger fit is sparse
@@ -35,8 +35,7 @@ class Tally(NamedTuple):
                 "data can't say what follows. Give prior counts, such as prior=1, or name states "
                 "that can't be left in absorbing=[...]."
             )
-        shares = sparse((values / sums[rows], (rows, columns)), total.shape)
-        return dense(shares) if is_dense(total) else shares
+        return assembled(total, rows, columns, values / sums[rows])
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """Equal-tailed Beta intervals: the posterior's, or Jeffreys' where no prior was given."""

@@ -71,6 +71,8 @@ class Labels:
         return np.fromiter(self.names, object, len(self))
 
     def at(self, positions: Indices) -> list[Any]:
+        if isinstance(self.names, range):
+            return list(self.array[positions].tolist())
         return [self.names[position] for position in positions.tolist()]
 
     def find(self, label: Any) -> int | None:
@@ -99,7 +101,7 @@ class Labels:
     def subset(self, chosen: Any, argument: str) -> Mask:
         """One state, a collection of them, or a Boolean array with an entry per state."""
         if isinstance(chosen, np.ndarray | list) and len(chosen) == len(self):
-            are_flags = all(isinstance(flag, bool | np.bool_) for flag in chosen)
+            are_flags = set(map(type, chosen)) <= {bool, np.bool_}
             if are_flags and not isinstance(self.names[0], bool):
                 return np.array(chosen, bool)
         single = isinstance(chosen, str) or not isinstance(chosen, Iterable)

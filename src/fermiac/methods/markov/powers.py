@@ -22,6 +22,7 @@ _STEP_OVERHEAD = 5000  # of one step from Python, in operations
 _MOST_WORK = 2e10  # moves followed, one step at a time
 _MOST_SQUARINGS = 1100  # 2**1100 steps outlast the least probability that a float holds
 _SETTLED = 1e-12
+_ROUNDING = 4e-15
 _USE_DISTRIBUTION = "For one start, use distribution(start, n)."
 
 
@@ -81,7 +82,16 @@ def power(matrix: Matrix, steps: int) -> Matrix:
         result = _product(result, result)
         if bit == "1":
             result = _product(result, matrix)
+        if is_dense(result) and _has_forgotten(result):
+            break
     return result if is_dense(matrix) else sparse(result)
+
+
+def _has_forgotten(matrix: Floats) -> bool:
+    """Whether all rows agree to rounding. Those of later powers are averages of them."""
+    if abs(matrix[0, 0] - matrix[-1, 0]) > _ROUNDING * matrix[0, 0]:
+        return False
+    return bool((matrix.max(axis=0) <= (1 + _ROUNDING) * matrix.min(axis=0)).all())
 
 
 def _step_cost(matrix: Matrix) -> int:
@@ -104,11 +114,14 @@ def advance(law: Floats, matrix: Matrix, steps: int, limit: Callable[[], Floats 
     backwards = matrix.T
     if steps <= most or goal is not None:
         for step in range(min(steps, most)):
-            law = backwards @ law
-            # A law within a factor of the stationary one in every entry stays so for ever.
-            if goal is None or step % 16:
+            before, law = law, backwards @ law
+            if step % 16 < 15:
                 continue
-            if np.allclose(law / law.sum(), goal, rtol=_SETTLED, atol=NEGLIGIBLE):
+            # A law within a factor of another in every entry stays so as both move on.
+            if goal is None:
+                if (np.abs(law - before) <= _SETTLED / (10 * (steps - step)) * law).all():
+                    break
+            elif np.allclose(law / law.sum(), goal, rtol=_SETTLED, atol=NEGLIGIBLE):
                 return np.array(goal)
     if steps > most:
         raise ConvergenceError(

@@ -12,6 +12,7 @@ from fermiac.methods.markov.common import (
     Mask,
     Matrix,
     Unsolved,
+    assembled,
     dense,
     is_dense,
     moves,
@@ -19,7 +20,7 @@ from fermiac.methods.markov.common import (
     sparse,
 )
 from fermiac.methods.markov.dissection import Dissection
-from fermiac.methods.markov.structure import can_reach, components, search
+from fermiac.methods.markov.structure import can_reach, components, depths
 
 _ONE_FRONT = 600  # a sparse chain of so few states is eliminated as a dense one
 _SMALL_WORLD = 50  # with every state this near, a chain has no short cuts but may mix quickly
@@ -29,12 +30,15 @@ _LEAK = 1e-200
 _Method = Callable[[], Floats]
 
 
+def _dense_if_small(rates: Matrix) -> Matrix:
+    return dense(rates) if rates.shape[0] <= _ONE_FRONT else rates
+
+
 def _blocks(rates: Matrix, root: int) -> Iterator[elimination.Blocks]:
-    size = rates.shape[0]
-    if is_dense(rates) or size <= _ONE_FRONT:
-        memory.require(3 * 8 * size**2, f"Elimination on {size:,} states")
-        return elimination.dense_blocks(dense(rates), root)
-    return Dissection(rates, root).blocks()
+    if not is_dense(rates):
+        return Dissection(rates, root).blocks()
+    memory.require(3 * rates.nbytes, f"Elimination on {len(rates):,} states")
+    return elimination.dense_blocks(rates, root)
 
 
 def _is_thin(rates: Matrix) -> bool:
@@ -45,13 +49,12 @@ def _is_thin(rates: Matrix) -> bool:
 
 
 def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) -> list[_Method]:
-    size = rates.shape[0]
-    if is_dense(rates) or size <= _ONE_FRONT:
+    if is_dense(rates):
         return [blocked, thin]
     if _is_thin(rates):
         return [thin, blocked, iterate]
     busiest = np.diff(rates.indptr).argmax(keepdims=True)
-    if search(rates, busiest).depths().max() <= _SMALL_WORLD:
+    if depths(rates, busiest).max() <= _SMALL_WORLD:
         return [iterate, blocked, thin]
     return [blocked, iterate, thin]
 
@@ -85,7 +88,7 @@ def _eliminated(rates: Matrix) -> Floats:
         return elimination.stationary(blocks, size, root)
     except Unsolved:
         # A slow leak to the root keeps all weights in range, and shows where the mass gathers.
-        leak = sparse((np.full(size, _LEAK), (np.arange(size), np.full(size, root))), rates.shape)
+        leak = assembled(rates, np.arange(size), np.full(size, root), np.full(size, _LEAK))
         weights = elimination.stationary_weights(_blocks(rates + leak, root), size, root)
         root = int(weights[1].argmax())
         return elimination.stationary(_blocks(rates, root), size, root)
@@ -93,10 +96,10 @@ def _eliminated(rates: Matrix) -> Floats:
 
 def stationary(rates: Matrix) -> Floats:
     """The stationary law of an irreducible chain."""
-    size = rates.shape[0]
+    rates = _dense_if_small(rates)
 
     def methods() -> Iterator[_Method]:
-        if not is_dense(rates) and size > _ONE_FRONT:
+        if not is_dense(rates):
             yield lambda: balance.stationary(rates)
         yield from _in_order(
             rates,
@@ -107,7 +110,7 @@ def stationary(rates: Matrix) -> Floats:
         if is_dense(rates):
             yield lambda: balance.stationary(rates)
 
-    return _first_answer(methods(), "the stationary law", size)
+    return _first_answer(methods(), "the stationary law", rates.shape[0])
 
 
 @np.errstate(all="ignore")
@@ -135,14 +138,16 @@ def accumulated(matrix: Matrix, inside: Mask, gains: Floats, what: str) -> Float
     if not len(states):
         return gains
     leaving = (matrix @ (~inside).astype(float))[states, None]
-    if is_dense(matrix):
-        rates = np.block([[restricted(matrix, states), leaving], [np.zeros(len(states) + 1)]])
+    block = _dense_if_small(restricted(matrix, states))
+    if is_dense(block):
+        rates = np.zeros((len(states) + 1, len(states) + 1))
+        rates[:-1, :-1], rates[:-1, -1:] = block, leaving
     else:
         from scipy.sparse import hstack
 
-        rates = hstack([restricted(matrix, states), sparse(leaving)], format="csr")
+        rates = hstack([block, sparse(leaving)], format="csr")
         rates.resize(len(states) + 1, len(states) + 1)
-    gains = np.pad(gains, ((0, 1), (0, 0)))
+    gains = np.concatenate([gains, np.zeros_like(gains[:1])])
     methods = _in_order(
         rates,
         lambda: elimination.accumulated(_blocks(rates, len(states)), gains),

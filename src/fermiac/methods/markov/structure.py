@@ -16,11 +16,12 @@ from fermiac.methods.markov.common import (
     Matrix,
     entries,
     is_dense,
+    reordered,
     restricted,
     sparse,
 )
 
-_QUICK_SWEEPS = 32
+_FEW_STATES = 128  # whose reach is found by squaring
 _FEW_CLASSES = 4
 
 
@@ -34,17 +35,19 @@ class Classes:
 
     @staticmethod
     def find(matrix: Matrix) -> "Classes":
-        if is_dense(matrix) and _plainly_irreducible(matrix > 0):
+        if is_dense(matrix) and _is_irreducible(matrix > 0):
             return Classes(matrix, np.zeros(len(matrix), np.intp), np.ones(1, bool))
-        graph = sparse(matrix)
+        graph = matrix if matrix.shape[0] <= _FEW_STATES else sparse(matrix)
         count, found = components(graph)
+        if count == 1:
+            return Classes(matrix, found, np.ones(1, bool))
         first = np.full(count, len(found))
         np.minimum.at(first, found, np.arange(len(found)))
         of_state = np.argsort(np.argsort(first))[found]
         is_closed = np.ones(count, bool)
-        if count > 1:
-            rows, columns, _ = entries(graph)
-            is_closed[found[rows[found[rows] != found[columns]]]] = False
+        rows, columns, _ = entries(graph)
+        sources = found.take(rows)
+        is_closed[sources[sources != found.take(columns)]] = False
         return Classes(matrix, of_state, is_closed[np.argsort(first)])
 
     @cached_property
@@ -69,7 +72,7 @@ class Classes:
 
     @cached_property
     def _by_class(self) -> Matrix:
-        return self.matrix[self._grouped[0]][:, self._grouped[0]]
+        return reordered(self.matrix, self._grouped[0])
 
     def block(self, number: int | np.integer) -> Matrix:
         """The moves within a class, at a cost that doesn't grow with the number of classes."""
@@ -93,64 +96,40 @@ class Classes:
         periods = np.zeros(len(self.is_closed), np.int64)
         periods[self.of_state[self.matrix.diagonal() > 0]] = 1
         if not periods[self.closed].all():
-            graph = sparse(self.matrix)
-            depth = search(graph, self.firsts()[self.closed]).depths()
-            rows, columns, _ = entries(graph)
+            depth = depths(self.matrix, self.firsts()[self.closed])
+            rows, columns, _ = entries(self.matrix)
             np.gcd.at(periods, self.of_state[rows], depth[rows] + 1 - depth[columns])
         return periods[self.closed]
 
 
-def _plainly_irreducible(possible: Mask) -> bool:
+def _is_irreducible(possible: Mask) -> bool:
     """Settles most dense chains in less time than it takes to list their moves."""
-    for graph in (possible, possible.T):
-        seen = front = np.arange(len(graph)) == 0
-        for _ in range(_QUICK_SWEEPS):
-            front = graph[front].any(axis=0) & ~seen
-            seen = seen | front
-            if seen.all() or not front.any():
-                break
-        if not seen.all():
-            return False
-    return True
+    if possible[0].all() and possible[:, 0].all():
+        return True
+    first = np.zeros(1, np.intp)
+    return all(depths(graph, first).min() >= 0 for graph in (possible, possible.T))
 
 
 def components(graph: Matrix) -> tuple[int, Indices]:
     """The number of strongly connected components, and that of each state."""
+    if is_dense(graph):
+        reach = np.sign(graph + np.eye(len(graph)))
+        for _ in range(len(graph).bit_length()):
+            reach = np.sign(reach @ reach)
+        firsts, found = np.unique((reach * reach.T).argmax(axis=1), return_inverse=True)
+        return len(firsts), found
+
     from scipy.sparse.csgraph import connected_components
 
     count, found = connected_components(graph, connection="strong")
     return count, found
 
 
-@dataclass(frozen=True)
-class Search:
-    """The states in the order of a breadth-first search, and the state that each was reached from.
+def search(graph: Matrix, sources: Indices) -> tuple[Indices, Indices]:
+    """A sparse graph's states in breadth-first order, and the state that each was reached from.
 
-    The sources are reached from an imaginary state numbered ``len(parent)``.
+    The sources are reached from an imaginary state, numbered after the last.
     """
-
-    order: Indices
-    parent: Indices
-
-    def reached(self) -> Mask:
-        return self.parent >= 0
-
-    def depths(self) -> Indices:
-        """The number of moves from the nearest source; -1 where there is no way."""
-        size = len(self.parent)
-        position = np.zeros(size + 1, np.intp)
-        position[self.order] = np.arange(1, len(self.order) + 1)
-        above = np.append(0, position[self.parent[self.order]])
-        length = np.minimum(np.arange(len(above), dtype=np.int32), 1)
-        while above[-1]:  # each pass doubles the distance covered; the last state is the deepest
-            length += length[above]
-            above = above[above]
-        depth = np.full(size, -1)
-        depth[self.order] = length[1:] - 1
-        return depth
-
-
-def search(graph: Matrix, sources: Indices) -> Search:
     from scipy.sparse.csgraph import breadth_first_order
 
     size = graph.shape[0]
@@ -158,12 +137,38 @@ def search(graph: Matrix, sources: Indices) -> Search:
     starts = np.concatenate([graph.indptr, [len(columns)]], dtype=np.int32)
     joined = sparse((np.broadcast_to(1.0, len(columns)), columns, starts), (size + 1, size + 1))
     order, parent = breadth_first_order(joined, size)
-    return Search(order[1:], parent[:-1])
+    return order[1:], parent
+
+
+def depths(graph: Matrix, sources: Indices) -> Indices:
+    """The number of moves from the nearest source; -1 where there is no way."""
+    depth = np.full(graph.shape[0], -1)
+    if is_dense(graph):
+        front, level, unseen = sources, 0, len(depth)
+        while len(front):
+            depth[front], level, unseen = level, level + 1, unseen - len(front)
+            if not unseen:
+                break
+            [front] = (graph[front].any(axis=0) & (depth < 0)).nonzero()
+        return depth
+
+    order, parent = search(graph, sources)
+    position = np.zeros(len(parent), np.intp)
+    position[order] = np.arange(1, len(order) + 1)
+    above = np.append(0, position[parent[order]])
+    length = np.minimum(np.arange(len(above), dtype=np.int32), 1)
+    while above[-1]:  # each pass doubles the distance covered; the last state is the deepest
+        length += length[above]
+        above = above[above]
+    depth[order] = length[1:] - 1
+    return depth
 
 
 def can_reach(matrix: Matrix, goal: Mask, through: Mask) -> Mask:
     """The goal, and the states with a way there that stays in ``through`` until it arrives."""
+    if is_dense(matrix):
+        return depths((matrix > 0).T & through, np.flatnonzero(goal)) >= 0
     rows, columns, values = entries(matrix)
     usable = through[rows]
     backwards = sparse((values[usable], (columns[usable], rows[usable])), matrix.shape)
-    return search(backwards, np.flatnonzero(goal)).reached()
+    return search(backwards, np.flatnonzero(goal))[1][:-1] >= 0

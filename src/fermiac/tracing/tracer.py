@@ -57,11 +57,11 @@ class Layout(NamedTuple):
 class Storage:
     """The current value of a base array. Its shape and type never change."""
 
-    __slots__ = ("borrowed", "node", "serial")
+    __slots__ = ("birth", "borrowed", "node", "serial")
 
     def __init__(self, node: Node, borrowed: bool = False) -> None:
         self.node = node
-        self.serial = next_serial()
+        self.serial, self.birth = next_serial(), birthplace.get()
         self.borrowed = borrowed
         """Whether it is a snapshot of a real array, which would not see a write."""
 
@@ -82,6 +82,9 @@ class Storage:
     def read(self, place: Layout | Node) -> Node:
         return view(self.node, *place) if isinstance(place, Layout) else gather(self.node, place)
 
+
+birthplace: ContextVar[Any] = ContextVar("birthplace", default=None)
+"""What new storages record as their `birth`: the path that the interpreter is on."""
 
 write_hook: ContextVar[Callable[[Storage], Node | None] | None] = ContextVar("write", default=None)
 """Told of a storage just before it changes. Returns the scalar bool under which the write happens,

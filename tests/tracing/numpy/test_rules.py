@@ -60,6 +60,7 @@ v = np.atleast_1d(a); v[0] = 1; M.flat[::5] = 0; M.reshape(3, 2, 2)[:, 1][0] = b
 np.ascontiguousarray(M.T)[0] = 0; np.ascontiguousarray(M)[1] = 0; np.asfortranarray(M.T)[2] = 0; M
 k[0] = 2.7 * a; k[1:3] = x[:2] * 5; m = x > 0; m[0] = a; k, m
 M[...] = x[None, None, :4]; T[0, :, [1, 2]] = x.reshape(2, 3); y.fill(a); M, T, y
+np.maximum.at(x, k, y); np.divide.at(y, g, 2); np.negative.at(M, [0, 0, 1]); x, y, M
 np.add.at(x, g, y); np.subtract.at(y, k, d); np.multiply.at(M, (g, g), x); x, y, M
 np.fill_diagonal(M, x[:3]); S[np.diag_indices_from(S)] += a; np.put(y, [0, 2], b); M, S, y
 S[np.triu_indices_from(S, 1)] = x[:3]; np.copyto(y, x, where=x > 0); np.putmask(x, x < 0, d); S, x, y

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -275,3 +276,38 @@ def _cannot_be_rolled(p):
 def test_limits(function, reason):
     with pytest.raises(UntraceableError, match=rf"line \d+.*{reason}"):
         graph_of(function, 2)
+
+
+STARTS = np.arange(0, 5000, 2)
+GROWING = {
+    "sorted": lambda p: sorted(p[0] * LONG[:2000])[7],
+    "at": lambda p: (np.maximum.at(x := np.zeros(3), np.arange(10_000) % 3, p[0] * LONG), x @ x)[1],
+    "reduceat": lambda p: np.sum(np.maximum.reduceat(p[0] * LONG, STARTS) ** 2),
+}
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_long_inputs_give_graphs_of_their_own_size(name):
+    graph, data = graph_of(GROWING[name], 2)
+    assert len(operations(graph)) < 5000 and sum(x.size for x in data) < 10 * LONG.size
+    check(GROWING[name], POINTS[:1], gradient=False)
+
+
+def test_many_early_returns_take_memory_in_proportion():
+    def peak(n):
+        limits = {f"b{i}": i + 1.0 for i in range(n)}
+
+        def function(p):
+            for name in limits:
+                if p[0] > limits[name]:
+                    return -np.inf
+            return p[1]
+
+        tracemalloc.start()
+        try:
+            graph_of(function, 2)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1000) < 10 * peak(200)  # quadratic growth would be 25 times

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from interpreting import check
+from interpreting import check, operations
 from scipy import stats
 
 RNG = np.random.default_rng(1)
@@ -753,6 +753,69 @@ def a_list_kept_while_it_is_changed(p):
 def repeated_lists(p):
     doubled = 2 * [y * p[0] for y in Y]
     return len(doubled) + doubled[-1] + sum(len([p[1]] * k) for k in range(12) if p[2] * k < 5)
+
+
+@style
+def defaults_of_empty_selections(p):
+    return max((y for y in Y if y > p[0] + 2), default=0.5) + min(Y[p[1] + 2 < Y], default=p[2])
+
+
+WEIGHTS = {f"b{i}": float(i) for i in range(0, 30, 2)}
+LABELS = np.array([f"b{i % 12}" for i in range(40)])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda i: WEIGHTS.get(f"b{i}", 0.5),
+        lambda i: WEIGHTS.get("b%d" % i, 0.5),  # noqa: UP031
+        lambda i: WEIGHTS.get("b{}".format(i), 0.5),  # noqa: UP032
+        lambda i: "b" + str(i) in WEIGHTS,
+        lambda i: getattr(np, f"int{i}", None) is None,
+        lambda i: np.sum(Y[f"b{i}" == LABELS]),
+        lambda i: len(str(i)) + f"{i}".startswith("1"),
+    ],
+)
+def test_names_made_from_a_loops_counter(use):
+    check(lambda p: sum(p[0] * use(i) for i in range(30)), POINTS)
+
+
+def test_messages_leave_a_loop_rolled():
+    def function(p):
+        total = 0.0
+        for i, y in enumerate(Y):
+            message = f"row {i}: " + "{:.2f}".format(y * p[0])  # noqa: UP032
+            print(message)
+            if y * p[0] > 2:
+                raise ValueError(message)
+            total += y * p[1]
+        return total
+
+    assert "scan" in operations(check(function, POINTS))
+
+
+@pytest.mark.parametrize(
+    ("actions", "filter"),
+    [
+        ({"over": "raise"}, ["ignore"]),
+        ({"all": "raise", "invalid": "ignore"}, ["ignore"]),
+        ({"divide": "raise"}, ["ignore"]),
+        ({"all": "ignore"}, ["error"]),
+        ({"all": "warn"}, ["error", "", DeprecationWarning]),
+        ({"all": "warn"}, ["error", "overflow", RuntimeWarning]),
+    ],
+)
+def test_only_the_errors_asked_for_are_raised(actions, filter):
+    def function(p):
+        try:
+            with np.errstate(**actions), warnings.catch_warnings(action="ignore"):
+                warnings.filterwarnings(*filter)
+                x = np.log(p[0]), np.exp(2e3 * max(p[1], 0)), np.log(abs(p[2]) * (p[2] > 0))
+                return np.sum(np.isfinite(x))
+        except (FloatingPointError, RuntimeWarning):
+            return -1.0
+
+    check(function, POINTS)
 
 
 @pytest.mark.parametrize("function", STYLES, ids=lambda function: function.__name__)

@@ -155,26 +155,32 @@ def _at(ufunc: Any, a: Array, indices: Any, b: Array = None) -> None:
     if ufunc in (np.add, np.subtract):
         setitem(target, indices, b if ufunc is np.add else -as_tracer(b), add=True)
         return
-    # Positions that repeat are visited in rounds, each of which has no repeats.
-    positions = np.arange(target.size).reshape(target.shape)[indices]
-    operands = [] if b is None else [np.broadcast_to(as_tracer(b), positions.shape).ravel()]
-    positions, pending = positions.ravel(), np.arange(positions.size)
-    while pending.size:
-        first = np.unique(positions[pending], return_index=True)[1]
-        turn, pending = pending[first], np.delete(pending, first)
-        place = np.unravel_index(positions[turn], target.shape)
-        target[place] = ufunc(target[place], *(x[turn] for x in operands))
+    positions = Tracer(arrays.arange(target.size)).reshape(target.shape)[indices]
+    operands = [] if b is None else [ravel(broadcast(node_of(b), positions.shape)).node]
+    places = positions.ravel().node
+
+    def step(i: Node, state: list[Node]) -> list[Node]:
+        place = arrays.row(places, i)
+        given = [arrays.gather(state[0], place), *(arrays.row(x, i) for x in operands)]
+        return [arrays.scatter(state[0], place, traced(ufunc, *given).node)]
+
+    if places.size:
+        target.assign(scan(places.size, step, [target.node])[0])
 
 
 @implements(np.ufunc.reduceat)
 def _reduceat(ufunc: Any, array: Array, indices: Any, axis: int = 0) -> Array:
-    x = np.moveaxis(asarray(array), axis, 0)
-    starts = np.asarray(indices)
+    """Stretches of about one length are padded to the longest of them, and reduced together."""
+    x, starts = np.moveaxis(asarray(array), axis, 0), np.asarray(indices)
     lengths = np.maximum(np.diff(starts, append=len(x)), 1)
-    steps = np.arange(lengths.max())
-    inside = (steps < lengths[:, None]).reshape(len(starts), -1, *(1,) * (x.ndim - 1))
-    padded = x[np.minimum(starts[:, None] + steps, len(x) - 1)]
-    return np.moveaxis(reduce(ufunc, padded, 1, where=inside), 0, axis)
+    octaves, results = np.frexp(lengths)[1], []
+    for alike in (octaves == octave for octave in np.unique(octaves)):
+        steps = np.arange(lengths[alike].max())
+        inside = (steps < lengths[alike, None]).reshape(-1, len(steps), *(1,) * (x.ndim - 1))
+        padded = x[np.minimum(starts[alike, None] + steps, len(x) - 1)]
+        results.append(reduce(ufunc, padded, 1, where=inside))
+    order = np.argsort(np.argsort(octaves, stable=True))
+    return np.moveaxis(concatenate(results)[order], 0, axis)
 
 
 def _reduction(ufunc: Any, typed: bool) -> Rule:

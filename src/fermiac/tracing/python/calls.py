@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.tracing.python import effects, prelude
+from fermiac.tracing.python import effects, float_errors, prelude
 from fermiac.tracing.python.arguments import Arguments, bound
 from fermiac.tracing.python.arrays import with_target
 from fermiac.tracing.python.bytecode import YIELDED
@@ -32,8 +32,9 @@ from fermiac.tracing.python.origins import (
 )
 from fermiac.tracing.python.tables import mapped_series
 from fermiac.tracing.python.values import LocatedError, Raised
+from fermiac.tracing.random import Generator
 from fermiac.tracing.rules import rule_for
-from fermiac.tracing.tracer import Tracer, UntraceableError, may_raise, node_of
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -45,9 +46,7 @@ load_handlers()
 
 
 def name_of(function: Any) -> str:
-    function = (
-        getattr(function, "func", function) if isinstance(function, functools.partial) else function
-    )
+    function = function.func if isinstance(function, functools.partial) else function
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
 
@@ -82,10 +81,7 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _shuffles_list(method: MethodType, args: Args) -> bool:
     """The traced generator can't change a list, as only the interpreter can undo that."""
-    shuffles = getattr(method, "__name__", "") == "shuffle" and module_of(method).startswith(
-        "fermiac."
-    )
-    return shuffles and bool(args) and isinstance(args[0], list)
+    return method.__func__ is Generator.shuffle and bool(args) and isinstance(args[0], list)
 
 
 def _is_prelude(function: FunctionType) -> bool:
@@ -108,7 +104,7 @@ def _unbound(method: Any) -> Any:
     for cls in type(owner).__mro__:
         function = cls.__dict__.get(method.__name__)
         if inspect.ismethoddescriptor(function):
-            ours = cls is object or issubclass(cls, (np.ndarray, *CONTAINERS))
+            ours = cls is object or issubclass(cls, (np.ndarray, str, *CONTAINERS))
             return function if ours else None
     return None
 
@@ -151,7 +147,11 @@ def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any
         if not given.traced:
             return machine.natively(function, *ready, **named)
         result = _by_rule(function, rule_for(function) or function, ready, named)
-        return args[0] if result is ready[0] else _checked(machine, result, ready)
+        if result is ready[0]:
+            return args[0]
+        if module != "math":
+            float_errors.report(machine, function, result, ready)
+        return result
     traced = given.traced or any(
         map(given.holds_traced, (function, getattr(function, "__self__", None)))
     )
@@ -182,17 +182,6 @@ def _concretely(given: Arguments, function: Any, args: Args, kwargs: Kwargs) -> 
             raise UntraceableError(f"{name_of(function)} can't be compiled") from error
     args = tuple([Tracer(node_of(x)) if isinstance(x, np.ndarray) else x for x in args])
     return _by_rule(function, rule, args, kwargs)
-
-
-def _checked(machine: Machine, result: Any, operands: Args) -> Any:
-    """Raise where finite numbers gave one that isn't, if NumPy or `warnings` is set to."""
-    error = machine.settings["errors"] or machine.settings["warnings"]
-    if isinstance(error, type) and isinstance(result, Tracer) and result.dtype.kind == "f":
-        lost = ~np.isfinite(result).all()
-        for x in operands:
-            lost &= np.isfinite(x).all()
-        may_raise(node_of(lost), error("invalid value encountered"))
-    return result
 
 
 def _by_rule(function: Any, rule: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:

@@ -118,7 +118,7 @@ class Heap:
         self._dirty: set[int] = set()
         self._seen: dict[int, int] = {}
         self._written: dict[int, int] = {}
-        self._bits: dict[int, dict[Any, int]] = {}
+        self._places: dict[int, dict[Any, int]] = {}
         self._shadows: dict[int, tuple[dict[str, Any], Any]] = {}
 
     def born(self, obj: Any) -> Any:
@@ -167,8 +167,8 @@ class Heap:
         return self._shadows[id(obj)][0]
 
     def part(self, obj: Any, key: Any) -> int:
-        bits = self._bits.setdefault(id(obj), {})
-        return bits.setdefault(key, 1 << len(bits))
+        places = self._places.setdefault(id(obj), {})
+        return 1 << places.setdefault(key, len(places))
 
     def read(self, obj: Any, key: Any = ...) -> None:
         """Note that a container's entry, or the whole of it, is read."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.nodes import Node, next_serial
-from fermiac.tracing.python import calls, outcome
+from fermiac.tracing.python import calls, float_errors, outcome, text
 from fermiac.tracing.python.frames import Frame
 from fermiac.tracing.python.heap import Heap, Version
 from fermiac.tracing.python.memory import Memory
@@ -50,8 +50,8 @@ class Machine:
         self.frames: list[Frame] = []
         self.callbacks: dict[Any, Any] = {}
         """The user's functions, by the stand-ins that libraries were given for them."""
-        self.settings: dict[str, Any] = self.heap.born({"errors": None, "warnings": None})
-        """The exceptions, if any, that arithmetic is set to raise instead of giving NaN."""
+        self.settings: dict[str, Any] = self.heap.born(dict(float_errors.DEFAULTS))
+        self.has_stand_in_text = False
         self.forks: list[Fork] = []
         """Those that the current instruction has made."""
         self.shortest_rolled = shortest_rolled
@@ -102,6 +102,8 @@ class Machine:
 
     def natively(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Let Python make a call, whose exceptions are then the interpreted code's."""
+        if self.has_stand_in_text:
+            text.check_only_a_message(function, (*args, *kwargs.values()))
         try:
             box = [function(*args, **kwargs)]
         except (UntraceableError, Raised, RecursionError):
@@ -157,6 +159,7 @@ class Machine:
             return self.memory.before_write(storage)
 
         def hooked() -> Any:
+            self.memory.enter(self.paths.root)
             write_hook.set(before_write)
             promote_hook.set(self.memory.target)
             raise_hook.set(self._may_raise)

@@ -7,7 +7,6 @@ all paths: a write takes effect under the condition of the path that makes it.
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,15 @@ from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.heap import WHOLE, Heap, keeps_state
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.values import Raised, is_array, is_numeric
-from fermiac.tracing.tracer import Layout, Storage, Tracer, UntraceableError, as_tracer, node_of
+from fermiac.tracing.tracer import (
+    Layout,
+    Storage,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    birthplace,
+    node_of,
+)
 
 ALIASED = "an array is changed in place while it may be known by another name"
 
@@ -47,15 +54,13 @@ class Memory:
         """For each loop being rolled: the storages written in this pass, and what they held."""
         self._bases: dict[Storage, NDArray[Any]] = {}
         self._first: dict[Storage, Node] = {}
-        self._serials, self._paths = [-1], [heap.root]
+        self._start = next_serial()
         self._links: dict[int, list[Any]] = {}
         self._frozen: dict[int, Any] = {}
 
     def enter(self, path: Path) -> None:
-        if path is not self.heap.path:
-            self.heap.path = path
-            self._serials.append(next_serial())
-            self._paths.append(path)
+        self.heap.path = path
+        birthplace.set(path)
 
     def checkpoint(self) -> Any:
         links = {key: list(linked) for key, linked in self._links.items()}
@@ -68,7 +73,8 @@ class Memory:
     def birth(self, storage: Storage) -> Path:
         if storage in self._bases:
             return self.heap.birth(self._bases[storage]) or self.heap.root
-        return self._paths[bisect.bisect(self._serials, storage.serial) - 1]
+        born: Path = storage.birth if storage.serial > self._start else self.heap.root
+        return born
 
     def made_since(self, array: NDArray[Any], path: Path) -> bool:
         return not path.follows(self.heap.birth(base_of(array)) or self.heap.root)

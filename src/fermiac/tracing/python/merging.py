@@ -93,7 +93,9 @@ class Zipper:
                 contents[key] = y
             elif self.b.path.follows(birth):
                 contents[key] = self._contents(x, y, type(obj) is list)
-        assigned = {key: parts & b.assigned.get(key, 0) for key, parts in a.assigned.items()}
+        assigned = a.assigned
+        if assigned is not b.assigned:
+            assigned = {key: parts & b.assigned.get(key, 0) for key, parts in assigned.items()}
         common = tuple(some for some in a.conditional if some in b.conditional)
         return Version(contents, assigned, common)
 
@@ -186,11 +188,9 @@ class _Selector(Zipper):
         conditional = list(version.conditional)
         for side, holds in ((self.a.version, True), (self.b.version, False)):
             own = [some for some in side.conditional if some not in version.conditional]
-            own += [
-                Assignment(key, parts)
-                for key, parts in side.assigned.items()
-                if parts != version.assigned.get(key, 0)
-            ]
+            if side.assigned is not version.assigned:
+                extra = side.assigned.items()
+                own += [Assignment(k, x) for k, x in extra if x != version.assigned.get(k, 0)]
             for some in own:
                 condition = self.condition if holds else ~self.condition
                 conditional.append(replace(some, conditions=(condition, *some.conditions)))

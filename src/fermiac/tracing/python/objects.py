@@ -76,6 +76,8 @@ def attribute(machine: Machine, obj: Any, name: str) -> Any:
             return machine.call(method, obj, name)
         return _plain_attribute(machine, obj, name)
     except Raised as raised:
+        if cls.__module__.startswith(("fermiac.tracing.numpy", "fermiac.tracing.scipy.interp")):
+            raise UntraceableError(f".{name} of a traced curve can't be compiled") from None
         fallback = class_attribute(cls, "__getattr__")
         if fallback is None or not isinstance(raised.exception, AttributeError):
             raise
@@ -143,9 +145,8 @@ def store_attribute(machine: Machine, obj: Any, name: str, value: Any) -> None:
     elif isinstance(obj, type):
         raise keeps_state()
     elif isinstance(obj, Tracer | np.ndarray) or is_pandas(obj):
-        if any(map(Arguments(machine).holds_traced, (value, obj))) or not machine.heap.exclusive(
-            obj
-        ):
+        traced = any(map(Arguments(machine).holds_traced, (value, obj)))
+        if traced or not machine.heap.exclusive(obj):
             raise UntraceableError(f"setting .{name} can't be compiled")
         machine.natively(setattr, obj, name, value)
     else:

@@ -20,6 +20,7 @@ from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.origins import class_attribute, python_method
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.tables import assign_column, assigned_column, is_table
+from fermiac.tracing.python.text import text_of
 from fermiac.tracing.python.values import (
     ATOMS,
     UNBOUND,
@@ -153,7 +154,7 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
     elif not (is_array(a) or is_array(b) or isinstance(a, str)):
         return _on_numbers(machine, name, a, b)
     if isinstance(a, str) and name == "mod":
-        return a if Arguments(machine).holds_traced(b) else machine.natively(function, a, b)
+        return text_of(machine, b)
     return NotImplemented
 
 

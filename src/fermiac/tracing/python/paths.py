@@ -16,20 +16,27 @@ from fermiac.graph.program import ancestors
 class Branch:
     """The part of a path in which a condition holds."""
 
-    __slots__ = ("condition", "depth", "parent", "sibling")
+    __slots__ = ("condition", "depth", "leap", "outer", "parent", "sibling")
 
     def __init__(self, parent: Path | None, condition: Node) -> None:
         self.parent, self.condition = parent, condition
-        self.depth: int = parent.top.depth + 1 if parent else 0
         self.sibling: Branch | None = None
+        self.outer: Branch = parent.top if parent else self
+        self.depth: int = self.outer.depth + 1 if parent else 0
+        self.leap: Branch = self.outer
+        """Further out, so that any depth is a logarithmic number of steps away (Myers, 1983)."""
+        near = self.outer.leap
+        if self.outer.depth - near.depth == near.depth - near.leap.depth:
+            self.leap = near.leap
 
 
 def _enclosing(a: Branch, b: Branch) -> Branch:
+    if a.depth < b.depth:
+        a, b = b, a
+    while a.depth > b.depth:
+        a = a.leap if a.leap.depth >= b.depth else a.outer
     while a is not b:
-        if a.depth < b.depth:
-            a, b = b, a
-        assert a.parent
-        a = a.parent.top
+        a, b = (a.outer, b.outer) if a.leap is b.leap else (a.leap, b.leap)
     return a
 
 
@@ -59,7 +66,7 @@ class Path:
                 return True
             if branch.sibling and branch.sibling.condition is condition:
                 return False
-            branch = branch.parent.top
+            branch = branch.outer
         return None
 
     def implies(self, condition: Node, root: Path) -> bool:

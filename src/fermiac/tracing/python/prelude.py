@@ -18,7 +18,9 @@ def accumulated(function: Any, items: Any, total: Any) -> Any:
         yield total
 
 
-def extreme(beats: Any, items: Any, key: Any) -> Any:
+def extreme(beats: Any, items: Any, key: Any, *default: Any) -> Any:
+    if default and len(items) == 0:
+        return default[0]
     best = items[0]
     record = best if key is None else key(best)
     for item in items[1:]:
@@ -26,6 +28,10 @@ def extreme(beats: Any, items: Any, key: Any) -> Any:
         if beats(score, record):
             best, record = item, score
     return best
+
+
+def reordered(items: Any, order: Any) -> Any:
+    return [items[i] for i in order]
 
 
 def any_is(wanted: bool, items: Any) -> Any:
@@ -67,17 +73,18 @@ def shuffled(rng: Any, x: Any) -> None:
 
 
 class Setting:
-    """A `with` block in which an entry of a dict has another value."""
+    """A `with` block in which some entries of a dict have other values."""
 
-    def __init__(self, settings: Any, name: str, value: Any) -> None:
-        self.settings, self.name, self.value = settings, name, value
+    def __init__(self, settings: Any, changes: Any) -> None:
+        self.settings, self.changes = settings, changes
 
     def __enter__(self) -> Any:
-        self.before, self.settings[self.name] = self.settings[self.name], self.value
+        self.before = dict(self.settings)
+        self.settings.update(self.changes)
         return []
 
     def __exit__(self, *exception: Any) -> None:
-        self.settings[self.name] = self.before
+        self.settings.update(self.before)
 
 
 class Column:

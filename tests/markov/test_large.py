@@ -164,6 +164,33 @@ def test_gaps_of_large_sparse_chains():
         assert_allclose(fm.MarkovChain(product).spectral_gap, fm.MarkovChain(factor).spectral_gap)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gap_where_eigenvalues_crowd_a_circle(seed):
+    matrix = shuffles(520, np.random.default_rng(seed)) / 5
+    second = np.sort(abs(np.linalg.eigvals(matrix.toarray())))[-2]
+    # The product's eigenvalues are the factor's and their tenths, and it is too large to be dense.
+    product = sparse.kron(matrix, 0.1 * np.eye(6) + 0.15)
+    for given in (matrix.toarray(), product):
+        assert_allclose(fm.MarkovChain(given).spectral_gap, 1 - second, rtol=1e-7)
+
+
+@pytest.mark.parametrize("leak", [1, 1e-2, 1e-14])
+def test_lapack_is_given_only_blocks_that_it_keeps_accurate(leak):
+    rng = np.random.default_rng(9)
+    group = rng.integers(12, size=150)
+    flows = rng.random((150, 150)) * np.where(group[:, None] == group, 1, leak)
+    law = 10 ** rng.uniform(-50, 0, 150)
+    chain = fm.MarkovChain(from_flows(sparse.csr_array(flows + flows.T), law).toarray())
+    assert_allclose(chain.stationary(), law / law.sum(), rtol=1e-14)
+    assert_allclose(1 + chain.matrix[0] @ chain.hitting_time(0), law.sum() / law[0], rtol=1e-14)
+
+
+def test_a_law_that_barely_moves_is_not_taken_to_have_settled():
+    chain = fm.MarkovChain(sparse.kron([[1 - 1e-15, 1e-15], [0, 1]], np.full((400, 400), 1 / 400)))
+    assert_allclose(chain.distribution(0, 100)[400:].sum(), 1e-13, rtol=1e-9)
+    assert_allclose(chain.power(1000)[0, 400] * 400, 1e-12, rtol=1e-9)
+
+
 @pytest.fixture(scope="module")
 def million():
     return fm.MarkovChain(walk(10**6))

@@ -350,7 +350,7 @@ class MarkovChain(Plottable):
             return np.ones(chances.shape)
         direct = (self._matrix @ chances)[transient]
         chances[transient] = solving.accumulated(self._matrix, transient, direct, "absorption")
-        return np.minimum(chances, 1)
+        return np.asarray(np.minimum(chances, 1))
 
     def absorption_time(self) -> Floats:
         """From each state, the mean number of steps until a closed class is entered."""

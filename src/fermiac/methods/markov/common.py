@@ -41,7 +41,7 @@ def _compressed(matrix: Matrix) -> tuple[Floats, Indices, Indices]:
     if not is_dense(matrix):
         return matrix.data, matrix.indices, matrix.indptr
     present, index = matrix != 0, np.int32 if matrix.size < 2**31 else np.int64
-    starts = np.zeros(len(matrix) + 1, index)
+    starts: Indices = np.zeros(len(matrix) + 1, index)
     starts[1:] = present.sum(axis=1, dtype=index).cumsum()
     columns = np.tile(np.arange(matrix.shape[1], dtype=index), (len(matrix), 1))
     return matrix[present], columns[present], starts

@@ -5,30 +5,42 @@ those of a chain with a strong drift are otherwise lost to rounding. A gap too s
 1 is read from a power of the matrix, where it has grown.
 """
 
+from contextlib import suppress
 from math import expm1, ldexp, log1p, log2
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fermiac.errors import ConvergenceError
-from fermiac.methods.markov import balance, elimination, powers, solving
-from fermiac.methods.markov.common import Floats, Matrix, dense, is_dense, moves, sparse
+from fermiac.methods.markov import arnoldi, balance, elimination, powers, solving
+from fermiac.methods.markov.common import (
+    Floats,
+    Matrix,
+    Unsolved,
+    dense,
+    entries,
+    is_dense,
+    moves,
+    sparse,
+)
 from fermiac.methods.markov.structure import Classes
+from fermiac.methods.markov.wide import Wide
 
+_FEW_STATES = 500  # for which all eigenvalues are as quickly found as one
 _MOST_DENSE = 3000  # states of a sparse class whose eigenvalues are all computed
 _CLEAR_GAP = 1e-6  # one that rounding leaves nine digits of
 _LEAST_SPARSE_GAP = 1e-11
 _MOST_SQUARINGS = 1100
-_MOST_WORK = 4e9  # entries touched by Arnoldi's method
-_BASIS = 24
+_MOST_WORK = 1e10  # entries multiplied, in a run of Arnoldi's method
 _NUDGE = 1e-15
-_AGREEMENT = 1e-4
 
 
 def spectral_gap(classes: Classes) -> float:
     if len(classes.closed) > 1 or classes.periods[0] > 1:
         return 0.0
     matrix = classes.matrix
+    if len(classes.is_closed) == 1 < matrix.shape[0]:
+        return _class_gap(matrix, None)
     rows, columns, values = moves(matrix)
     crossing = classes.of_state[rows] != classes.of_state[columns]
     leaving = np.bincount(rows, values * crossing, matrix.shape[0]).astype(float)
@@ -46,19 +58,20 @@ def _class_gap(block: Matrix, leak: Floats | None) -> float:
     rank = 2 if leak is None else 1
     weights = balance.balanced_weights(block, np.zeros(1, np.intp), _NUDGE)
     symmetric = weights is not None
+    scale = _scale(block, weights) if leak is None else None
     if not is_dense(block) and size > _MOST_DENSE:
-        top = np.ones(size) if weights is None else np.sqrt(weights.shares())
-        return _sparse_gap(block, top if leak is None else None, symmetric)
+        return _sparse_gap(_similar(block, scale, symmetric), scale, symmetric)
+    if size > _FEW_STATES and not symmetric:
+        with suppress(Unsolved):
+            similar = _similar(block, scale, symmetric)
+            if (gap := arnoldi.gap(similar, scale, symmetric, size**3)) >= _CLEAR_GAP:
+                return gap
     block = dense(block)
-    scale = np.ones(size)
-    if leak is None and not symmetric:
-        scale = np.sqrt(np.maximum(solving.stationary(block), elimination.NEGLIGIBLE))
     # With the outside as one more state, rows sum to 1 and powers stay accurate.
     chain = block if leak is None else np.block([[block, leak[:, None]], [np.zeros(size), 1]])
     squarings = 0
     while squarings < _MOST_SQUARINGS:
-        block = chain[:size, :size]
-        similar = np.sqrt(block) * np.sqrt(block.T) if symmetric else scale[:, None] * block / scale
+        similar = _similar(chain[:size, :size], scale, symmetric)
         gap = _dense_gap(similar, rank, symmetric)
         if gap >= _CLEAR_GAP:
             if not symmetric:
@@ -67,6 +80,27 @@ def _class_gap(block: Matrix, leak: Floats | None) -> float:
         more = int(log2(0.01 / max(gap, 1e-13)))
         chain, squarings = powers.power(chain, 2**more), squarings + more
     return 0.0
+
+
+def _scale(block: Matrix, weights: Wide | None) -> Floats:
+    """The root of the stationary law: scaled by it, a matrix is as near to symmetric as can be."""
+    try:
+        law = solving.stationary(block) if weights is None else weights.shares()
+    except ConvergenceError:
+        return np.ones(block.shape[0])
+    return np.sqrt(np.maximum(law, elimination.NEGLIGIBLE))
+
+
+def _similar(block: Matrix, scale: Floats | None, symmetric: bool) -> Matrix:
+    """A matrix with the same eigenvalues, where rounding moves them less."""
+    if symmetric:
+        return block**0.5 * block.T**0.5
+    if scale is None:
+        return block
+    if is_dense(block):
+        return scale[:, None] * block / scale
+    rows, columns, values = entries(block)
+    return sparse((scale[rows] * values / scale[columns], columns, block.indptr), block.shape)
 
 
 def _gap_of(eigenvalues: ArrayLike, rank: int) -> float:
@@ -82,7 +116,7 @@ def _check_conditioning(matrix: Floats, rank: int, gap: float) -> None:
     order = rng.permutation(len(matrix))
     nudged = (matrix * (1 + _NUDGE * rng.standard_normal(matrix.shape)))[order][:, order]
     other = _dense_gap(nudged.T, rank, symmetric=False)
-    if abs(other - gap) > _AGREEMENT * gap:
+    if abs(other - gap) > arnoldi.AGREEMENT * gap:
         raise ConvergenceError(
             "The spectral gap of this chain is too sensitive to rounding to be found: two "
             f"computations gave {gap:.6g} and {other:.6g}. Use mixing_time() instead."
@@ -95,8 +129,6 @@ def _sparse_gap(block: Matrix, top: Floats | None, symmetric: bool) -> float:
 
     size = block.shape[0]
     rows, columns, _ = moves(block)
-    if symmetric:
-        block = sparse(block.sqrt() * block.T.sqrt())
     if symmetric and np.abs(rows - columns).max() == 1:
         bands = block.diagonal(), block.diagonal(1)
         ends = [
@@ -105,43 +137,16 @@ def _sparse_gap(block: Matrix, top: Floats | None, symmetric: bool) -> float:
         ]
         gap = _gap_of(np.concatenate(ends), 1)
     else:
-        gap = _arnoldi_gap(block, top, symmetric)
+        try:
+            gap = arnoldi.gap(block, top, symmetric, _MOST_WORK)
+        except Unsolved:
+            raise ConvergenceError(
+                f"Can't find the spectral gap of a sparse class of {size:,} states: its largest "
+                "eigenvalues lie too close together. Use mixing_time(start=...) instead."
+            ) from None
     if gap < _LEAST_SPARSE_GAP:
         raise ConvergenceError(
             f"The spectral gap is under {_LEAST_SPARSE_GAP:g}, too small to find accurately "
             f"for a sparse class of {size:,} states."
         )
     return gap
-
-
-def _arnoldi_gap(block: Matrix, top: Floats | None, symmetric: bool) -> float:
-    """Two runs must agree, since one can settle on an eigenvalue that is not the largest."""
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, eigsh
-
-    size = block.shape[0]
-    # The eigenvalue 1 is removed by its known vector, or a second one beside it would pass unseen.
-    removed = np.zeros(size) if top is None else top / np.linalg.norm(top)
-    rest = LinearOperator(block.shape, lambda x: block @ x - removed * (removed @ x), dtype=float)
-    restarts = int(_MOST_WORK / (_BASIS * (block.nnz + _BASIS * size))) + 1
-    failure = ConvergenceError(
-        f"Can't find the spectral gap of a sparse class of {size:,} states: its largest "
-        "eigenvalues lie too close together. Use mixing_time(start=...) instead."
-    )
-    gaps = []
-    for start in np.random.default_rng(0).standard_normal((2, size)):
-        try:
-            found = (eigsh if symmetric else eigs)(
-                rest,
-                1,
-                v0=start,
-                ncv=_BASIS,
-                maxiter=restarts,
-                tol=1e-12,
-                return_eigenvectors=False,
-            )
-        except ArpackError:
-            raise failure from None
-        gaps.append(_gap_of(found, 1))
-    if abs(gaps[0] - gaps[1]) > _AGREEMENT * max(gaps[0], _LEAST_SPARSE_GAP):
-        raise failure
-    return gaps[0]

@@ -38,3 +38,37 @@ def test_sums_keep_their_values_and_linear_ones_lose_the_pass_over_the_data(name
     tolerance = 1e-7 if name == "large offset" else 1e-11
     np.testing.assert_allclose(values, [function(p) for p in points], rtol=tolerance)
     assert (cost(subroutine.graph) < N) == (name in SHORTENED)
+
+
+schools, teachers = rng.integers(500, size=N), rng.integers(4, size=N)
+GROUPED = {
+    "intercepts": lambda p: np.sum(((y - (p[0] + p[1] * p[:500])[schools] - p[2] * x) / w) ** 2),
+    "slopes too": lambda p: np.sum((y - p[:500][schools] - p[500:][schools] * x) ** 2),
+    "a table": lambda p: np.sum(
+        (y - p.reshape(500, 2)[schools, 0] - p.reshape(500, 2)[schools, 1] * x - X @ p[:3]) ** 2
+    ),
+    "crossed": lambda p: np.sum((y - p[:500][schools] - p[500:504][teachers]) ** 2),
+    "rows": lambda p: np.sum((y.reshape(300, 10) - p[:300, None]) ** 2),
+    "two forms": lambda p: np.sum((y - p[schools]) * (x * p[500:][schools] + p[0])),
+    "no others": lambda p: np.sum((p[schools] * x) ** 2),
+    "some unweighted": lambda p: np.sum((schools > 40) * (y - p[schools]) ** 2),
+    "some rows": lambda p: np.sum((y - p[schools])[:2500] ** 2),
+    "linear": lambda p: np.sum(y * p[schools]),
+}
+
+
+@pytest.mark.parametrize("name", GROUPED)
+def test_effects_of_many_groups_are_summed_by_group(name):
+    function, points = GROUPED[name], np.random.default_rng(1).normal(size=(3, 1000))
+    subroutine = Subroutine.of(function, np.zeros(1000))
+    values = Kernel(lambda _, p, __: subroutine(p))(None, points)
+    np.testing.assert_allclose(values, [function(p) for p in points], rtol=1e-11)
+    assert all(step.shape[:1] not in ((N,), (2500,)) for step in subroutine.graph.all_steps())
+
+
+def test_many_crossed_groups_are_left_alone():
+    other = np.random.default_rng(2).integers(500, size=N)
+    subroutine = Subroutine.of(
+        lambda p: np.sum((y - p[:500][schools] - p[500:][other]) ** 2), np.zeros(1000)
+    )
+    assert cost(subroutine.graph) < 10 * N

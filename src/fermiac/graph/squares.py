@@ -1,9 +1,8 @@
 """Replaces long sums of squares by short ones.
 
-The residuals of a linear model are r = D c, where the columns D hold only data and the few
-coefficients c depend on the parameters. With D = Q R, the sum of r² equals that of (R c)², so the
-pass over the data is made once, here, rather than at every evaluation. Unlike the normal equations,
-this loses no more digits than summing the residuals directly.
+The residuals of a linear model are columns of data times a few coefficients that depend on the
+parameters. Where that is found, the pass over the data is made once, while tracing, rather than at
+every evaluation.
 """
 
 from __future__ import annotations
@@ -15,19 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.arithmetic import where
-from fermiac.graph.arrays import concatenate, reduce, reshape
+from fermiac.graph.arrays import gather, reshape
+from fermiac.graph.factoring import Columns, Term, fits, inner_product
 from fermiac.graph.nodes import FLOAT, Node, broadcast, const, known, unexpanded
-from fermiac.graph.products import matmul
 from fermiac.graph.program import ancestors
 
 _FEWEST_ROWS = 24
-_MOST_COLUMNS = 400
-_MOST_ENTRIES = 50_000_000
 _DEEPEST = 40
 
-Columns = NDArray[np.float64]
-Linear = list[tuple[Columns, Node]]
-"""The flattened array is the sum of `columns @ coefficients`."""
+Linear = list[Term]
+"""The flattened array is the sum of the terms."""
 
 
 def compress_squares(outputs: Sequence[Node]) -> list[Node]:
@@ -73,7 +69,7 @@ class _Rewriter:
         if depth > _DEEPEST or self._visits > 100_000:
             return None
         if (form := self.linear(x, x.shape, depth)) is not None:
-            terms = [matmul(const(weights @ columns), c) for columns, c in form]
+            terms = [term.total(weights) for term in form]
             return sum(terms[1:], terms[0])
 
         def part(arg: Node, weights: Columns = weights) -> Node | None:
@@ -97,7 +93,7 @@ class _Rewriter:
         if x.op == "multiply":
             forms = [self.linear(arg, x.shape, depth) for arg in x.args]
             if forms[0] is not None and forms[1] is not None:
-                return _inner_product(forms[0], forms[1], weights)
+                return inner_product(forms[0], forms[1], weights)
         return None
 
     def linear(self, x: Node, shape: tuple[int, ...], depth: int) -> Linear | None:
@@ -110,15 +106,15 @@ class _Rewriter:
         if x.dtype != FLOAT:
             return None
         if (scalar := _scalar(x)) is not None:
-            return [(np.ones((x.size, 1)), reshape(scalar, (1,)))]
+            return [Term(np.ones((x.size, 1)), reshape(scalar, (1,)))]
         if known(x) is not None:
             data = _data(x, x.shape)
-            return None if data is None else [(data[:, None], const([1.0]))]
+            return None if data is None else [Term(data[:, None], const([1.0]))]
         if x.op in ("add", "subtract", "negative"):
             forms = [self.linear(arg, x.shape, depth) for arg in x.args]
             if forms[0] is None or forms[-1] is None:
                 return None
-            last = forms[-1] if x.op == "add" else [(d, -c) for d, c in forms[-1]]
+            last = forms[-1] if x.op == "add" else [Term(d, -c, g) for d, c, g in forms[-1]]
             return _merged(last if x.op == "negative" else forms[0] + last)
         for factor, other in _factorings(x):
             scale, data = _scalar(factor), None
@@ -126,16 +122,15 @@ class _Rewriter:
                 if (form := self.linear(other, x.shape, depth)) is None:
                     return None
                 if scale is not None:
-                    return [(d, c * scale) for d, c in form]
+                    return [Term(d, c * scale, g) for d, c, g in form]
                 assert data is not None
-                return [(d * data[:, None], c) for d, c in form]
+                return [Term(d * data[:, None], c, g) for d, c, g in form]
         if x.op == "matmul" and 1 in x.shape:
             matrix, vector = x.args if x.shape[1] == 1 else x.args[::-1]
-            if (data := _data(matrix, matrix.shape)) is not None and _fits(x.size, vector.size):
+            if (data := _data(matrix, matrix.shape)) is not None and fits(x.size, vector.size):
                 columns = data.reshape(matrix.shape)
-                return [
-                    (columns if x.shape[1] == 1 else columns.T, reshape(vector, (vector.size,)))
-                ]
+                columns = columns if x.shape[1] == 1 else columns.T
+                return [Term(columns, reshape(vector, (vector.size,)))]
         if x.op in ("view", "gather") and (place := known(x.args[1])) is not None:
             return self._rearranged(x, place, depth)
         return None
@@ -146,10 +141,14 @@ class _Rewriter:
             axes = np.indices(x.shape, sparse=True)
             place = place + sum(i * stride for i, stride in zip(axes, x.attrs[0], strict=True))
         rows = place.ravel()
-        if _fits(x.size, base.size):
-            return [(np.eye(base.size)[rows], reshape(base, (base.size,)))]
-        form = self.linear(base, base.shape, depth)
-        return None if form is None else [(d[rows], c) for d, c in form]
+        is_read = np.bincount(rows, minlength=base.size) > 0
+        if 2 * is_read.sum() <= x.size:
+            read = base if is_read.all() else gather(base, np.flatnonzero(is_read))
+            groups = (np.cumsum(is_read) - 1)[rows]
+            return [Term(np.ones((x.size, 1)), reshape(read, (read.size,)), groups)]
+        if (form := self.linear(base, base.shape, depth)) is None:
+            return None
+        return [Term(d[rows], c, None if g is None else g[rows]) for d, c, g in form]
 
 
 def _factorings(x: Node) -> list[tuple[Node, Node]]:
@@ -159,26 +158,6 @@ def _factorings(x: Node) -> list[tuple[Node, Node]]:
     return [(x.args[0], x.args[1]), (x.args[1], x.args[0])] if x.op == "multiply" else []
 
 
-def _fits(rows: int, columns: int) -> bool:
-    return 3 * columns <= rows and columns <= _MOST_COLUMNS and rows * columns <= _MOST_ENTRIES
-
-
 def _merged(form: Linear) -> Linear | None:
-    return form if _fits(len(form[0][0]), sum(c.size for _, c in form)) else None
-
-
-def _inner_product(a: Linear, b: Linear, weights: Columns) -> Node | None:
-    same = len(a) == len(b) and all(
-        d is e or np.array_equal(d, e) for (d, _), (e, _) in zip(a, b, strict=True)
-    )
-    sign = -1.0 if (weights <= 0).all() else 1.0
-    if (sign * weights < 0).any():
-        return None
-    columns = np.hstack([d for d, _ in (a if same else a + b)]) * np.sqrt(sign * weights)[:, None]
-    if not np.isfinite(columns).all():
-        return None
-    factor = np.asarray(np.linalg.qr(columns, mode="r"))
-    left, right = (concatenate([c for _, c in form]) for form in (a, b))
-    first = matmul(const(factor[:, : left.size]), left)
-    second = first if a is b else matmul(const(factor[:, -right.size :]), right)
-    return sign * reduce("sum", first * second)
+    width = sum(term.columns.shape[1] for term in form)
+    return form if fits(len(form[0].columns), width) else None

@@ -43,29 +43,27 @@ class Metric(NamedTuple):
 
     def times(self, z: Array) -> Array:
         """Traced: A z, a step from a standard one."""
-        return self.scale * self._stretched(z, self.stretch)
+        return self.scale * self._stretched(z)
 
     def transposed_times(self, gradient: Array) -> Array:
         """Traced: Aᵀ g, the gradient in standard coordinates."""
-        return self._stretched(self.scale * gradient, self.stretch)
+        return self._stretched(self.scale * gradient)
 
-    def solve(self, step: Array) -> Array:
-        """Traced: A⁻¹ x."""
-        return self._stretched(step / self.scale, 1 / self.stretch)
-
-    def _stretched(self, x: Array, stretch: Array) -> Array:
+    def _stretched(self, x: Array) -> Array:
+        """The directions are orthogonal, so a group's shares of x are the same at any stage."""
         if len(x) == 1:
             return x
-
         group = min(len(x), _GROUP)
 
-        def add_directions(i: Array, total: Array) -> Array:
+        def added(i: Array, x: Array, total: Array) -> Array:
             for k in range(group):
-                u, factor = get_row((self.directions, stretch), i * group + k)
+                u, factor = get_row((self.directions, self.stretch), i * group + k)
                 total = total + (factor - 1) * (u @ x) * u
             return total
 
-        return repeat((self.rank + group - 1) // group, add_directions, x)
+        # The first group stays out of the loop, and so shares its passes with the caller's.
+        further = (self.rank - 1) // group if len(self.stretch) > group else 0
+        return added(0, x, repeat(further, lambda i, total: added(i + 1, total, total), x))
 
     def widths(self) -> Floats:
         """The standard deviation that it expects of each coordinate."""

@@ -61,7 +61,7 @@ def at_rest(density: Density, metric: Metric, position: Array) -> Phase:
 def leapfrog(density: Density, metric: Metric, start: Phase, size: Array) -> Phase:
     halfway = start.momentum + 0.5 * size * start.force
     end = at_rest(density, metric, start.position + size * metric.times(halfway))
-    return end._replace(momentum=halfway + 0.5 * size * end.force)
+    return end._replace(momentum=start.momentum + 0.5 * size * (start.force + end.force))
 
 
 def refined_step(

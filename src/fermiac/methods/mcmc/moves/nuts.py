@@ -278,19 +278,24 @@ def _turns(
         set_row(marks, level, Marks(momentum, tree.edge.momentum, tree.momenta))
         return opens(level + 1), marks
 
-    def check(level: Array, _: Any) -> tuple[Array, Any]:
-        whole, left, right = level == depth, get_row(marks, level), get_row(marks, level - 1)
+    def outcome(level: Array, turned: Array) -> tuple[Array, Any]:
+        whole, turned = level == depth, turned & (level + 1 >= min_depth)
+        return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
+
+    def check(i: Array, _: Any) -> tuple[Array, Any]:
+        whole, left, right = i + 1 == depth, get_row(marks, i + 1), get_row(marks, i)
         first = np.where(whole, -tree.far.momentum, left.first)
         before = np.where(whole, 0.0, left.before)
         # A turn of nearly a full circle shows only in each half with one point of the other.
         across = _turned(right.before + right.first - before, first, right.first)
         across |= _turned(momenta - right.before + right.previous, right.previous, momentum)
-        turned = _turned(momenta - before, first, momentum) | (across & (level > 0))
-        turned &= level + 1 >= min_depth
-        return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
+        return outcome(i + 1, _turned(momenta - before, first, momentum) | across)
 
     marks = loop(mark, tree.marks, start=opens(0))
-    return marks, *loop(check, (False, False), start=closes(0))
+    last = tree.edge.momentum  # a pair of points needs no marks
+    go, turns = outcome(0, closes(0) & _turned(last + momentum, last, momentum))
+    turned, whole_turned = loop(check, turns, start=closes(0) & go)
+    return marks, turned, whole_turned
 
 
 def _turned(momenta: Array, first: Array, last: Array) -> Array:

@@ -27,7 +27,7 @@ assert abs(draws["x"].mean(axis=(0, 1)) - 3).max() < 4.5 * draws.mcse["x"].max()
 native._host = lambda: other
 machine = native.target_machine()
 for source in list(sources):
-    print(machine.emit_assembly(native.optimised(native.written(source)[0], machine)))
+    print(machine.emit_assembly(native.optimised(native.written(source)[0].ir, machine)))
 """
 X86 = "x86_64-unknown-linux-gnu"
 

@@ -385,5 +385,11 @@ def test_softplus_and_its_derivative_share_one_exponential():
     graph, _ = seal([x], [elementwise("logaddexp", 0.0, x)])
     values, slopes = value_and_gradient(graph, [x], [0])
     operations = [step.op for step in seal([x], values + slopes)[0].steps]
-    assert sorted(set(operations) - {"literal"}) == ["_decay", "_expit_given", "_softplus_given"]
+    assert sorted(set(operations) - {"literal"}) == [
+        "_decay",
+        "_expit_given",
+        "_ramp_given",
+        "_small_log1p",
+        "add",
+    ]
     assert operations.count("_decay") == 1

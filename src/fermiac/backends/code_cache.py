@@ -20,6 +20,7 @@ _DIGEST = 32  # bytes
 class Built(NamedTuple):
     name: str
     workspace: int
+    parts: int
     objects: tuple[bytes, ...]
     """The function's own code, after that of all it calls."""
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends import native
 from fermiac.backends.memory import require
+from fermiac.backends.seats import Seat, new_seats
 from fermiac.graph.program import Graph, cost
 
 _KEPT = 256  # kernels; the least recently used are freed
@@ -38,7 +39,7 @@ class Code:
     def __init__(self, graph: Graph, shared: tuple[bool, ...], width: int) -> None:
         self.source = native.Source("kernel", graph, shared, width)
         built = native.build(self.source)
-        self.width, self.workspace = width, built.workspace
+        self.width, self.workspace, self.parts = width, built.workspace, built.parts
         self.cost = cost(graph, unknown=math.inf)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), native.target_machine())
         for code in built.objects:
@@ -48,7 +49,7 @@ class Code:
 
     @property
     def ir(self) -> str:
-        return native.written(self.source)[0]
+        return native.written(self.source)[0].ir
 
     def assembly(self) -> str:
         return native.assembly(self.source)
@@ -56,32 +57,35 @@ class Code:
     def launch(self, lanes: int, arrays: Sequence[NDArray[Any]], threads: int = 0) -> None:
         """Run a kernel on its inputs and outputs, which are contiguous with 8-byte entries."""
         pointers = np.array([array.ctypes.data for array in arrays], np.uint64)
-        control = np.array([0, lanes, 0], np.int64)
         blocks = -(-lanes // self.width)
         threads = threads or thread_count()
         require(
             8 * self.workspace * self.width * min(threads, blocks), "the function's scratch space"
         )
 
-        def work() -> None:
+        is_brief = blocks * self.cost < _WORTH_THREADS
+        seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes)
+
+        def work(seat: NDArray[np.int64]) -> None:
             space = np.empty((self.workspace + 1) * self.width)
             aligned = space.ctypes.data + -space.ctypes.data % (8 * self.width)
-            self._entry(aligned, control.ctypes.data, pointers.ctypes.data)
+            seat[Seat.BUSY] = 1
+            self._entry(aligned, seat.ctypes.data, pointers.ctypes.data)
 
-        if blocks * self.cost < _WORTH_THREADS:
-            work()
+        if is_brief:
+            work(seats[0])
             return
         # The calling thread only waits, so that it is free to hear Ctrl-C.
         running = []
         try:
-            for _ in range(min(threads, blocks)):
-                running.append(_pool(threads).submit(work))
+            for seat in seats:
+                running.append(_pool(threads).submit(work, seat))
             for future in running:
                 while not wait([future], timeout=0.2).done:
                     pass
                 future.result()
         except BaseException:
-            control[0] = 1
+            seats[:, Seat.STOP] = 1
             wait(running)
             raise
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -12,6 +12,9 @@ from fermiac.backends import code_cache
 from fermiac.backends.code_cache import Built
 from fermiac.backends.llvm.writer import Callee
 from fermiac.graph.program import Graph
+
+if TYPE_CHECKING:
+    from fermiac.backends.llvm.functions import Written
 
 _KEPT = 256
 
@@ -62,27 +65,26 @@ def build(source: Source) -> Built:
     name = source.name()
     if built := code_cache.read(name):
         return built
-    ir, workspace, callees = written(source)
+    (ir, workspace, parts), callees = written(source)
     machine = _emitting_machine()
     own = machine.emit_object(optimised(ir, machine))
     objects = dict.fromkeys(code for callee in callees for code in build(callee).objects)
-    built = Built(name, workspace, (*objects, own))
+    built = Built(name, workspace, parts, (*objects, own))
     code_cache.write(built)
     return built
 
 
-def written(source: Source) -> tuple[str, int, list[Source]]:
-    """The IR, the workspace that it needs in vectors, and the functions that it calls."""
+def written(source: Source) -> tuple[Written, list[Source]]:
+    """The function, and those that it calls."""
     from fermiac.backends.llvm import functions  # a run on cached code never needs the emitter
 
     callees: list[Source] = []
 
     def link(graph: Graph, uniform: tuple[bool, ...]) -> Callee:
         callees.append(Source("callee", graph, uniform, source.width))
-        return Callee(*build(callees[-1])[:2])
+        return Callee(*build(callees[-1])[:3])
 
-    ir, workspace = getattr(functions, source.kind)(source.name(), *source[1:], link)
-    return ir, workspace, callees
+    return getattr(functions, source.kind)(source.name(), *source[1:], link), callees
 
 
 def optimised(ir: str, machine: Any) -> Any:
@@ -101,6 +103,6 @@ def optimised(ir: str, machine: Any) -> Any:
 
 
 def assembly(source: Source) -> str:
-    ir, _, callees = written(source)
+    (ir, _, _), callees = written(source)
     machine = _emitting_machine()
     return "\n".join([machine.emit_assembly(optimised(ir, machine)), *map(assembly, callees)])

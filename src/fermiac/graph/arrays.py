@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.graph.arithmetic import maximum, minimum, where
+from fermiac.graph.arithmetic import fma, maximum, minimum, where
 from fermiac.graph.nodes import (
     BOOL,
     FLOAT,
@@ -159,7 +159,9 @@ def reduce(kind: str, x: Node, axes: Sequence[int] | None = None) -> Node:
 
 
 def combine(kind: str, a: Node, b: Node) -> Node:
-    """One step of a reduction."""
+    """One step of a reduction. Compiled code may also "compound" rates: (1 + a)(1 + b) - 1."""
+    if kind == "compound":
+        return fma(a, b + 1.0, b)
     return a + b if kind == "sum" else maximum(a, b) if kind == "max" else minimum(a, b)
 
 

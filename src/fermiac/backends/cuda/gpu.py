@@ -66,7 +66,7 @@ class _Card:
         self._arena, self.size = 0, 0
 
     def code(self, graph: Graph, shared: tuple[bool, ...], in_parts: bool) -> _Code:
-        name, workspace, [text] = ptx.build(graph, shared, in_parts)
+        name, workspace, _, [text] = ptx.build(graph, shared, in_parts)
         if name not in self._codes:
             self._codes[name] = _Code(*self.session.load(text, name), 8 * workspace)
         return self._codes[name]

@@ -26,7 +26,7 @@ def build(graph: Graph, shared: tuple[bool, ...], in_parts: bool) -> Built:
     if built := code_cache.read(name):
         return built
     module, workspace = linked(name, graph, shared, in_parts)
-    built = Built(name, workspace, (assembly(module).encode(),))
+    built = Built(name, workspace, 1, (assembly(module).encode(),))
     code_cache.write(built)
     return built
 
@@ -38,11 +38,11 @@ def linked(name: str, graph: Graph, shared: tuple[bool, ...], in_parts: bool) ->
     @functools.cache
     def link(graph: Graph, uniform: tuple[bool, ...]) -> Callee:
         callee = Source("ptx callee", graph, uniform, 1).name()
-        ir, workspace = functions.callee(callee, graph, uniform, 1, link, gpu=True)
+        ir, workspace, _ = functions.callee(callee, graph, uniform, 1, link, gpu=True)
         texts.append(ir)
         return Callee(callee, workspace)
 
-    ir, workspace = functions.gpu_kernel(name, graph, shared, in_parts, link)
+    ir, workspace, _ = functions.gpu_kernel(name, graph, shared, in_parts, link)
     context = llvm.create_context()
     module = llvm.parse_assembly(ir, context)
     for text in texts:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from fermiac.backends.llvm import sharing
 from fermiac.backends.llvm.frame import Frame
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import Memory, Place, Value
@@ -54,6 +55,8 @@ class Emitter:
     def __init__(self, module: Module, link: Linker | None) -> None:
         self.writer = Writer(module)
         self.memory = Memory(self.writer)
+        self.parts = 1
+        """The most that any sum is divided into, here or in a callee."""
         self._link = link
         self._in_routine = False
         self._inline_routines = False
@@ -81,15 +84,7 @@ class Emitter:
             else:
                 frame.finish(step, _EMITTERS[step.op](self, frame, step, *operands))
         outputs = [values[output] for output in graph.outputs]
-        moves = [(t, x) for t, x in zip(targets, outputs, strict=True) if t is not None and t != x]
-        # An output may be read from the very place that it, or an earlier one, is copied to.
-        changed: set[Any] = set()
-        for i, (target, source) in enumerate(moves):
-            changed.add(target.buffer)
-            if isinstance(source, Place) and source.buffer and source.buffer in changed:
-                moves[i] = target, frame.copy_of(source)
-        for target, source in moves:
-            self.memory.copy(target, source)
+        frame.move([(t, x) for t, x in zip(targets, outputs, strict=True) if t and t != x])
         frame.close()
         return outputs
 
@@ -236,6 +231,7 @@ class Emitter:
         args = tuple(x if isinstance(x, Scalar) else frame.contiguous(x) for x in args)
         assert self._link is not None
         callee = self._link(graph, tuple(map(is_uniform, args)))
+        self.parts = max(self.parts, callee.parts)
         results = [frame.allocate(*type) for type in graph.output_types]
         space = self.memory.allocate((max(callee.workspace, 1),), INT)
         given = [f"ptr {space.pointer}", "ptr %stop", f"{w.type(BOOL)} {self.memory.mask}"]
@@ -250,6 +246,30 @@ class Emitter:
         assert space.buffer is not None
         self.memory.release(space.buffer)
         return [x if x.shape else self.memory.load(x) for x in results]
+
+    def _parts(self, frame: Frame, step: Step, *args: Value) -> list[Place]:
+        """Row i of each result is what the graph gives for (i, *args), on whichever thread."""
+        (graph, count), w = step.attrs, self.writer
+        self.parts = max(self.parts, count)
+        stacks = [frame.allocate((count, *shape), dtype) for shape, dtype in graph.output_types]
+        values: list[Value] = [Scalar(self.memory.mask, BOOL, False)]
+        values += [x if isinstance(x, Scalar) else frame.contiguous(x) for x in (*args, *stacks)]
+        inner = Emitter(w.module, None)
+        job, (mask, *received) = sharing.hand_over(values, w, inner.writer)
+        inner.memory.mask, index = mask.text, Scalar("%index", INT, True)
+        targets = [inner.memory.row(stack, index.text) for stack in received[len(args) :]]
+        inner.run(graph, [index, *received[: len(args)]], targets)
+        inner.writer.do("ret void")
+        name, parameters = f"part.{job[1:]}", "ptr noalias %space, ptr %stop, ptr %job, i64 %index"
+        inner.writer.define(name, f"internal void @{name}({parameters})")
+        space = self.memory.allocate((max(inner.memory.size, 1),), INT)
+        w.module.definitions.update(take_parts=sharing.TAKE_PARTS, share=sharing.SHARE)
+        w.do(
+            f"call void @share(ptr {space.pointer}, ptr %stop, ptr @{name}, ptr {job}, i64 {count})"
+        )
+        assert space.buffer is not None
+        self.memory.release(space.buffer)
+        return stacks
 
 
 # A GPU's thread waits hundreds of cycles for the flag, so it looks on one pass in 16.
@@ -294,5 +314,6 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
     "update": Emitter._update,
     "store": Emitter._update,
     "call": Emitter._call,
+    "parts": Emitter._parts,
     **dict.fromkeys(LOOPS, Emitter._loop),
 }

@@ -1,6 +1,7 @@
 """Tracks how long each array is needed, so that updates happen in place and buffers are reused."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,6 +52,24 @@ class Frame:
             if not shared and self._needed_until.get(x.buffer) == len(self.values):
                 return x
         return self.copy_of(x)
+
+    def move(self, moves: Sequence[tuple[Place, Value]]) -> None:
+        """Copy sources to targets as if all at once, though a source may be among the targets."""
+        together: dict[int, list[tuple[Place, Place]]] = defaultdict(list)
+        apart: list[tuple[Place, Value]] = []
+        changed = {target.buffer for target, _ in moves}
+        for target, source in moves:
+            if isinstance(source, Place) and source.buffer and source.buffer in changed:
+                is_whole = source.contiguous and math.prod(source.shape) == source.buffer.size
+                source = source if is_whole and target.contiguous else self.copy_of(source)
+            if isinstance(source, Place) and source.contiguous and target.contiguous:
+                together[math.prod(source.shape)].append((target, source))
+            else:
+                apart.append((target, source))
+        for size, pairs in together.items():
+            self.memory.copy_together(size, pairs)
+        for target, source in apart:
+            self.memory.copy(target, source)
 
     def finish(self, step: Step, value: Any) -> None:
         now = len(self.values)

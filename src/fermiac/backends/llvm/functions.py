@@ -1,29 +1,47 @@
 """The functions that are compiled: kernels, which Python launches, and callees."""
 
 import math
+from typing import NamedTuple
 
+from fermiac.backends.llvm import sharing
 from fermiac.backends.llvm.emitter import Emitter, Linker
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import WARP, Place, Value
+from fermiac.backends.llvm.tiling import tiled
 from fermiac.backends.llvm.writer import Module, Scalar
+from fermiac.backends.seats import Seat
 from fermiac.graph.nodes import BOOL, INT, Type, c_strides
 from fermiac.graph.program import Graph
 
 
-def kernel(
-    name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: Linker
-) -> tuple[str, int]:
-    """The IR of `name(workspace, control, pointers)`, and the workspace it needs in vectors.
+class Written(NamedTuple):
+    ir: str
+    workspace: int
+    """In vectors, or in words for a thread of a GPU."""
+    parts: int
+    """How many threads can work for one block of lanes."""
+
+
+def _written(emitter: Emitter) -> Written:
+    return Written(str(emitter.writer.module), emitter.memory.size, emitter.parts)
+
+
+def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: Linker) -> Written:
+    """`name(workspace, seat, pointers)`.
 
     `pointers` lists the inputs and then the outputs, as C arrays with a leading axis of lanes
-    unless `shared`. `control` holds the stop flag, the number of lanes and the first lane not yet
-    taken: each thread that enters takes blocks of lanes until none is left.
+    unless `shared`. Each thread that enters takes blocks of lanes until none is left, and then
+    helps the others with any parts of their sums.
     """
     emitter = Emitter(Module(width), link)
     w, memory = emitter.writer, emitter.memory
     vector = w.type(INT)
-    count = w.let(f"load i64, ptr {w.let('getelementptr i64, ptr %stop, i64 1')}")
-    cursor = w.let("getelementptr i64, ptr %stop, i64 2")
+
+    def word(seat: str, position: int) -> str:
+        return w.let(f"getelementptr i64, ptr {seat}, i64 {position}")
+
+    count = w.let(f"load i64, ptr {word('%stop', Seat.LANES)}")
+    cursor = word(w.let(f"load ptr, ptr {word('%stop', Seat.SEATS)}"), Seat.NEXT_LANE)
     take = f"atomicrmw add ptr {cursor}, i64 {width} monotonic"
     first = w.let(take)
     with w.loop(w.let(f"icmp slt i64 {first}, {count}"), [("i64", first)]) as loop:
@@ -35,15 +53,18 @@ def kernel(
         _run_lanes(emitter, graph, shared, [], lanes, lanes)
         loop.after = [w.let(take)]
         loop.again = emitter.unless_stopped(w.let(f"icmp slt i64 {loop.after[0]}, {count}"), "0")
+    if emitter.parts > 1:
+        w.module.definitions.update(take_parts=sharing.TAKE_PARTS, help=sharing.HELP)
+        w.do("call void @help(ptr %space, ptr %stop)")
     w.do("ret void")
     w.define(name, f"void @{name}(ptr noalias %space, ptr %stop, ptr noalias %pointers)")
-    return str(w.module), memory.size
+    return _written(emitter)
 
 
 def gpu_kernel(
     name: str, graph: Graph, shared: tuple[bool, ...], in_parts: bool, link: Linker
-) -> tuple[str, int]:
-    """The IR of `name(workspace, stop, pointers, count, parts)`, and a thread's workspace in words.
+) -> Written:
+    """`name(workspace, stop, pointers, count, parts)`.
 
     `pointers` is as for `kernel`. Of T threads, thread t fills rows t, t + T, ... of the outputs,
     up to `count`. If `in_parts`, row r is part r % parts of the lane r // parts, and the graph's
@@ -81,7 +102,7 @@ def gpu_kernel(
     ]
     parameters = "ptr noalias %workspace, ptr %stop, ptr noalias %pointers, i64 %count, i64 %parts"
     w.define(name, f"ptx_kernel void @{name}({parameters})")
-    return str(w.module), emitter.memory.size
+    return _written(emitter)
 
 
 def _run_lanes(
@@ -120,8 +141,8 @@ def _run_lanes(
 
 def callee(
     name: str, graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker, gpu: bool = False
-) -> tuple[str, int]:
-    """The IR of `name(workspace, stop, mask, *inputs, *outputs)`, and the workspace it needs."""
+) -> Written:
+    """`name(workspace, seat, mask, *inputs, *outputs)`."""
     emitter = Emitter(Module(width, gpu), link)
     w = emitter.writer
     args: list[Value] = [
@@ -131,7 +152,7 @@ def callee(
         for i, (shape, dtype) in enumerate(graph.inputs)
     ]
     targets = [emitter.memory.private(f"%y{i}", *type) for i, type in enumerate(graph.output_types)]
-    emitter.run(lower(graph, by_rows=gpu), args, targets)
+    emitter.run(lower(graph if gpu else tiled(graph), by_rows=gpu), args, targets)
     w.do("ret void")
     parameters = ["ptr noalias %space", "ptr %stop", f"{w.type(BOOL)} %mask"]
     parameters += [
@@ -139,4 +160,4 @@ def callee(
         for x in (*args, *targets)
     ]
     w.define(name, f"void @{name}({', '.join(parameters)})")
-    return str(w.module), emitter.memory.size
+    return _written(emitter)

@@ -9,9 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fermiac.backends.llvm.reuse import donors
 from fermiac.backends.llvm.schedule import LOOPS, Schedule, Stage
+from fermiac.backends.llvm.tiling import may_be_tiled
 from fermiac.graph.arrays import combine, empty, reduce, row
 from fermiac.graph.control import scan
+from fermiac.graph.maths.logistic import sum_with_one_logarithm
 from fermiac.graph.nodes import (
     BOOL,
     FLOAT,
@@ -31,35 +34,40 @@ from fermiac.graph.program import Graph, Step, replay, seal
 _INLINED_STEPS = 80  # a smaller function costs less to compile again than to call
 
 
-def lower(graph: Graph, by_rows: bool = False) -> Graph:
-    """`by_rows` gives up the blocking of long products, so that they share their users' loops."""
+def lower(graph: Graph, by_rows: bool = False, carried: int = 0) -> Graph:
+    """`by_rows` gives up the blocking of long products, so that they share their users' loops.
+
+    A loop's body has `carried` values: its last outputs, and its inputs after the first.
+    """
     graph = _simplified(graph, by_rows)
-    lowering = _Lowering(Schedule(graph))
+    homes = {graph.outputs[i - carried]: i + 1 for i in range(carried)}
+    lowering = _Lowering(Schedule(graph), homes)
     for stage in lowering.schedule.stages:
         lowering.run(stage)
     outputs = [lowering.node(value) for value in graph.outputs]
     lowered = seal(lowering.inputs, outputs, arrays_too=True)[0]
-    steps = [
-        step._replace(attrs=(_lower_body(step.attrs[0], by_rows), step.attrs[1]))
-        if step.op in LOOPS
-        else step
-        for step in lowered.steps
-    ]
-    return lowered._replace(steps=tuple(steps))
+    return lowered._replace(steps=tuple(_with_lowered_body(x, by_rows) for x in lowered.steps))
 
 
-def _lower_body(body: Graph, by_rows: bool) -> Graph:
+def _with_lowered_body(outer: Step, by_rows: bool) -> Step:
+    if outer.op not in (*LOOPS, "parts"):
+        return outer
+    body, count = outer.attrs
+
     def is_lowered(step: Step) -> bool:
         if step.op in ("update", "store"):
             return not body.type_of(step.args[1]).shape
         return not step.shape and step.op not in ("reduce", "call", *LOOPS) and not _expands(step)
 
-    return body if all(map(is_lowered, body.steps)) else lower(body, by_rows)
+    if all(map(is_lowered, body.steps)):
+        return outer
+    return outer._replace(attrs=(lower(body, by_rows, count * (outer.op in LOOPS)), count))
 
 
 def _expands(step: Step) -> bool:
     if step.op == "call":
-        return sum(1 for _ in step.attrs[0].all_steps()) <= _INLINED_STEPS
+        is_short = sum(1 for _ in step.attrs[0].all_steps()) <= _INLINED_STEPS
+        return is_short and not may_be_tiled(step.attrs[0])
     return step.op in OPS and OPS[step.op].expand is not None
 
 
@@ -75,6 +83,8 @@ def _simplified(graph: Graph, by_rows: bool) -> Graph:
                 node = view(operands[0], step.shape, step.attrs[0], operands[1])
             elif step.op == "result" and step.args[0] in inlined:
                 node = inlined[step.args[0]][step.attrs[0]]
+            elif step.op == "reduce" and (step.attrs[0], step.shape) == ("sum", ()):
+                node = sum_with_one_logarithm(operands[0])
             elif not _expands(step):
                 node = replay(step, operands)
             elif step.op == "call":
@@ -101,7 +111,7 @@ def _store(x: Node, value: Node, strides: Shape, offset: Node | int, add: bool =
 
 
 def _identity(kind: str, dtype: str) -> Node:
-    if kind == "sum" or dtype == BOOL:
+    if kind in ("sum", "compound") or dtype == BOOL:
         return const(kind == "min", dtype)
     low, high = (
         (-math.inf, math.inf) if dtype == FLOAT else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -110,8 +120,9 @@ def _identity(kind: str, dtype: str) -> Node:
 
 
 class _Lowering:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, homes: dict[int, int]) -> None:
         self.schedule, self.steps = schedule, schedule.steps
+        self._donors = donors(schedule, homes)
         self.inputs = [placeholder(*type) for type in schedule.graph.inputs]
         self._nodes = dict(enumerate(self.inputs))
 
@@ -131,7 +142,8 @@ class _Lowering:
         kept = [v for v in stage.values if v in schedule.stored or schedule.accumulates(v)]
 
         def body(i: Node, state: list[Node]) -> list[Node]:
-            carried, rows = dict(zip(kept, state, strict=True)), dict[int, Node]()
+            carried = dict(zip(kept, state, strict=True))
+            rows = {self._donors[v]: row(carried[v], i) for v in kept if v in self._donors}
             for value in stage.values:
                 if schedule.accumulates(value):
                     carried[value] = self._accumulated(self.steps[value], carried[value], i, rows)
@@ -147,6 +159,8 @@ class _Lowering:
 
     def _initial(self, value: int) -> Node:
         step = self.steps[value]
+        if value in self._donors:
+            return self.node(self._donors[value])
         if not self.schedule.accumulates(value):
             return empty(step.shape, step.dtype)
         if step.op == "reduce":

@@ -9,6 +9,7 @@ array that can't stay in registers goes to local memory, which the hardware itse
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -160,9 +161,16 @@ class Memory:
             self._copy_lane_by_lane(target, source)
         else:
             for i in self.writer.count(target.shape[0]):
-                self.copy(self._row(target, i), self._row(source, i), add)
+                self.copy(self.row(target, i), self.row(source, i), add)
 
-    def _row(self, x: Place, index: str) -> Place:
+    def copy_together(self, size: int, pairs: Sequence[tuple[Place, Place]]) -> None:
+        """Contiguous (target, source) pairs in one loop. At each position, all are read first."""
+        for i in self.writer.count(size):
+            entries = [self.load(self._moved(source, i)) for _, source in pairs]
+            for (target, _), entry in zip(pairs, entries, strict=True):
+                self.store(self._moved(target, i), entry)
+
+    def row(self, x: Place, index: str) -> Place:
         moved = self._moved(x, self.writer.offset("0", index, x.strides[0]))
         return moved._replace(shape=x.shape[1:], strides=x.strides[1:])
 

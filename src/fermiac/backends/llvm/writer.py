@@ -30,6 +30,7 @@ class Callee(NamedTuple):
 
     name: str
     workspace: int
+    parts: int = 1
 
 
 def literal(value: Any, dtype: str) -> Scalar:

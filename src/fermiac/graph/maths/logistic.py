@@ -1,16 +1,22 @@
 """Sums of two exponentials, and the logistic function.
 
 All are rewritten in terms of t = exp(-|x|), so that a value and its derivative share one
-exponential. The entries that are given t account for its part in their partial in x.
+exponential. The entries that are given t account for its part, and for that of the log(1 + t)
+added to them, in their partial in x.
 """
 
 import numpy as np
 
 from fermiac.graph.arithmetic import fma, isfinite, where
+from fermiac.graph.arrays import reduce
 from fermiac.graph.maths.coefficients import LOG_UP_TO_2
-from fermiac.graph.maths.exponential import exp_of_negative, log1p_shortfall
+from fermiac.graph.maths.exponential import exp_of_negative, log1p, log1p_shortfall
 from fermiac.graph.maths.routines import at_least, composite, routine
-from fermiac.graph.nodes import Node
+from fermiac.graph.nodes import Node, broadcast, elementwise
+
+_FEWEST_COMPOUNDED = 8
+MOST_COMPOUNDED = 1000  # factors of up to 2 that can't overflow
+_DEEPEST = 8
 
 
 @routine(lambda x: np.exp(-np.abs(x)))
@@ -24,6 +30,7 @@ def _gap(a: Node, b: Node) -> Node:
     return where(a.eq(b), 0.0, a - b)
 
 
+@routine(np.log1p)
 def _small_log1p(t: Node) -> Node:
     return fma(*log1p_shortfall(t, LOG_UP_TO_2), t)
 
@@ -35,19 +42,23 @@ def _expit_given(x: Node, t: Node) -> Node:
     return where(x < 0.0, t, 1.0) * (1.0 / (1.0 + t))
 
 
-@routine(lambda x, t: np.maximum(x, 0.0) + np.log1p(t), lambda _, x, t: _expit_given(x, t), None)
-def _softplus_given(x: Node, t: Node) -> Node:
-    return at_least(x, 0.0) + _small_log1p(t)
+@routine(lambda x, _: np.maximum(x, 0.0), lambda _, x, t: _expit_given(x, t), None)
+def _ramp_given(x: Node, t: Node) -> Node:
+    return at_least(x, 0.0)
 
 
 @routine(
-    lambda a, b, _: np.logaddexp(a, b),
+    lambda a, b, _: np.maximum(a, b),
     lambda _, a, b, t: _expit_given(_gap(a, b), t),
     lambda _, a, b, t: _expit_given(-_gap(a, b), t),
     None,
 )
-def _logaddexp_given(a: Node, b: Node, t: Node) -> Node:
-    return at_least(a, b) + _small_log1p(t)
+def _greater_given(a: Node, b: Node, t: Node) -> Node:
+    return at_least(a, b)
+
+
+def _softplus_given(x: Node, t: Node) -> Node:
+    return _ramp_given(x, t) + _small_log1p(t)
 
 
 def softplus(x: Node) -> Node:
@@ -70,7 +81,32 @@ def logaddexp(a: Node, b: Node) -> Node:
     for one, other in ((a, b), (b, a)):
         if one.op == "const" and not one.attrs[0].any():
             return softplus(other)
-    return _logaddexp_given(a, b, _decay(_gap(a, b)))
+    t = _decay(_gap(a, b))
+    return _greater_given(a, b, t) + _small_log1p(t)
+
+
+def sum_with_one_logarithm(x: Node) -> Node:
+    """The sum of x, with any sum of log(1 + t) in it as the logarithm of a product.
+
+    For compiled code only: the result has no gradient.
+    """
+
+    def total(x: Node, depth: int) -> Node | None:
+        if x.op == "_small_log1p":
+            return log1p(Node("reduce", x.args, ("compound", tuple(range(x.ndim))), (), x.dtype))
+        scales = x.op == "multiply" and not all(arg.shape for arg in x.args)
+        if not (depth and (scales or x.op in ("add", "subtract", "negative"))):
+            return None
+        found = [total(arg, depth - 1) if arg.shape == x.shape else None for arg in x.args]
+        if all(part is None for part in found):
+            return None
+        plain = [arg if scales else reduce("sum", broadcast(arg, x.shape)) for arg in x.args]
+        return elementwise(
+            x.op, *(a if b is None else b for a, b in zip(plain, found, strict=True))
+        )
+
+    shorter = total(x, _DEEPEST) if _FEWEST_COMPOUNDED <= x.size <= MOST_COMPOUNDED else None
+    return reduce("sum", x) if shorter is None else shorter
 
 
 @routine(lambda x: np.where(np.isfinite(x), x, 0.0))

@@ -86,19 +86,14 @@ def _load_home(function: Any) -> str | None:
 
 def _ufunc_rule(ufunc: np.ufunc) -> Rule | None:
     ufuncs, name = _load("numpy.ufuncs"), ufunc.__name__
+    special = vars(sys.modules["scipy.special"]) if "scipy.special" in sys.modules else {}
     ours = getattr(np, name, None) is ufunc
-    if not ours and any(ufunc is x for x in _special_functions()):
+    if not ours and any(ufunc is x for x in special.values()):
         ours = bool(_load("scipy.special"))
     plain = _UFUNC_RULES.get(ufunc) or (ufuncs.graph_entry(name) if ours else None)
     if plain is not None:
         _RULES[ufunc] = ufuncs.with_options(ufunc, plain)
     return _RULES.get(ufunc)
-
-
-def _special_functions() -> list[Any]:
-    return (
-        list(vars(sys.modules["scipy.special"]).values()) if "scipy.special" in sys.modules else []
-    )
 
 
 def _method_rule(method: Any) -> Rule | None:

@@ -89,7 +89,7 @@ def test_graph_does_not_grow_with_the_arrays():
 
         return sum(1 for _ in traced_graph(function, n)[0].all_steps())
 
-    assert steps(40) == steps(200)
+    assert steps(200) <= steps(40) + 2  # constants that happen to be equal are merged
 
 
 def test_a_write_happens_under_the_hooks_predicate(hooked):

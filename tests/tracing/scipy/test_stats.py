@@ -36,6 +36,9 @@ SHAPES = {
     "betabinom": [(12, 2.5, 0.7)],
     "hypergeom": [(30, 12, 25), (30, 12, 5)],
     "randint": [(-3, 9)],
+    "gengamma": [*TWO, (2.5, -1.5)],
+    "zipf": [(4.5,), (3.0,)],
+    "logser": [(0.3,), (0.9,)],
 }
 METHODS = ["logpdf", "pdf", "cdf", "sf", "logcdf", "logsf", "ppf", "isf"]
 LEVELS = np.array([1e-6, 1e-3, 0.12, 0.31, 0.52, 0.77, 0.93, 0.999, 1 - 1e-6])

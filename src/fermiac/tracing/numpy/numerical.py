@@ -7,13 +7,13 @@ import numpy as np
 
 from fermiac.graph.arrays import row, zeros
 from fermiac.graph.control import scan
-from fermiac.graph.nodes import Node, view
+from fermiac.graph.nodes import Node, c_strides, const, view
 from fermiac.tracing.numpy.creation import array, asarray
 from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.sorting import searchsorted
 from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, as_tracer
+from fermiac.tracing.tracer import Array, Tracer, as_tracer, node_of
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
 
@@ -46,11 +46,8 @@ def _unwrap(p: Array, *, axis: int = -1, period: float = 2 * math.pi) -> Array:
 
 def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     """Along the last axis, the slope of the parabola through each point and its neighbours."""
-    h = (
-        diff(spacing)
-        if as_tracer(spacing).ndim
-        else np.broadcast_to(as_tracer(spacing), f.shape[-1] - 1)
-    )
+    spacing = as_tracer(spacing)
+    h = diff(spacing) if spacing.ndim else np.broadcast_to(spacing, f.shape[-1] - 1)
     chords = diff(f) / h
     bends = diff(chords) / (h[1:] + h[:-1])
     first, last = chords[..., :1], chords[..., -1:]
@@ -118,30 +115,35 @@ def _interp(
     return choose(x < xp[0], fp[0] if left is None else left, inside)
 
 
-def _sliding_sums(signal: Node, weights: Node, start: int, count: int) -> Tracer:
-    """`weights @ signal[i:]` for `count` values of `i` from `start`, with zeros beyond the ends."""
-    m = weights.size
-    before, after = max(-start, 0), max(start + count + m - 1 - signal.size, 0)
-    padded = concatenate([zeros((before,), signal.dtype), signal, zeros((after,), signal.dtype)])
+def sliding_sums(signal: Array, weights: Array) -> Array:
+    """The convolution in any number of axes, wherever the weights lie wholly inside the signal."""
+    x, w = node_of(signal), ravel(weights)[::-1].node
+    shape = tuple(n - m + 1 for n, m in zip(x.shape, weights.shape, strict=True))
+    strides = c_strides(x.shape)
+    corners = const(np.tensordot(strides, np.indices(weights.shape), 1).ravel())
 
     def add(k: Node, total: list[Node]) -> list[Node]:
-        return [
-            total[0] + row(weights, k) * view(padded.node, (count,), (1,), k + (start + before))
-        ]
+        corner = k if x.ndim == 1 else row(corners, k)
+        return [total[0] + row(w, k) * view(x, shape, strides, corner)]
 
-    return Tracer(scan(m, add, [zeros((count,), (signal * row(weights, 0)).dtype)])[0])
+    return Tracer(scan(w.size, add, [zeros(shape, (x * row(w, 0)).dtype)])[0])
+
+
+def convolution(signal: Array, weights: Array, mode: str) -> Array:
+    """With zeros beyond the ends. In the mode "same", it has the shape of the signal."""
+    reach = [
+        {"full": (m - 1, m - 1), "same": (m // 2, (m - 1) // 2), "valid": (0, 0)}[mode]
+        for m in weights.shape
+    ]
+    return sliding_sums(np.pad(signal, reach), weights)
 
 
 @implements(np.convolve)
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     short, long = sorted((array(v, ndmin=1), array(a, ndmin=1)), key=len)
-    m, n = len(short), len(long)
-    skipped, count = {
-        "full": (0, n + m - 1),
-        "same": ((m - 1) // 2, n),
-        "valid": (m - 1, n - m + 1),
-    }[mode]
-    return _sliding_sums(long.node, short[::-1].node, skipped - (m - 1), count)
+    if short.ndim != 1 or long.ndim != 1:
+        raise ValueError("object too deep for desired array")
+    return convolution(long, short, mode)
 
 
 @implements(np.correlate)

@@ -16,21 +16,10 @@ from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.containers import as_dict
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, instance_dict
-from fermiac.tracing.python.iteration import (
-    Range,
-    Stream,
-    extent_of,
-    listed,
-)
+from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.objects import real_type
 from fermiac.tracing.python.origins import python_method
-from fermiac.tracing.python.values import (
-    ATOMS,
-    Undecided,
-    is_array,
-    is_plain_object,
-    undecided,
-)
+from fermiac.tracing.python.values import ATOMS, Undecided, is_array, is_plain_object, undecided
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 if TYPE_CHECKING:

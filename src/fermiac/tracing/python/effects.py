@@ -27,7 +27,6 @@ _REFUSED = {
     r"|pandas\S*:(read_\w+|\S*\.to_(csv|pickle|parquet))|scipy\.io\S*:.*",
     "waits for other threads or processes": r"(_thread|threading|_?queue|multiprocessing\S*):.*",
 }
-_REASONS = [(re.compile(pattern), reason) for reason, pattern in _REFUSED.items()]
 
 
 def _label(function: Any) -> str:
@@ -53,7 +52,7 @@ def check_generator(heap: Heap, generator: Any) -> None:
 def check_call(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Refuse a call whose result may differ from one run of the function to the next."""
     label = _label(function)
-    reason = next((reason for pattern, reason in _REASONS if pattern.fullmatch(label)), None)
+    reason = next((why for why, pattern in _REFUSED.items() if re.fullmatch(pattern, label)), None)
     if reason is _RANDOM:
         owner = getattr(function, "__self__", args[0] if args else None)
         makes_one = isinstance(function, type) or label.endswith(":default_rng")

@@ -1,8 +1,8 @@
 """The shape of a function's control flow: its order, its loops and the locals that matter."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
+from typing import NamedTuple
 
 from fermiac.tracing.python.bytecode import JUMPS, YIELDED, Instruction, normalised
 
@@ -10,8 +10,7 @@ _FINAL = ("jump", "raise", "return", "escape", "leave")
 _MAY_RAISE = ("load", "global", "apply", "do", "call", "branch", "unless", "next", "raise")
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(NamedTuple):
     instructions: list[Instruction]
     rank: dict[int, int]
     """An order in which every jump goes forward, except those back to the head of a loop."""

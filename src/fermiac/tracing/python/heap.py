@@ -11,7 +11,6 @@ import contextlib
 import copyreg
 import sys
 from collections import deque
-from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -27,8 +26,7 @@ KEEPS_STATE = "the function keeps state between calls"
 WHOLE = -1  # parts of a container or array are the bits of an integer
 
 
-@dataclass(frozen=True, eq=False)
-class Assignment:
+class Assignment(NamedTuple):
     """Parts of the captured object with this `id` are written where all the conditions hold."""
 
     key: int

@@ -30,12 +30,7 @@ from fermiac.tracing.python.iteration import (
 )
 from fermiac.tracing.python.origins import python_method
 from fermiac.tracing.python.stacked import is_stacked
-from fermiac.tracing.python.values import (
-    ATOMS,
-    Raised,
-    tuple_like,
-    undecided,
-)
+from fermiac.tracing.python.values import ATOMS, Raised, tuple_like, undecided
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 if TYPE_CHECKING:

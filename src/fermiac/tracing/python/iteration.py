@@ -6,7 +6,6 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,28 +31,25 @@ class Source(NamedTuple):
     item: Callable[[Any], Any]
 
 
-@dataclass(eq=False, slots=True)
 class Cursor:
     """What a `for` loop keeps on the stack."""
 
-    source: Source
-    position: Any
+    def __init__(self, source: Source, position: Any) -> None:
+        self.source, self.position = source, position
 
 
 SPENT = Cursor(Source(lambda: (0, 0), lambda _: None), 0)
 """Stands for the cursor of a loop that has been left, until it is dropped from the stack."""
 
 
-@dataclass(eq=False)
 class Stream:
     """An iterator, such as a generator or what `zip` returns. One loop can take what is left."""
 
-    start: Callable[[], Source]
-    position: int = 0
-    source: Source | None = None
-    taken: bool = False
-    run: Callable[[Any], None] | None = None
-    """For a generator: sends all it yields to a list, or adds it to the "total" of a dict."""
+    def __init__(self, start: Callable[[], Source]) -> None:
+        self.start, self.position, self.taken = start, 0, False
+        self.source: Source | None = None
+        self.run: Callable[[Any], None] | None = None
+        """For a generator: sends all it yields to a list, or adds it to the "total" of a dict."""
 
     def take_generator(self) -> Callable[[Any], None] | None:
         """`run`, if it is a generator that hasn't started."""
@@ -69,11 +65,11 @@ class Stream:
         return self.source
 
 
-@dataclass(eq=False)
 class Range:
     """A range with traced ends."""
 
-    source: Source
+    def __init__(self, source: Source) -> None:
+        self.source = source
 
 
 def counted(start: Any, step: Any, length: Any) -> Source:

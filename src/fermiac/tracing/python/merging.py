@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fermiac.graph.arithmetic import where
@@ -193,7 +193,7 @@ class _Selector(Zipper):
                 own += [Assignment(k, x) for k, x in extra if x != version.assigned.get(k, 0)]
             for some in own:
                 condition = self.condition if holds else ~self.condition
-                conditional.append(replace(some, conditions=(condition, *some.conditions)))
+                conditional.append(some._replace(conditions=(condition, *some.conditions)))
         if len(conditional) == len(version.conditional):
             return version
         return version._replace(conditional=tuple(conditional[-_ASSIGNMENTS:]))

@@ -2,12 +2,12 @@
 
 import enum
 import functools
+import os
 import sys
-import sysconfig
 from types import FunctionType
 from typing import Any
 
-_STANDARD = tuple({sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), "<frozen"})
+_STANDARD = (os.path.dirname(enum.__file__), "<frozen")
 NUMERICAL = ("numpy", "scipy", "pandas")
 PRELUDE = "fermiac.tracing.python.prelude"
 

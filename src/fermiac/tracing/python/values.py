@@ -1,6 +1,5 @@
 """The few kinds of value that exist only while a function is being interpreted."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,13 +23,11 @@ class Undecided:
     """A value that differs between paths in a way that no array can express."""
 
 
-@dataclass(eq=False)
 class Choice(Undecided):
     """One of two values, such as an array or None. Using it splits the path again."""
 
-    condition: Node
-    then: Any
-    otherwise: Any
+    def __init__(self, condition: Node, then: Any, otherwise: Any) -> None:
+        self.condition, self.then, self.otherwise = condition, then, otherwise
 
 
 class Lost(Undecided):

@@ -1,4 +1,4 @@
-"""Linear filters along one axis, from `scipy.signal` and `scipy.ndimage`."""
+"""Linear filters, from `scipy.signal` and `scipy.ndimage`."""
 
 from typing import Any
 
@@ -10,9 +10,9 @@ from fermiac.graph.arrays import reduce, update
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import Node, view
 from fermiac.tracing.numpy.creation import array, asarray
-from fermiac.tracing.numpy.numerical import convolve
+from fermiac.tracing.numpy.numerical import convolution, convolve, sliding_sums
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced
 
 _PADDING: dict[str, Any] = {
     "reflect": "symmetric",
@@ -31,10 +31,23 @@ def _vector(x: Array) -> Array:
 
 @implements(scipy.signal.convolve, scipy.signal.fftconvolve, scipy.signal.oaconvolve)
 def _convolve(in1: Array, in2: Array, mode: str = "full", method: Any = None) -> Array:
-    x, y = _vector(in1), _vector(in2)
-    if mode != "same" or len(x) >= len(y):
-        return convolve(x, y, mode)
-    return convolve(x, y)[(len(y) - 1) // 2 :][: len(x)]
+    x, y = array(in1, float, ndmin=1), array(in2, float, ndmin=1)
+    x, y = (y, x) if mode != "same" and x.size < y.size else (x, y)
+    if mode == "valid" and any(n < m for n, m in zip(x.shape, y.shape, strict=True)):
+        raise UntraceableError("neither array of this convolution lies inside the other")
+    return convolution(x, y, mode)
+
+
+@implements(scipy.signal.convolve2d)
+def _convolve2d(
+    in1: Array, in2: Array, mode: str = "full", boundary: str = "fill", fillvalue: Array = 0
+) -> Array:
+    if mode == "valid" or (boundary == "fill" and type(fillvalue) is int and not fillvalue):
+        return _convolve(in1, in2, mode)
+    x, y = asarray(in1, float), asarray(in2, float)
+    reach = [(m - 1, m - 1) if mode == "full" else (m // 2, (m - 1) // 2) for m in y.shape]
+    edges = {"fill": "constant", "symm": "reflect", "wrap": "wrap"}[boundary]
+    return sliding_sums(_padded(x, reach, edges, fillvalue), y)
 
 
 @implements(scipy.signal.lfilter)
@@ -50,25 +63,47 @@ def _lfilter(b: Array, a: Array, x: Array) -> Array:
     return Tracer(scan(n, step, [node_of(driven)])[0])[order:] if order else driven
 
 
-@implements(scipy.ndimage.convolve1d)
-def _convolve1d(input: Array, weights: Array, *, mode: str = "reflect", cval: Array = 0.0) -> Array:
-    if asarray(input).dtype.kind != "f":
-        raise UntraceableError("ndimage rounds the result of filtering integers")
-    x, w = _vector(input), _vector(weights)
-    widths = (len(w) - 1) // 2, len(w) // 2
+def _padded(x: Array, widths: Any, mode: str, cval: Array) -> Array:
     if mode == "constant":
-        return convolve(np.pad(x, widths, constant_values=cval), w, "valid")
-    return convolve(np.pad(x, widths, _PADDING[mode]), w, "valid")
+        return np.pad(x, widths, constant_values=cval)
+    return np.pad(x, widths, _PADDING[mode])
 
 
-@implements(scipy.ndimage.gaussian_filter1d, scipy.ndimage.gaussian_filter)
-def _gaussian_filter(
-    input: Array, sigma: Array, *, truncate: float = 4.0, radius: int | None = None, **edges: Any
+@implements(scipy.ndimage.convolve)
+def _filtered(input: Array, weights: Array, *, mode: str = "reflect", cval: Array = 0.0) -> Array:
+    x, w = asarray(input), asarray(weights, float)
+    if x.dtype.kind != "f":
+        raise UntraceableError("ndimage rounds the result of filtering integers")
+    return sliding_sums(_padded(x, [((m - 1) // 2, m // 2) for m in w.shape], mode, cval), w)
+
+
+@implements(scipy.ndimage.convolve1d)
+def _convolve1d(input: Array, weights: Array, axis: int = -1, **edges: Any) -> Array:
+    along_first = array(_vector(weights), ndmin=asarray(input).ndim).T
+    return _filtered(input, np.moveaxis(along_first, 0, axis), **edges)
+
+
+@implements(scipy.ndimage.gaussian_filter1d)
+def _gaussian_filter1d(
+    input: Array,
+    sigma: Array,
+    axis: int = -1,
+    *,
+    truncate: float = 4.0,
+    radius: int | None = None,
+    **edges: Any,
 ) -> Array:
     if radius is None and isinstance(sigma, Tracer):
-        raise UntraceableError(
-            "the length of this filter depends on the parameters: give `radius=`"
-        )
+        raise UntraceableError("this filter's length depends on the parameters: give `radius=`")
     reach = int(truncate * sigma + 0.5) if radius is None else radius
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return _convolve1d(input, weights / weights.sum(), **edges)
+    return _convolve1d(input, weights / weights.sum(), axis, **edges)
+
+
+@implements(scipy.ndimage.gaussian_filter)
+def _gaussian_filter(input: Array, sigma: Array, **options: Any) -> Array:
+    x = array(input)
+    for axis, width in enumerate(sigma if traced(np.ndim, sigma) else [sigma] * x.ndim):
+        if isinstance(width, Tracer) or width > 0:
+            x = _gaussian_filter1d(x, width, axis, **options)
+    return x

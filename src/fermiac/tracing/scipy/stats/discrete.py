@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numpy import floor, log, log1p, where
-from scipy.special import betaln, gammainc, gammaincc, gammaln
+from numpy import floor, log, log1p, sqrt, where
+from scipy.special import betaln, gammainc, gammaincc, gammaln, ive, zeta
 
 from fermiac.tracing.scipy.stats.family import Family, beta_area, inf, log_of
-from fermiac.tracing.tracer import Array
+from fermiac.tracing.tracer import Array, traced
 
 
 def _times(count: Array, log_base: Array) -> Array:
@@ -105,6 +105,27 @@ DISCRETE = {
             & _is_count(total - good)
             & (drawn <= total)
         ),
+        discrete=True,
+    ),
+    "skellam": Family(
+        lambda k, a, b: [
+            0.5 * k * log(a / b),
+            -((sqrt(a) - sqrt(b)) ** 2),
+            log(ive(abs(k), 2 * sqrt(a * b))),
+        ],
+        draw=lambda rng, size, a, b: rng.poisson(a, size) - rng.poisson(b, size),
+        discrete=True,
+    ),
+    "zipf": Family(
+        lambda k, a: [-a * log(k), -log(traced(zeta, a))],
+        (1, inf),
+        valid=lambda a: a > 1,
+        discrete=True,
+    ),
+    "logser": Family(
+        lambda k, p: [k * log(p), -log(k), -log(-log1p(-p))],
+        (1, inf),
+        valid=lambda p: (p > 0) & (p < 1),
         discrete=True,
     ),
     "randint": Family(

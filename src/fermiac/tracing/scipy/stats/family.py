@@ -9,7 +9,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,8 +88,7 @@ class Level(NamedTuple):
     log_q: Array
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """Formulas take a `Point` (for a discrete family, the count) and then the shape parameters."""
 
     log_density: Callable[..., Sequence[Array]]

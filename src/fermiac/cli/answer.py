@@ -38,7 +38,8 @@ def given(options: Namespace, *names: str) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        is_float = value.dtype.kind == "f"
+        return (np.where(np.isfinite(value), value, np.array(None)) if is_float else value).tolist()
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -9,8 +9,8 @@ import numpy as np
 
 import fermiac as fm
 from fermiac.cli.answer import Answer, attributes
-from fermiac.cli.files import rows_of, write_csv
 from fermiac.cli.formula import Formula, number
+from fermiac.cli.table import write_csv
 from fermiac.errors import InputError
 from fermiac.results.display import MISSING, as_text, remarks, rounded
 from fermiac.results.moments import PROBABILITIES
@@ -18,6 +18,7 @@ from fermiac.results.pareto import judge_tails
 from fermiac.results.quantiles import Floats
 
 _SHOWN, _MOST_PLOTTED = 10, 10**6
+_BLOCK = 2**15  # values that stay in cache
 
 
 def answer(options: Namespace) -> Answer:
@@ -58,7 +59,7 @@ def answer(options: Namespace) -> Answer:
         if path.suffix == ".npy":
             np.save(path, draws)
         else:
-            write_csv(path, [name] if path.suffix == ".csv" else [], rows_of(draws))
+            write_csv(path, [name] if path.suffix == ".csv" else [], [[draws]])
 
     def plot(kind: str | None) -> Any:
         if kind in (None, "hist"):  # of these very draws
@@ -83,10 +84,14 @@ def _figures(draws: Floats) -> tuple[dict[str, float], list[str]]:
     """A summary's columns for independent draws, and any note on them."""
     ordered, notes = np.sort(draws), []
     mean, sd = float(draws.mean()), np.nan
+    quantiles = {f"{p:.0%}": _quantile(ordered, p) for p in PROBABILITIES}
     with np.errstate(all="ignore"):
         ordered -= mean
         if scale := abs(ordered[[0, -1]]).max():  # squares of 1e-200 would vanish
-            sd = float(scale * (ordered / scale).std(ddof=1))
+            blocks = np.split(ordered, range(_BLOCK, len(draws), _BLOCK))
+            sd = float(
+                scale * np.sqrt(sum(np.square(x / scale).sum() for x in blocks) / (len(draws) - 1))
+            )
         pareto_k, heavy = judge_tails(ordered, len(draws))
     if heavy:
         mean = sd = np.nan
@@ -94,6 +99,9 @@ def _figures(draws: Floats) -> tuple[dict[str, float], list[str]]:
             f"The tails are too heavy (Pareto k = {pareto_k:.2f}) for a mean or sd to be trusted, "
             "or perhaps to exist; use the quantiles."
         )
-    points = zip(PROBABILITIES, np.quantile(draws, PROBABILITIES).tolist(), strict=True)
-    quantiles = {f"{p:.0%}": x for p, x in points}
     return {"mean": mean, "sd": sd, **quantiles, "mcse": sd / len(draws) ** 0.5}, notes
+
+
+def _quantile(ordered: Floats, probability: float) -> float:
+    below, share = divmod(probability * (len(ordered) - 1), 1)
+    return float(np.interp(share, [0, 1], ordered.take([int(below), int(below) + 1], mode="clip")))

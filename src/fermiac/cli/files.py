@@ -1,17 +1,12 @@
 """The files that --out and --plot name: checked first, and written whole or not at all."""
 
-import csv
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from numpy.typing import NDArray
 
 from fermiac.cli.answer import Answer
-from fermiac.cli.text import cell
 from fermiac.errors import InputError
 
 _FORMATS = {
@@ -20,7 +15,6 @@ _FORMATS = {
     "markov": (".csv",),
 }
 _PICTURES = (".png", ".pdf", ".svg", ".eps", ".ps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
-_BLOCK = 1 << 16  # values turned into text at a time
 
 
 def check(options: Namespace) -> None:
@@ -79,19 +73,3 @@ def _whole(path: Path, write: Callable[[Path], None], overwrite: bool) -> None:
             draft.replace(path.resolve())
     except OSError as error:
         raise InputError(f"{path} could not be written: {error.strerror or error}") from error
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text in `rows` must already be a `cell`."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerows([[*map(cell, header)]] if header else [])
-        writer.writerows(rows)
-
-
-def rows_of(*tables: NDArray[Any]) -> Iterator[Sequence[Any]]:
-    """The rows of arrays set side by side, as Python's numbers, which print with every digit."""
-    step = max(_BLOCK // sum(table[:1].size or 1 for table in tables), 1)
-    for start in range(0, len(tables[0]), step):
-        blocks = (table[start : start + step] for table in tables)
-        yield from zip(*(c for b in blocks for c in b.reshape(len(b), -1).T.tolist()), strict=True)

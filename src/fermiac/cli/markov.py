@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fermiac.cli.answer import Answer, attributes
-from fermiac.cli.files import rows_of, write_csv
-from fermiac.cli.text import cell, printable
+from fermiac.cli.table import Named, write_csv
+from fermiac.cli.text import printable
 from fermiac.errors import ConvergenceError, InputError
 from fermiac.methods.markov import MarkovChain
 from fermiac.results.display import as_text, name_some, remarks
@@ -47,21 +49,19 @@ def answer(options: Namespace) -> Answer:
         columns[f"{options.steps} steps from {start}"] = law
     lines = [*_structure(chain, facts), *remarks(facts["notes"], [])]
     if options.simulate is not None:
-        path = chain.simulate(options.simulate, start, seed=options.seed)
-        lines.append(f"Path: {', '.join(_names(path[: _MOST_STEPS + 1].tolist()))}")
+        numbered, first = MarkovChain(chain.matrix), chain.states.index(start)
+        path = numbered.simulate(options.simulate, first, seed=options.seed)
+        labels = np.array(chain.states, object)
+        lines.append(f"Path: {', '.join(_names(labels[path[: _MOST_STEPS + 1]].tolist()))}")
         lines[-1] += ", ..." * (options.simulate > _MOST_STEPS)
-        facts |= {"path": path} if options.json and not options.out else {}
+        facts |= {"path": labels[path]} if options.json and not options.out else {}
 
     def write(file: Path) -> None:
         if options.simulate is not None:
-            cells = {state: cell(state) for state in chain.states}
-            rows = ((step, cells[state]) for step, (state,) in enumerate(rows_of(path)))
-            write_csv(file, ["step", "state"], rows)
+            write_csv(file, ["step", "state"], [[np.arange(len(path)), Named(path, chain.states)]])
         else:
-            table = zip(
-                map(cell, chain.states), *(c.tolist() for c in columns.values()), strict=True
-            )
-            write_csv(file, ["state", *columns], table)
+            states = Named(np.arange(size), chain.states)
+            write_csv(file, ["state", *columns], [[states, *columns.values()]])
 
     size = len(chain.states)
     if size > _MOST_ROWS:

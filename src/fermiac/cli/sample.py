@@ -14,9 +14,9 @@ import numpy as np
 
 import fermiac as fm
 from fermiac.cli.answer import Answer, attributes, given
-from fermiac.cli.files import rows_of, write_csv
 from fermiac.cli.integrate import facts_of
 from fermiac.cli.parser import METHODS
+from fermiac.cli.table import write_csv
 from fermiac.errors import ConvergenceError, InputError
 from fermiac.methods.mcmc.method import Method
 from fermiac.results.draws import Draws
@@ -110,12 +110,11 @@ def _naming_the_line(path: Path) -> Iterator[None]:
 def _write(draws: Draws, path: Path, overwrite: bool) -> None:
     if path.suffix == ".csv":
         steps = np.arange(draws.draws)
-        rows = (
-            row
+        chains = (
+            [np.full_like(steps, chain), steps, *(draws[name][chain] for name in draws)]
             for chain in range(draws.chains)
-            for row in rows_of(np.full_like(steps, chain), steps, *(draws[n][chain] for n in draws))
         )
-        write_csv(path, ["chain", "draw", *draws.labels], rows)
+        write_csv(path, ["chain", "draw", *draws.labels], chains)
     elif path.suffix == ".npz":
         # np.savez would take a parameter named "file" for its own argument.
         with ZipFile(path, "w") as archive:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,12 @@ from fermiac.methods.markov.common import Floats, Matrix, is_dense, restricted
 from fermiac.methods.markov.description import describe
 from fermiac.methods.markov.elimination import NEGLIGIBLE
 from fermiac.methods.markov.labels import listing
-from fermiac.methods.markov.paths import Walker
 from fermiac.methods.markov.structure import Classes
 from fermiac.results.display import as_html, as_text
 from fermiac.results.plottable import Plottable
+
+if TYPE_CHECKING:
+    from fermiac.methods.markov.paths import Walker
 
 _REVERSIBLE = 1e-10  # relative difference between two flows that still counts as balance
 
@@ -360,6 +362,8 @@ class MarkovChain(Plottable):
 
     @cached_property
     def _walker(self) -> Walker:
+        from fermiac.methods.markov.paths import Walker  # only paths need the compiler
+
         return Walker.of(self._matrix)
 
     def simulate(

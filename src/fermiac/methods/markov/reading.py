@@ -4,122 +4,49 @@ The matrix is the stretch of rows that hold numbers. Names may stand above it, t
 neither, and anything further above or below is a title or a note.
 """
 
-import io
 import re
 from os import PathLike
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fermiac.errors import InputError
+from fermiac.methods.markov.cells import NEAR, SAMPLED_LINES, Row, number, rows_of
 from fermiac.methods.markov.checking import match_columns, spelled, stochastic
 from fermiac.methods.markov.common import Floats
 from fermiac.methods.markov.labels import Labels
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the earlier: "0,5;0,5" is two numbers
-_SAMPLED_LINES = 40
 _MOST_TITLES = 30
-_ZEROS = ("", "-", "–", "—")
 _TOTALS = ("total", "totals", "sum", "row sum", "row total", "grand total")
-_NEAR = 0.02  # a sum this near to 1 shows that a row holds probabilities
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    values: Floats  # 0 for a blank, NaN for text
-    filled: list[int]
-
-    def numbers(self) -> int:
-        return int(np.isfinite(self.values[self.filled]).sum())
-
-    def holds_data(self) -> bool:
-        """Not so of a title such as "Year, 2024"."""
-        has_share = ((self.values > 0) & (self.values <= 1 + _NEAR)) | (self.values == 100)
-        return bool(has_share.any()) or self.numbers() > 1
-
-    def is_law(self) -> bool:
-        return bool(np.isclose(self.values.sum(), (1, 100), rtol=_NEAR).any())
 
 
 def read(path: str | PathLike[str], encoding: str) -> tuple[Floats, Labels]:
     try:
-        text = Path(path).read_text(encoding)
+        with open(path, encoding=encoding) as file:
+            lines = file.readlines()
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or give "
             "its encoding, such as encoding='cp1252' or 'utf-16'."
         ) from None
     try:
-        return _matrix(_rows(text, _separator(text)))
+        return _matrix(rows_of(lines))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _number(cell: str) -> float:
-    if cell in _ZEROS:
-        return 0.0
-    text = cell.replace("−", "-")
-    if "," in text:
-        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
-    top, slash, bottom = text.removesuffix("%").partition("/")
-    try:
-        value = float(top) / (float(bottom) if slash else 1)
-    except (ValueError, ZeroDivisionError):
-        return np.nan
-    return value / 100 if text.endswith("%") else value
-
-
-def _rows(text: str, separator: str) -> list[_Row]:
-    """The rows that are not empty, all of one length."""
-    import pandas as pd
-
-    width = 1 + max((line.count(separator) for line in text.split("\n")), default=0)
-    try:
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        raise InputError(f"Can't read this as CSV; look for an unmatched quote. {error}") from None
-    rows = []
-    for line, raw in enumerate(table.to_numpy().tolist(), 1):
-        cells = [cell.strip() for cell in raw]
-        if filled := [at for at, cell in enumerate(cells) if cell]:
-            rows.append(_Row(line, cells, np.fromiter(map(_number, cells), float, width), filled))
-    return rows
-
-
-def _separator(text: str) -> str:
-    """The one that leaves the most cells that could be probabilities."""
-    lines = [line for line in text.split("\n") if re.search(r"\d", line)][-_SAMPLED_LINES:]
-    sample = "\n".join(lines)
-
-    def score(separator: str) -> int:
-        cells = (cell.strip().strip('"') for cell in re.split(f"[\n{separator}]", sample))
-        return sum(0 <= _number(cell) <= 100 for cell in cells if cell)
-
-    return max((mark for mark in _SEPARATORS if mark in sample), key=score, default=",")
 
 
 def _name(cell: str) -> str:
     """A spreadsheet may format the state 2 as 2.0, or 2E+00."""
     is_formatted = re.fullmatch(r"-?\d+([.,]\d+|([.,]\d+)?[eE][+-]\d+)", cell)
-    return str(int(_number(cell))) if is_formatted and _number(cell).is_integer() else cell
+    return str(int(number(cell))) if is_formatted and number(cell).is_integer() else cell
 
 
-def _matching_column(header: _Row, body: list[_Row]) -> int | None:
+def _matching_column(header: Row, body: list[Row]) -> int | None:
     """The column of ``body`` that repeats most of the names in ``header``, if one does."""
     if not body:
         return None
     names = {spelled(_name(cell)) for cell in header.cells if cell}
-    leftmost = min(row.filled[0] for row in body[-_SAMPLED_LINES:])
+    leftmost = min(row.filled[0] for row in body[-SAMPLED_LINES:])
     for column in [leftmost, *np.flatnonzero(np.isnan(body[len(body) // 2].values)).tolist()]:
         found = names & {spelled(_name(row.cells[column])) for row in body}
         if 2 * len(found) > min(len(body), len(names)):
@@ -127,7 +54,7 @@ def _matching_column(header: _Row, body: list[_Row]) -> int | None:
     return None
 
 
-def _stretch(rows: list[_Row]) -> tuple[list[_Row], list[_Row]]:
+def _stretch(rows: list[Row]) -> tuple[list[Row], list[Row]]:
     """The rows above the first that holds data, and those from there to the last."""
     found = [at for at, row in enumerate(rows) if row.holds_data()]
     if not found:
@@ -135,7 +62,13 @@ def _stretch(rows: list[_Row]) -> tuple[list[_Row], list[_Row]]:
     return rows[: found[0]], rows[found[0] : found[-1] + 1]
 
 
-def _split(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
+def _used(rows: list[Row]) -> list[int]:
+    """The columns that hold anything."""
+    counts = np.bincount(np.concatenate([row.filled for row in rows]))
+    return [*map(int, np.flatnonzero(counts))]
+
+
+def _split(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     """The row of names, if there is one, and the rows of the matrix."""
     for at, row in enumerate(rows[:_MOST_TITLES]):
         is_text = not row.numbers() and len(row.filled) > 1
@@ -147,17 +80,17 @@ def _split(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     names = top.values[top.filled]
     is_numbering = len(set(names)) == len(names) == len(rest) > 1 and (names % 1 == 0).all()
     if all(row.is_law() for row in body):
-        if is_numbering and top.filled == sorted({at for row in rest for at in row.filled}):
+        if is_numbering and top.filled.tolist() == _used(rest):
             return top, rest
     elif is_numbering or _matching_column(top, rest) is not None:
         return top, rest
     return above[-1] if above and len(above[-1].filled) >= len(body) else None, body
 
 
-def _columns(header: _Row | None, body: list[_Row], values: Floats) -> tuple[int | None, list[int]]:
+def _columns(header: Row | None, body: list[Row], values: Floats) -> tuple[int | None, list[int]]:
     """The column of the states' names, if any, and those of the matrix. Remarks are left out."""
     is_text = 2 * np.isnan(values).sum(axis=0) > len(body)
-    used = sorted({at for row in body for at in row.filled})
+    used = _used(body)
     names_at = next((at for at in used if is_text[at]), None)
     if header is not None and not all(row.is_law() for row in body):
         matching = _matching_column(header, body)
@@ -170,10 +103,10 @@ def _columns(header: _Row | None, body: list[_Row], values: Floats) -> tuple[int
             below = {spelled(row.cells[names_at]) for row in body}
             if spelled(header.cells[names_at]) in below:  # R writes no cell above the row names
                 header.cells.insert(0, "")
-                header.filled[:] = [at + 1 for at in header.filled]
+                header.filled[:] += 1
         # Text under no name, such as "From" beside the rows' names, is a remark.
         has_number = (np.isfinite(values) & (values != 0)).any(axis=0)
-        used = sorted({*(at for at in used if has_number[at]), *header.filled})
+        used = sorted({*(at for at in used if has_number[at]), *header.filled.tolist()})
     columns = [at for at in used if at != names_at and not is_text[at]]
     if header is not None or len(columns) >= len(body) or not columns:
         return names_at, columns
@@ -190,7 +123,7 @@ def _columns(header: _Row | None, body: list[_Row], values: Floats) -> tuple[int
     return names_at, list(range(latest, latest + len(body))) if earliest == latest else columns
 
 
-def _matrix(rows: list[_Row]) -> tuple[Floats, Labels]:
+def _matrix(rows: list[Row]) -> tuple[Floats, Labels]:
     header, body = _split(rows)
     values = np.array([row.values for row in body])
     names_at, columns = _columns(header, body, values)
@@ -227,7 +160,9 @@ def _matrix(rows: list[_Row]) -> tuple[Floats, Labels]:
 
     names = row_names or column_names
     labels = Labels(None if names is None else _typed(names), len(values))
-    is_percent = any(np.isclose(np.median(values.sum(k)), 100, rtol=_NEAR) for k in (0, 1))
+    is_percent = any(
+        abs(np.sort(values.sum(k))[len(values) // 2] / 100 - 1) <= NEAR for k in (0, 1)
+    )
     matrix = np.ascontiguousarray(values / 100 if is_percent else values)
 
     def row_name(at: int) -> str:
@@ -239,7 +174,7 @@ def _matrix(rows: list[_Row]) -> tuple[Floats, Labels]:
 def _is_total(name: str, values: Floats) -> bool:
     """Whether the last column is a spreadsheet's sum of the others."""
     sums = values[:, :-1].sum(axis=1)
-    return spelled(name) in _TOTALS and np.allclose(values[:, -1], sums, rtol=_NEAR)
+    return spelled(name) in _TOTALS and np.allclose(values[:, -1], sums, rtol=NEAR)
 
 
 def _typed(names: list[str]) -> list[Any]:

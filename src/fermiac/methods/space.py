@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.plain import Point, describe
 from fermiac.errors import InputError
-from fermiac.graph.nodes import placeholder
+from fermiac.graph.nodes import Shape, placeholder
 from fermiac.graph.program import Graph, seal
 from fermiac.methods.parameters import Floats, Integer, Parameter, real
 from fermiac.results.display import component_labels
@@ -43,10 +44,12 @@ class Space:
         for name, parameter in self.parameters.items():
             self.discrete[self.slices[name]] = isinstance(parameter, Integer)
             self.transformed[self.slices[name]] = parameter.transformed()
-        position = placeholder((self.dimension,))
-        values, log_jacobian = self.constrain(Tracer(position))
-        self._values_graph = seal([position], [*map(node_of, values.values())])
-        self._graph = seal([position], [*map(node_of, values.values()), node_of(log_jacobian)])
+        self._whole = _in_numpy(self._values_and_jacobian, (self.dimension,))
+        self._each = {
+            name: _in_numpy(lambda x, p=p: p.constrain(x)[:1], (p.size,))  # type: ignore[misc]
+            for name, p in self.parameters.items()
+            if type(p) is not Parameter
+        }
 
     def constrain(self, position: Array) -> tuple[dict[str, Array], Array]:
         """Traced: the values by name, and the log of the Jacobian."""
@@ -58,44 +61,27 @@ class Space:
 
     def natural(self, positions: Floats) -> tuple[dict[str, NDArray[Any]], Floats]:
         """`constrain` for an array of positions, with any leading axes."""
-        *values, log_jacobian = map(np.array, self._evaluated(self._graph, positions))
+        *values, log_jacobian = map(np.array, self._whole(positions))
         return dict(zip(self.parameters, values, strict=True)), log_jacobian
+
+    def _values_and_jacobian(self, position: Array) -> list[Array]:
+        values, log_jacobian = self.constrain(position)
+        return [*values.values(), log_jacobian]
 
     def values(self, positions: Floats) -> dict[str, NDArray[Any]]:
         """The values alone. Those of real parameters are views of the positions."""
-        if any(type(p) is not Parameter for p in self.parameters.values()):
-            columns = self._evaluated(self._values_graph, positions)
-        else:
-            lead, parts = (
-                positions.shape[:-1],
-                zip(self.slices.values(), self.parameters.values(), strict=True),
-            )
-            columns = [positions[..., part].reshape(lead + p.shape) for part, p in parts]
-        return dict(zip(self.parameters, columns, strict=True))
-
-    def components(self, positions: Floats) -> tuple[Floats, dict[str, NDArray[Any]]]:
-        """The values side by side along the last axis, and by name as views of that."""
-        lead, values = positions.shape[:-1], self.values(positions)
-        flat = np.concatenate([x.reshape(*lead, -1) for x in values.values()], -1, dtype=float)
-        ends = np.cumsum([math.prod(p.shape) for p in self.parameters.values()])
-        return flat, {
-            name: part.reshape(x.shape).astype(x.dtype, copy=False)
-            for (name, x), part in zip(values.items(), np.split(flat, ends[:-1], -1), strict=True)
-        }
-
-    def _evaluated(self, sealed: tuple[Graph, list[Any]], positions: Floats) -> list[NDArray[Any]]:
-        lead, flat = positions.shape[:-1], positions.reshape(-1, self.dimension)
-        columns = evaluate(sealed[0], [flat, *(x[None] for x in sealed[1])])
-        columns = [x if len(x) == len(flat) else x.repeat(len(flat), 0) for x in columns]
-        return [x.reshape(lead + x.shape[1:]) for x in columns]
+        values = {}
+        for name, parameter in self.parameters.items():
+            part = positions[..., self.slices[name]]
+            part = self._each[name](part)[0] if name in self._each else part
+            values[name] = part.reshape(positions.shape[:-1] + parameter.shape)
+        return values
 
     def unconstrain(self, name: str, values: Floats) -> Floats:
         """The coordinates of values of one parameter, with a leading axis; NaN if not allowed."""
         parameter = self.parameters[name]
-        value = placeholder(parameter.shape)
-        graph, data = seal([value], [node_of(parameter.unconstrain(Tracer(value)))])
-        [found] = evaluate(graph, [np.asarray(values, float), *(x[None] for x in data)])
-        return np.resize(found, (len(values), parameter.size))
+        inverse = _in_numpy(lambda x: [parameter.unconstrain(x)], parameter.shape)
+        return inverse(np.asarray(values, float))[0].reshape(len(values), parameter.size)
 
     def random_integers(self, positions: Floats, rng: np.random.Generator) -> Floats:
         """The positions with each integer made valid: uniform, if its range is modest."""
@@ -164,6 +150,23 @@ class Space:
             where = describe({name: array[np.argmin(allowed)]})
             raise InputError(f"the start {where} is not inside {parameter!r}")
         return coordinates
+
+
+def _in_numpy(
+    function: Callable[[Array], Sequence[Array]], shape: Shape
+) -> Callable[[Floats], list[NDArray[Any]]]:
+    """A traced function of one array, as one of arrays with any further leading axes."""
+    argument = placeholder(shape)
+    return partial(_evaluated, *seal([argument], [node_of(x) for x in function(Tracer(argument))]))
+
+
+def _evaluated(graph: Graph, data: list[Any], array: Floats) -> list[NDArray[Any]]:
+    shape = graph.inputs[0].shape
+    lead = array.shape[: array.ndim - len(shape)]
+    rows = math.prod(lead)
+    columns = evaluate(graph, [array.reshape(rows, *shape), *(x[None] for x in data)])
+    columns = [x if len(x) == rows else x.repeat(rows, 0) for x in columns]
+    return [x.reshape(lead + x.shape[1:]) for x in columns]
 
 
 def _numbers(what: str, value: Any) -> Floats:

@@ -38,7 +38,7 @@ class Diagnostics:
     is not copied, when first read.
     """
 
-    values: NDArray[Any] = field(repr=False)
+    values: Any = field(repr=False)
     rhat: Floats
     ess_bulk: Floats
     ess_tail: Floats
@@ -65,8 +65,8 @@ class Diagnostics:
 
 
 def diagnose(values: Any) -> Diagnostics:
-    """Diagnose draws of shape (chain, draw, k)."""
-    values = values if hasattr(values, "on_disk") else np.asarray(values)
+    """Diagnose draws of shape (chain, draw, k), or anything that is read like `Columns`."""
+    values = values if hasattr(values, "shape") else np.asarray(values)
     if values.ndim != 3:
         raise InputError(f"draws must have the shape (chain, draw, k), not {values.shape}")
     chains, draws, _ = values.shape

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.results.apply import apply, bind
+from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose
 from fermiac.results.display import component_labels
 from fermiac.results.estimate import Estimate
@@ -106,8 +107,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """Every diagnostic, as vectors in the order of ``labels``."""
-        flat = [self._flat(name) for name in self]
-        return diagnose(flat[0] if len(flat) == 1 else np.concatenate(flat, axis=2))
+        return diagnose(Columns(self.values()))
 
     @property
     def divergences(self) -> int:

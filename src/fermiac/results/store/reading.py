@@ -183,7 +183,7 @@ class Components:
     Beyond a limit, which `most_judged` may raise, only evenly spaced draws are seen.
     """
 
-    on_disk, ndim = True, 3
+    ndim = 3
 
     def __init__(self, values: dict[str, StoredArray], most_judged: int) -> None:
         chains, draws = next(iter(values.values())).shape[:2]
@@ -202,7 +202,6 @@ class Components:
                 self._slabs.append((array, tuple(cuts)))
                 ends.append(ends[-1] + math.prod(cut.stop - cut.start for cut in cuts))
         self._ends, self.shape = np.array(ends), (chains, draws, ends[-1])
-        self.size = math.prod(self.shape)
         self._lock = threading.Lock()
         self._held: tuple[int, NDArray[Any]] = -1, np.empty(0)
 

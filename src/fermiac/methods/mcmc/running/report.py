@@ -22,29 +22,31 @@ _FEWEST_CROSSINGS = 100.0  # as an effective sample size
 def check_at_the_end(run: Run) -> None:
     """Compare with the user's own function at the most extreme draws and at some ordinary ones."""
     whole, target = run.whole(), run.sampler.target
-    positions, values = (
-        whole.positions.reshape(-1, whole.positions.shape[2]),
-        whole.log_densities.ravel(),
-    )
-    some = positions[:, :2]
+    chains, length = whole.log_densities.shape
+    some = whole.positions[..., :2].reshape(chains * length, -1)
     rows = [
-        *np.linspace(0, len(values) - 1, _CHECKED // 2).astype(int),
+        *np.linspace(0, len(some) - 1, _CHECKED // 2).astype(int),
         *some.argmin(axis=0),
         *some.argmax(axis=0),
     ]
-    target.check(positions[rows], values[rows])
+    places = np.divmod(rows, length)
+    positions, values = whole.positions[places], whole.log_densities[places]
+    target.check(positions, values)
     if not target.function.compiled and target.has_density:
-        target.change = measure_noise(target, positions[rows], values[rows])
+        target.change = measure_noise(target, positions, values)
     if run.sampler.nan_at is not None and target.compiled:
-        target.check_nan(run.sampler.nan_at, values.min())
+        target.check_nan(run.sampler.nan_at, whole.log_densities.min())
 
 
 def beyond_floats(run: Run) -> list[str]:
     """A pole can hold mass nearer to its bound than floats can tell, and the draws then miss it."""
     space, positions = run.sampler.target.space, run.whole().positions
-    some = positions.reshape(-1, space.dimension)[:: positions[..., 0].size // 20_000 + 1]
-    if not (abs(some[:, space.transformed]) > _NEAR_ROUNDING).any():
+    size = positions[..., 0].size
+    chain, draw = np.divmod(np.arange(0, size, size // 20_000 + 1), positions.shape[1])
+    watched = positions[chain[:, None], draw[:, None], np.flatnonzero(space.transformed)]
+    if not (abs(watched) > _NEAR_ROUNDING).any():
         return []
+    some = positions[chain, draw]
     outward = some + _MARGIN * np.sign(some) * space.transformed
     lost = ~np.isfinite(run.sampler.target.evaluate(outward))
     for name, values in space.natural(outward)[0].items():

@@ -150,7 +150,7 @@ class Run:
             self._extend(math.ceil(wanted), patience if trusted else min(limit, patience))
             affordable = max(self._affordable(_EXACTING_WORK), _EXACTING_CALLS)
             exacting = sampler.evaluations + sampler.target.evaluations < affordable
-            verdict = self._judge(ess, exacting)
+            verdict = self._judge(ess, exacting, glance=True)
             if verdict.diverges or verdict.passed:
                 return verdict
             growth, spent = verdict.growth_needed * _MARGIN, sampler.evaluations - before
@@ -159,7 +159,9 @@ class Run:
                 return self._judge(ess)
             trusted = verdict.least_ess > 25 * sampler.chains
             # Where draws cost far more than judging them, an overshoot is the greater waste.
-            costly = spent > self._affordable(_JUDGING_WORK * verdict.diagnostics.values.size)
+            costly = spent > self._affordable(
+                _JUDGING_WORK * math.prod(verdict.diagnostics.values.shape)
+            )
             most_growth = math.inf if trusted else 2 if costly else _MOST_GROWTH
             wanted = self.length * min(max(growth, 1.2), most_growth)
 
@@ -186,7 +188,8 @@ class Run:
         end = start + stretch.positions.shape[1]
         held = self.stretches and self.stretches[0].positions.base is self._buffer[0]
         if not held or end > self._buffer[0].shape[1]:
-            room = max(self._wanted, end)
+            # Pages that are never written cost nothing, and a forecast often falls a little short.
+            room = max(self._wanted * (3 if start else 2) // 2, end)
             self._buffer = tree_map(
                 lambda x: np.empty((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
             )
@@ -204,8 +207,11 @@ class Run:
         """Of all the draws, if `stretches` holds only some."""
         return None
 
-    def _judge(self, ess: float | None, exacting: bool = False) -> Verdict:
+    def _judge(self, ess: float | None, exacting: bool = False, glance: bool = False) -> Verdict:
         space, census = self.sampler.target.space, self._census()
-        self.verdict = Verdict(space, self.whole(), ess, exacting, census)
-        self.verdict.include(self.sampler.shortfall(self.whole(), self.verdict.goal))
-        return self.verdict
+        verdict = Verdict(space, self.whole(), ess, exacting, census, glance)
+        if verdict.is_partial and (verdict.passed or verdict.diverges):
+            verdict = Verdict(space, self.whole(), ess, exacting, census)
+        verdict.include(self.sampler.shortfall(self.whole(), verdict.goal))
+        self.verdict = None if verdict.is_partial else verdict
+        return verdict

@@ -14,6 +14,7 @@ from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.running.causes import FUNNEL_ADVICE, likely_cause
 from fermiac.methods.parameters import Correlation, Integer, Simplex
 from fermiac.methods.space import Space
+from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
 from fermiac.results.display import component_labels
 from fermiac.results.nested import nested_rhat
@@ -24,6 +25,7 @@ _EXACT_NESTED_RHAT = 1.001
 _SAMPLED_ESS = 0.9  # so that a count over all the chains is unlikely to be lower
 _LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
 _RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
+_GLANCED = 32  # components
 _STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
 
@@ -36,25 +38,41 @@ class Census(NamedTuple):
 
 
 class Verdict:
-    """With `ess=None` there is no goal, and only draws that can't be trusted have problems."""
+    """With `ess=None` there is no goal, and only draws that can't be trusted have problems.
+
+    A `glance` at many components looks at a few. It can say that a run must go on, but no more.
+    """
 
     def __init__(
-        self, space: Space, draws: Stretch, ess: float | None, exacting: bool, census: Census | None
+        self,
+        space: Space,
+        draws: Stretch,
+        ess: float | None,
+        exacting: bool,
+        census: Census | None,
+        glance: bool = False,
     ) -> None:
         self._space, self._draws = space, draws
         chains, length = draws.log_densities.shape
-        flat, self.values = space.components(draws.positions)
-        self._flat, self._size = flat, chains * (length := census.length if census else length)
-        d = census.diagnostics if census else diagnose(flat[:: stride(chains, JUDGING)])
+        self.values = space.values(draws.positions)
+        self._size = chains * (length := census.length if census else length)
+        columns = Columns(x[:: stride(chains, JUDGING)] for x in self.values.values())
+        self.is_partial = glance and not census and columns.shape[2] > 4 * _GLANCED
+        seen = _a_few(columns) if self.is_partial else slice(None)
+        d = (
+            census.diagnostics
+            if census
+            else diagnose(columns[:, :, seen] if self.is_partial else columns)
+        )
         self.diagnostics = d
         self.covers_all = d.values.shape[0] == chains
-        judged = ~(d.constant & _may_be_constant(space))
+        judged = ~(d.constant & _may_be_constant(space)[seen])
         if not judged.any() and not space.discrete.any():  # integers are the sampler's to judge
             judged[:] = True
         rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
         effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
         if not self.covers_all:
-            effective *= _SAMPLED_ESS * chains / len(d.values)
+            effective *= _SAMPLED_ESS * chains / d.values.shape[0]
         self.least_ess = float(effective.min())
         self.goal = goal = ess or _LEAST_ESS
         expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
@@ -93,7 +111,7 @@ class Verdict:
         values = self.diagnostics.values
         found = np.where(judged, np.nan_to_num(nested_rhat(values, SUPERCHAINS), nan=1), 1)
         each = math.prod(values.shape[:2]) // SUPERCHAINS
-        ess = self.least_ess * len(values) / len(self._draws.positions)
+        ess = self.least_ess * values.shape[0] / len(self._draws.positions)
         limit = rhat_limit(SUPERCHAINS, each, ess, judged.sum(), _EXACT_NESTED_RHAT)
         self.nested_rhat = worst = float(found.max())
         if worst >= limit:
@@ -132,12 +150,13 @@ class Verdict:
     def _mixing_problem(
         self, worst: int, rhat: float, limit: float, ess: float, goal: float
     ) -> str:
-        label, values = self._label(worst), self._flat[..., worst]
+        columns = Columns(self.values.values())
+        label, values = self._label(worst), columns[:, :, [worst]][..., 0]
         if values.shape[1] < 8:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
             return f"{label} ran off to infinity: the density is likely improper."
-        cause = likely_cause(self._flat, worst, rhat, self._label)
+        cause = likely_cause(columns[:, :, :], worst, rhat, self._label)
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
             cause = cause if FUNNEL_ADVICE in cause else _STUCK_ADVICE
             return f"A chain never moved in {label}: every proposal was rejected. {cause}"
@@ -145,6 +164,13 @@ class Verdict:
         if rhat < limit:
             return f"{label} has {size}, short of {goal:,.0f}. {cause}"
         return f"The chains disagree about {label}: R-hat is {rhat:.3f}, with {size}. {cause}"
+
+
+def _a_few(columns: Columns) -> np.ndarray:
+    """Evenly spaced components, and one of each of the smallest parameters."""
+    spaced = np.linspace(0, columns.shape[2] - 1, _GLANCED).astype(int)
+    firsts = columns.starts[np.argsort(np.diff(columns.starts), kind="stable")[:_GLANCED]]
+    return np.union1d(spaced, firsts[firsts < columns.shape[2]])
 
 
 def _may_be_constant(space: Space) -> np.ndarray:

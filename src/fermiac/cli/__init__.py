@@ -1,6 +1,8 @@
 """The `fermiac` command. Each verb is a module with `answer(options)`, imported only when asked."""
 
+import atexit
 import contextlib
+import gc
 import io
 import os
 import re
@@ -12,6 +14,7 @@ from importlib import import_module
 
 from fermiac.cli import parser
 from fermiac.cli.text import printable
+from fermiac.collector import collector_paused
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
 
 _UNTRUSTED, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
@@ -22,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = Namespace()
+    atexit.register(gc.freeze)  # Python's last search for cycles is a tenth of a short command
     try:
         parser.parse(sys.argv[1:] if arguments is None else arguments, options)
         with warnings.catch_warnings():
@@ -43,12 +47,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> int:
-    from fermiac.cli import files
+    with collector_paused():
+        from fermiac.cli import files
 
+        verb = import_module(f"{__name__}.{options.verb}")
     files.check(options)
     # What a model prints must not end up among the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        answer = import_module(f"{__name__}.{options.verb}").answer(options)
+        answer = verb.answer(options)
     try:
         files.write(answer, options)
     finally:

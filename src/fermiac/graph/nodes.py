@@ -232,6 +232,8 @@ def elementwise(name: str, *operands: Operand) -> Node:
     for side, neutral in enumerate(_NEUTRAL.get(name, ())):
         if type(operands[side]) is int and operands[side] == neutral:
             return cast(args[1 - side], dtype)
+    if name == "divide" and type(by := operands[1]) is int and by > 0 and not by & (by - 1):
+        return elementwise("multiply", args[0], 1 / by)  # exact, and many times faster
     args = head + [cast(arg, dtype) for arg in args]
     return _broadcasting(name, args, entry.result or dtype)
 

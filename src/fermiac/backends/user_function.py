@@ -7,7 +7,6 @@ runs under `checked`, which starts again with the function called as it is if th
 from __future__ import annotations
 
 import functools
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -17,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.backends.evaluator import evaluate
+from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
 from fermiac.backends.kernel import Kernel, Streams, compiling
 from fermiac.backends.placement import placed
 from fermiac.backends.plain import IMPATIENCE, Plain, Point, describe, rows_of, take
@@ -25,7 +24,7 @@ from fermiac.backends.remote import Remote
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.nodes import Node, placeholder
-from fermiac.graph.program import Graph, close, inline, seal
+from fermiac.graph.program import Graph, close, inline
 from fermiac.tracing.python import interpret
 from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine, type_of
@@ -37,8 +36,6 @@ Result = TypeVar("Result")
 _RELATIVE_ERROR = 1e-7
 _LEAST_PATIENCE = 1.0  # seconds for a probe, or as long as this many ordinary calls:
 _PATIENCE = 400
-_COMPARED = 200  # draws from each of two distributions
-_GREATEST_LEAD = 62  # Kolmogorov and Smirnov's statistic, in draws: by chance, once in 10^8
 _NUDGE = 1e-13  # how far a point is moved to learn how sensitive the function is to rounding
 
 
@@ -173,12 +170,12 @@ class UserFunction:
         results = self.batch(points, streams) if results is None else results
         for i in range(count):
             point, got = tree_map(lambda x, i=i: np.asarray(x)[i], (points, results))
-            self._check_point(point, _flat(got), starts[i] if starts else None, atol)
+            self._check_point(point, flat(got), starts[i] if starts else None, atol)
 
     def _check_point(self, point: Point, got: NDArray[Any], state: Any, atol: float) -> None:
         def own(point: Point) -> NDArray[Any]:
             try:
-                return _flat(self._picked(take(point, None), [state and _Replay(users, *state)])[0])
+                return flat(self._picked(take(point, None), [state and Replay(users, *state)])[0])
             except Exception as error:
                 if np.isfinite(got).all():
                     raise MismatchError(f"it raises {error!r} at {describe(point)}.") from error
@@ -187,9 +184,9 @@ class UserFunction:
         users: set[str] = set()
         want = own(point)
         allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
-        if _agree(got, want, allowed):
+        if agree(got, want, allowed):
             return
-        if not _agree(own(point), want, 0):
+        if not agree(own(point), want, 0):
             raise MismatchError(f"it gave two different values at {describe(point)}.")
         if "scipy" in users and self._draws_alike(point):
             return
@@ -197,22 +194,18 @@ class UserFunction:
             nearby = own(tree_map(lambda x, k=nudge: x * k if x.dtype.kind == "f" else x, point))
             with np.errstate(invalid="ignore"):
                 allowed = allowed + 100 * np.nan_to_num(abs(nearby - want), posinf=0)
-        if not _agree(got, want, allowed):
+        if not agree(got, want, allowed):
             raise MismatchError(
                 f"at {describe(point)} it gives {want.squeeze()}, and compiled {got.squeeze()}."
             )
 
     def _draws_alike(self, point: Point) -> bool:
         """SciPy's `rvs` makes other use of the same numbers, so only distributions can agree."""
-        points = tree_map(lambda x: np.repeat(x[None], _COMPARED, axis=0), point)
-        ours = self.batch(points, Streams.new(np.random.SeedSequence(0), _COMPARED))
-        ours = np.hstack([np.reshape(x, (_COMPARED, -1)) for x in leaves(ours)])
-        theirs = np.array([_flat(x) for x in self._picked(points, range(_COMPARED))])
-        both = np.concatenate([ours, theirs]).astype(np.float32)  # so that rounding makes ties
-        order = np.argsort(both, axis=0)
-        lead = np.cumsum(np.where(order < _COMPARED, 1, -1), axis=0)[:-1]
-        both = np.take_along_axis(both, order, axis=0)
-        return not (abs(lead[both[1:] > both[:-1]]) > _GREATEST_LEAD).any()
+        points = tree_map(lambda x: np.repeat(x[None], COMPARED, axis=0), point)
+        ours = self.batch(points, Streams.new(np.random.SeedSequence(0), COMPARED))
+        ours = np.hstack([np.reshape(x, (COMPARED, -1)) for x in leaves(ours)])
+        theirs = np.array([flat(x) for x in self._picked(points, range(COMPARED))])
+        return look_alike(ours, theirs)
 
     def _traced(self, point: Point, state: Any) -> Any:
         rng, vectorized = Generator(*state) if state else None, self.calling.vectorized
@@ -260,43 +253,3 @@ class UserFunction:
             for output, value in zip(outputs, leaves_like(self._returns, result), strict=True):
                 output[i] = value
         return outputs
-
-
-def _flat(record: Any) -> NDArray[np.float64]:
-    return np.concatenate([np.asarray(x, float).ravel() for x in leaves(record)])
-
-
-def _agree(a: NDArray[Any], b: NDArray[Any], allowed: Any) -> bool:
-    with np.errstate(invalid="ignore"):
-        return bool(((abs(a - b) <= allowed) | (a == b) | ~((a > -np.inf) | (b > -np.inf))).all())
-
-
-class _Replay(np.random.Generator):
-    """A NumPy generator that draws what a lane's traced generator would.
-
-    It adds to `users` the packages that draw from it.
-    """
-
-    def __init__(self, users: set[str], counter: np.uint64, increment: np.uint64) -> None:
-        super().__init__(np.random.SFC64(0))
-        self._counter, self._increment, self._users = counter, increment, users
-
-    def __getattribute__(self, name: str) -> Any:
-        if not name.startswith("_"):
-            self._users.add(str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0])
-        if name.startswith("_") or not hasattr(Generator, name):
-            return super().__getattribute__(name)
-
-        def draw(*args: Any, **kwargs: Any) -> Any:
-            rng = Generator(self._counter, self._increment)
-            result = (
-                rng.permutation(*args) if name == "shuffle" else getattr(rng, name)(*args, **kwargs)
-            )
-            graph, data = seal([], [node_of(result), rng.counter.node])
-            value, self._counter = (x[0] for x in evaluate(graph, [x[None] for x in data]))
-            if name != "shuffle":
-                return value.copy() if value.shape else value.item()
-            args[0][:] = value
-            return None
-
-        return draw

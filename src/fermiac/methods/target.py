@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
-from fermiac.backends.plain import Plain, Point, take
+from fermiac.backends.plain import Point, take
 from fermiac.backends.user_function import Calling, MismatchError, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.program import cost
 from fermiac.methods.blobs import Blobs, stacked
 from fermiac.methods.parameters import Floats
+from fermiac.methods.returns import (
+    Paired,
+    check_signature,
+    numeric_blobs,
+    one_number,
+    with_partials,
+)
 from fermiac.methods.space import Space
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, is_traced, node_of
+from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves
 
 _LOG_DENSITY_ERROR = 1e-6
@@ -72,7 +77,7 @@ class Target:
         if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
             raise InputError(f"gradient must be a function or True, not {gradient!r}")
         if self.has_density:
-            _check_signature(logp, example, args, kwargs or {})
+            check_signature(logp, example, args, kwargs or {})
         self.function = self._wrap(logp, pick=self._first, returns=0.0)
         self._functions = [self.function]
         if not self.compiled and gradient is not True:
@@ -102,11 +107,10 @@ class Target:
             return "There is no density."
         if self._gradient and not self.function.compiled:
             own = self._gradient
-            both = self._logp if own is True else _Paired(self._logp, own, self.space)
+            both = self._logp if own is True else Paired(self._logp, own, self.space)
             returns = (0.0, *(np.zeros(p.shape) for p in self.space.parameters.values()))
-            function = self._wrap(
-                both, pick=self._with_partials, returns=returns, has_gradient=True
-            )
+            pick = functools.partial(with_partials, self.space.parameters)
+            function = self._wrap(both, pick=pick, returns=returns, has_gradient=True)
             self._functions.append(function)
             density = self._unconstrained(function)
         try:
@@ -238,7 +242,7 @@ class Target:
         if self.function.compiled:
             # Blobs that aren't numbers, or that disagree, come from the function itself.
             with contextlib.suppress(MismatchError):
-                function = self._wrap(self._logp, pick=_numeric_blobs, returns=0.0)
+                function = self._wrap(self._logp, pick=numeric_blobs, returns=0.0)
                 if function.compiled:
                     columns = function.batch(points)
                     some = np.linspace(0, len(columns[0]) - 1, _BLOBS_CHECKED).astype(int)
@@ -264,92 +268,8 @@ class Target:
         if isinstance(result, tuple) and result:
             self.has_blobs |= len(result) > 1 and self._gradient is not True
             result = result[0]
-        value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
-        if value.dtype.kind not in "iuf":
-            hint = "; is a return missing?" if result is None else ""
-            raise InputError(f"the log density must be a real number, not {result!r}{hint}")
-        if value.size != 1:
-            raise InputError(
-                f"the log density must be one number, not an array of shape {value.shape}; "
-                "is a sum missing?"
-            )
-        return value.reshape(()).astype(float)
-
-    def _with_partials(self, result: Any) -> tuple[Any, ...]:
-        parameters = self.space.parameters
-        if not isinstance(result, tuple | list):
-            if np.isfinite(self._first(result)):
-                raise InputError("with gradient=True the function must return (value, gradient)")
-            return (result, *[0.0] * len(parameters))
-        value, gradient = self._first(result[0]), result[1]
-        if not value > -np.inf:
-            return (value, *[0.0] * len(parameters))
-        if isinstance(gradient, Mapping):
-            gradient = [gradient.get(name) for name in parameters]
-        elif len(parameters) == 1:
-            gradient = [gradient]
-        elif getattr(gradient, "ndim", 0) == 1:  # all in one vector
-            sizes = [np.prod(p.shape, dtype=int) for p in parameters.values()]
-            gradient = np.split(np.asarray(gradient), np.cumsum(sizes)[:-1])
-        try:
-            if any(g is None for g in gradient):
-                raise ValueError("a gradient is missing")
-            pairs = zip(gradient, parameters.values(), strict=True)
-            return (value, *(np.asarray(g, float).reshape(p.shape) for g, p in pairs))
-        except (TypeError, ValueError):
-            shapes = {name: parameter.shape for name, parameter in parameters.items()}
-            raise InputError(
-                f"the gradient must have an array for each parameter, of shapes {shapes}"
-            ) from None
-
-
-class _Paired:
-    """A density and its gradient as one function that can be pickled."""
-
-    def __init__(self, logp: Callable[..., Any], gradient: Any, space: Space) -> None:
-        self.logp, self.gradient = logp, gradient
-        self.names = list(space.parameters) if space.named else []
-        self.__wrapped__ = logp
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # The density may change its point, which the gradient has yet to see.
-        copies = {name: kwargs[name].copy() for name in self.names}
-        own = args if self.names else (args[0].copy(), *args[1:])
-        value = self.logp(*own, **kwargs | copies)
-        if isinstance(value, float) and not value > -np.inf:  # the gradient may not exist there
-            return value
-        return value, self.gradient(*args, **kwargs)
-
-
-def _numeric_blobs(result: Any) -> tuple[Array, ...]:
-    blobs = [x if is_traced(x) else np.asarray(x, object) for x in result[1:]]
-    for blob in blobs:
-        entries = blob.flat if isinstance(blob, np.ndarray) else ()
-        if isinstance(blob, dict) or not all(isinstance(x, Real) for x in entries):
-            raise UntraceableError("the blobs are not all numbers")
-    return tuple(Tracer(node_of(x)) if is_traced(x) else np.asarray(x) for x in result[1:])
+        return one_number(result)
 
 
 def _nothing(*args: Any, **kwargs: Any) -> float:
     return 0.0
-
-
-def _check_signature(
-    logp: Any, example: Point, args: Sequence[Any], kwargs: dict[str, Any]
-) -> None:
-    if not callable(logp):
-        raise InputError(f"logp must be a function, not {type(logp).__name__}")
-    try:
-        signature = inspect.signature(logp, follow_wrapped=False)
-    except ValueError:  # some built-in functions have none
-        return
-    try:
-        positional, named = Plain(logp, tuple(args), kwargs).arguments(example)
-        signature.bind(*positional, **named)
-        if len(positional) + len(named) != len(example) + len(args) + len(kwargs):
-            raise TypeError("too many arguments")
-    except TypeError as error:
-        given = f"params names {', '.join(example)}" if isinstance(example, dict) else "it gets x"
-        raise InputError(
-            f"the function takes {signature}, but {given} and args has {len(args)} more: {error}"
-        ) from None

@@ -14,6 +14,7 @@ import numpy as np
 
 from fermiac.backends import cpu
 from fermiac.backends.placement import HERE, Arrays, Launch, Placement, Program, stored
+from fermiac.backends.threads import thread_count
 from fermiac.backends.workers import Parcel, Workers
 from fermiac.graph.program import cost
 
@@ -46,7 +47,7 @@ class _Spread:
         if worth < 2:
             start = time.perf_counter()
             self._here(lanes, inputs, outputs)
-            seconds = (time.perf_counter() - start) * min(cpu.thread_count(), blocks)
+            seconds = (time.perf_counter() - start) * min(thread_count(), blocks)
         else:
             size = _BLOCK * -(-blocks // min(worth, self._workers.slots()))
             rows = [slice(i, min(i + size, lanes)) for i in range(0, lanes, size)]

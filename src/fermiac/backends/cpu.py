@@ -8,7 +8,7 @@ import math
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from fermiac.backends import native
 from fermiac.backends.memory import require
 from fermiac.backends.seats import Seat, new_seats
+from fermiac.backends.threads import pool, thread_count
 from fermiac.graph.program import Graph, cost
 
 _KEPT = 256  # kernels; the least recently used are freed
@@ -25,12 +26,6 @@ _WORTH_THREADS = 200_000  # vector operations that take as long as waking a thre
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 _compiling = threading.RLock()
-
-
-def thread_count() -> int:
-    """The cores that this process may use, or FERMIAC_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(int(os.environ.get("FERMIAC_THREADS") or cores or 1), 1)
 
 
 class Code:
@@ -79,7 +74,7 @@ class Code:
         running = []
         try:
             for seat in seats:
-                running.append(_pool(threads).submit(work, seat))
+                running.append(pool(threads).submit(work, seat))
             for future in running:
                 while not wait([future], timeout=0.2).done:
                     pass
@@ -98,19 +93,9 @@ def compile_kernel(graph: Graph, shared: tuple[bool, ...], width: int | None = N
         return _code(graph, shared, width or native.vector_width())
 
 
-@functools.cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="fermiac")
-
-
-def _in_forked_child() -> None:
-    _pool.cache_clear()
-    _compiling.release()
-
-
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_compiling.acquire,
         after_in_parent=_compiling.release,
-        after_in_child=_in_forked_child,
+        after_in_child=_compiling.release,
     )

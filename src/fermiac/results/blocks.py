@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.threads import thread_count
 from fermiac.results.quantiles import Floats
 
 Order = NDArray[np.int64]
@@ -43,8 +44,6 @@ def map_components(function: Callable[[Floats], Floats], values: NDArray[Any]) -
     threads = min(len(starts), 8, _MOST_IN_FLIGHT // size)
     if threads <= 1:
         return np.hstack([run(start) for start in starts])
-    from fermiac.backends.cpu import thread_count  # it loads LLVM
-
     with ThreadPoolExecutor(min(threads, thread_count())) as pool:
         return np.hstack(list(pool.map(run, starts)))
 

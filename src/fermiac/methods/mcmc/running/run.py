@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Stopwatch
+from fermiac.backends.threads import copy_into
 from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
@@ -201,7 +202,7 @@ class Run:
         self.sampler.target.keep_blobs(stretch.positions)
 
     def _write(self, stretch: Stretch, rows: slice) -> None:
-        tree_map(lambda room, x: np.copyto(room[:, rows], x), self._buffer, _arrays(stretch))
+        tree_map(lambda room, x: copy_into(room[:, rows], x), self._buffer, _arrays(stretch))
 
     def _census(self) -> Census | None:
         """Of all the draws, if `stretches` holds only some."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import mpmath as mp
 import numpy as np
 import pytest
+from old_scipy import allowing_old_faults
 from scipy import special
 
 from fermiac.backends.evaluator import evaluate
@@ -284,7 +285,7 @@ def test_partials_match_mpmath(name):
             assert errors(got, partial(name, i, 1e-13), args, 1e-6).max() < 1e-7, i
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", allowing_old_faults(TABLE))
 def test_edges_match_numpy_and_scipy(name):
     arity = len(drawn(TABLE[name].regions[0], 1))
     points = (

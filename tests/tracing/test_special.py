@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from old_scipy import allowing_old_faults
 from scipy import special
 
 from fermiac.backends.runner import Runner
@@ -48,7 +49,7 @@ ENTRYWISE = {
 }
 
 
-@pytest.mark.parametrize("name", ENTRYWISE)
+@pytest.mark.parametrize("name", allowing_old_faults(ENTRYWISE))
 def test_compositions_match_scipy(name):
     function, args = getattr(special, name), grid(*ENTRYWISE[name])
     got = on_each(lambda *x: traced(function, *x), *args)

@@ -12,7 +12,7 @@ import numpy as np
 from fermiac.graph.control import call
 from fermiac.graph.gradient import value_and_gradient
 from fermiac.graph.nodes import Node, Type, cast, const, dtype_for, placeholder
-from fermiac.graph.program import Graph, freeze, seal
+from fermiac.graph.program import Graph, freeze, inline, seal
 from fermiac.graph.squares import compress_squares
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.tracing.trees import leaves, refill, tree_map
@@ -41,11 +41,18 @@ class Subroutine:
         return Subroutine(graph, tuple(map(const, data)), tree_map(lambda _: 0, result))
 
     def __call__(self, *args: Any) -> Any:
+        return refill(self.structure, map(Tracer, call(self.graph, self._operands(args))))
+
+    def inlined(self, *args: Any) -> Any:
+        """For its only caller, which is then compiled with it in one piece."""
+        return refill(self.structure, map(Tracer, inline(self.graph, self._operands(args))))
+
+    def _operands(self, args: Any) -> list[Node]:
         given = zip(leaves(args), self.graph.inputs, strict=False)
         nodes = [cast(node_of(x), type.dtype) for x, type in given]
         if tuple(node.type for node in (*nodes, *self.data)) != self.graph.inputs:
             raise TypeError(f"arguments {nodes} don't fit a function of {self.graph.inputs}")
-        return refill(self.structure, map(Tracer, call(self.graph, [*nodes, *self.data])))
+        return [*nodes, *self.data]
 
     def with_gradient(self) -> Subroutine:
         """Returns (result, the gradient of the result's first value in the first argument).

@@ -195,8 +195,8 @@ class Tracer:
 
     iloc = values
 
-    def to_numpy(self, dtype: Any = None) -> Any:
-        return self if dtype is None else self.astype(dtype)
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+        return traced(np.array, self, dtype, copy=copy)
 
     def abs(self) -> Any:
         return abs(self)
@@ -308,6 +308,8 @@ def node_of(x: Array) -> Node:
         return x
     if type(x) is float or (type(x) is int and not -(2**63) <= x < 2**64):
         return const(x, FLOAT)
+    if type(x) is int:
+        return const(x)
     if isinstance(x, np.ndarray) and x.dtype == object:
         return node_of(x.tolist()) if is_traced(x.tolist()) else const(real_array(x.tolist()))
     if is_traced(x):

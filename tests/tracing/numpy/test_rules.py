@@ -103,7 +103,7 @@ np.pad(x, 2), np.pad(M, ((1, 0), (0, 2)), constant_values=(1, 2)), np.pad(x, (1,
 np.tril(M), np.triu(M, 1), np.diag(x), np.diag(x, -1), np.diag(M), np.diag([a, 1]), np.diag(x[:1])
 *np.meshgrid(x, d[:3]), *np.meshgrid(x, y, d, indexing="ij"), np.compress(d > 0, x)
 np.lib.stride_tricks.sliding_window_view(x, 3), np.take_along_axis(M, g[:3, None], 1)
-np.apply_along_axis(np.cumsum, 0, M), np.apply_along_axis(np.sum, 1, T), *np.unravel_index(i, (2, 3))
+np.unravel_index(i, (2, 3))
 """
 
 REDUCTIONS = """

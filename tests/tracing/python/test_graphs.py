@@ -311,3 +311,49 @@ def test_many_early_returns_take_memory_in_proportion():
             tracemalloc.stop()
 
     assert peak(1000) < 10 * peak(200)  # quadratic growth would be 25 times
+
+
+ROWS = LONG[:600].reshape(300, 2)
+
+
+@pytest.mark.parametrize(
+    "collect",
+    [
+        *(
+            lambda p, join=join, item=item: join([item(row, p) for row in ROWS])
+            for join in (np.stack, np.vstack, np.hstack, np.dstack, np.column_stack)
+            for item in (np.dot, np.multiply, np.outer)
+        ),
+        lambda p: np.stack([row * p for row in ROWS], axis=-1),
+        lambda p: np.concatenate([np.outer(row, p) for row in ROWS], axis=1),
+        lambda p: np.concatenate([np.outer(row, p) for row in ROWS], axis=None),
+        lambda p: np.array([(row @ p, row[0]) for row in ROWS]),
+        lambda p: np.array([(row * p, row + p) for row in ROWS]),
+        lambda p: np.fromiter((row @ p for row in ROWS), float),
+        lambda p: np.array([p[0], *list(ROWS @ p), *(ROWS @ p).tolist()]),
+        lambda p: np.array(sorted(ROWS @ p, reverse=True)),
+        lambda p: np.apply_along_axis(lambda row, k: np.outer(row, p) * k, 0, ROWS.T, 2),
+        lambda p: np.apply_along_axis(np.max, 1, ROWS * p),
+    ],
+)
+def test_what_a_loop_collects_is_not_taken_apart_again(collect):
+    def function(p):
+        x = collect(p)
+        return np.sum(x * np.cos(np.arange(x.size).reshape(x.shape))) + x.shape[0] * x.ndim
+
+    assert len(operations(check(function, POINTS[:2]))) < 150
+
+
+def test_a_long_list_of_numbers_may_be_joined_to_other_things():
+    check(lambda p: (lambda x, *rest: x @ p + rest[7])(*([ROWS[0]] + list(ROWS @ p))), POINTS)  # noqa: RUF005
+
+
+def test_a_gap_in_a_traced_curve_is_not_caught_by_the_users_handler():
+    def function(p):
+        try:
+            return np.polynomial.Polynomial(p).roots()[0]
+        except AttributeError:
+            return -np.inf
+
+    with pytest.raises(UntraceableError, match="roots of a traced value can't be compiled"):
+        graph_of(function, 2)

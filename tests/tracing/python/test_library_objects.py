@@ -50,6 +50,9 @@ def test_parameters_in_pandas(function):
         lambda r: r.apply(np.exp) + r.map(lambda x: x if x > 0 else 0.0),
         lambda r: r.where(TABLE.c > 0, 1.0) * r.mask(r > 0).fillna(2.0),
         lambda r: r.shift(-2, fill_value=3.0) * r + r.shift().isna(),
+        lambda r: r.between(0, 1) * r.notna() + r.quantile(0.3) + r.to_numpy(copy=True),
+        lambda r: r.groupby(GROUPS).sum().values * [1, 2, 3] + r.groupby(GROUPS).mean(),
+        lambda r: r - r.groupby(GROUPS).transform("mean"),
         lambda r: r.diff(2).dropna().clip(lower=-1),
     ],
 )

@@ -26,6 +26,11 @@ MODULES = [
     "scipy.spatial.distance",
 ]
 NOT_IN_NUMPY_2_0 = {"cumulative_prod", "cumulative_sum", "matvec", "vecmat"}
+ONLY_IN_OLD_NUMPY = {"trapz"}
+
+
+def has_rule(function):
+    return rule_for(function) or function is np.apply_along_axis  # which is interpreted
 
 
 def with_rules(name):
@@ -33,7 +38,7 @@ def with_rules(name):
     module, groups = importlib.import_module(name), {}
     for key in getattr(module, "__all__", None) or dir(module):
         function = getattr(module, key)
-        if callable(function) and not key.startswith("_") and rule_for(function):
+        if callable(function) and not key.startswith("_") and has_rule(function):
             groups.setdefault(id(function), set()).add(key)
     return list(groups.values())
 
@@ -41,7 +46,7 @@ def with_rules(name):
 @pytest.mark.parametrize("name", MODULES)
 def test_functions_listed_are_those_with_rules(name):
     groups = with_rules(name)
-    assert [group for group in groups if not group & LISTS[name]] == []
+    assert [group for group in groups if not group & LISTS[name]] in ([], [ONLY_IN_OLD_NUMPY])
     assert LISTS[name] - set().union(*groups) <= NOT_IN_NUMPY_2_0 - set(dir(np))
 
 

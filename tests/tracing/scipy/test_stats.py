@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 from fitting import FALSE_ALARM, draws, fit
+from old_scipy import allowing_old_faults
 from scipy import stats
 
 from fermiac.backends.evaluator import evaluate
@@ -95,7 +96,7 @@ def points_for(method, parameters):
     return x[~np.isinf(x)] if "p" in method.__name__ else np.r_[x, inf, -inf]
 
 
-@pytest.mark.parametrize("name", UNIVARIATE)
+@pytest.mark.parametrize("name", allowing_old_faults(UNIVARIATE))
 def test_a_family_agrees_with_scipy(name):
     for shapes in shapes_for(name):
         for method in methods_of(name):

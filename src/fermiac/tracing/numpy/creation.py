@@ -64,7 +64,8 @@ def _astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
 
 @implements(np.fromiter)
 def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:
-    return array(list(iter)[: None if count < 0 else count], dtype)
+    items: Array = iter if isinstance(iter, Tracer) else list(iter)
+    return array(items[: None if count < 0 else count], dtype)
 
 
 for _type in (np.float64, np.float32, np.longdouble, np.int64, np.int32, np.uint64, np.bool_):

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fermiac.graph.arrays import zeros
 from fermiac.graph.nodes import const
-from fermiac.tracing.numpy.creation import array, asarray
+from fermiac.tracing.numpy.creation import array
 from fermiac.tracing.numpy.indexing import simplest
 from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.ufuncs import choose
@@ -192,12 +192,3 @@ def _ix(*args: Array) -> Any:
 @implements(np.unravel_index)
 def _unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
     return tuple(indices // int(np.prod(shape[axis + 1 :])) % n for axis, n in enumerate(shape))
-
-
-@implements(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
-    x = np.moveaxis(asarray(arr), axis, -1)
-    results = array([func1d(line, *args, **kwargs) for line in x.reshape(-1, x.shape[-1])])
-    whole = results.reshape(x.shape[:-1] + results.shape[1:])
-    made = np.arange(results.ndim - 1)
-    return np.moveaxis(whole, tuple(made + x.ndim - 1), tuple(made + axis % x.ndim))

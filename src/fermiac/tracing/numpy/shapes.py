@@ -171,6 +171,11 @@ def _joined_selections(parts: list[Tracer]) -> Masked:
 
 @implements(np.concatenate)
 def concatenate(parts: Array, axis: int | None = 0, out: Array = None, dtype: Any = None) -> Array:
+    if type(parts) is Tracer:  # its rows, as after a loop that filled a list
+        rows: Array = parts.reshape(len(parts), -1) if axis is None else parts
+        at = normalize_axis_index(axis or 0, rows.ndim - 1)
+        shape = (*rows.shape[1 : at + 1], len(rows) * rows.shape[at + 1], *rows.shape[at + 2 :])
+        return deliver(array(np.moveaxis(rows, 0, at).reshape(shape), dtype), out)
     parts = [ravel(part) if axis is None else as_tracer(part) for part in parts]
     if any(isinstance(part, Masked) for part in parts):
         return deliver(array(_joined_selections(parts), dtype), out)
@@ -179,30 +184,37 @@ def concatenate(parts: Array, axis: int | None = 0, out: Array = None, dtype: An
     return deliver(array(joined, dtype), out)
 
 
+def _each(widened: Callable[[Tracer], Tracer], parts: Array) -> Array:
+    """Every part with axes of length 1 added. The rows of one array are done all at once."""
+    if type(parts) is Tracer:
+        return parts.reshape(len(parts), *widened(parts[0]).shape)
+    return [widened(as_tracer(part)) for part in parts]
+
+
 @implements(np.stack)
 def _stack(arrays: Array, axis: int = 0, out: Array = None, *, dtype: Any = None) -> Array:
-    return concatenate([expand_dims(part, axis) for part in arrays], axis, out, dtype)
+    return concatenate(_each(lambda x: expand_dims(x, axis), arrays), axis, out, dtype)
 
 
 @implements(np.hstack)
 def _hstack(tup: Array, *, dtype: Any = None) -> Array:
-    parts = [_1d(part) for part in tup]
+    parts = _each(_1d, tup)
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
 
 
 @implements(np.vstack)
 def _vstack(tup: Array, *, dtype: Any = None) -> Array:
-    return concatenate([_2d(part) for part in tup], dtype=dtype)
+    return concatenate(_each(_2d, tup), dtype=dtype)
 
 
 @implements(np.dstack)
 def _dstack(tup: Array) -> Array:
-    return concatenate([_3d(part) for part in tup], 2)
+    return concatenate(_each(_3d, tup), 2)
 
 
 @implements(np.column_stack)
 def _column_stack(tup: Array) -> Array:
-    return concatenate([x if x.ndim > 1 else _2d(x).T for x in map(as_tracer, tup)], 1)
+    return concatenate(_each(lambda x: x if x.ndim > 1 else _2d(x).T, tup), 1)
 
 
 @implements(np.append)

@@ -28,8 +28,8 @@ from fermiac.tracing.python.iteration import (
     traced_range,
     zipped,
 )
-from fermiac.tracing.python.origins import python_method
-from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.origins import is_open, python_method
+from fermiac.tracing.python.stacked import is_stacked, whole
 from fermiac.tracing.python.values import ATOMS, Raised, tuple_like, undecided
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
 _ABSENT: Any = object()
+_LONG = 100  # a list of this many traced numbers is made as a rolled loop would make it
 
 
 def _stream(machine: Machine, source: Source) -> Any:
@@ -122,7 +123,12 @@ def _all(machine: Machine, iterable: Any) -> Any:
 
 @handles(sorted)
 def _sorted(machine: Machine, iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
-    items = machine.lists.plain(listed(machine, iterable))
+    items = _items(machine, iterable) if key is None else listed(machine, iterable)
+    if isinstance(items, Tracer):
+        if items.ndim > 1:
+            raise UntraceableError("the rows of an array can't be sorted without a key")
+        return _list(machine, np.sort(items)[:: -1 if reverse else 1])
+    items = machine.lists.plain(items)
     scores = items if key is None else [machine.call(key, item) for item in items]
     if not any(isinstance(score, Tracer) for score in scores):
         order = machine.natively(sorted, range(len(items)), key=scores.__getitem__, reverse=reverse)
@@ -247,7 +253,23 @@ def _next(machine: Machine, iterator: Any, *default: Any) -> Any:
 
 @handles(list)
 def _list(machine: Machine, x: Any = ()) -> Any:
+    if type(x) is Tracer and x.ndim == 1 and len(x) >= max(_LONG, machine.shortest_rolled):
+        machine.rolled.append(len(x))
+        return machine.heap.born([whole(None, [machine.memory.node(x)])])
     return listed(machine, x)
+
+
+@handles(np.ndarray.tolist)
+def _tolist(machine: Machine, x: Any) -> Any:
+    return _list(machine, x) if type(x) is Tracer and x.ndim == 1 else NotImplemented
+
+
+@handles(np.apply_along_axis)
+def _apply_along_axis(machine: Machine, *args: Any, **kwargs: Any) -> Any:
+    given = (*args, *kwargs.values())
+    if any(map(is_open, given)) or Arguments(machine).holds_traced(given):
+        return machine.call(prelude.along_axis, *args, **kwargs)
+    return NotImplemented
 
 
 @handles(tuple)

@@ -76,9 +76,9 @@ def attribute(machine: Machine, obj: Any, name: str) -> Any:
             return machine.call(method, obj, name)
         return _plain_attribute(machine, obj, name)
     except Raised as raised:
-        if cls.__module__.startswith(("fermiac.tracing.numpy", "fermiac.tracing.scipy.interp")):
-            raise UntraceableError(f".{name} of a traced curve can't be compiled") from None
         fallback = class_attribute(cls, "__getattr__")
+        if fallback is None and cls.__module__.startswith("fermiac.tracing."):  # a stand-in's gap
+            raise UntraceableError(f".{name} of a traced value can't be compiled") from None
         if fallback is None or not isinstance(raised.exception, AttributeError):
             raise
     return (

@@ -92,7 +92,7 @@ class Column:
 
     add, sub, mul, div = np.add, np.subtract, np.multiply, np.divide
     subtract, multiply, divide, truediv = sub, mul, div, div
-    median, isna, to_list = np.nanmedian, np.isnan, np.ndarray.tolist
+    median, quantile, isna, to_list = np.nanmedian, np.nanquantile, np.isnan, np.ndarray.tolist
 
     @staticmethod
     def apply(x: Any, function: Any, args: Any = (), **kwargs: Any) -> Any:
@@ -117,6 +117,18 @@ class Column:
         return x[~np.isnan(x)]
 
     @staticmethod
+    def notna(x: Any) -> Any:
+        return ~np.isnan(x)
+
+    @staticmethod
+    def between(x: Any, left: Any, right: Any) -> Any:
+        return (x >= left) & (x <= right)
+
+    @staticmethod
+    def groupby(x: Any, by: Any) -> Any:
+        return Groups(x, by)
+
+    @staticmethod
     def shift(x: Any, periods: int = 1, fill_value: Any = np.nan) -> Any:
         sources = np.arange(len(x)) - periods
         return np.where(sources % len(x) == sources, np.roll(x, periods), fill_value)
@@ -124,6 +136,22 @@ class Column:
     @staticmethod
     def diff(x: Any, periods: int = 1) -> Any:
         return x - Column.shift(x, periods)
+
+
+class Groups:
+    """What `Column.groupby` gives. Groups come in the order of their labels."""
+
+    def __init__(self, x: Any, by: Any) -> None:
+        self.x, self.codes = x, np.unique(np.asarray(by).reshape(x.shape), return_inverse=True)[1]
+
+    def sum(self) -> Any:
+        return np.bincount(self.codes, self.x)
+
+    def mean(self) -> Any:
+        return self.sum() / np.bincount(self.codes)
+
+    def transform(self, name: str) -> Any:
+        return getattr(self, name)()[self.codes]
 
 
 def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -137,3 +165,11 @@ def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
         entry = given | dict(zip(varied, row, strict=True))
         results.append(function.pyfunc(*[entry.pop(i) for i in range(len(args))], **entry))
     return np.array(results, dtype=function.otypes[0] if function.otypes else None).reshape(shape)
+
+
+def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    x = np.moveaxis(np.asarray(arr), axis, -1)
+    results = np.array([func1d(line, *args, **kwargs) for line in x.reshape(-1, x.shape[-1])])
+    whole = results.reshape(x.shape[:-1] + results.shape[1:])
+    made = np.arange(results.ndim - 1)
+    return np.moveaxis(whole, tuple(made + x.ndim - 1), tuple(made + axis % x.ndim))

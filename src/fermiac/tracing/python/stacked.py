@@ -194,11 +194,16 @@ class Lists:
         return self.heap.born([*(self.item(items[0], i) for i in range(items[0].most)), *items[1:]])
 
     def array(self, items: list[Any]) -> Tracer | None:
-        """What `np.array` would make of a stacked list, if all its items have one column."""
+        """What `np.array` would make of a stacked list, if its items' parts are of one shape."""
         packed = self.packed(items)
-        if _width(packed.form) != 1 or "(" in repr(packed.form):
+        columns = packed.rows(packed.most, packed.types)
+        one_shape = len({x.shape for x in columns}) == 1
+        if _is_array(packed.form):
+            [node] = columns
+        elif type(packed.form) is tuple and not any(packed.form) and one_shape:
+            node = concatenate([reshape(x, (packed.most, 1, *x.shape[1:])) for x in columns], 1)
+        else:
             return None
-        [node] = packed.rows(packed.most, packed.types)
         if packed.exact:
             return Tracer(node)
         mask = arange(packed.most) < node_of(packed.length)
@@ -213,6 +218,10 @@ def _reach_from_end(index: slice, least: int) -> int:
     if not 0 < back <= least:
         raise undecided()
     return int(back)
+
+
+def _is_array(form: Form) -> bool:
+    return form is None or (type(form) is list and _is_array(form[0]))
 
 
 def _width(form: Form) -> int:

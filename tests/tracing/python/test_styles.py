@@ -19,6 +19,8 @@ import scipy.sparse
 from interpreting import check, operations
 from scipy import stats
 
+from fermiac.tracing.tracer import UntraceableError
+
 RNG = np.random.default_rng(1)
 POINTS = RNG.normal(size=(12, 3)) * 1.2
 Y = RNG.normal(size=40)
@@ -758,6 +760,34 @@ def repeated_lists(p):
 @style
 def defaults_of_empty_selections(p):
     return max((y for y in Y if y > p[0] + 2), default=0.5) + min(Y[p[1] + 2 < Y], default=p[2])
+
+
+@style
+def missing_keys_and_items(p):
+    above = [y for y in Y if y > p[1] + 1]
+    try:
+        first = next((y for y in Y if y > p[2] + 2), 0.5)
+        return (
+            {1: 1.0, 2: 2.0, 3: 5.0}[int(abs(p[0]) * 3)] + above[3] + first + int(np.sqrt(p[2] + 1))
+        )
+    except KeyError:
+        return -7.0
+    except IndexError:
+        return -8.0
+    except ValueError:
+        return -9.0
+
+
+@style
+def powers_of_a_counter(p):
+    return sum(i**10 * 1e-23 * p[0] for i in range(200))
+
+
+def test_a_key_that_a_dict_would_supply_is_refused():
+    counts = collections.Counter([0, 0, 1])
+    check(lambda p: counts[int(p[0] > 0)] * p[1], POINTS)
+    with pytest.raises(UntraceableError, match="may be missing"):
+        check(lambda p: counts[int(p[0])], POINTS)
 
 
 WEIGHTS = {f"b{i}": float(i) for i in range(0, 30, 2)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import functools
+import math
 import operator
 import types
 from typing import TYPE_CHECKING, Any
@@ -79,7 +80,10 @@ def _conversion(kind: type, machine: Machine, /, *args: Any, **kwargs: Any) -> A
     if method := python_method(x, f"__{kind.__name__}__"):
         return machine.call(method, x)
     x = Arguments(machine).ready(x) if is_array(x) else x
-    return x.reshape(()).astype(kind) if isinstance(x, Tracer) and x.size == 1 else NotImplemented
+    if not (isinstance(x, Tracer) and x.size == 1):
+        return NotImplemented
+    rounds = kind is int and x.dtype.kind == "f"
+    return machine.call(math.trunc, x) if rounds else x.reshape(()).astype(kind)
 
 
 handles(float)(functools.partial(_conversion, float))

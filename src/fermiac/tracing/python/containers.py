@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.graph.arrays import row, stack
-from fermiac.graph.nodes import FLOAT, Node, const, known
+from fermiac.graph.arrays import clamped, row, stack
+from fermiac.graph.nodes import FLOAT, INT, Node, const, known
 from fermiac.tracing.numpy.indexing import in_range
+from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.heap import builtin_base, check_shape, instance_dict
 from fermiac.tracing.python.iteration import listed
@@ -23,7 +25,7 @@ from fermiac.tracing.python.values import (
     is_plain_object,
     tuple_like,
 )
-from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
+from fermiac.tracing.tracer import Tracer, UntraceableError, may_raise, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -114,7 +116,11 @@ def sequence_item(machine: Machine, items: Any, index: Any) -> Any:
         if isinstance(index, int) and -len(items) < index < 0:
             return items[index]
         if not isinstance(index, slice):
-            return lists.item(lists.packed(items), index)
+            packed = lists.packed(items)
+            if machine.catches and not packed.exact:
+                outside = (index >= packed.length) | (index < -packed.length)
+                may_raise(node_of(outside), IndexError("list index out of range"))
+            return lists.item(packed, index)
         part = lists.sliced(lists.packed(items), Arguments(machine).ready(index))
         return machine.heap.born([part] if part.most else [])
     if not isinstance(index, Tracer):
@@ -155,7 +161,14 @@ def _looked_up(machine: Machine, mapping: dict[Any, Any], key: Tracer) -> Any:
     keys = sorted(mapping) if all(isinstance(k, int | np.integer) for k in mapping) else []
     if not keys or keys[-1] - keys[0] != len(keys) - 1 or key.ndim:
         raise UntraceableError("a traced value was used as a key")
-    return sequence_item(machine, tuple(mapping[k] for k in keys), key.astype(int) - keys[0])
+    low, high = bounds(key.node) if key.node.dtype == INT else (-math.inf, math.inf)
+    if low < keys[0] or high > keys[-1]:
+        if hasattr(mapping, "__missing__"):
+            raise UntraceableError("a traced value was used as a key that may be missing")
+        present = (key >= keys[0]) & (key <= keys[-1]) & (np.floor(key) == key)
+        may_raise(node_of(~present), KeyError("a traced key"))
+    position = clamped(key.astype(int).node - int(keys[0]), len(keys))
+    return _picked(machine, [mapping[k] for k in keys], position)
 
 
 def store_in_dict(machine: Machine, mapping: dict[Any, Any], key: Any, value: Any) -> None:

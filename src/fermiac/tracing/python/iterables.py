@@ -248,7 +248,7 @@ def _next(machine: Machine, iterator: Any, *default: Any) -> Any:
     length, most = source.extent()
     if position >= most:
         return machine.natively(next, iter(()), *default)
-    return machine.call(prelude.item_if, position < length, source.item(position), default)
+    return machine.call(prelude.item_if, position < length, source.item, position, default)
 
 
 @handles(list)

@@ -81,6 +81,11 @@ class Machine:
         """The innermost line of the user's that is running."""
         return next((f.place for f in reversed(self.frames) if self.is_users(f.function)), "")
 
+    @property
+    def catches(self) -> bool:
+        """Whether a `try` block is running."""
+        return any(frame.catches for frame in self.frames)
+
     def is_users(self, function: FunctionType) -> bool:
         """An installed package is the user's if the function that we were given comes from it."""
         origin = origin_of(function)
@@ -145,7 +150,7 @@ class Machine:
     def _may_raise(self, condition: Node, exception: Exception) -> None:
         """The raise hook. With no handler in sight, NaN mostly comes of itself."""
         quiet = self.memory.logs or type(exception) in (ValueError, OverflowError)
-        if not quiet or any(frame.catches for frame in self.frames):
+        if not quiet or self.catches:
             raising, going = self.paths.split(self.path, condition)
             self.forks.append(self.fork(raising, exception))
             self.memory.enter(going)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
+from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python import containers, prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.arrays import array_item, store_in_array
@@ -30,7 +32,7 @@ from fermiac.tracing.python.values import (
     is_pandas,
     undecided,
 )
-from fermiac.tracing.tracer import Tracer, UntraceableError, traced
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of, traced
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -165,6 +167,12 @@ def _changed_table(machine: Machine, name: str, table: Any, other: Any) -> Any:
     return machine.call(getattr(operator, f"__{name}__"), table, other)
 
 
+def _overflows(base: Any, exponent: int) -> bool:
+    """Whether a power of a loop's counter gets beyond 64 bits."""
+    most = max(map(abs, bounds(node_of(base))))
+    return 1 < most < math.inf and exponent * math.log2(most) >= 63
+
+
 def _on_numbers(machine: Machine, name: str, a: Any, b: Any) -> Any:
     """A traced scalar may stand for one of Python's numbers, which differ a little from NumPy's."""
     kinds = "".join(x.dtype.kind if isinstance(x, Tracer) else type(x).__name__[0] for x in (a, b))
@@ -172,7 +180,7 @@ def _on_numbers(machine: Machine, name: str, a: Any, b: Any) -> Any:
         return machine.call(getattr(operator, name), machine.call(int, a), b)
     if kinds == "ii" and name == "pow" and isinstance(b, Tracer):  # too large, or a fraction
         return machine.call(operator.pow, machine.call(float, a), b)
-    if kinds == "ii" and name == "pow" and b < 0:
+    if kinds == "ii" and name == "pow" and (b < 0 or _overflows(a, b)):
         return machine.call(operator.pow, a, float(b))
     return NotImplemented
 

@@ -41,8 +41,8 @@ def any_is(wanted: bool, items: Any) -> Any:
     return found
 
 
-def item_if(there: Any, item: Any, default: Any) -> Any:
-    return item if there else next(iter(()), *default)
+def item_if(there: Any, item: Any, position: int, default: Any) -> Any:
+    return item(position) if there else next(iter(()), *default)
 
 
 def mapped(function: Any, rows: Any) -> Any:

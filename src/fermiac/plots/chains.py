@@ -88,6 +88,8 @@ def _trace(ax: Axes, marginal: Marginal, diverged: Any) -> None:
 
 def _telling_chains(values: Floats) -> Any:
     """All, or some from the lowest to the highest, so that a stray chain is never hidden."""
+    if len(values) <= _MOST_CHAINS:
+        return np.arange(len(values))
     order = np.argsort(np.nan_to_num(values, posinf=0, neginf=0).mean(axis=1))
     return np.sort(order[canvas.spaced(len(order), _MOST_CHAINS)])
 
@@ -104,11 +106,7 @@ def rank(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
     axes = canvas.panels(ax, len(chosen.columns), (_SMALL[0], height))
     bins = int(np.clip(draws.draws // 25, 2, _RANK_BINS))
     for each, (label, values) in zip(axes, chosen.columns.items(), strict=True):
-        # Ties, as among integers, are broken at random.
-        shuffle = np.random.default_rng(0).permutation(values.size)
-        order = shuffle[np.argsort(values.ravel()[shuffle])]
-        cells = order // draws.draws * bins + np.arange(values.size) * bins // values.size
-        counts = np.bincount(cells, minlength=draws.chains * bins).reshape(-1, bins)
+        counts = _rank_counts(values, bins)
         shown = _telling_chains(values)
         level = draws.draws / bins
         scale = 0.92 / max(counts[shown].max(), 1.4 * level)
@@ -123,6 +121,15 @@ def rank(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
         canvas.caption(each, canvas.short(label))
     canvas.footnote(axes[0], f"{chosen.note} {_chain_note(draws)}".strip())
     return canvas.whole(axes)
+
+
+def _rank_counts(values: Floats, bins: int) -> Floats:
+    """A row per chain. Ties, as among integers, are shared among the bins that they span."""
+    chains, ranks = np.sort(values), np.linspace(0, values.size, bins + 1)
+    borders = np.sort(chains, axis=None).take(ranks.astype(int), mode="clip")
+    under = np.array([chain.searchsorted(borders) for chain in chains])
+    tied = np.array([chain.searchsorted(borders, "right") for chain in chains]) - under
+    return np.diff(under + tied * (ranks - under.sum(axis=0)) / tied.sum(axis=0))
 
 
 def autocorrelation(

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from fermiac.plots import canvas, chains, joint
 from fermiac.plots.canvas import BLUE, INK, PALE
+from fermiac.plots.marginal import quantiles
 from fermiac.plots.relief import affordable_calls
 from fermiac.plots.selection import Names, select
 from fermiac.results.draws import Draws
@@ -34,10 +35,8 @@ def forest(draws: Draws, *, names: Names = None, ax: Any = None) -> Axes:
     """Medians with 50% and 90% intervals: a row each, or bands along an axis if they are many."""
     chosen = select(draws, names, 10_000, 100_000)
     labels, levels = list(chosen.columns), [0.05, 0.25, 0.5, 0.75, 0.95]
-    quantiles = np.array(
-        [np.quantile(x.astype(float), levels, method="nearest") for x in chosen.columns.values()]
-    )
-    lowest, low, median, high, highest = quantiles.T
+    rows = [quantiles(np.sort(x, axis=None), levels) for x in chosen.columns.values()]
+    lowest, low, median, high, highest = np.array(rows, float).T
     at = np.arange(len(labels))
     if len(labels) <= _MOST_LABELLED:
         each = canvas.panel(ax, (5.6, 1.2 + 0.22 * len(labels)))

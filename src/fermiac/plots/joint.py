@@ -13,7 +13,7 @@ from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, BLUES, INK, RED
-from fermiac.plots.marginal import Marginal
+from fermiac.plots.marginal import Marginal, quantiles
 from fermiac.plots.relief import Relief
 from fermiac.plots.selection import Names, components, select
 from fermiac.results.draws import Draws
@@ -121,7 +121,7 @@ def path(
         each.add_patch(FancyArrowPatch(start, end, arrowstyle="-|>", color=RED, lw=0.9, **style))
     each.plot(*points.T, "o", color=RED, markersize=3.5, zorder=4)
     each.plot(*points[0], "o", color=RED, markerfacecolor="white", markersize=6.5, zorder=4)
-    bulk = np.array([np.quantile(m.values, [0.02, 0.98]) for m in (x, y)]).T
+    bulk = np.array([quantiles(np.sort(m.values, axis=None), [0.02, 0.98]) for m in (x, y)]).T
     low, high = np.minimum(bulk[0], points.min(axis=0)), np.maximum(bulk[1], points.max(axis=0))
     margin = np.where(high > low, 0.1 * (high - low), 0.5)
     low, high = low - margin, high + margin

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from fermiac.methods.arguments import Seed, whole_number
 from fermiac.plots.canvas import AS_TEXT, BLUE, GREY, INK, PALE, short, whole_ticks
@@ -29,19 +31,27 @@ class Marginal:
     heavy: bool
     weights: Floats | None = None
     origin: float = 0.0
+    narrowest: float = np.inf
+    """The width of the narrowest half of the draws."""
 
     @classmethod
     def of(cls, label: str, draws: Any, rescale: bool = True) -> "Marginal":
         values, label = np.asarray(draws, float), short(label, 22)
-        finite = values[np.isfinite(values)]
+        finite = np.sort(values, axis=None)
+        finite = finite[finite.searchsorted(-np.inf, "right") : finite.searchsorted(np.inf)]
         if not finite.size:
             return cls(label, values, -1.0, 1.0, False, False, False)
-        below, above = np.quantile(finite, [_LEVELS, 1 - _LEVELS], method="nearest")
-        if rescale and finite.min() >= 0 < below[1] < above[1] / 10**_DECADES:
+        least, most = finite[[0, -1]]
+        below, above = quantiles(finite, _LEVELS), quantiles(finite, 1 - _LEVELS)
+        if rescale and least >= 0 < below[1] < above[1] / 10**_DECADES:
             with np.errstate(divide="ignore"):
                 inner = cls.of("", np.log10(values), rescale=False)
-            return cls(f"log₁₀ {label}", inner.values, inner.low, inner.high, False, True, False)
-        integer = not (finite % 1).any() and abs(finite).max() < 2**50
+            return replace(
+                inner, label=f"log₁₀ {label}", integer=False, logarithmic=True, heavy=False
+            )
+        integer = max(-least, most) < 2**50 and all(
+            (x == np.rint(x)).all() for x in (below, finite)
+        )
         (low, heavy_below), (high, heavy_above) = _end(below), _end(above)
         if rescale and not integer and 0 < (high - low) * 10**_DECADES < abs(low):
             origin = round(low / 2 + high / 2, -int(np.floor(np.log10(high - low))) - 1)
@@ -49,16 +59,19 @@ class Marginal:
             sign = "−" if origin > 0 else "+"
             shifted = f"{label}\n{sign} {abs(origin):.15g}"
             return replace(inner, label=shifted, origin=origin)
-        least, most = finite.min(), finite.max()
         margin = max(0.05 * (high - low), 10 * integer)
         low, high = least if low - least <= margin else low, most if most - high <= margin else high
         if integer:
             low, high = np.floor(low) - 0.5, np.ceil(high) + 0.5
         elif high - low <= 1e-13 * abs(high):
             low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
-        return cls(label, values, low, high, integer, False, heavy_below or heavy_above)
+        points = quantiles(finite, np.linspace(0, 1, 41))
+        with np.errstate(over="ignore"):
+            narrowest = (points[20:] - points[:-20]).min()
+        heavy = heavy_below or heavy_above
+        return cls(label, values, low, high, integer, False, heavy, narrowest=narrowest)
 
-    @property
+    @cached_property
     def constant(self) -> bool:
         return bool(self.values.min() == self.values.max())
 
@@ -94,11 +107,12 @@ class Marginal:
             ax.vlines(values[0], 0, 1, color=BLUE, linewidth=3, label=label)
             ax.set(xlim=self.padded(), xticks=values[:1], ylim=(0, 1.06))
             return 1.0
-        weights = np.ones(values.size) if self.weights is None else self.weights
-        effective = weights.sum() ** 2 / (weights @ weights)
-        edges = self.edges(self._bins(effective))
-        shares = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
-        shares = shares / weights.sum()
+        weights = self.weights
+        total = values.size if weights is None else weights.sum()
+        edges = self.edges(self._bins(total if weights is None else total**2 / (weights @ weights)))
+        # Given edges, NumPy sorts unweighted values, which is the quicker way.
+        bins = edges if weights is None else len(edges) - 1
+        shares = np.histogram(values, bins, (edges[0], edges[-1]), weights=weights)[0] / total
         heights = shares / np.diff(edges)
         if self.integer and len(heights) <= 40:
             ax.bar((edges[:-1] + edges[1:]) / 2, heights, 0.8, color=PALE, ec=BLUE, label=label)
@@ -117,9 +131,9 @@ class Marginal:
         bins = np.clip(2 * effective ** (1 / 3), 10, 80)
         if self.weights is None:
             with np.errstate(all="ignore"):
-                points = np.quantile(self.values, np.linspace(0, 1, 41), method="nearest")
-                narrowest = (points[20:] - points[:-20]).min() / (self.high - self.low)
-                bins *= np.clip(np.nan_to_num(0.12 / narrowest), 1, 3)
+                bins *= np.clip(
+                    np.nan_to_num(0.12 * (self.high - self.low) / np.float64(self.narrowest)), 1, 3
+                )
         return int(min(bins, 150))
 
     def curve(
@@ -146,14 +160,19 @@ class Marginal:
         ax.set_ylim(0, 1.06 * np.clip(np.nan_to_num(heights).max(), top, 1.5 * top))
 
 
+def quantiles(ordered: Floats, levels: ArrayLike) -> Floats:
+    """The nearest of sorted values. A sort takes a fraction of the time of ``np.quantile``."""
+    return ordered.take(np.rint(np.multiply(levels, len(ordered) - 1)).astype(int))
+
+
 def sampled(sampler: Any, n: int, seed: Seed) -> Any:
     """Draws for a picture."""
     return sampler.sample(whole_number("n", n), seed)
 
 
-def _end(quantiles: Floats) -> tuple[float, bool]:
+def _end(points: Floats) -> tuple[float, bool]:
     """Where the view ends on one side, and whether that cuts a heavy tail short."""
-    median, outer, far, farther, last = quantiles
+    median, outer, far, farther, last = points
     if outer != median and abs(farther - median) > 2.5 * abs(far - median):
         return float(2 * outer - median), True
     return float(last), False

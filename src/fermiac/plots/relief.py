@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fermiac.plots.canvas import BLUE, BLUES
+from fermiac.plots.canvas import BLUE, BLUES, spaced
 from fermiac.plots.marginal import Marginal
 from fermiac.results.draws import Draws
 from fermiac.results.quantiles import Floats
 
 _FINEST, _COARSEST = 400, 40  # points along a side of the grid
 _SECONDS = 3.0  # for calls of a function that isn't compiled
+_BLOCK = 2**15  # draws counted at a time, in cache
 _RIDGE = 0.9  # a correlation that a square grid would blur
 
 
@@ -36,11 +37,10 @@ class Relief:
         from scipy.ndimage import gaussian_filter
 
         slope = _ridge_slope(x, y)
-        if slope:
-            y = Marginal.of("", y.values - slope * (x.values - x.low), rescale=False)
+        y = _across(x, y, slope)
         bins = int(np.clip(9 * x.values.size ** (1 / 6), 20, 90))
         edges = y.edges(bins), x.edges(bins)
-        shares = np.histogram2d(y.values.ravel(), x.values.ravel(), edges)[0] / x.values.size
+        shares = _counts(y.values.ravel(), x.values.ravel(), edges) / x.values.size
         blurred = gaussian_filter(shares, [1.3 * (not each.integer) for each in (y, x)])
         # The view's own ends take the outer cells' heights, so that contours reach a wall.
         xs, ys = np.meshgrid(*(np.r_[e[0], (e[1:] + e[:-1]) / 2, e[-1]] for e in edges[::-1]))
@@ -55,7 +55,7 @@ class Relief:
         if draws.log_density is None or side < _COARSEST or set(pair) != set(draws.labels):
             return cls.smoothed(x, y)
         slope = _ridge_slope(x, y)
-        across = Marginal.of("", y.values - slope * (x.values - x.low), rescale=False)
+        across = _across(x, y, slope)
         xs, ys = np.meshgrid(np.linspace(*x.padded(), side), np.linspace(*across.padded(), side))
         area = float(xs[0, 1] - xs[0, 0]) * float(ys[1, 0] - ys[0, 0])
         grids = dict(zip(pair, (xs, ys := ys + slope * (xs - x.low)), strict=True))
@@ -83,6 +83,22 @@ class Relief:
             ax.contour(self.x, self.y, self.heights, lines, colors=BLUE, linewidths=0.5)
 
 
+@np.errstate(all="ignore")
+def _counts(y: Floats, x: Floats, edges: tuple[Floats, Floats]) -> Floats:
+    """As ``np.histogram2d``, which doesn't use that the edges are evenly spaced."""
+    counts = np.zeros([len(each) - 1 for each in edges])
+    for start in range(0, len(x), _BLOCK):
+        cells: Any = 0
+        inside: Any = True
+        for values, (low, *rest) in zip((y, x), edges, strict=True):
+            block = values[start : start + _BLOCK]
+            inside &= (block >= low) & (block <= rest[-1])
+            place = ((block - low) / (rest[-1] - low) * len(rest)).astype(int)
+            cells = cells * len(rest) + np.minimum(place, len(rest) - 1)
+        counts += np.bincount(cells[inside], None, counts.size).reshape(counts.shape)
+    return counts
+
+
 def affordable_calls(draws: Draws) -> float:
     """Of the run's log density, for a picture."""
     seconds = draws.seconds["warmup"] + draws.seconds["sampling"]
@@ -94,5 +110,11 @@ def _ridge_slope(x: Marginal, y: Marginal) -> float:
     """Of the line along which the draws lie, if they do; and otherwise 0."""
     if x.integer or y.integer or x.heavy or y.heavy or x.values.size < 3:
         return 0.0
-    (xx, xy), (_, yy) = np.cov(x.values.ravel(), y.values.ravel())
+    some = spaced(x.values.size, 100_000)
+    (xx, xy), (_, yy) = np.cov(x.values.flat[some], y.values.flat[some])
     return float(xy / xx) if _RIDGE**2 < xy / xx * xy / yy < 1 - 1e-12 else 0.0
+
+
+def _across(x: Marginal, y: Marginal, slope: float) -> Marginal:
+    """y, measured from a line of this slope."""
+    return Marginal.of("", y.values - slope * (x.values - x.low), rescale=False) if slope else y

@@ -39,7 +39,8 @@ def densities(w: Weighted, *, names: Names = None, ax: Any = None) -> Any:
         marginal = _both(w, label, values, widely=is_lone)
         top = marginal.histogram(each, "weighted draws")
         if is_lone and not (marginal.integer or marginal.logarithmic):
-            order = np.argsort(values)
+            some = np.r_[canvas.spaced(len(w), 100_000), values.argmin(), values.argmax()]
+            order = some[np.argsort(values[some])]
             x = np.linspace(*marginal.padded(0.03), 1000)
             logs = np.interp(x, marginal.values[order], w.log_proposal[order], -np.inf, -np.inf)
             heights = np.exp(logs)
@@ -62,7 +63,7 @@ def weights(w: Weighted, *, names: Names = None, ax: Any = None) -> Axes:
     """Each draw's weight, in units of their mean. The heaviest draws are always among the dots."""
     [(label, values)] = select(w.values, names, 1, 1, lead=1).columns.items()
     marginal = _both(w, label, values, widely=len(components(w.values, lead=1)) == 1)
-    heaviest = np.argsort(w.weights)[-_MOST_DOTS // 10 :]
+    heaviest = np.argpartition(w.weights, first := max(len(w) - _MOST_DOTS // 10, 0))[first:]
     shown = np.union1d(canvas.spaced(len(w), _MOST_DOTS), heaviest)
     each, ratios = canvas.panel(ax), len(w) * w.weights[shown]
     canvas.dots(each, marginal.values[shown], ratios, color=BLUE, markersize=2.5)

@@ -140,26 +140,26 @@ def _newton(surface: Surface, point: Point, axes: Axes, widths: Floats) -> Point
     if not 0 < len(axes) <= _MOST_NEWTON[not surface.has_gradient]:
         return point
 
-    def slopes(position: Floats) -> Floats:
+    def slopes(rows: Floats) -> Floats:
         if surface.has_gradient:
-            return np.asarray((surface.target.gradients(position[None])[0] * widths)[axes])
+            return np.asarray((surface.target.gradients(rows) * widths)[:, axes])
         steps = _DIFFERENCE * widths[axes] * np.array([[-2], [-1], [1], [2]])
-        heights = surface.along(position, axes, position[axes] + steps)
+        heights = [surface.along(row, axes, row[axes] + steps) for row in rows]
         return np.asarray(np.array([1, -8, 8, -1]) @ heights / (12 * _DIFFERENCE))
 
-    def moved(position: Floats, step: Floats) -> Floats:
-        position = position.copy()
-        position[axes] += widths[axes] * step
-        return position
+    def moved(steps: Floats) -> Floats:
+        rows = np.tile(point.position, (len(steps), 1))
+        rows[:, axes] += widths[axes] * steps
+        return rows
 
     with np.errstate(all="ignore"):
-        z, steps = point.position, _PROBE * np.eye(len(axes))
-        bends = np.array([slopes(moved(z, -s)) - slopes(moved(z, s)) for s in steps]) / (2 * _PROBE)
+        steps = _PROBE * np.eye(len(axes))
+        bends = (slopes(moved(-steps)) - slopes(moved(steps))) / (2 * _PROBE)
         if not np.isfinite(bends).all():
             return point
         inverse = np.linalg.pinv(bends + bends.T, 1e-11, hermitian=True) * 2
         for _ in range(4):
-            position = moved(point.position, inverse @ slopes(point.position))
+            [position] = moved(slopes(point.position[None]) @ inverse)
             if not np.isfinite(position).all():
                 break
             height = float(surface.heights(position[None])[0])

@@ -1,36 +1,48 @@
-"""Finite Markov chains beside QuantEcon, and sparse chains of a million states on their own.
+"""Finite Markov chains beside their peers, and sparse chains of a million states on their own.
 
-Each time covers making the chain and answering the question, and is the best of a few in one
-process, so that neither library's compilation counts.
+Each time covers making the chain and answering the question. It is the best of a few in one
+process, so that no import or compilation counts; "first" is from starting a process to the answer.
+SciPy stands for a few lines of NumPy or SciPy, which check nothing and lose small entries.
 """
 
 import sys
 import time
-from pathlib import Path
+from functools import partial
 
 import harness
 import numpy as np
+from markov_cases import CASES
 
-STATIONARY = {"dense 2,000": 2000, "dense 200": 200}
-PATHS = {  # states, paths, steps
-    "3 states, many paths": (3, 10_000, 1000),
-    "3 states, 100 long paths": (3, 100, 100_000),
-    "3 states, one path": (3, 1, 10_000_000),
-    "50 states, many paths": (50, 10_000, 1000),
-    "50 states, one path": (50, 1, 10_000_000),
-    "1,000 states, many paths": (1000, 10_000, 1000),
-    "1,000 states, one path": (1000, 1, 10_000_000),
-}
+FIRST = ("dense 3", "dense 200", "dense 500")
 MILLION = ("birth-death", "random graph", "two halves", "grid")
 
 
-def best_of(repeats, work):
+def best_of(work):
+    """Of two runs, or of as many as fit in a twentieth of a second."""
     times = []
-    for _ in range(repeats):
+    while len(times) < 2 or sum(times) < 0.05:
         started = time.perf_counter()
-        answer = work()
+        work()
         times.append(time.perf_counter() - started)
-    return min(times), answer
+    return min(times)
+
+
+def contest(side, groups):
+    """All of one side's times, in milliseconds."""
+    times = {group: {case: {} for case in CASES[group]} for group in groups}
+    for group in groups:
+        for case, (question, make, size) in CASES[group].items():
+            given = make(size)
+            for name, ask in question.items():
+                if (name == "fermiac") == (side == "fermiac"):
+                    times[group][case][name] = 1000 * best_of(partial(ask, given))
+    harness.reply(**times)
+
+
+def first(name, case):
+    question, make, size = CASES["stationary"][case]
+    question[name](make(size))
+    harness.reply()
 
 
 def imbalance(law, matrix):
@@ -39,37 +51,9 @@ def imbalance(law, matrix):
     return float(np.abs((law @ matrix)[counted] / law[counted] - 1).max())
 
 
-def contest(library, case):
-    size, paths, steps = PATHS.get(case) or (STATIONARY[case], 0, 0)
-    matrix = np.random.default_rng(0).dirichlet(np.ones(size), size)
-    if library == "fermiac":
-        from fermiac import MarkovChain
-
-        def solve():
-            return MarkovChain(matrix).stationary()
-
-        def simulate():
-            return MarkovChain(matrix).simulate(steps, start=0, paths=paths, seed=1)
-    else:
-        from quantecon import MarkovChain, gth_solve
-
-        def solve():
-            return gth_solve(matrix)
-
-        def simulate():
-            return MarkovChain(matrix).simulate_indices(steps + 1, 0, paths, random_state=1)
-
-    if case in PATHS:
-        harness.reply(seconds=best_of(3, simulate)[0])
-    else:
-        seconds, law = best_of(3, solve)
-        harness.reply(seconds=seconds, imbalance=imbalance(law, matrix))
-
-
 def million(case):
     import resource
 
-    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
     import chains
 
     from fermiac import MarkovChain
@@ -84,34 +68,50 @@ def million(case):
         matrix = chains.from_flows(halves, rng.uniform(1, 2, size))
     else:
         matrix = chains.tandem(1000, 0.25, 0.35, 0.4)
-    seconds, law = best_of(1, lambda: MarkovChain(matrix).stationary())
+    started = time.perf_counter()
+    law = MarkovChain(matrix).stationary()
+    seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     harness.reply(seconds=seconds, gigabytes=gigabytes, imbalance=imbalance(law, matrix))
 
 
-def main():
-    options = harness.options(__doc__, [*STATIONARY, *PATHS, *MILLION]).parse_args()
-    for title, cases in (("Stationary law", STATIONARY), ("Simulation", PATHS)):
-        rows = {}
-        for case in filter(options.only.__contains__, cases):
-            pythons = {"fermiac": sys.executable, "QuantEcon": harness.peer_python(options.peers)}
-            runs = [
-                {
-                    name: harness.run(python, __file__, "run", name, case)
-                    for name, python in pythons.items()
-                }
-                for _ in range(options.repeats)
-            ]
-            rows[case] = harness.medians(
-                [{name: 1000 * reply["seconds"] for name, reply in run.items()} for run in runs]
+def compare(options, groups):
+    pythons = {"fermiac": sys.executable, "peers": harness.peer_python(options.peers)}
+    runs = [
+        [harness.run(python, __file__, "run", side, *groups) for side, python in pythons.items()]
+        for _ in range(options.repeats)
+    ]
+    for group in groups:
+        rows = {
+            case: harness.medians(
+                [ours[group][case] | theirs[group][case] for ours, theirs in runs]
             )
-            if case in STATIONARY:
-                errors = (f"{name} {reply['imbalance']:.0e}" for name, reply in runs[0].items())
-                print(f"Imbalance, {case}: {', '.join(errors)}")
-        if rows:
-            harness.print_ratios(f"{title}, milliseconds", rows, higher_is_better=False)
+            for case in CASES[group]
+        }
+        harness.print_ratios(f"{group.capitalize()}, milliseconds", rows, higher_is_better=False)
 
+
+def compare_first(options):
+    pythons = {"fermiac": sys.executable, "gth_solve": harness.peer_python(options.peers)}
+
+    def once(case):
+        return {
+            name: harness.run(python, __file__, "first", name, case)["process_seconds"]
+            for name, python in pythons.items()
+        }
+
+    once(FIRST[0])  # fills the caches of bytecode, and Numba's
+    rows = {case: harness.medians([once(case) for _ in range(options.repeats)]) for case in FIRST}
+    harness.print_ratios("First stationary law, seconds", rows, higher_is_better=False)
+
+
+def main():
+    options = harness.options(__doc__, [*CASES, "first", *MILLION]).parse_args()
+    if groups := [group for group in CASES if group in options.only]:
+        compare(options, groups)
+    if "first" in options.only:
+        compare_first(options)
     if cases := [case for case in MILLION if case in options.only]:
         print("| A million states | Seconds | Peak GB | Imbalance |\n| --- | ---: | ---: | ---: |")
     for case in cases:
@@ -127,8 +127,10 @@ def main():
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["run", library, case]:
-            contest(library, case)
+        case ["run", side, *groups]:
+            contest(side, groups)
+        case ["first", name, case]:
+            first(name, case)
         case ["million", case]:
             million(case)
         case _:

@@ -24,7 +24,9 @@ PEER_ENVIRONMENT = REQUIREMENTS.with_name(f".venv-peers-{sys.implementation.cach
 HANDICAPS = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def options(description: str, cases: Sequence[str], repeats: int = 1) -> argparse.ArgumentParser:
+def options(
+    description: str, cases: Sequence[str], repeats: int = 1, peers: bool = True
+) -> argparse.ArgumentParser:
     """A parser with the options that all benchmarks take: --only, --repeats and --peers."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -35,11 +37,11 @@ def options(description: str, cases: Sequence[str], repeats: int = 1) -> argpars
     parser.add_argument(
         "--repeats", type=int, default=repeats, help="report the median of this many runs"
     )
-    parser.add_argument(
-        "--peers",
-        metavar="PYTHON",
-        help=f"a Python that has the peers (default: made on first use from {REQUIREMENTS.name})",
-    )
+    if peers:
+        made = f"made on first use from {REQUIREMENTS.name}"
+        parser.add_argument(
+            "--peers", metavar="PYTHON", help=f"a Python that has the peers (default: {made})"
+        )
     return parser
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import special
 
+import fermiac as fm
+from fermiac.backends import cpu
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.llvm.tiling import tiled
@@ -107,3 +109,21 @@ def test_a_sum_of_logarithms_as_one_keeps_its_relative_accuracy(rows, shift):
     np.testing.assert_allclose(
         Kernel(lambda _, s, __: total(s))(None, scales), expected, rtol=1e-13
     )
+
+
+def test_a_wide_model_takes_narrower_vectors_on_spare_cores_and_the_draws_stay(monkeypatch):
+    rng, widths, found = np.random.default_rng(0), set(), []
+    y, scale = rng.normal(size=600), 1 + rng.random(600)
+    launch = cpu.Code.launch
+    monkeypatch.setattr(cpu.Code, "launch", lambda c, *a: (widths.add(c.width), launch(c, *a)))
+
+    def logp(x):
+        near = np.logaddexp(-0.5 * ((y - x) / scale) ** 2, -0.3 * (y + x) ** 2 - 1)
+        return np.sum(np.where(x > 0, 0.5, 0.6) * -(x**2) + near)
+
+    for threads in (1, 4, 16):
+        monkeypatch.setenv("FERMIAC_THREADS", str(threads))
+        with pytest.warns(fm.ConvergenceWarning):
+            found.append(fm.sample(logp, np.zeros(600), draws=5, warmup=20, seed=1)["x"])
+    assert all(np.array_equal(x, found[0]) for x in found)
+    assert min(widths) <= 4

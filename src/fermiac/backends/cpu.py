@@ -23,6 +23,8 @@ from fermiac.graph.program import Graph, cost
 
 _KEPT = 256  # kernels; the least recently used are freed
 _WORTH_THREADS = 200_000  # vector operations that take as long as waking a thread
+_WORTH_COMPILING = 1e8  # operations in a lane, as any loop of unknown length may have
+_CACHE = 1 << 21  # bytes; small models stay under it, stacks of draws and all
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 _compiling = threading.RLock()
@@ -36,6 +38,7 @@ class Code:
         built = native.build(self.source)
         self.width, self.workspace, self.parts = width, built.workspace, built.parts
         self.cost = cost(graph, unknown=math.inf)
+        self._narrower: dict[int, Code] = {}
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), native.target_machine())
         for code in built.objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -48,6 +51,22 @@ class Code:
 
     def assembly(self) -> str:
         return native.assembly(self.source)
+
+    def for_all_cores(self, lanes: int) -> Code:
+        """This code, or that for narrower vectors if it would put idle cores to work.
+
+        Where the workspace overflows a core's cache, half the lanes take little over half the time.
+        The results are the same at any width.
+        """
+        width, threads = self.width, thread_count()
+        is_long = self.cost > _WORTH_COMPILING and self.parts == 1
+        while is_long and width > 2 and 8 * width * self.workspace > _CACHE:
+            if lanes > threads * width // 2:
+                break
+            width //= 2
+        if width < self.width and width not in self._narrower:
+            self._narrower[width] = compile_kernel(self.source.graph, self.source.uniform, width)
+        return self._narrower.get(width, self)
 
     def launch(self, lanes: int, arrays: Sequence[NDArray[Any]], threads: int = 0) -> None:
         """Run a kernel on its inputs and outputs, which are contiguous with 8-byte entries."""

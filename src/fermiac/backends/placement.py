@@ -46,7 +46,11 @@ class Placement:
         from fermiac.backends import cpu  # LLVM is loaded only when something is compiled
 
         code = cpu.compile_kernel(program.graph, program.shared, program.width)
-        return lambda lanes, inputs, outputs: code.launch(lanes, [*inputs, *program.data, *outputs])
+
+        def launch(lanes: int, inputs: Arrays, outputs: Arrays) -> None:
+            code.for_all_cores(lanes).launch(lanes, [*inputs, *program.data, *outputs])
+
+        return launch
 
 
 HERE = Placement()

@@ -1,7 +1,7 @@
 """The entry-by-entry operations that are single machine instructions.
 
-In the code, `{0}` and `{1}` are operands, `{T}` is their LLVM type and `{R}` the result's, `{S}` is
-the suffix that names an intrinsic for that type, and `{M}` says whether multiply and add may fuse.
+In the code, `{0}` and `{1}` are operands, `{T}` is their LLVM type and `{R}` the result's, and
+`{S}` is the suffix that names an intrinsic for that type.
 """
 
 import math
@@ -145,15 +145,15 @@ def quotient(a: Operand, b: Operand) -> Node:
 
 
 define(
-    Elementwise("add", np.add, (lambda *_: 1, lambda *_: 1), _binary("fadd{M}", "add"), INT),
+    Elementwise("add", np.add, (lambda *_: 1, lambda *_: 1), _binary("fadd", "add"), INT),
     Elementwise(
-        "subtract", np.subtract, (lambda *_: 1, lambda *_: -1), _binary("fsub{M}", "sub"), INT
+        "subtract", np.subtract, (lambda *_: 1, lambda *_: -1), _binary("fsub", "sub"), INT
     ),
     Elementwise(
         "multiply",
         np.multiply,
         (lambda _, a, b: b, lambda _, a, b: a),
-        _binary("fmul{M}", "mul"),
+        _binary("fmul", "mul"),
         INT,
     ),
     Elementwise(

@@ -19,6 +19,7 @@ from fermiac.graph.products import matmul
 
 _MOST_COLUMNS = 400
 _MOST_ENTRIES = 50_000_000
+_BAND = 60_000  # entries
 
 Columns = NDArray[np.float64]
 
@@ -106,10 +107,20 @@ def _triangular_blocks(terms: list[Term], scale: Columns) -> list[list[Columns |
         block = _projected_out(left, pivot, groups, count)
         blocks.append({i: x[:, 0] if i in grouped else x for i, x in block.items()})
     if others:
-        factor = np.linalg.qr(np.hstack(list(left.values())), mode="r")
+        factor = _triangle(list(left.values()))
         ends = np.cumsum([columns.shape[1] for columns in left.values()])
         blocks.append(dict(zip(left, np.split(factor, ends[:-1], axis=1), strict=True)))
     return [[block.get(i) for i in range(len(terms))] for block in blocks]
+
+
+def _triangle(parts: list[Columns]) -> Columns:
+    """R for these columns side by side, a band of rows at a time so that it stays in the cache."""
+    width = sum(x.shape[1] for x in parts)
+    factor, step = np.empty((0, width)), max(_BAND // width, 8 * width)
+    for start in range(0, len(parts[0]), step):
+        band = np.hstack([x[start : start + step] for x in parts])
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, band]), mode="r"))
+    return factor
 
 
 def _projected_out(

@@ -80,13 +80,23 @@ class Emitter:
             for position in overwritten(step):
                 operands[position] = frame.writable(step, position)
             if step.op in ELEMENTWISE:
-                frame.finish(step, self._elementwise(step, operands))
+                frame.finish(step, self._fused(frame, step) or self._elementwise(step, operands))
             else:
                 frame.finish(step, _EMITTERS[step.op](self, frame, step, *operands))
         outputs = [values[output] for output in graph.outputs]
         frame.move([(t, x) for t, x in zip(targets, outputs, strict=True) if t and t != x])
         frame.close()
         return outputs
+
+    def _fused(self, frame: Frame, step: Step) -> Scalar | None:
+        """Left to LLVM, which sums and products fuse would depend on the width of the vectors."""
+        subtracts = step.op == "subtract"
+        for side in (1, 0) if (subtracts or step.op == "add") and not self._in_routine else ():
+            if found := frame.factors(step.args[side]):
+                other, negates = frame.values[step.args[1 - side]], subtracts and side == 1
+                other = self.writer.negated(other) if subtracts and side == 0 else other
+                return self.writer.multiply_add(found[0], found[1], found[2] != negates, other)
+        return None
 
     def _elementwise(self, step: Step, args: list[Scalar]) -> Scalar:
         code, w = ELEMENTWISE[step.op].code, self.writer
@@ -105,7 +115,6 @@ class Emitter:
             T=type,
             R=result,
             S=w.suffix(dtype, uniform),
-            M="" if self._in_routine else " contract",
         )
         if intrinsic := re.search(r"@([\w.]+)", text):
             w.declare(intrinsic[1], result, *[type] * len(args))
@@ -147,9 +156,12 @@ class Emitter:
         place = self.memory.view(frame.contiguous(x), step.shape, step.attrs[0], offset)
         return place if step.shape else self.memory.load(place)
 
-    def _update(self, _: Frame, step: Step, x: Place, value: Value, offset: Scalar) -> Place:
-        shape = value.shape if isinstance(value, Place) else ()
-        self.memory.copy(self.memory.view(x, shape, step.attrs[0], offset), value, step.attrs[1])
+    def _update(self, frame: Frame, step: Step, x: Place, value: Value, offset: Scalar) -> Place:
+        (strides, add), memory = step.attrs, self.memory
+        target = memory.view(x, value.shape if isinstance(value, Place) else (), strides, offset)
+        if add and (factors := frame.factors(step.args[1])):
+            value, add = self.writer.multiply_add(*factors, memory.load(target)), False
+        memory.copy(target, value, add)
         return x
 
     def _loop(self, frame: Frame, step: Step, control: Scalar, *args: Value) -> list[Value]:

@@ -1,12 +1,13 @@
 """Tracks how long each array is needed, so that updates happen in place and buffers are reused."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from fermiac.backends.llvm.memory import Buffer, Memory, Place, Value
 from fermiac.backends.llvm.writer import Scalar
+from fermiac.graph.nodes import FLOAT
 from fermiac.graph.program import Graph, Step
 
 
@@ -20,6 +21,8 @@ class Frame:
             arg: v for v, step in enumerate(graph.steps, len(args)) for arg in step.args
         }
         self._last_use.update(dict.fromkeys(graph.outputs, len(args) + len(graph.steps)))
+        self._steps = dict(enumerate(graph.steps, len(args)))
+        self._uses = Counter([*graph.outputs, *(arg for step in graph.steps for arg in step.args)])
         self._allocated: set[Buffer] = set()
         self._needed_until: dict[Buffer, int] = {}
         for position, arg in enumerate(args):
@@ -52,6 +55,17 @@ class Frame:
             if not shared and self._needed_until.get(x.buffer) == len(self.values):
                 return x
         return self.copy_of(x)
+
+    def factors(self, value: int) -> tuple[Scalar, Scalar, bool] | None:
+        """Of a product that nothing else needs: the factors, and whether it is negated."""
+        step = self._steps.get(value)
+        if step is None or self._uses[value] > 1 or step.dtype != FLOAT:
+            return None
+        if step.op == "negative" and (found := self.factors(step.args[0])):
+            return found[0], found[1], not found[2]
+        if step.op == "multiply":
+            return self.values[step.args[0]], self.values[step.args[1]], False
+        return None
 
     def move(self, moves: Sequence[tuple[Place, Value]]) -> None:
         """Copy sources to targets as if all at once, though a source may be among the targets."""

@@ -136,7 +136,7 @@ class Memory:
             text = w.let(f"zext {mask} {text} to {type}")
         if add:
             old = self.load(x._replace(dtype=word)).text
-            text = w.let(f"{'fadd contract' if word == FLOAT else 'add'} {type} {old}, {text}")
+            text = w.let(f"{'fadd' if word == FLOAT else 'add'} {type} {old}, {text}")
         if x.lane_offsets is not None:
             name = f"llvm.masked.scatter.{w.suffix(word)}.v{w.width}p0"
             call = w.declare(name, "void", type, f"<{w.width} x ptr>", "i32", mask)

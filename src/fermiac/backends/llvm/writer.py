@@ -105,6 +105,18 @@ class Writer:
         zeros = f"<{self.width} x i32> zeroinitializer"
         return self.let(f"shufflevector {vector} {first}, {vector} poison, {zeros}")
 
+    def negated(self, x: Scalar) -> Scalar:
+        return x._replace(text=self.let(f"fneg {self.typed(x)}"))
+
+    def multiply_add(self, a: Scalar, b: Scalar, subtract: bool, total: Scalar) -> Scalar:
+        """`total` ± a * b, rounded once if the processor can."""
+        args = (self.negated(a) if subtract else a), b, total
+        uniform = all(x.uniform for x in args)
+        type = self.type(FLOAT, uniform)
+        call = self.declare(f"llvm.fmuladd.{self.suffix(FLOAT, uniform)}", type, type, type, type)
+        given = ", ".join(f"{type} {x.text if uniform else self.spread(x)}" for x in args)
+        return Scalar(self.let(f"{call}({given})"), FLOAT, uniform)
+
     def in_lanes(self, numbers: Iterable[int]) -> str:
         """A constant vector of integers."""
         entries = ", ".join(f"i64 {number}" for number in numbers)

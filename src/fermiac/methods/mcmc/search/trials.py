@@ -129,7 +129,8 @@ def at_constants(
     No slope leads to a mode that is narrow or far away, but its place is often written there.
     """
     size = space.dimension
-    numbers = np.array(sorted({0.0, *(abs(float(x)) for c in constants for x in c.flat)}))
+    # A NaN would make the order, and so a seed's draws, differ from run to run.
+    numbers = np.array(sorted({0.0, *(x for c in constants for x in abs(c[~np.isnan(c)]))}))
     numbers = np.concatenate([-numbers, numbers])
     alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
     mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))

@@ -18,9 +18,9 @@ MILLION = ("birth-death", "random graph", "two halves", "grid")
 
 
 def best_of(work):
-    """Of two runs, or of as many as fit in a twentieth of a second."""
+    """Of one run, and as many more as fill a twentieth of a second."""
     times = []
-    while len(times) < 2 or sum(times) < 0.05:
+    while sum(times[1:]) < 0.05:
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)

@@ -210,3 +210,13 @@ def test_help_loads_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--support" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_small_chain_loads_neither_scipy_nor_pandas(tmp_path):
+    (path := tmp_path / "ruin.csv").write_text("1,0,0,0\n.5,0,.5,0\n0,.5,0,.5\n0,0,0,1\n")
+    script = (
+        "import sys; from fermiac.cli import main; assert not main(sys.argv[1:]);"
+        "assert not {'scipy', 'pandas'} & set(sys.modules)"
+    )
+    arguments = ["markov", path, "--target", "0", "--steps", "9"]
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)

@@ -2,6 +2,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fermiac as fm
+from fermiac.backends import memory
 
 MATRIX = [[0, 1, 0], [0, 0.1, 0.9], [0.6, 0.4, 0]]
 NAMES = ["sun", "NA", "rain"]
@@ -129,3 +130,9 @@ def test_another_encoding_must_be_named(read, encoding):
     with pytest.raises(fm.InputError, match="encoding="):
         read(text, encoding)
     assert read(text, encoding, encoding=encoding).states[0] == "été"
+
+
+def test_a_table_beyond_memory_is_refused(read, monkeypatch):
+    monkeypatch.setattr(memory, "limit", lambda: 1e6)
+    with pytest.raises(fm.InputError, match="1,001 by 1,001 cells needs"):
+        read("Title" + "," * 1000 + "\n" + "0.5,0.5\n" * 1000)

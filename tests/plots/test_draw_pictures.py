@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import fermiac as fm
+from fermiac.plots.chains import _rank_counts
 from fermiac.plots.draws import KINDS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -193,3 +194,8 @@ def test_a_function_called_as_it_is_may_fail_where_only_the_picture_looks():
     x, heights = line(draws.plot("hist"), "density")
     assert heights[x < 1].all()
     assert not heights[x > 1].any()
+
+
+def test_tied_ranks_are_shared_among_the_bins_that_they_span():
+    counts = _rank_counts(np.array([[0, 0, 0, 1], [0, 1, 1, 5]]), 4)
+    np.testing.assert_allclose(counts, [[1.5, 1.5, 2 / 3, 1 / 3], [0.5, 0.5, 4 / 3, 5 / 3]])

@@ -129,7 +129,7 @@ def _rank_counts(values: Floats, bins: int) -> Floats:
     borders = np.sort(chains, axis=None).take(ranks.astype(int), mode="clip")
     under = np.array([chain.searchsorted(borders) for chain in chains])
     tied = np.array([chain.searchsorted(borders, "right") for chain in chains]) - under
-    return np.diff(under + tied * (ranks - under.sum(axis=0)) / tied.sum(axis=0))
+    return np.asarray(np.diff(under + tied * (ranks - under.sum(axis=0)) / tied.sum(axis=0)))
 
 
 def autocorrelation(

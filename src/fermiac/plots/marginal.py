@@ -108,8 +108,10 @@ class Marginal:
             ax.set(xlim=self.padded(), xticks=values[:1], ylim=(0, 1.06))
             return 1.0
         weights = self.weights
-        total = values.size if weights is None else weights.sum()
-        edges = self.edges(self._bins(total if weights is None else total**2 / (weights @ weights)))
+        total = values.size if weights is None else float(weights.sum())
+        edges = self.edges(
+            self._bins(total if weights is None else total**2 / float(weights @ weights))
+        )
         # Given edges, NumPy sorts unweighted values, which is the quicker way.
         bins = edges if weights is None else len(edges) - 1
         shares = np.histogram(values, bins, (edges[0], edges[-1]), weights=weights)[0] / total

@@ -8,20 +8,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fermiac.backends import memory
 from fermiac.errors import InputError
 from fermiac.methods.markov.common import Floats, Indices
 
 NEAR = 0.02  # a sum this near to 1 shows that a row holds probabilities
 SAMPLED_LINES = 40
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the earlier: "0,5;0,5" is two numbers
+_BORDER = "\r"  # reading in text mode leaves none in a cell
 _ZEROS = frozenset(["", "-", "–", "—"])
 
 
 class Row(NamedTuple):
     line: int
-    cells: list[str]
+    text: str  # all its cells: a string for each would take several times the file's memory
     values: Floats  # 0 for a blank, NaN for text
     filled: Indices
+
+    def cells(self) -> list[str]:
+        cells = [cell.strip() for cell in self.text.split(_BORDER)]
+        return cells + [""] * (len(self.values) - len(cells))
+
+    def cell(self, at: int) -> str:
+        return "".join(self.text.split(_BORDER, at + 1)[at : at + 1]).strip()
+
+    def shifted(self) -> "Row":
+        """One cell to the right. Its last must be blank."""
+        return Row(self.line, _BORDER + self.text, np.roll(self.values, 1), self.filled + 1)
 
     def numbers(self) -> int:
         return int(np.isfinite(self.values[self.filled]).sum())
@@ -55,14 +68,30 @@ def number(cell: str) -> float:
 
 def rows_of(lines: list[str]) -> list[Row]:
     """The rows that are not empty, all of one length."""
-    records = [(line, cells) for line, cells in enumerate(_records(lines), 1) if any(cells)]
-    width = max((len(cells) for _, cells in records), default=0)
-    rows = []
-    for line, cells in records:
-        cells += [""] * (width - len(cells))
-        filled = np.arange(width) if all(cells) else np.flatnonzero([*map(bool, cells)])
-        rows.append(Row(line, cells, np.fromiter(map(number, cells), float, width), filled))
-    return rows
+    rows = [
+        _row(line, cells)
+        for line, cells in enumerate(_records(lines), 1)
+        if any(map(str.strip, cells))
+    ]
+    width = max((len(row.values) for row in rows), default=0)
+    memory.require(4 * 8 * len(rows) * width, f"A table of {len(rows):,} by {width:,} cells")
+    return [
+        row._replace(values=np.append(row.values, np.zeros(width - len(row.values))))
+        for row in rows
+    ]
+
+
+def _row(line: int, cells: list[str]) -> Row:
+    text, first = _BORDER.join(cells), cells[0].strip()
+    try:  # most rows of a large file are plain numbers, perhaps after a name
+        values, filled = (
+            [number(first), *map(float, cells[1:])],
+            np.arange(0 if first else 1, len(cells)),
+        )
+    except ValueError:
+        cells = [*map(str.strip, cells)]
+        values, filled = [*map(number, cells)], np.flatnonzero([*map(bool, cells)])
+    return Row(line, text, np.array(values), filled)
 
 
 def _records(lines: list[str]) -> Iterator[list[str]]:
@@ -70,7 +99,7 @@ def _records(lines: list[str]) -> Iterator[list[str]]:
     try:
         # Only an open quote can swallow the last line.
         for record in csv.reader([*lines, ""], delimiter=_separator(lines), skipinitialspace=True):
-            yield [*map(str.strip, record)]
+            yield record
     except csv.Error:
         raise unmatched from None
     if record:

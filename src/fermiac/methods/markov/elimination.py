@@ -16,7 +16,8 @@ import numpy as np
 
 from fermiac.methods.markov.common import Floats, Indices, Unsolved, reordered
 
-_PANELS = 40, 192  # the fewest and most states eliminated by one large matrix product
+_PANELS = 32, 192  # the fewest and most states eliminated by one large matrix product
+_SLACK = 2**17  # never touched; with it, malloc keeps all that a call frees for the next
 _SMALLEST_BLOCK = 8
 _SMALL_STACK = 48**2  # entries, for which a call from Python costs more than the arithmetic
 _QUICK_EXIT = 1 / 16  # a share of a state's moves; a pivot then loses four bits at the very most
@@ -104,9 +105,8 @@ def dense_blocks(rates: Floats, root: int) -> Iterator[Blocks]:
     turn = number & -number
     turn[root] = len(rates) + 1
     states = turn.argsort(kind="stable")[None]
-    # Fresh memory costs as much as the arithmetic, so fronts take turns in two places. The third is
-    # never touched: it makes malloc, which keeps twice its largest block, keep all for next time.
-    used, spare, _ = np.empty((3, rates.size))
+    # Fresh memory costs as much as the arithmetic, so fronts take turns in two places.
+    used, spare = np.empty((2, rates.size + _SLACK))[:, : rates.size]
     front = reordered(rates, states[0], used.reshape(rates.shape))[None]
     while (size := states.shape[1]) > 1:
         count = min(max(size // 8, _PANELS[0]), _PANELS[1], size - 1)

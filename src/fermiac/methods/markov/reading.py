@@ -13,7 +13,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.methods.markov.cells import NEAR, SAMPLED_LINES, Row, number, rows_of
 from fermiac.methods.markov.checking import match_columns, spelled, stochastic
-from fermiac.methods.markov.common import Floats
+from fermiac.methods.markov.common import Floats, Mask
 from fermiac.methods.markov.labels import Labels
 
 _MOST_TITLES = 30
@@ -45,10 +45,11 @@ def _matching_column(header: Row, body: list[Row]) -> int | None:
     """The column of ``body`` that repeats most of the names in ``header``, if one does."""
     if not body:
         return None
-    names = {spelled(_name(cell)) for cell in header.cells if cell}
+    names = {spelled(_name(cell)) for cell in header.cells() if cell}
     leftmost = min(row.filled[0] for row in body[-SAMPLED_LINES:])
-    for column in [leftmost, *np.flatnonzero(np.isnan(body[len(body) // 2].values)).tolist()]:
-        found = names & {spelled(_name(row.cells[column])) for row in body}
+    texts = np.flatnonzero(np.isnan(body[len(body) // 2].values))[:_MOST_TITLES]
+    for column in [leftmost, *texts.tolist()]:
+        found = names & {spelled(_name(row.cell(column))) for row in body}
         if 2 * len(found) > min(len(body), len(names)):
             return int(column)
     return None
@@ -87,29 +88,36 @@ def _split(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     return above[-1] if above and len(above[-1].filled) >= len(body) else None, body
 
 
-def _columns(header: Row | None, body: list[Row], values: Floats) -> tuple[int | None, list[int]]:
-    """The column of the states' names, if any, and those of the matrix. Remarks are left out."""
-    is_text = 2 * np.isnan(values).sum(axis=0) > len(body)
+def _names_column(header: Row | None, body: list[Row], is_text: Mask) -> int | None:
     used = _used(body)
     names_at = next((at for at in used if is_text[at]), None)
-    if header is not None and not all(row.is_law() for row in body):
-        matching = _matching_column(header, body)
-        if matching is not None:
-            names_at = matching
-        elif names_at is None and not header.cells[used[0]]:
-            names_at = used[0]
+    if header is None or all(row.is_law() for row in body):
+        return names_at
+    if (matching := _matching_column(header, body)) is not None:
+        return matching
+    return used[0] if names_at is None and not header.cell(used[0]) else names_at
+
+
+def _aligned(header: Row, body: list[Row], names_at: int) -> Row:
+    """R writes no cell above the rows' names, which leaves the columns' names one to the left."""
+    is_short = names_at == header.filled[0] and header.filled[-1] + 1 == _used(body)[-1]
+    if is_short and spelled(header.cell(names_at)) in {spelled(row.cell(names_at)) for row in body}:
+        return header.shifted()
+    return header
+
+
+def _columns(
+    header: Row | None, body: list[Row], values: Floats, is_text: Mask, names_at: int | None
+) -> list[int]:
+    """Those of the matrix. Remarks are left out."""
+    used = _used(body)
     if header is not None:
-        if names_at == header.filled[0] and header.filled[-1] + 1 == used[-1]:
-            below = {spelled(row.cells[names_at]) for row in body}
-            if spelled(header.cells[names_at]) in below:  # R writes no cell above the row names
-                header.cells.insert(0, "")
-                header.filled[:] += 1
         # Text under no name, such as "From" beside the rows' names, is a remark.
         has_number = (np.isfinite(values) & (values != 0)).any(axis=0)
         used = sorted({*(at for at in used if has_number[at]), *header.filled.tolist()})
     columns = [at for at in used if at != names_at and not is_text[at]]
     if header is not None or len(columns) >= len(body) or not columns:
-        return names_at, columns
+        return columns
 
     # With no names above, an empty column may be a margin or a state that is never entered.
     first = 0 if names_at is None or names_at > columns[0] else names_at + 1
@@ -120,32 +128,37 @@ def _columns(header: Row | None, body: list[Row], values: Floats) -> tuple[int |
             f"There are {len(body)} rows, and numbers in only {len(columns)} columns, so it is "
             "unclear which empty columns belong to the matrix. Write 0 in them, or name them."
         )
-    return names_at, list(range(latest, latest + len(body))) if earliest == latest else columns
+    return list(range(latest, latest + len(body))) if earliest == latest else columns
 
 
 def _matrix(rows: list[Row]) -> tuple[Floats, Labels]:
     header, body = _split(rows)
     values = np.array([row.values for row in body])
-    names_at, columns = _columns(header, body, values)
+    is_text = 2 * np.isnan(values).sum(axis=0) > len(body)
+    names_at = _names_column(header, body, is_text)
+    if header is not None and names_at is not None:
+        header = _aligned(header, body, names_at)
+    columns = _columns(header, body, values, is_text, names_at)
     if not columns:
         raise InputError(f"Line {body[0].line} holds no probabilities.")
-    values = values[:, columns]
+    values = values.take(columns, axis=1)
     for row, at in np.argwhere(~np.isfinite(values))[:1]:
-        cell = body[row].cells[columns[at]]
+        cell = body[row].cell(columns[at])
         raise InputError(
             f"Line {body[row].line}, column {columns[at] + 1}: {cell!r} is not a number."
         )
 
     row_names = column_names = None
     if header is not None:
-        column_names = [_name(header.cells[at]) for at in columns]
+        cells = header.cells()
+        column_names = [_name(cells[at]) for at in columns]
         if not all(column_names):
             column = columns[column_names.index("")] + 1
             raise InputError(f"Line {header.line} has no state's name for column {column}.")
         if _is_total(column_names[-1], values):
             column_names, values = column_names[:-1], values[:, :-1]
     if names_at is not None:
-        row_names = [_name(row.cells[names_at]) for row in body]
+        row_names = [_name(row.cell(names_at)) for row in body]
         if not all(row_names):
             raise InputError(f"Line {body[row_names.index('')].line} has no state's name.")
         if _is_total(row_names[-1], values.T):

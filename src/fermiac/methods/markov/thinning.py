@@ -21,15 +21,26 @@ class _Moves(NamedTuple):
     target: Indices
     rate: Wide
 
-    def where(self, chosen: Mask | Indices) -> "_Moves":
+    def where(self, chosen: Indices) -> "_Moves":
         return _Moves(self.source[chosen], self.target[chosen], self.rate[chosen])
 
 
 class _Round(NamedTuple):
-    removed: Mask
+    removed: Indices
+    kept: Indices
     leaving: Wide  # the total rate out of each removed state, and 1 for the others
     inward: _Moves
     outward: _Moves  # as probabilities
+
+    @property
+    def size(self) -> int:
+        return len(self.removed) + len(self.kept)
+
+    def spread(self, of_kept: Wide) -> Wide:
+        """With zeros for the removed states."""
+        values = Wide.of(np.zeros(self.size))
+        values[self.kept] = of_kept
+        return values
 
 
 def _choose(graph: _Moves, size: int, rng: np.random.Generator) -> Mask:
@@ -37,7 +48,7 @@ def _choose(graph: _Moves, size: int, rng: np.random.Generator) -> Mask:
     created = np.bincount(graph.source, None, size) * np.bincount(graph.target, None, size)
     cost = np.floor(np.log2(created + 1)) + rng.random(size)
     cost[-1] = np.inf
-    chosen = cost <= np.median(cost[:-1]) + 1
+    chosen = cost <= np.sort(cost[:-1])[(size - 1) // 2] + 1
     source, target = graph.source, graph.target
     chosen[np.where(cost[source] > cost[target], source, target)] = False
     return np.asarray(chosen)
@@ -54,9 +65,10 @@ def _rounds(rates: Matrix) -> Iterator[_Round]:
         leaves, enters = removed[graph.source], removed[graph.target]
         inward, outward = graph.where(np.flatnonzero(enters)), graph.where(np.flatnonzero(leaves))
         leaving = outward.rate.sum_by(outward.source, size)
-        leaving.mantissa[~removed], leaving.exponent[~removed] = 1, 0
+        kept = np.flatnonzero(~removed)
+        leaving.mantissa[kept], leaving.exponent[kept] = 1, 0
         outward = outward._replace(rate=outward.rate / leaving[outward.source])
-        yield _Round(removed, leaving, inward, outward)
+        yield _Round(np.flatnonzero(removed), kept, leaving, inward, outward)
 
         counts = np.bincount(outward.source, None, size)
         onward = counts[inward.target]
@@ -68,7 +80,7 @@ def _rounds(rates: Matrix) -> Iterator[_Round]:
         second = outward.where(ranges((np.cumsum(counts) - counts)[inward.target], onward))
         others = graph.where(np.flatnonzero(~(leaves | enters)))
         number = np.cumsum(~removed) - 1
-        size = int(number[-1]) + 1
+        size = len(kept)
         graph = _merged(
             number[np.concatenate([others.source, first.source])],
             number[np.concatenate([others.target, second.target])],
@@ -88,19 +100,13 @@ def _merged(source: Indices, target: Indices, rate: Wide, size: int) -> _Moves:
     return _Moves(source[order[new]], target[order[new]], total)
 
 
-def _with_removed(values: Wide, removed: Mask) -> Wide:
-    spread = Wide.of(np.zeros(len(removed)))
-    spread[~removed] = values
-    return spread
-
-
 def stationary(rates: Matrix) -> Floats:
     """The stationary law of an irreducible chain."""
     weights = Wide.of(np.ones(1))
-    for removed, leaving, inward, _ in reversed(list(_rounds(rates))):
-        weights = _with_removed(weights, removed)
-        inflow = (weights[inward.source] * inward.rate).sum_by(inward.target, len(removed))
-        weights[removed] = inflow[removed] / leaving[removed]
+    for step in reversed(list(_rounds(rates))):
+        weights, inward = step.spread(weights), step.inward
+        inflow = (weights[inward.source] * inward.rate).sum_by(inward.target, step.size)
+        weights[step.removed] = inflow[step.removed] / step.leaving[step.removed]
     return weights.shares()
 
 
@@ -113,14 +119,14 @@ def accumulated(rates: Matrix, gains: Floats) -> Floats:
 def _total(rounds: list[_Round], gains: Floats) -> Floats:
     pending = Wide.of(gains)
     collected = []
-    for removed, leaving, inward, _ in rounds:
-        pending = pending / leaving
-        collected.append(pending[removed])
-        passed = (inward.rate * pending[inward.target]).sum_by(inward.source, len(removed))
-        pending = pending[~removed] + passed[~removed]
+    for step in rounds:
+        pending, inward = pending / step.leaving, step.inward
+        collected.append(pending[step.removed])
+        passed = (inward.rate * pending[inward.target]).sum_by(inward.source, step.size)
+        pending = pending[step.kept] + passed[step.kept]
     totals = Wide.of(np.zeros(1))
-    for removed, _, _, outward in reversed(rounds):
-        totals = _with_removed(totals, removed)
-        later = (outward.rate * totals[outward.target]).sum_by(outward.source, len(removed))
-        totals[removed] = collected.pop() + later[removed]
+    for step in reversed(rounds):
+        totals, outward = step.spread(totals), step.outward
+        later = (outward.rate * totals[outward.target]).sum_by(outward.source, step.size)
+        totals[step.removed] = collected.pop() + later[step.removed]
     return totals.floats()

@@ -206,10 +206,26 @@ def test_a_peak_that_the_pilot_misses_on_a_background():
     assert holds(fm.integrate(f, [(0, 1)] * 4, seed=1), 2)
 
 
-def test_a_broad_peak_in_many_dimensions_needs_no_mixture(monkeypatch):
-    monkeypatch.delattr("fermiac.methods.integration.choice.Adaptation")
-    estimate = fm.integrate(lambda x: np.exp(-x @ x), [(0, 1)] * 100, seed=1)
-    assert holds(estimate, 0.746824132812427**100)
+@pytest.mark.parametrize(
+    ("f", "limits", "truth"),
+    [
+        (lambda x: np.exp(-x @ x), (0, 1), 0.746824132812427**100),
+        (lambda x: np.exp(-np.sum(x)), (0, inf), 1),
+        (lambda x: peak(x, 0.4, 0.03), (0, 1), 1),
+    ],
+)
+def test_a_product_in_many_dimensions_needs_no_mixture(monkeypatch, f, limits, truth):
+    monkeypatch.delattr("fermiac.methods.integration.plans.Adaptation")
+    assert holds(fm.integrate(f, [limits] * 100, rtol=5e-3, seed=1), truth)
+
+
+def test_a_correlated_peak_in_many_dimensions():
+    covariance = 0.5 ** abs(np.subtract.outer(np.arange(100), np.arange(100)))
+    precision, truth = np.linalg.inv(covariance), np.linalg.det(2 * np.pi * covariance) ** 0.5
+    limits = [(-inf, inf)] * 100
+    assert holds(
+        fm.integrate(lambda x: np.exp(-x @ precision @ x / 2), limits, rtol=0.01, seed=1), truth
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -2,11 +2,7 @@ import numpy as np
 import scipy.stats
 
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.search.modes import find_modes
-from fermiac.methods.mixture import Mixture
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.methods.mixture import Mixture, curvature_scale
 
 SCALES = np.array([[[1, 0.8], [0.8, 1]], [[4, 0], [0, 1e-2]]])
 TWO = Mixture.of([3, 7], [[-8, 0], [8, 1]], SCALES, [4, 9])
@@ -35,7 +31,9 @@ def test_draws_and_densities_agree_with_scipy():
 
 
 def test_a_fit_finds_as_many_components_as_there_are():
-    fitted = Mixture.fit(TWO.sample(4000, np.random.default_rng(2)), most=8)
+    points = TWO.sample(4000, np.random.default_rng(2))
+    start = Mixture.of([1], [points.mean(axis=0)], [np.diag(points.var(axis=0))], 5)
+    fitted = start.refit(points, np.ones(len(points)), most=8)
     order = np.argsort(fitted.centres[:, 0])
     np.testing.assert_allclose(fitted.shares[order], [0.3, 0.7], atol=0.03)
     np.testing.assert_allclose(fitted.centres[order], TWO.centres, atol=0.2)
@@ -43,6 +41,13 @@ def test_a_fit_finds_as_many_components_as_there_are():
 
 def test_a_normal_mode_gives_its_covariance():
     precision = np.linalg.inv(SCALES[0])
-    target = Target(lambda x: -0.5 * x @ precision @ x, Space(np.zeros(2)), Calling())
-    modes, _ = find_modes(target, np.ones((8, 2)), np.random.default_rng(3))
-    np.testing.assert_allclose(Mixture.at_modes(target, modes).scales[0], SCALES[0], rtol=0.5)
+    scale = curvature_scale(lambda x: -x @ precision, np.zeros(2), precision.diagonal() ** -0.5)
+    np.testing.assert_allclose(scale, SCALES[0], rtol=1e-6)
+
+
+def test_a_fit_in_many_dimensions_adds_little_noise():
+    truth = Mixture.of([1], [np.zeros(60)], [np.eye(60)], 30)
+    fitted = truth.refit(truth.sample(2000, np.random.default_rng(4)), np.ones(2000))
+    # The sample's own correlations would put it 60**2 / 4 / 2000 = 0.45 away.
+    others = truth.sample(4000, np.random.default_rng(5))
+    assert np.mean(truth.log_densities(others) - fitted.log_densities(others)) < 0.1

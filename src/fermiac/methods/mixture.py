@@ -7,8 +7,8 @@ It is fitted in NumPy, by the weighted EM algorithm of Cappé, Douc, Guillin, Ma
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +18,8 @@ from fermiac.tracing.control import get_row, repeat, when
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
-if TYPE_CHECKING:
-    from fermiac.methods.mcmc.search.survey import Mode
-    from fermiac.methods.target import Target
-
-FREEDOM = 5.0
 _LEAST_SHARE = 1e-4
+_SLIGHT = 1e-3  # of the mean weight: a point that a component owns less of doesn't move it
 _POINTS_PER_DIMENSION = 10  # effective points that a component needs before it may be split
 
 
@@ -43,38 +39,16 @@ class Mixture(NamedTuple):
     """Of each component at its centre, times its share."""
 
     @staticmethod
-    def of(
-        shares: ArrayLike, centres: ArrayLike, scales: ArrayLike, freedom: ArrayLike = FREEDOM
-    ) -> Mixture:
+    def of(shares: ArrayLike, centres: ArrayLike, scales: ArrayLike, freedom: ArrayLike) -> Mixture:
         """From shares (k,) in any units, centres (k, d) and scale matrices (k, d, d)."""
         shares, centres = np.asarray(shares, float), np.asarray(centres, float)
         shares, (size, dimension) = shares / shares.sum(), centres.shape
         nu = np.broadcast_to(np.asarray(freedom, float), size).copy()
-        factors, inverses = map(np.array, zip(*map(_roots, np.asarray(scales, float)), strict=True))
+        factors, inverses = _roots(np.asarray(scales, float))
         gammas = [math.lgamma((v + dimension) / 2) - math.lgamma(v / 2) for v in nu]
         log_volumes = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
         heights = np.log(shares) + gammas - dimension / 2 * np.log(nu * math.pi) - log_volumes
         return Mixture(size, shares, centres, factors, inverses, nu, heights)
-
-    @staticmethod
-    def at_modes(target: Target, modes: Sequence[Mode], freedom: float = FREEDOM) -> Mixture:
-        """Laplace's approximation at each mode, with no share under a tenth of an equal one."""
-        masses = np.array([mode.log_mass for mode in modes])
-        shares = np.exp(masses - masses.max())
-        shares = np.maximum(shares / shares.sum(), 0.1 / len(modes))
-        scales = [curvature_scale(target.gradients, mode.position, mode.widths) for mode in modes]
-        return Mixture.of(shares, [mode.position for mode in modes], scales, freedom)
-
-    @staticmethod
-    def fit(
-        points: Floats, weights: Floats | None = None, most: int = 1, freedom: float = FREEDOM
-    ) -> Mixture:
-        """Up to `most` components for points (n, d), as many as Akaike's criterion supports."""
-        weights = np.ones(len(points)) if weights is None else weights
-        centre = weights @ points / weights.sum()
-        spread = weights @ (points - centre) ** 2 / weights.sum()
-        start = Mixture.of([1.0], [centre], [np.diag(spread)], freedom)
-        return start.refit(points, weights, most)
 
     @property
     def scales(self) -> Floats:
@@ -128,20 +102,27 @@ class Mixture(NamedTuple):
 
     def log_densities(self, points: Floats) -> Floats:
         """In NumPy: at each row."""
-        return np.asarray(np.logaddexp.reduce(self.parts(points)[0]))
+        terms = self.parts(points)[0]
+        top = np.nan_to_num(terms.max(axis=0), neginf=0)
+        with np.errstate(divide="ignore"):
+            return np.asarray(top + np.log(np.exp(terms - top).sum(axis=0)))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """In NumPy: a point in each row."""
         chosen = rng.choice(self.size, count, p=self.shares)
         nu = self.freedom[chosen, None]
-        points = rng.normal(size=(count, self.centres.shape[1])) * np.sqrt(nu / rng.chisquare(nu))
+        points = rng.standard_normal((count, self.centres.shape[1]))
+        points *= np.sqrt(nu / rng.chisquare(nu))
         for k in range(self.size):
-            points[chosen == k] = self.centres[k] + points[chosen == k] @ self.factors[k].T
-        return np.asarray(points)
+            rows = np.flatnonzero(chosen == k)
+            points[rows] = self.centres[k] + points[rows] @ self.factors[k].T
+        return points
 
     def refit(self, points: Floats, weights: Floats, most: int = 0, steps: int = 4) -> Mixture:
         """Moved towards weighted points, and split, up to `most` components, while that pays."""
-        points, weights = points[weights > 0], weights[weights > 0] / weights.sum()
+        counts = weights > _SLIGHT * weights.mean()
+        # Column by column, NumPy's inner loops are long however few the dimensions are.
+        points, weights = np.asfortranarray(points[counts]), weights[counts] / weights[counts].sum()
         dimension, worth = points.shape[1], 1 / (weights @ weights)
         price = (dimension + 1) * (dimension + 2) / 2 / worth
         best = self._improved(points, weights, steps)
@@ -155,10 +136,12 @@ class Mixture(NamedTuple):
 
     def parts(self, points: Floats) -> tuple[Floats, Floats]:
         """Each component's term of the log density, and the squared distances from it: (k, n)."""
+        columns, squares = np.ascontiguousarray(points.T), np.empty((self.size, len(points)))
+        offsets, z = np.empty((2, *columns.shape))
         with np.errstate(over="ignore"):
-            rows = zip(self.centres, self.inverses, strict=True)
-            steps = ((points - centre) @ inverse.T for centre, inverse in rows)
-            squares = np.array([np.einsum("ij,ij->i", z, z) for z in steps])
+            for centre, inverse, row in zip(self.centres, self.inverses, squares, strict=True):
+                np.matmul(inverse, np.subtract(columns, centre[:, None], out=offsets), out=z)
+                np.einsum("ij,ij->j", z, z, out=row)
         nu = self.freedom[:, None]
         falls = 0.5 * (nu + points.shape[1]) * np.log1p(squares / nu)
         return self.log_heights[:, None] - falls, squares
@@ -173,13 +156,20 @@ class Mixture(NamedTuple):
             kept = np.flatnonzero(shares > _LEAST_SHARE)
             for k, old in zip(kept, mixture.scales[kept], strict=True):
                 nu = mixture.freedom[k]
-                pull = owned[k] * (nu + dimension) / (nu + squares[k])
+                own = np.flatnonzero(owned[k] > _SLIGHT * shares[k] / len(points))
+                pull = owned[k, own] / (nu + squares[k, own])
                 pull /= pull.sum()
                 # Few effective points say little, so the old fit counts for some of them.
                 trust = 1 / (1 + (dimension + 1) * (pull @ pull))
-                centre = mixture.centres[k] + trust * (pull @ (points - mixture.centres[k]))
-                offsets = points - centre
-                fits.append((centre, trust * (offsets.T * pull) @ offsets + (1 - trust) * old))
+                offsets = points.T.take(own, axis=1)
+                offsets -= mixture.centres[k, :, None]
+                shift = trust * (offsets @ pull)
+                offsets -= shift[:, None]
+                offsets *= np.sqrt(trust * pull)
+                scale = offsets @ offsets.T + (1 - trust) * old
+                noise = trust**2 * (pull @ pull)
+                scale = _shrunk(scale, mixture.factors[k], mixture.inverses[k], noise)
+                fits.append((mixture.centres[k] + shift, scale))
             centres, scales = zip(*fits, strict=True)
             mixture = Mixture.of(shares[kept], centres, scales, mixture.freedom[kept])
         return mixture
@@ -200,13 +190,26 @@ class Mixture(NamedTuple):
         return Mixture.of(*zip(*parts, strict=True))
 
 
-def _roots(scale: Floats) -> tuple[Floats, Floats]:
-    """The Cholesky factor and its inverse, of a matrix made just positive definite."""
-    widths = np.sqrt(np.maximum(scale.diagonal(), 1e-300))
-    correlation = scale / widths / widths[:, None]
-    least = np.linalg.eigvalsh(correlation)[0]
-    factor = np.linalg.cholesky(correlation + max(0.0, 1e-13 - least) * 2 * np.eye(len(scale)))
-    return factor * widths[:, None], np.tril(np.linalg.inv(factor)) / widths
+def _shrunk(scale: Floats, factor: Floats, inverse: Floats, noise: float) -> Floats:
+    """Without the share of its change in correlations that is noise, after James and Stein.
+
+    `factor` and `inverse` are of the old scale, and `noise` is the variance of a correlation.
+    """
+    relative = inverse @ scale @ inverse.T
+    sizes = relative.diagonal()
+    change, count = relative - np.diag(sizes), len(scale) * (len(scale) - 1)
+    chance = noise * max(count - 4, 0) * sizes.mean() ** 2
+    kept = max(1 - chance / max((change**2).sum(), 1e-300), 0)
+    return np.asarray(kept * scale + (1 - kept) * (factor * sizes) @ factor.T)
+
+
+def _roots(scales: Floats) -> tuple[Floats, Floats]:
+    """The Cholesky factors and their inverses, of matrices made just positive definite."""
+    widths = np.sqrt(np.maximum(scales.diagonal(0, 1, 2), 1e-300))[:, None]
+    correlations = scales / widths / widths.mT
+    lifts = 2 * np.maximum(1e-13 - np.linalg.eigvalsh(correlations)[:, :1, None], 0)
+    factors = np.linalg.cholesky(correlations + lifts * np.eye(scales.shape[1]))
+    return factors * widths.mT, np.tril(np.linalg.inv(factors)) / widths
 
 
 def curvature_scale(

@@ -12,6 +12,7 @@ from fermiac.methods.parameters import Floats
 from fermiac.results.weighted import effective_size, normalised
 
 GUARD_FREEDOM = 3.0
+TELLING = 30  # effective points, below which one round can't be told to be better than another
 _GUARD_SHARE = 0.15
 _MOST_ROUNDS = 30
 _GOOD_SHARE = 0.5  # of the points, that the effective ones make up
@@ -65,7 +66,7 @@ class Adaptation:
 
     def run(self, seed: np.random.SeedSequence) -> None:
         """Leaves the best `proposal` found."""
-        mixture, best, best_share, stalled = self._start, self.proposal, 0.0, 0
+        mixture, best, best_share, stalled = self._start, self.proposal, 0.0, 0.0
         for round_seed in seed.spawn(_MOST_ROUNDS):
             positions, target, own = self.draw(self._count, round_seed)
             with np.errstate(invalid="ignore"):
@@ -74,11 +75,18 @@ class Adaptation:
                 break
             share = effective_size(normalised(logs)) / len(logs)
             weights, power = tempered(logs, max(len(logs) / 40, 8 * self._dimension))
-            stalled += share < 1.15 * best_share and power == 1
-            if share > 0.8 * best_share or power < 1:
+            is_telling = best_share * len(logs) > TELLING
+            stalled += (is_telling and share < 1.15 * best_share) * (1 if power == 1 else 0.5)
+            if share > 0.8 * best_share or not is_telling:
                 best, best_share = self.proposal, max(share, best_share)
-            if stalled == 3 or (share > _GOOD_SHARE and weights.max() * len(logs) < _GOOD_WEIGHT):
+            if stalled >= 3 or (share > _GOOD_SHARE and weights.max() * len(logs) < _GOOD_WEIGHT):
                 break
-            mixture = mixture.refit(positions, weights, self._most if power > 0.3 else 0, steps=3)
+            most = self._most if power > 0.3 and self._may_repay_a_split(weights) else 0
+            mixture = mixture.refit(positions, weights, most, steps=3)
             self.proposal = self._guarded(mixture)
         self.proposal = best
+
+    def _may_repay_a_split(self, weights: Floats) -> bool:
+        """No fit can gain more than the proposal's divergence, and some of that is the guard's."""
+        divergence = weights @ np.log(len(weights) * weights + 1e-300)
+        return bool(divergence - _GUARD_SHARE > self._dimension**2 / 2 / effective_size(weights))

@@ -40,7 +40,7 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
     box, ends = integrand.box, np.array([integrand.box.low, integrand.box.high])
     edges = Edges(np.ones_like(ends))
     limits, core = integrand.limits.copy(), integrand.limits.copy()
-    at_anchor = abs(integrand.batch(anchor[None])).sum()
+    at_anchor = integrand.sizes(anchor[None])[0]
     for side, axis in np.ndindex(ends.shape):
         end, outward = ends[side, axis], 2 * side - 1
         if bounded := np.isfinite(end):
@@ -58,7 +58,7 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
         )
         distances = np.maximum(abs(points[:, axis] - origin), 1e-300)
         with np.errstate(over="ignore", invalid="ignore"):
-            masses = abs(integrand.batch(points)).sum(axis=1) * distances
+            masses = integrand.sizes(points) * distances
             reference = np.nan_to_num(at_anchor * widths[axis], posinf=0)
         name = f"x[{axis}]" if box.shape else "x"
         profile = _Profile(distances, masses, float(reference), bool(bounded))

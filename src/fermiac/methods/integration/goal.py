@@ -75,6 +75,12 @@ class Plan:
         return int(doubts.argmax())
 
 
+def _net_length(points: float, rate: float) -> float:
+    """At least as good as so many, though what is past a power of two only adds replicates."""
+    whole = power_of_two(points)
+    return whole * min(math.ceil(8 * (points / whole) ** (2 * rate)) / 8, 2)
+
+
 class Runs:
     """The work towards one answer. `best` is the run to report, whenever the work ends."""
 
@@ -163,7 +169,7 @@ class Runs:
                         f"{limit:.1g}. Raise rtol or max_evaluations, or give n."
                     )
                 return
-            n = min(2 * power_of_two(n - 1), limit) if plan.rule.is_balanced else n
+            n = min(_net_length(n, rate if final else 1), limit) if plan.rule.is_balanced else n
             earlier, tally = tally, self._run(plan, math.ceil(n), final)
             if final and self._is_over(plan, tally, patience):
                 return

@@ -22,6 +22,7 @@ from fermiac.methods.curves import log_density_curve
 from fermiac.methods.integration.integrand import Function
 from fermiac.methods.integration.job import arguments_of
 from fermiac.methods.integration.proposals import Batch, Fitted, Given
+from fermiac.methods.integration.tally import MOST_NUMBERS
 from fermiac.methods.parameters import Floats
 from fermiac.methods.progress import Progress
 from fermiac.methods.space import Space
@@ -31,10 +32,9 @@ from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.trees import leaves, tree_map
 
 _ESS, _SLOW_ESS = 100_000, 10_000
-_MOST_NUMBERS = 2**26  # that a run keeps to reach a goal
-_DOUBTFUL_NUMBERS = 2**23  # to see whether a problem goes away
+_MOST_KEPT = 2**26  # numbers that a run keeps to reach a goal
+_MOST_IN_DOUBT = 2**23  # to see whether a problem goes away
 _MOST_CALLS = 2**22  # of a function that isn't compiled
-_BATCH_NUMBERS = 2**19
 _COPIES = 4
 
 
@@ -105,7 +105,7 @@ class _Run:
             require(8 * _COPIES * self.n * width, f"keeping {self.n:,} draws", "Ask for fewer.")
         with off_the_gpu():
             source.prepare(seed.spawn(1)[0])
-        most = min(_MOST_NUMBERS if self.ess is None else limit() / 8 / _COPIES, 2**40) // width
+        most = min(_MOST_KEPT if self.ess is None else limit() / 8 / _COPIES, 2**40) // width
         most = int(most if target.compiled else min(most, _MOST_CALLS))
         goal = self.ess or (_ESS if target.compiled else _SLOW_ESS)
         least = self.ess or goal / 10
@@ -117,7 +117,7 @@ class _Run:
                 break
             each = n / result.ess
             wanted = 1.2 * each * (goal if each < 10 else least)
-            most = min(most, _DOUBTFUL_NUMBERS // width) if result.problems else most
+            most = min(most, _MOST_IN_DOUBT // width) if result.problems else most
             if attempt and (n >= most or wanted > 4 * most):
                 break
             n = int(min(max(wanted, 4 * n * bool(attempt), 1024), 64 * n, most))
@@ -133,7 +133,7 @@ class _Run:
 
     def _drawn(self, source: Given | Fitted, n: int, seed: np.random.SeedSequence) -> Weighted:
         target, batches = source.target, []
-        size = max(_BATCH_NUMBERS // target.space.dimension, 1024) if target.compiled else 1024
+        size = max(MOST_NUMBERS // target.space.dimension, 1024) if target.compiled else 1024
         try:
             for done in range(0, n, size):
                 batches.append(source.draw(min(size, n - done), seed.spawn(1)[0]))

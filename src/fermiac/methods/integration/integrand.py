@@ -15,6 +15,7 @@ from fermiac.backends.user_function import Calling, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.program import cost
 from fermiac.methods.integration.box import Box, Warp
+from fermiac.methods.integration.tally import MOST_NUMBERS
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import when
 from fermiac.tracing.random import Generator
@@ -22,8 +23,8 @@ from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
 from fermiac.tracing.trees import leaves
 
-MOST_VALUES = 10_000
-CALL_COST = 200_000.0  # of a function called as it is, in units of compiled arithmetic
+_MOST_VALUES = 10_000
+_CALL_COST = 200_000.0  # of a function called as it is, in units of compiled arithmetic
 
 
 class Function:
@@ -46,9 +47,9 @@ class Function:
         self.is_constant = self.user.compiled and not self._is_traced
         self.shape = self._shape or ()
         self.size = math.prod(self.shape)
-        if not 0 < self.size <= MOST_VALUES:
+        if not 0 < self.size <= _MOST_VALUES:
             raise InputError(
-                f"the function returns {self.size:,} values; it may return 1 to {MOST_VALUES:,}"
+                f"the function returns {self.size:,} values; it may return 1 to {_MOST_VALUES:,}"
             )
 
     def __call__(self, point: Point, rng: Generator | None = None) -> Array:
@@ -114,7 +115,7 @@ def cost_of(function: Callable[..., Any], *examples: Any) -> tuple[float, bool]:
     """Roughly the arithmetic in one call of traced code, and whether all of it compiles."""
     graph = Subroutine.of(function, *examples).graph
     compiles = all(step.op != "opaque" for step in graph.all_steps())
-    return cost(graph) + (0 if compiles else CALL_COST), compiles
+    return cost(graph) + (0 if compiles else _CALL_COST), compiles
 
 
 class Integrand:
@@ -151,6 +152,12 @@ class Integrand:
         self.evaluations += len(points)
         values: Floats = self._batch(None, points)
         return values
+
+    def sizes(self, points: Floats) -> Floats:
+        """The sum of the absolute values at each point."""
+        rows = MOST_NUMBERS // self.function.size
+        parts = (self.batch(points[i : i + rows]) for i in range(0, len(points), rows))
+        return np.concatenate([[], *(abs(part).sum(axis=1) for part in parts)])
 
     def arguments(self, points: Floats) -> Point:
         """What the user's function is given at these points."""

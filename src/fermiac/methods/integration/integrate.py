@@ -15,10 +15,10 @@ from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed
 from fermiac.methods.curves import integrand_curve
 from fermiac.methods.integration.box import Box
-from fermiac.methods.integration.choice import METHODS
 from fermiac.methods.integration.exact import of_a_constant
 from fermiac.methods.integration.integrand import Integrand
 from fermiac.methods.integration.job import Job, goal_of, some_draws
+from fermiac.methods.integration.plans import METHODS
 from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution

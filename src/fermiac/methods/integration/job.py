@@ -18,9 +18,10 @@ from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
-from fermiac.methods.integration.choice import Choice
+from fermiac.methods.integration.choice import best_plan
 from fermiac.methods.integration.goal import Goal, Plan, Runs
 from fermiac.methods.integration.integrand import Function, Integrand, cost_of
+from fermiac.methods.integration.plans import Plans
 from fermiac.methods.integration.rules import Independent, NotFiniteError
 from fermiac.methods.integration.survey import Survey, survey
 from fermiac.methods.parameters import Floats
@@ -118,12 +119,12 @@ class Job:
             )
 
         def work() -> list[str]:
-            choice = Choice(found, runs)
+            plans = Plans(found, runs)
             if proposal or method != "auto":
-                return problems_of(choice.under(proposal) if proposal else choice.named(method))
-            if self.diverges or not found.complete or not choice.peaks:
-                return problems_of(choice.qmc())
-            problems = problems_of(plan := choice.best())
+                return problems_of(plans.under(proposal) if proposal else plans.named(method))
+            if self.diverges or not found.complete or not plans.peaks:
+                return problems_of(plans.qmc())
+            problems = problems_of(plan := best_plan(plans))
             # Trouble that a pilot didn't show may be one that the mixture is free of.
             if (
                 problems
@@ -131,7 +132,7 @@ class Job:
                 and plan.rule.name != "mixture"
                 and not runs.shortfall
             ):
-                return problems_of(choice.mixture)
+                return problems_of(plans.mixture)
             return problems
 
         try:

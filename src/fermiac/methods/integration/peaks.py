@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.kernel import Kernel
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.methods.climbing import Climber, Summit
+from fermiac.methods.integration.tally import MOST_NUMBERS
 from fermiac.methods.mixture import Mixture, curvature_scale
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import map_rows
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
 
-MOST_PEAKS = 128
+_MOST_PEAKS = 128
 _MOST_ORDINARY = 6
 _DEEP = 60.0  # log mass below the heaviest's, at which a peak is of no account
-_HESSIAN_WORK = 8e9
+_WORTH_COMPILING, _HESSIAN_WORK = 1e9, 8e9
+_ROUND_WORK = 4e5
 _ENOUGH_HITS = 30
 
 
-class Surface(NamedTuple):
+@dataclass
+class Surface:
     """A log density over positions, in traced code and at the rows of an array."""
 
     log_density: Callable[[Array], Array]
@@ -33,6 +37,26 @@ class Surface(NamedTuple):
     cost: float
     limit: Floats
     """How far from 0 each coordinate may go."""
+
+    @functools.cached_property
+    def differentiated(self) -> Subroutine | None:
+        try:
+            return Subroutine.of(self.log_density, np.zeros(len(self.limit))).with_gradient()
+        except NotDifferentiableError:
+            return None
+
+    def with_gradient(self, position: Array) -> tuple[Array, Array]:
+        if self.differentiated:
+            return self.differentiated.inlined(position)  # type: ignore[no-any-return]
+        steps, height = 1e-8 * (abs(position) + 1), self.log_density(position)
+        axes = np.eye(len(position))
+        rises = map_rows(lambda axis: self.log_density(position + axis * steps), axes) - height
+        return height, np.where(np.isfinite(rises), rises / steps, 0.0)
+
+    @functools.cached_property
+    def gradients(self) -> Callable[[Floats], Floats]:
+        kernel = Kernel(lambda _, position, __: self.with_gradient(position)[1])
+        return lambda positions: kernel(None, positions)
 
 
 @dataclass
@@ -46,7 +70,7 @@ class Peak:
     is_pole: bool = False
     """Whether it is sharper than the climb could resolve."""
 
-    @property
+    @functools.cached_property
     def log_volume(self) -> float:
         return float(0.5 * np.linalg.slogdet(2 * math.pi * self.scale)[1])
 
@@ -68,12 +92,35 @@ def points_to_see(log_shares: Floats) -> Floats:
     return np.asarray(_ENOUGH_HITS * np.exp(-np.clip(log_shares, -600, 0)))
 
 
-def mixture_at(peaks: Sequence[Peak], freedom: float) -> Mixture:
-    """Laplace's approximation at each, with no share under a tenth of an equal one."""
+def _shares(peaks: Sequence[Peak]) -> Floats:
+    """By mass, but none under a tenth of an equal one."""
     masses = np.array([peak.log_mass for peak in peaks])
-    shares = np.exp(masses - np.logaddexp.reduce(masses))
+    shares = np.maximum(np.exp(masses - np.logaddexp.reduce(masses)), 0.1 / len(peaks))
+    return np.asarray(shares / shares.sum())
+
+
+def mixture_at(peaks: Sequence[Peak], freedom: float) -> Mixture:
+    """Laplace's approximation at each."""
     centres, scales = [peak.position for peak in peaks], [peak.scale for peak in peaks]
-    return Mixture.of(np.maximum(shares, 0.1 / len(peaks)), centres, scales, freedom)
+    return Mixture.of(_shares(peaks), centres, scales, freedom)
+
+
+def marginals(surface: Surface, peaks: Sequence[Peak], count: int) -> tuple[Floats, Floats]:
+    """For each axis, a column of `count` positions about each peak, and one of their weights.
+
+    They are slices through the summit, stretched to allow for correlation: exact for a product.
+    """
+    z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], len(surface.limit)
+    groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
+    positions, weights = [], []
+    for peak, share in zip(peaks, _shares(peaks), strict=True):
+        lines = (peak.position + z * peak.widths * axes for axes in groups)
+        heights = np.concatenate([surface.evaluate(line.reshape(-1, size)) for line in lines])
+        heights = np.where(heights < np.inf, heights, -np.inf).reshape(size, count).T
+        masses = np.exp(np.minimum(heights - peak.height, 5)) * np.gradient(z, axis=0) + 1e-300
+        positions.append(peak.position + z * np.sqrt(peak.scale.diagonal()))
+        weights.append(share * masses / masses.sum(axis=0))
+    return np.concatenate(positions), np.concatenate(weights)
 
 
 def find_peaks(
@@ -86,8 +133,8 @@ def find_peaks(
     if starts.shape[1] == 1:
         summits, calls = _climb_a_line(surface, starts, 2 * steps), 0
     else:
-        with_gradient, calls = _with_gradient(surface.log_density, starts.shape[1])
-        climb = Climber(with_gradient)
+        climb = Climber(surface.with_gradient)
+        calls = 1 if surface.differentiated else starts.shape[1] + 1
         summits = climb(starts, steps, 1e-5)
     evaluations = int(summits.evaluations.sum())
     failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
@@ -98,7 +145,7 @@ def find_peaks(
     left = left[np.isfinite(heights[left])]
     peaks: list[Peak] = []
     ordinary = lonely = 0
-    while len(left) and len(peaks) < MOST_PEAKS and max(ordinary, lonely) < _MOST_ORDINARY:
+    while len(left) and len(peaks) < _MOST_PEAKS and max(ordinary, lonely) < _MOST_ORDINARY:
         top, left = left[0], left[1:]
         if peaks and heights[top] < peaks[0].height - _DEEP - 10 * starts.shape[1]:
             left = left[:0]
@@ -127,7 +174,7 @@ def find_peaks(
         ordinary += dull
         lonely += not dull and bool(apart.all()) and peak.log_mass > peaks[0].log_mass - 7
     # Several peaks that only one climb each has reached suggest others that none has.
-    complete = lonely < 3 and not (len(left) and len(peaks) == MOST_PEAKS)
+    complete = lonely < 3 and not (len(left) and len(peaks) == _MOST_PEAKS)
     peaks.sort(key=lambda peak: -peak.log_mass)
     heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
     return heavy, complete, calls * evaluations
@@ -160,21 +207,28 @@ def described(surface: Surface, position: Floats, height: float) -> Peak:
 
     least = 1e-16 * abs(position) + 1e-100
     near, far = np.log(np.tile(least, 2)), np.log(np.tile(surface.limit, 2))
+    # A round costs more than a few points do, unless the function is slow.
+    parts = int(np.clip(_ROUND_WORK / (2 * size * (surface.cost + 200 * size)), 2, 16))
     while (far - near).max() > 0.15:
-        middle = (near + far) / 2
-        high = surface.evaluate(position + np.exp(middle)[:, None] * axes) > height - 0.5
-        near, far = np.where(high, middle, near), np.where(high, far, middle)
+        stride = (far - near) / parts
+        reach = np.exp(near + stride * np.arange(1, parts)[:, None])
+        heights = surface.evaluate((position + reach[..., None] * axes).reshape(-1, size))
+        high = np.logical_and.accumulate(heights.reshape(reach.shape) > height - 0.5)
+        near = near + stride * high.sum(axis=0)
+        far = near + stride
     widths = np.exp((near + far) / 2).reshape(2, size).mean(axis=0)
 
-    def gradients(positions: Floats) -> Floats:
+    def by_differences(positions: Floats) -> Floats:
         nearby = (positions[:, None] + 1e-2 * widths * axes).reshape(-1, size)
         ahead, behind = surface.evaluate(nearby).reshape(-1, 2, size).transpose(1, 0, 2)
         with np.errstate(invalid="ignore"):
             return np.asarray((ahead - behind) / (2e-2 * widths))
 
-    scale = np.diag(widths**2)
-    if size > 1 and 4 * size**2 * (surface.cost + 2000 * size) < _HESSIAN_WORK:
-        scale = curvature_scale(gradients, position, widths)
+    scale, work = np.diag(widths**2), 4 * size**2 * (surface.cost + 2000 * size)
+    if work > _WORTH_COMPILING and surface.differentiated:
+        scale = curvature_scale(surface.gradients, position, widths)
+    elif size > 1 and work < _HESSIAN_WORK:
+        scale = curvature_scale(by_differences, position, widths)
     return Peak(position, height, widths, scale, bool((widths < 1e3 * least).any()))
 
 
@@ -190,17 +244,3 @@ def _is_apart(
             joined = joined[between > heights[joined] - 1]
     apart[joined] = False
     return apart
-
-
-def _with_gradient(log_density: Callable[[Array], Array], size: int) -> tuple[Any, int]:
-    """The function with its gradient, and how many evaluations that takes."""
-
-    def by_differences(position: Array) -> tuple[Array, Array]:
-        steps, height = 1e-8 * (abs(position) + 1), log_density(position)
-        rises = map_rows(lambda axis: log_density(position + axis * steps), np.eye(size)) - height
-        return height, np.where(np.isfinite(rises), rises / steps, 0.0)
-
-    try:
-        return Subroutine.of(log_density, np.zeros(size)).with_gradient(), 1
-    except NotDifferentiableError:
-        return by_differences, size + 1

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Rule(ABC):
         """A typical value, from which the size of the extreme ones is measured."""
         self._centred = False
         self._kernel = summing_kernel(trial)
+
+    def fresh(self, name: str, tables: Any) -> Self:
+        """The same kernel with other tables."""
+        other = copy.copy(self)
+        other.name, other.tables, other._centred = name, tables, False
+        return other
 
     @abstractmethod
     def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Tally]:
@@ -79,7 +86,6 @@ class Independent(Rule):
         size: int,
     ) -> None:
         super().__init__(name, lambda rng, _, tables, __: draw(rng, tables), tables, cost, size)
-        self.draw = draw
 
     def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Tally]:
         lanes = min(n, self.lanes)

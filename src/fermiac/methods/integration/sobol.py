@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from fermiac.graph.nodes import elementwise
 from fermiac.methods.integration.rules import PASSES, Rule
-from fermiac.methods.integration.tally import Tally, power_of_two
+from fermiac.methods.integration.tally import MOST_NUMBERS, Tally, power_of_two
+from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import get_row
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -28,6 +29,7 @@ OnCube = Callable[[Array, Any], tuple[Array, Array]]
 
 DIGITS = 52
 _BITS_OF_ONE = np.uint64(0x3FF << DIGITS)
+_NEARLY_ONE = 1 - 2.0 ** -(DIGITS + 1)
 _REPLICATES = 32
 _REPLICATES_ON_A_LINE = 256  # there a jump falls in one cell, and few replicates may all miss it
 
@@ -106,11 +108,24 @@ class Net(Rule):
     def _trial(self, _: None, own: Any, tables: Any, counters: Any) -> tuple[Array, Array]:
         (shift, cell), (outer, inner, rest) = own, tables
         bits = shift ^ get_row(outer, counters[0]) ^ get_row(inner, counters[1])
-        u = Tracer(elementwise("from_bits", node_of(bits))) - (1 - 2.0 ** -(DIGITS + 1))
+        u = Tracer(elementwise("from_bits", node_of(bits))) - _NEARLY_ONE
         return self._in_cell(u, cell, rest)
 
     def _in_cell(self, u: Array, cell: Any, tables: Any) -> tuple[Array, Array]:
         return self.on_cube(u, tables)
+
+    def _whole_cells(self, lanes: int) -> Any:
+        return None
+
+    def scattered(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Independent points, and the sum of the absolute values at each, or 0 if not finite."""
+        shifts = rng.bit_generator.random_raw((count, self.dimension)) >> 12 | _BITS_OF_ONE
+        origins = np.zeros((PASSES, self.dimension), np.uint64)
+        shared, sizes = (1, 1, self.centre, (origins, origins, self.tables)), []
+        for part in np.array_split(shifts, -(-count * len(self.centre) // MOST_NUMBERS)):
+            sums = self._kernel(None, (part, self._whole_cells(len(part))), shared)
+            sizes.append(sums.magnitude.sum(axis=1))
+        return shifts.view(float) - _NEARLY_ONE, np.nan_to_num(np.concatenate(sizes), posinf=0)
 
     def _design(self, n: int) -> tuple[Design, int]:
         """And the points in each lane."""

@@ -42,7 +42,7 @@ class Survey:
 
     def log_shares(self, to_cube: Callable[[Floats], Floats]) -> Floats:
         """The share of points that falls on each peak, if `to_cube` makes the points uniform."""
-        return np.array([_log_share(self.integrand.box, to_cube, peak) for peak in self.peaks])
+        return _log_shares(self.integrand.box, to_cube, self.peaks)
 
     @property
     def summits(self) -> Floats:
@@ -67,8 +67,7 @@ def surface_of(integrand: Integrand) -> Surface:
             x, log_jacobian = box.point(positions)
             inside = ((x >= integrand.limits[0]) & (x <= integrand.limits[1])).all(axis=1)
             heights = np.full(len(x), -np.inf)
-            if inside.any():
-                heights[inside] = np.log(abs(integrand.batch(x[inside])).sum(axis=1))
+            heights[inside] = np.log(integrand.sizes(x[inside]))
             return np.asarray(heights + np.where(inside, log_jacobian, 0))
 
     return Surface(log_density, evaluate, integrand.cost, np.where(box.line, FAR, _DEEPEST))
@@ -118,7 +117,7 @@ def _surveyed(
             surface,
             starts,
             200 if integrand.compiled else 40,
-            lambda peak: _log_share(box, plain.inverse, peak) > _ORDINARY,
+            lambda peak: _log_shares(box, plain.inverse, [peak])[0] > _ORDINARY,
         )
         integrand.evaluations += evaluations
     if not peaks:
@@ -168,12 +167,13 @@ def _extent(box: Box, peaks: list[Peak]) -> tuple[Floats, Floats]:
     return centre, np.maximum(widths, 4 * np.spacing(abs(centre)))
 
 
-def _log_share(box: Box, to_cube: Callable[[Floats], Floats], peak: Peak) -> float:
+def _log_shares(box: Box, to_cube: Callable[[Floats], Floats], peaks: list[Peak]) -> Floats:
     # The factors are such that a peak as wide as the points' own density has them all.
-    ends = to_cube(_points(box, peak.position + np.array([[-1.1], [1.1]]) * peak.widths))
-    shares = np.clip(1.5 * abs(ends[1] - ends[0]), 1e-300, 1)
-    gain = peak.log_volume - np.log(np.sqrt(2 * np.pi) * peak.widths).sum()
-    return float(np.log(shares).sum() + gain)
+    ends = [peak.position + side * peak.widths for peak in peaks for side in (-1.1, 1.1)]
+    u = to_cube(_points(box, np.reshape(ends, (-1, box.dimension))))
+    shares = np.clip(1.5 * abs(u[1::2] - u[::2]), 1e-300, 1)
+    gains = [peak.log_volume - np.log(np.sqrt(2 * np.pi) * peak.widths).sum() for peak in peaks]
+    return np.asarray(np.log(shares).sum(axis=1) + gains)
 
 
 def _windows(

@@ -24,6 +24,7 @@ from fermiac.tracing.tracer import Array
 Trial = Callable[[Any, Any, Any, tuple[Array, Array]], tuple[Array, Array]]
 """(rng, own, tables, the outer and inner loop counters) to a point and a vector of values."""
 
+MOST_NUMBERS = 2**19  # in the points or the values of one batch
 _ROUNDING = 2e-15  # of a mean, as a share of the mean absolute value
 
 

@@ -7,88 +7,113 @@ fills its cell with a scrambled Sobol net.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fermiac.backends.kernel import Kernel
 from fermiac.graph import arrays
-from fermiac.methods.integration.adaptive import tempered
-from fermiac.methods.integration.sobol import Design, Net, OnCube
+from fermiac.methods.independent.lanes import distinct
+from fermiac.methods.integration.adaptive import TELLING, tempered
+from fermiac.methods.integration.sobol import Design, Net
 from fermiac.methods.integration.tally import power_of_two
 from fermiac.methods.parameters import Floats
 from fermiac.results.weighted import effective_size, normalised
+from fermiac.tracing.control import when
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
-BINS = 128
 _STEEPEST = 4  # ratio of neighbouring bins' widths
 _MOST_ROUNDS = 20
 _MOST_CELLS = 64
 _LEAST_LANES = 6  # in a cell
+_GRID_COST = 100  # for each coordinate
 _DAMPING = 0.75  # Lepage's β
 
 
 class Grid(NamedTuple):
-    """Each bin's lower edge and width, axis after axis."""
+    """Each bin's lower edge and width, in a row for each axis."""
 
     edges: Any
     widths: Any
-
-    @staticmethod
-    def through(edges: Floats) -> Grid:
-        """Through about these (d, BINS + 1) edges."""
-        edges = np.array([_graded(row) for row in edges])
-        return Grid(edges[:, :-1].ravel(), np.diff(edges).ravel())
+    is_even: Any = False
 
     @staticmethod
     def even(dimension: int) -> Grid:
-        return Grid.through(np.tile(np.linspace(0, 1, BINS + 1), (dimension, 1)))
-
-    @staticmethod
-    def at_quantiles(points: Floats, weights: Floats) -> Grid:
-        """The marginals of weighted points of the cube."""
-        rows = []
-        for column in points.T:
-            order = np.argsort(column)
-            shares = np.cumsum(weights[order]) - weights[order] / 2
-            rows.append(np.interp(np.arange(1, BINS) / BINS, shares, column[order]))
-        return Grid.through(np.pad(rows, [(0, 0), (1, 1)], constant_values=(0, 1)))
+        # What a coarse bin wastes is multiplied over the axes.
+        bins = 128 if dimension <= 20 else 512
+        edges = np.tile(np.arange(bins) / bins, (dimension, 1))
+        return Grid(edges, np.full_like(edges, 1 / bins), True)
 
     @property
-    def knots(self) -> Floats:
-        return np.pad(self.edges.reshape(-1, BINS), [(0, 0), (0, 1)], constant_values=1)
+    def _bins(self) -> int:
+        return int(self.edges.shape[1])
+
+    @property
+    def _levels(self) -> Floats:
+        return np.linspace(0, 1, self._bins + 1)
+
+    @property
+    def _knots(self) -> Floats:
+        return np.c_[self.edges, np.ones(len(self.edges))]  # type: ignore[no-any-return]
+
+    @property
+    def _least_even_share(self) -> float:
+        return min(0.01 + 0.05 / len(self.edges), 0.25 / len(self.edges))
 
     def point(self, y: Array) -> tuple[Array, Array]:
         """Traced: the point of the cube, and the Jacobian."""
-        place = np.minimum(np.floor(y * BINS), BINS - 1)
-        index = node_of(place.astype(int) + BINS * np.arange(len(y)))
-        edge, width = (Tracer(arrays.gather(node_of(table), index)) for table in self)
-        return edge + width * (y * BINS - place), np.prod(BINS * width)
+        bins = self._bins
+
+        def looked_up(_: Any) -> tuple[Array, Array]:
+            place = np.minimum(np.floor(y * bins), bins - 1)
+            index = node_of(place.astype(int) + bins * np.arange(len(y)))
+            edge, width = (Tracer(arrays.gather(node_of(x.ravel()), index)) for x in self[:2])
+            return edge + width * (y * bins - place), np.prod(bins * width)
+
+        return when(~self.is_even, looked_up, (y, 1.0))
 
     def inverse(self, u: Floats) -> Floats:
-        levels = np.linspace(0, 1, BINS + 1)
-        return np.array([np.interp(*pair, levels) for pair in zip(u.T, self.knots, strict=True)]).T
+        levels = self._levels
+        return np.array([np.interp(*pair, levels) for pair in zip(u.T, self._knots, strict=True)]).T
+
+    def at_quantiles(self, points: Floats, weights: Floats, even_share: float) -> Grid:
+        """For a column of weighted points on each axis, mixed with a uniform distribution."""
+        rows, even_share = [], max(even_share, self._least_even_share)
+        for column, masses in zip(points.T, weights.T, strict=True):
+            order = np.argsort(column, kind="stable")
+            u, shares = column[order], np.cumsum(masses[order]) - masses[order] / 2
+            shares = (1 - even_share) * shares + even_share * u
+            rows.append((np.r_[0, shares, 1], np.r_[0, u, 1]))
+        return self._through(rows)
 
     def refined(self, y: Floats, weights: Floats) -> Grid:
         """For least variance, given the weights at the points y that were mapped through it."""
-        levels, worth, rows = np.linspace(0, 1, BINS + 1), effective_size(weights), []
+        bins, squares, rows = self._bins, weights**2, []
         # Noise in a grid adds variance along every axis, so few points get a broad smoothing.
-        reach = np.clip(4 * BINS * y.shape[1] / worth, 0.4, BINS / 8)
-        smoothing = np.exp(-0.5 * (np.subtract.outer(*[np.arange(BINS)] * 2) / reach) ** 2)
-        for column, knots in zip((y.T * BINS).astype(int), self.knots, strict=True):
-            sums, counts = (np.bincount(column, w, BINS) for w in (weights**2, None))
-            wanted = np.sqrt(smoothing @ sums / np.maximum(smoothing @ counts, 1e-9))
-            wanted = wanted / wanted.sum() + (0.01 + 0.05 / y.shape[1]) * np.diff(knots)
-            rows.append(np.interp(levels, np.append(0, np.cumsum(wanted)) / wanted.sum(), knots))
-        return Grid.through(np.array(rows))
+        reach = np.clip(4 * bins * y.shape[1] / effective_size(weights), 2, bins / 8)
+        bell = np.exp(-0.5 * (np.arange(1 - bins // 2, bins // 2) / reach) ** 2)
+        for column, knots in zip((y * bins).astype(np.int16).T, self._knots, strict=True):
+            sums, counts = (
+                np.convolve(np.bincount(column, w, bins), bell, "same") for w in (squares, None)
+            )
+            wanted = np.sqrt(sums / np.maximum(counts, 1e-9))
+            wanted = wanted / wanted.sum() + self._least_even_share * np.diff(knots)
+            rows.append((np.append(0, np.cumsum(wanted)) / wanted.sum(), knots))
+        return self._through(rows)
+
+    def _through(self, rows: list[tuple[Floats, Floats]]) -> Grid:
+        """Given for each axis the shares of the points that are wanted below some places."""
+        levels = self._levels
+        knots = np.array([_graded(np.interp(levels, *row), levels) for row in rows])
+        return Grid(knots[:, :-1], np.diff(knots))
 
 
-def _graded(edges: Floats) -> Floats:
+def _graded(edges: Floats, levels: Floats) -> Floats:
     """With no bin far wider than its neighbour.
 
     A wide bin beside a jump may hide a sliver of the integrand, which hardly any point would hit.
     """
-    edges = np.unique(edges)
+    edges = distinct(edges)
     while len(edges) > 2:
         reach = _STEEPEST * np.diff(edges)
         onward, back = edges[1:-1] + reach[:-1], edges[1:-1] - reach[1:]
@@ -97,19 +122,25 @@ def _graded(edges: Floats) -> Floats:
         )
         if not (wide_after.any() or wide_before.any()):
             break
-        edges = np.unique(np.concatenate([edges, onward[wide_after], back[wide_before]]))
-    return np.interp(np.linspace(0, len(edges) - 1, BINS + 1), np.arange(len(edges)), edges)
+        edges = distinct(edges, onward[wide_after], back[wide_before])
+    return np.asarray(np.interp(levels * (len(edges) - 1), np.arange(len(edges)), edges))
 
 
-def through_grid(on_cube: OnCube) -> OnCube:
-    """Its tables are a grid and those of `on_cube`."""
+class Mapped(Net):
+    """A net through a grid. Its tables are the grid and those of `on_cube`.
 
-    def mapped(y: Array, tables: Any) -> tuple[Array, Array]:
+    An even grid is passed over, so that one kernel serves before a grid is trained, and after.
+    """
+
+    def _in_cell(self, y: Array, cell: Any, tables: Any) -> tuple[Array, Array]:
         u, jacobian = tables[0].point(y)
-        x, values = on_cube(u, tables[1])
+        x, values = self.on_cube(u, tables[1])
         return x, values * jacobian
 
-    return mapped
+    def through(self, grid: Grid) -> Self:
+        other = self.fresh("vegas", (grid, self.tables[1]))
+        other.cost += _GRID_COST * self.dimension
+        return other
 
 
 class Training(NamedTuple):
@@ -122,51 +153,49 @@ class Training(NamedTuple):
 
 
 def train(
-    on_cube: OnCube, tables: Any, grid: Grid, count: int, rng: np.random.Generator, fixed: bool
+    net: Mapped, grid: Grid, count: int, rng: np.random.Generator, is_safe: Callable[[Grid], bool]
 ) -> Training:
-    """The best of the grids met in refining one, unless it is `fixed`."""
-    mapped = through_grid(on_cube)
-    kernel = Kernel(lambda _, y, tables: np.sum(abs(mapped(y, tables)[1])))
+    """The best of the grids met in refining one, for as long as they are safe."""
     best, best_share, stalled = None, -1.0, 0
-    for done in range(1, _MOST_ROUNDS + 1):  # noqa: B007
-        y = rng.random((count, len(grid.edges) // BINS))
-        values = np.nan_to_num(kernel(None, y, (grid, tables)), nan=0, posinf=0)
+    for done in range(1, _MOST_ROUNDS + 1):
+        y, values = net.through(grid).scattered(count, rng)
         if not values.any():
             best = best or Training(grid, y, values, 0)
             break
         with np.errstate(divide="ignore"):
             logs = np.log(values)
         share = effective_size(normalised(logs)) / count
-        weights, power = tempered(logs, count / 30)
-        stalled += power == 1 and (share < 1.1 * best_share)
-        if share > best_share or power < 1:
+        is_telling = best_share * count > TELLING
+        stalled += is_telling and share < 1.1 * best_share
+        if share > best_share or not is_telling:
             best, best_share = Training(grid, y, values, 0), share
-        if fixed or stalled == 2:
+        if stalled == 2 or (done == 1 and not is_safe(grid)):
             break
-        grid = grid.refined(y, weights)
+        if not is_safe(grid := grid.refined(y, tempered(logs, count / 30)[0])):
+            break
     assert best is not None
     return best._replace(evaluations=done * count)
 
 
-class Stratified(Net):
-    """A `Net` for each lane, in the lane's cell."""
+class Stratified(Mapped):
+    """A net for each lane, in the lane's cell."""
 
-    def __init__(self, net: Net, training: Training, rng: np.random.Generator) -> None:
-        shape = net.dimension, len(net.centre)
-        super().__init__("vegas", net.on_cube, net.tables, net.cost, shape, rng)
-        self._training = training
+    training: Training
 
-    def _in_cell(self, u: Array, cell: Any, tables: Any) -> tuple[Array, Array]:
-        corner, sides, weight = cell[: len(u)], cell[len(u) : -1], cell[-1]
-        x, values = self.on_cube(corner + sides * u, tables)
+    def _whole_cells(self, lanes: int) -> Any:
+        return np.tile(np.arange(2 * self.dimension + 1) >= self.dimension, (lanes, 1)) * 1.0
+
+    def _in_cell(self, y: Array, cell: Any, tables: Any) -> tuple[Array, Array]:
+        corner, sides, weight = cell[: len(y)], cell[len(y) : -1], cell[-1]
+        x, values = super()._in_cell(corner + sides * y, None, tables)
         return x, values * weight
 
     def _design(self, n: int) -> tuple[Design, int]:
         each = power_of_two(n / self.lanes)
-        lanes, (grid, points, values, _) = n // each, self._training
+        lanes, (grid, points, values, _) = n // each, self.training
         cells = power_of_two(min(_MOST_CELLS, lanes / (2 * _LEAST_LANES)))
         # The axes whose grids are least even are halved first.
-        uneven = np.argsort(np.log(grid.widths + 1e-300).reshape(-1, BINS).mean(axis=1))
+        uneven = np.argsort(np.log(grid.widths + 1e-300).mean(axis=1))
         halved = np.resize(uneven, cells.bit_length() - 1)
         parts = 2 ** np.bincount(halved, minlength=self.dimension)
         strides = np.cumprod(parts) // parts

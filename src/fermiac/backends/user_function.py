@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,6 @@ from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
 from fermiac.backends.kernel import Kernel, Streams, compiling
 from fermiac.backends.placement import placed
 from fermiac.backends.plain import IMPATIENCE, Plain, Point, describe, rows_of, take
-from fermiac.backends.remote import Remote
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.nodes import Node, placeholder
@@ -30,6 +29,9 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine, type_of
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
+
+if TYPE_CHECKING:
+    from fermiac.backends.remote import Remote
 
 Result = TypeVar("Result")
 
@@ -117,6 +119,8 @@ class UserFunction:
             except UntraceableError as error:
                 self.note = calling.why_not_compiled(error)
         if calling.executor:
+            from fermiac.backends.remote import Remote
+
             self._caller = Remote(self.plain, calling.executor)
         if returns is None:
             returns = self._picked(take(self.example, None), [0 if random else None])[0]

@@ -7,6 +7,7 @@ ends. An operation on constants is done at once by NumPy, so work on data alone 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -165,7 +166,7 @@ def dtype_for(dtype: np.dtype[Any]) -> str:
 
 def const(value: Any, dtype: str | None = None) -> Node:
     """A snapshot of a number or array."""
-    if type(value) is float or (type(value) is int and abs(value) < 2**63 and not dtype):
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
         dtype = dtype or (FLOAT if type(value) is float else INT)
         return Node("const", (), (np.array(value, dtype),), (), dtype)
     array = np.array(value, dtype=dtype or dtype_for(np.asarray(value).dtype), order="C")
@@ -226,41 +227,51 @@ _NEUTRAL = {"add": (0, 0), "subtract": (None, 0), "multiply": (1, 1), "divide": 
 def elementwise(name: str, *operands: Operand) -> Node:
     """Apply an entry of `ELEMENTWISE`, promoting and broadcasting its operands."""
     entry = ELEMENTWISE[name]
-    head = [cast(operands[0], BOOL)] if name == "where" else []
-    args = [as_node(operand) for operand in operands[len(head) :]]
-    dtype = common_dtype([entry.least, *(arg.dtype for arg in args)])
+    first = name == "where"  # its condition takes no part in the promotion
+    args = [x if isinstance(x, Node) else const(x) for x in operands]
+    dtype = entry.least
+    for arg in args[first:]:
+        dtype = arg.dtype if _PROMOTION[arg.dtype] > _PROMOTION[dtype] else dtype
     for side, neutral in enumerate(_NEUTRAL.get(name, ())):
         if type(operands[side]) is int and operands[side] == neutral:
             return cast(args[1 - side], dtype)
     if name == "divide" and type(by := operands[1]) is int and by > 0 and not by & (by - 1):
         return elementwise("multiply", args[0], 1 / by)  # exact, and many times faster
-    args = head + [cast(arg, dtype) for arg in args]
+    for i, arg in enumerate(args):
+        if arg.dtype != (wanted := BOOL if i < first else dtype):
+            is_small = type(whole := operands[i]) is int and 0 <= whole < 2**53
+            args[i] = const(whole, wanted) if is_small else cast(arg, wanted)
     return _broadcasting(name, args, entry.result or dtype)
 
 
 def _broadcasting(name: str, args: list[Node], dtype: str) -> Node:
     """Work at the smallest shape that holds the distinct values, and broadcast afterwards."""
-    shape = _joint_shape(args)
+    shape = distinct = _joint_shape(args)
     if 0 in shape:
         return const(np.empty(shape), dtype)
     if shape:
-        args = [unexpanded(arg) for arg in args]
+        args = [unexpanded(arg) if arg.shape else arg for arg in args]
+        distinct = _joint_shape(args)
     entry = ELEMENTWISE[name]
-    if all(arg.op == "const" for arg in args):
+    if args[0].op == "const" and all(arg.op == "const" for arg in args):
         with np.errstate(all="ignore"):
             value = entry.value(*(arg.attrs[0] for arg in args))
         return broadcast(_wrap(np.asarray(value, dtype, order="C"), dtype), shape)
     node = entry.simplify(*args) if entry.simplify else None
     if node is None:
-        node = Node(name, tuple(args), (), _joint_shape(args), dtype)
-    return broadcast(node, shape)
+        node = Node(name, tuple(args), (), distinct, dtype)
+    return node if node.shape == shape else broadcast(node, shape)
 
 
 def _joint_shape(args: Sequence[Node]) -> Shape:
-    shapes = {arg.shape for arg in args if arg.shape}
-    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+    shape: Shape = ()
+    for arg in args:
+        if arg.shape and arg.shape != shape:
+            shape = np.broadcast_shapes(shape, arg.shape) if shape else arg.shape
+    return shape
 
 
+@functools.lru_cache(1024)
 def c_strides(shape: Shape) -> Shape:
     """Strides, in elements, of a contiguous array; 0 along an axis of length 1."""
     return tuple(math.prod(shape[i + 1 :]) if n > 1 else 0 for i, n in enumerate(shape))

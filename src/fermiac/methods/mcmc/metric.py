@@ -10,12 +10,14 @@ arXiv 2603.18845). It is exact for a normal target from any draws, even before t
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fermiac.methods.parameters import Floats
 from fermiac.tracing.control import get_row, repeat
+from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
 
 _DENSE_UP_TO = 128
@@ -50,24 +52,35 @@ class Metric(NamedTuple):
         return self._stretched(self.scale * gradient)
 
     def _stretched(self, x: Array) -> Array:
-        """The directions are orthogonal, so a group's shares of x are the same at any stage."""
         if len(x) == 1:
             return x
-        group = min(len(x), _GROUP)
-
-        def added(i: Array, x: Array, total: Array) -> Array:
-            for k in range(group):
-                u, factor = get_row((self.directions, self.stretch), i * group + k)
-                total = total + (factor - 1) * (u @ x) * u
-            return total
-
-        # The first group stays out of the loop, and so shares its passes with the caller's.
-        further = (self.rank - 1) // group if len(self.stretch) > group else 0
-        return added(0, x, repeat(further, lambda i, total: added(i + 1, total, total), x))
+        stretching = _stretching(len(x), len(self.stretch))
+        return stretching.inlined(x, self.directions, self.stretch, self.rank)
 
     def widths(self) -> Floats:
         """The standard deviation that it expects of each coordinate."""
         return np.asarray(self.scale * np.sqrt(1 + (self.stretch**2 - 1) @ self.directions**2))
+
+
+@functools.lru_cache(16)
+def _stretching(size: int, room: int) -> Subroutine:
+    """Traced once, since a sampler applies its metric in many places."""
+    group = min(size, _GROUP)
+
+    def stretched(x: Array, directions: Array, stretch: Array, rank: Array) -> Array:
+        def added(i: Array, x: Array, total: Array) -> Array:
+            for k in range(group):
+                u, factor = get_row((directions, stretch), i * group + k)
+                total = total + (factor - 1) * (u @ x) * u
+            return total
+
+        # The directions are orthogonal, so a group's shares of x are the same at any stage. The
+        # first stays out of the loop, and so shares its passes with the caller's.
+        if room == group:
+            return added(0, x, x)
+        return added(0, x, repeat((rank - 1) // group, lambda i, y: added(i + 1, y, y), x))
+
+    return Subroutine.of(stretched, np.zeros(size), np.zeros((room, size)), np.zeros(room), 0)
 
 
 def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool) -> Metric:

@@ -77,8 +77,8 @@ def with_options(ufunc: np.ufunc, plain: Rule) -> Rule:
 
 
 def _operand(x: Array) -> Any:
-    """Python's 0 and 1 stay as they are, for `elementwise` to fold."""
-    return x if type(x) is int and 0 <= x <= 1 else node_of(x)
+    """Python's integers stay as they are, for `elementwise` to fold."""
+    return x if type(x) is int and 0 <= x < 2**63 else node_of(x)
 
 
 def graph_entry(name: str) -> Rule | None:

@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import threading
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ import pytest
 import fermiac as fm
 from fermiac.backends import cpu, native
 from fermiac.backends.kernel import Kernel, Streams
+from fermiac.backends.plain import Plain
 from fermiac.backends.runner import Runner
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.nodes import FLOAT, Type
@@ -197,3 +199,27 @@ def test_a_forked_child_can_sample():
         signal.alarm(60)
         os._exit(int(not np.array_equal(fit(0), expected)))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_overlapping_calls_silence_only_their_own_warnings():
+    """The first to start ends first, which is when saved filters would be restored wrongly."""
+    started, may_end = ([threading.Event() for _ in range(2)] for _ in range(2))
+
+    def noisy(i):
+        started[i].set()
+        may_end[i].wait(30)
+        warnings.warn("from the function", stacklevel=1)
+        return 0.0
+
+    with warnings.catch_warnings(record=True) as heard, ThreadPoolExecutor(2) as pool:
+        warnings.simplefilter("always")
+        before, calls = list(warnings.filters), []
+        for i in range(2):
+            calls.append(pool.submit(Plain(noisy, (), {}).map, (np.array([i]),), [None]))
+            started[i].wait(30)
+        warnings.warn("from elsewhere", stacklevel=1)
+        for i in range(2):
+            may_end[i].set()
+            calls[i].result()
+        assert warnings.filters == before
+    assert [str(x.message) for x in heard] == ["from elsewhere"]

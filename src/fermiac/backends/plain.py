@@ -1,15 +1,14 @@
 """Calls a user's function as it is, on a batch of points."""
 
-import contextlib
 import functools
 import inspect
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fermiac.backends.hush import hushed
 from fermiac.backends.watchdog import Watchdog
 from fermiac.errors import InputError
 from fermiac.tracing.trees import leaves, tree_map
@@ -39,14 +38,6 @@ def is_out_of_domain(error: BaseException) -> bool:
         ("expected a positive", "expected a nonneg")
     )
     return isinstance(error, OverflowError) or (type(error) is ValueError and domain)
-
-
-@contextlib.contextmanager
-def hushed() -> Iterator[None]:
-    """Searches reach wild points on purpose, and NaN is dealt with where it matters."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
-from fermiac.backends.plain import Plain, Point, hushed, take
+from fermiac.backends.plain import Plain, Point, take
 from fermiac.backends.workers import Parcel, Workers, gathered
 from fermiac.errors import InputError
 
@@ -38,8 +38,7 @@ class Remote:
         ends = [i * size + min(i, longer) for i in range(count + 1)]
         tasks = [(take(points, slice(a, b)), seeds[a:b], patience) for a, b in pairwise(ends)]
         if self._parcel is None:
-            with hushed():  # threads share the warning filters, and restore them in any order
-                parts = gathered(self._executor.submit(self._plain.map, *task) for task in tasks)
+            parts = gathered(self._executor.submit(self._plain.map, *task) for task in tasks)
             return [result for part in parts for result in part]
         try:
             replies = self._workers.map(_work, [self._parcel], tasks)

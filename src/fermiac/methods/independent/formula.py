@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fermiac.backends.hush import hushed
 from fermiac.backends.plain import describe, is_out_of_domain
 from fermiac.backends.user_function import Calling, UserFunction, checked
 from fermiac.errors import InputError
@@ -103,8 +103,7 @@ class Formula:
 
     def _called(self, points: Any) -> Floats:
         # Searches reach wild points on purpose.
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with hushed():
             if self._takes_arrays:
                 with contextlib.suppress(OverflowError):  # at some point that is then found
                     return np.asarray(self.function(points), float).reshape(len(points))

@@ -13,14 +13,13 @@ from fermiac.methods.arguments import whole_number
 from fermiac.methods.mcmc.method import MoveMethod
 from fermiac.methods.mcmc.metric import Metric
 from fermiac.methods.mcmc.move import Chain, Density, Report, SteppingMove, Window, followed
-from fermiac.methods.mcmc.moves.leapfrog import Phase, at_rest, leapfrog
+from fermiac.methods.mcmc.moves.leapfrog import DIVERGENT, Phase, at_rest, leapfrog
 from fermiac.methods.parameters import Floats
 from fermiac.methods.space import Space
 from fermiac.tracing.control import loop, select
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
-_DIVERGENT = 1000.0  # energy error
 _JITTER = 0.2  # a fixed length can resonate with the target
 _MOST_STEPS = 512
 _EARLY_STEPS = 16  # doubled after each window of warm-up
@@ -80,11 +79,11 @@ class Hamiltonian(SteppingMove):
 
         def advance(i: Array, state: tuple[Phase, Array]) -> tuple[Array, tuple[Phase, Array]]:
             phase = leapfrog(density, tuning.metric, state[0], size)
-            return (i + 1 < steps) & (phase.energy() - energy < _DIVERGENT), (phase, i + 1)
+            return (i + 1 < steps) & (phase.energy() - energy < DIVERGENT), (phase, i + 1)
 
         end, taken = loop(advance, (start, 0))
         error = end.energy() - energy
-        broken = ~(error < _DIVERGENT)
+        broken = ~(error < DIVERGENT)
         chance = np.where(broken, 0.0, np.exp(np.minimum(-error, 0.0)))
         here = select(rng.random() < chance, end, start)
         # No step size keeps a trajectory from a wall, so meeting one late says nothing about it.

@@ -1,0 +1,39 @@
+"""Silences warnings in one thread.
+
+`warnings.catch_warnings` swaps a list that all threads share. Two runs at once would silence each
+other's ConvergenceWarning, and could leave every warning ignored for good.
+"""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+_is_hushed = ContextVar("hushed", default=False)
+
+
+class _EverythingWhileHushed(type):
+    def __subclasscheck__(cls, _: type) -> bool:
+        return _is_hushed.get()
+
+
+class _Hushed(Warning, metaclass=_EverythingWhileHushed):
+    pass
+
+
+@contextlib.contextmanager
+def hushed() -> Iterator[None]:
+    """Searches reach wild points on purpose, and NaN is dealt with where it matters."""
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", None, _Hushed, None, 0))
+    token = _is_hushed.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _is_hushed.reset(token)
+        with contextlib.suppress(ValueError):  # the function reset the filters
+            filters.remove(entry)

@@ -1,8 +1,8 @@
 """How time and memory grow at ten times the rows, dimensions, draws or states.
 
 Each case runs in a fresh process with no code cache, at a size and at ten times that size, after a
-tiny run that pays for the imports. Memory is the rise in the process's peak. "Allowed" is the growth
-in time that the mathematics demands: NUTS, for one, needs d^(1/4) steps of cost d for each draw.
+tiny run that pays for the imports. Memory is the rise in the process's peak. "Allowed" is the
+growth in time that the mathematics demands: NUTS, for one, takes d^(1/4) steps of cost d a draw.
 """
 
 import os
@@ -166,12 +166,15 @@ def main():
             )
             for n in (size, 10 * size)
         )
-        print(
-            f"| {name.replace('_', ' ')} | {size:,} | {small['seconds']:.2f} to {large['seconds']:.2f} "
-            f"| {large['seconds'] / small['seconds']:.1f}x | {allowed}x "
-            f"| {small['megabytes']:,.0f} to {large['megabytes']:,.0f} |",
-            flush=True,
-        )
+        cells = [
+            name.replace("_", " "),
+            f"{size:,}",
+            f"{small['seconds']:.2f} to {large['seconds']:.2f}",
+            f"{large['seconds'] / small['seconds']:.1f}x",
+            f"{allowed}x",
+            f"{small['megabytes']:,.0f} to {large['megabytes']:,.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

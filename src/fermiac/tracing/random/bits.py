@@ -28,8 +28,7 @@ def streams(
     """A counter and an odd increment for each lane, the same however many lanes follow it."""
     words: Any = np.random.PCG64(seed_sequence).random_raw((lanes, 2))
     increment = words[:, 1] | np.uint64(1)
-    changes = np.unpackbits((increment ^ (increment >> np.uint64(1))).view(np.uint8))
-    weak = changes.reshape(lanes, 64).sum(1) < _FEWEST_BIT_CHANGES
+    weak = np.bitwise_count(increment ^ (increment >> np.uint64(1))) < _FEWEST_BIT_CHANGES
     return words[:, 0].copy(), np.where(weak, increment ^ _ALTERNATING, increment)
 
 

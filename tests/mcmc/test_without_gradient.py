@@ -12,9 +12,12 @@ from invariance import (
     logp,
     worst_moment,
 )
+from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
+from fermiac.methods.mcmc.fitted import frontier
+from fermiac.methods.mcmc.fitted.frontier import Frontier
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.neck import missed_neck
 from fermiac.methods.mcmc.fitted.proposal import Proposal
@@ -88,12 +91,7 @@ ANSWERS = {
 }
 
 
-SLOW_TO_REFUSE = (
-    "tails too heavy",
-    "only the product matters",
-    "flat axis, many",
-    "sign flipped, many",
-)
+SLOW_TO_REFUSE = ("tails too heavy", "only the product matters")
 
 
 def assert_answer(draws, function, mean):
@@ -105,6 +103,39 @@ def assert_answer(draws, function, mean):
 def test_known_answer(name):
     density, params, function, mean = ANSWERS[name]
     assert_answer(fm.sample(density, params, compile=False, seed=0), function, mean)
+
+
+def twisted(x):
+    return -(x[0] ** 2) / 2 - (x[1] - x[0] ** 2) ** 2 / 0.02 - (x[2] - x[0] ** 3) ** 2 / 0.08
+
+
+def test_scouts_follow_both_arms_of_a_ridge():
+    """From a proposal that covers only its middle."""
+    target, rng = Target(twisted, Space(np.zeros(3)), Calling()), np.random.default_rng(0)
+
+    def exact(x):
+        return x[:, None] ** [1, 2, 3] + rng.normal(size=(len(x), 3)) * [0, 0.1, 0.2]
+
+    def uncovered(mixture):
+        points = exact(rng.normal(size=20_000))
+        ratios = target.evaluate(points) - log_total - mixture.log_densities(points)
+        return np.mean(ratios > np.log(100))
+
+    log_total = np.log(0.02 * (2 * np.pi) ** 1.5)
+    seen = exact(stats.truncnorm.rvs(-1.2, 1.2, size=3000, random_state=rng))
+    fit = Mixture.of([1.0], [np.zeros(3)], [np.eye(3)], 8.0).refit(seen, np.ones(len(seen)), 4)
+    assert uncovered(fit) > 0.05
+    frontier = Frontier(target, fit, seen, target.evaluate(seen), log_total)
+    with np.errstate(all="ignore"):
+        assert frontier.push(1 + fit.size, rng) is None
+    assert uncovered(frontier.mixture) < 0.005
+
+
+def test_scouts_that_run_out_of_calls_refuse(monkeypatch):
+    monkeypatch.setattr(frontier, "_MOST_CALLS", 0)
+    monkeypatch.setattr(frontier, "_MISSABLE", -1)
+    with pytest.warns(fm.ConvergenceWarning, match="hardly go"):
+        fm.sample(twisted, np.zeros(3), compile=False, seed=0, warmup=600, draws=32)
 
 
 @pytest.mark.parametrize("name", [name for name in hard.REFUSALS if name not in SLOW_TO_REFUSE])

@@ -17,6 +17,7 @@ from fermiac.methods.target import Target
 
 _ACCEPTANCE = 0.3  # of shifts
 _LONGEST_SHIFT = 0.3  # any longer, and it would fail wherever a leap does
+_LARGE = 40  # dimensions
 _TINY_SHIFTS = 0.15  # this share is far shorter than the rest, for narrow places
 
 
@@ -117,7 +118,17 @@ class Walkers:
         )
         renewed = np.minimum(np.where(sparse, few * (self.sizes[1] * size), dense), 1)
         renewed *= np.minimum(tiny / _TINY_SHIFTS, 1) ** 4
-        z = (mixture.inverses[k] @ (here - centres)[:, :, None])[:, :, 0]
+        z = _times(mixture.inverses, k, here - centres)
         noise = np.sqrt(renewed * variance[:, None]) * rng.standard_normal(here.shape)
         step = noise + (np.sqrt(1 - renewed) - 1) * z
-        return here + (mixture.factors[k] @ step[:, :, None])[:, :, 0], sparse[:, 0]
+        return here + _times(mixture.factors, k, step), sparse[:, 0]
+
+
+def _times(matrices: Floats, chosen: NDArray[np.intp], rows: Floats) -> Floats:
+    """Each row times the matrix chosen for it."""
+    if rows.shape[1] < _LARGE:
+        return np.asarray((matrices[chosen] @ rows[:, :, None])[:, :, 0])
+    products = np.empty_like(rows)
+    for k in set(chosen.tolist()):  # a copy of a large matrix for each row would cost far more
+        products[chosen == k] = rows[chosen == k] @ matrices[k].T
+    return products

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import joined
+from fermiac.methods.mcmc.fitted.frontier import Frontier
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.proposal import Proposal
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.running.causes import FUNNEL_ADVICE
 from fermiac.methods.mcmc.sampler import Sampler
 from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.mcmc.settling import have_mixed, stragglers
@@ -58,6 +60,7 @@ class FittedChains(Sampler):
         self._leaps = _pattern(0.1 if starts.modes else 0.0)
         self._buffer = Buffer(self._block)
         self._modes, self._note = starts.modes, ""
+        self._unreached: Floats | None = None
 
     def _block(self) -> Stretch:
         target, walkers, before = self.target, self._walkers, self.target.evaluations
@@ -101,8 +104,35 @@ class FittedChains(Sampler):
                 break
             if length is None and self.evaluations > most:
                 break
+        if history and (self._proposal.patch or self._proposal.fit.size > 1):
+            self._push_the_frontier(history[-1])
         walkers.tuning, walkers.tried = False, []
         walkers.keep(np.arange(self.chains))
+
+    def _push_the_frontier(self, window: Stretch) -> None:
+        """For a density that is far from normal, whose shape the chains may have seen in part."""
+        walkers, space = self._walkers, self.target.space
+        _, heights, proposed = map(np.concatenate, zip(*walkers.tried, strict=True))
+        points = window.positions.reshape(-1, space.dimension)
+        if heights.max() == -np.inf or not (np.ptp(points, axis=0) > 0).all():
+            return
+        with self.target.probing(), np.errstate(all="ignore"):
+            log_total = np.logaddexp.reduce(np.fmax(heights - proposed, -np.inf))
+            log_total -= np.log(len(heights))
+            frontier = Frontier(
+                self.target, walkers.mixture, points, window.log_densities.ravel(), log_total
+            )
+            self._unreached = frontier.push(1 + self._proposal.fit.size, walkers.rng)
+        walkers.mixture = frontier.mixture
+
+    def problems(self) -> list[str]:
+        if self._unreached is None:
+            return []
+        return [
+            "Some of the mass lies where the chains hardly go, as near "
+            f"{self.target.space.describe(self._unreached)}. The likely cause is a narrow, curved "
+            f"ridge or a funnel; a gradient would help. {FUNNEL_ADVICE}"
+        ]
 
     def _learn(self, history: list[Stretch]) -> bool:
         """From the last window or two. Returns whether further warm-up would not repay its cost."""

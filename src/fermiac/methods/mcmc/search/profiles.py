@@ -15,6 +15,8 @@ from fermiac.methods.target import Target
 
 _DIP = 3.0  # in log mass, between the humps
 _MOST_AXES = 50
+_NEAR = 20.0  # widths
+_NEGLIGIBLE = 15.0  # log mass
 
 
 class Profiles:
@@ -25,11 +27,22 @@ class Profiles:
         self._distances = np.exp(fine * steps * 0.7)
         rays = np.sign(rng.random((4 if target.compiled else 1, size)) - 0.5)
         self._axes = np.eye(size)[: _MOST_AXES if target.compiled else _MOST_AXES // 5]
-        offsets = np.concatenate(
-            [rays[:, None] * self._radii[:, None], self._axes[:, None] * self._distances[:, None]]
-        )
-        heights = self._heights(np.stack([-offsets, offsets]))
-        self._along_rays, self._along_axes = heights[:, : len(rays)], heights[:, len(rays) :]
+        self._along_rays = self._heights(np.array([-rays, rays])[:, :, None] * self._radii[:, None])
+        self._along_axes = self._follow(np.array([-self._axes, self._axes]))
+
+    def _follow(self, ways: Floats) -> Floats:
+        """The heights at each distance, except along ways that end in neither a slab nor a wall."""
+        offsets, first = ways[:, :, None] * self._distances[:, None], self._distances < _NEAR
+        first[-1] = True
+        heights = np.full(offsets.shape[:-1], np.finfo(float).min)
+        heights[..., first] = near = self._heights(offsets[:, :, first])
+        deepest = self._mode.log_density - np.log(self._distances[-1]) - _NEGLIGIBLE
+        may_have_slab = near[..., :-1].min(axis=(0, 2)) > deepest
+        for_more = np.flatnonzero(may_have_slab | (near == -np.inf).any(axis=2).all(axis=0))
+        if len(for_more):
+            rest = np.ix_(np.arange(2), for_more, np.flatnonzero(~first))
+            heights[rest] = self._heights(offsets[rest])
+        return heights
 
     def _heights(self, offsets: Floats) -> Floats:
         points = self._mode.position + offsets * self._mode.widths

@@ -98,7 +98,8 @@ def _improve(
     elif frugal and space.dimension <= 2 * _MOST_SEARCHED:
         place, starts.widths = foothold(target, positions[np.argsort(-values)[:2]], _PASSES)
         height = target.evaluate(place[None])[0]
-        _refuse_the_endless(target, positions[0], values[0], starts.widths > _FAR**0.5)
+        changes = abs(target.evaluate(place + np.diag(starts.widths)) - height)
+        _refuse_the_endless(target, place, height, np.flatnonzero(changes == 0))
         if not stay:
             starts.positions = Mode(place, height, starts.widths, 0).scatter(
                 target, len(values), rng
@@ -106,16 +107,19 @@ def _improve(
     elif not target.why_no_gradient:
         steepness = np.median(abs(np.nan_to_num(target.gradients(positions[:64]))), axis=0)
         starts.widths = 1 / np.sqrt(np.maximum(steepness, 1))
-        _refuse_the_endless(target, positions[0], values[0], steepness == 0)
+        _refuse_the_endless(target, positions[0], values[0], np.flatnonzero(steepness == 0))
 
 
 def _refuse_the_endless(
-    target: Target, position: Floats, value: float, level: NDArray[np.bool_]
+    target: Target, position: Floats, value: float, suspects: NDArray[np.intp]
 ) -> None:
-    """The plainest signs of an improper density, for when its modes can't be surveyed."""
+    """The plainest signs of an improper density, for when its modes can't be surveyed.
+
+    `suspects` are the axes that may be level.
+    """
     space = target.space
     free = ~space.transformed & ~space.discrete
-    axes = np.flatnonzero(level & free)[:16]
+    axes = suspects[free[suspects]][:16]
     moved = np.array([free, *(np.arange(space.dimension) == axis for axis in axes)])
     trials = np.concatenate([position + _FAR * moved, position - _FAR * moved])
     rises = target.evaluate(trials).reshape(2, -1).min(axis=0) - value

@@ -145,6 +145,21 @@ def test_without_the_snapshot_the_draws_would_differ(tmp_path, monkeypatch):
     assert not np.array_equal(call(40), call(40, None))
 
 
+def test_a_state_that_has_been_renamed_is_refused(tmp_path, monkeypatch):
+    def call(draws):
+        return outcome(smooth, PAIR, seed=3, store=tmp_path, draws=draws)
+
+    call(20)
+    members = snapshot._members
+    monkeypatch.setattr(
+        snapshot,
+        "_members",
+        lambda x: [("rngs" if name == "streams" else name, value) for name, value in members(x)],
+    )
+    with pytest.raises(fm.InputError, match="version of fermiac"):
+        call(40)
+
+
 SCRIPT = """
 import sys, fermiac as fm
 from fermiac.methods.mcmc.stored import run

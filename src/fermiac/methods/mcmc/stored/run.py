@@ -114,7 +114,8 @@ class StoredRun(Run):
             if len(attempts) < self.attempt:
                 attempts.append(Attempt(self._baseline.digest))
             past = attempts[self.attempt - 1]
-            if past.baseline != self._baseline.digest:
+            saved = self._states[self.attempt - 1 : self.attempt]
+            if past.baseline != self._baseline.digest or not all(map(self._baseline.fits, saved)):
                 raise self._ledger.refusal(
                     "can't be resumed, since its warm-up goes another way now: the model, the "
                     "version of fermiac or NumPy, or the kind of machine has changed"

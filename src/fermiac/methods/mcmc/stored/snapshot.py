@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 _WALKED = "fermiac.methods.mcmc."  # objects from elsewhere, such as kernels, keep no chain's state
 _RECORDS = ("fermiac.methods.", "fermiac.backends.kernel")
+_LAYOUT = "baseline/layout"  # a path that no walk gives
 
 State = dict[str, tuple[Any, list[NDArray[Any]]]]
 """By the path to each value: its form in JSON, and the arrays that this refers to."""
@@ -32,13 +33,18 @@ class Baseline:
         arrays = [x for _, found in state.values() for x in found if x.dtype.kind in "fu"]
         self.digest = digest(None, arrays)
         """Equal only if a replay has given the same tuning, positions and generators."""
+        self._layout = digest(sorted(path for path, (_, found) in state.items() if found), [])
 
     def changes(self) -> State:
-        return {
+        return {_LAYOUT: (self._layout, [])} | {
             path: (form, [array.copy() for array in arrays])
             for path, (form, arrays) in _walk(self._sampler, "", {})
             if self._digests.get(path) != digest(form, arrays)
         }
+
+    def fits(self, changes: State) -> bool:
+        """Not if a release has renamed what holds an array, which would then keep its old value."""
+        return _LAYOUT not in changes or bool(changes[_LAYOUT][0] == self._layout)
 
     def restore(self, changes: State) -> None:
         seen: dict[int, tuple[str, Any]] = {}

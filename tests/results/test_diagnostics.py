@@ -5,7 +5,7 @@ from scipy import signal, stats
 
 from fermiac.errors import InputError
 from fermiac.results.diagnostics import diagnose, rhat_limit
-from fermiac.results.quantiles import beta_quantile, normal_quantile
+from fermiac.results.quantiles import beta_quantile, normal_quantile, student_quantile
 from fermiac.results.ranks import normal_scores, score_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -161,3 +161,7 @@ def test_quantile_functions_agree_with_scipy():
         a, b = ess * share + 1, ess * (1 - share) + 1
         for q in (0.16, 0.84):
             np.testing.assert_allclose(beta_quantile(q, a, b), stats.beta.ppf(q, a, b), rtol=1e-7)
+    for freedom in (1, 1.5, 2, 7, 31, 1000, 1e7):
+        for tail in (0.499, 0.16, 0.025, 1e-4, 1e-12):
+            expected = stats.t.isf(tail, freedom)
+            assert student_quantile(tail, freedom) == pytest.approx(expected, rel=1e-8)

@@ -1,13 +1,16 @@
 """Checks of the arguments that every method takes."""
 
+from __future__ import annotations
+
 import numbers
-from concurrent.futures import Executor
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+
+if TYPE_CHECKING:
+    from fermiac.backends.user_function import Calling
 
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 
@@ -35,6 +38,11 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> 
 
 
 def calling(compile: bool, device: str, executor: Any, vectorized: bool = False) -> Calling:
+    # Programs that only count and seed, such as Markov chains, have no need of the tracer.
+    from concurrent.futures import Executor
+
+    from fermiac.backends.user_function import Calling
+
     if not (isinstance(device, str) and device in ("cpu", "cuda")):
         raise InputError(
             f"device must be 'cpu' or 'cuda', not {device!r}; CUDA_VISIBLE_DEVICES chooses a GPU"

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from fermiac.errors import InputError
 from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
 from fermiac.results.plottable import Curve, Plottable
-from fermiac.results.quantiles import normal_quantile
+from fermiac.results.quantiles import normal_quantile, student_quantile
 
 _MOST_ROWS = 30
 
@@ -51,9 +51,7 @@ class Estimate(Plottable):
         if self.degrees_of_freedom is None:
             reach = -float(normal_quantile(np.array([tail]))[0])
         else:
-            from scipy.special import stdtrit
-
-            reach = -float(stdtrit(self.degrees_of_freedom, tail))
+            reach = student_quantile(tail, self.degrees_of_freedom)
         return self.value - reach * self.error, self.value + reach * self.error
 
     def __float__(self) -> float:

@@ -1,11 +1,15 @@
 """Quantiles of the laws that diagnostics need, in NumPy: SciPy takes too long to import."""
 
+import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+
+_PANELS = 12
 
 # Numerators and denominators of Wichura's algorithm AS 241 (1988), highest power first.
 # fmt: off
@@ -45,6 +49,30 @@ def _rational(coefficients: tuple[tuple[float, ...], ...], x: Floats) -> Floats:
             total *= x
             total += coefficient
     return above / below
+
+
+def student_quantile(tail: float, freedom: float) -> float:
+    """The value that Student's t exceeds with a chance of `tail`, which is under a half.
+
+    With t = sqrt(freedom) sinh(u), the density of u goes as cosh(u)^-freedom. That is smooth and
+    log-concave, so Newton's method on the log of its tail converges from anywhere.
+    """
+    nodes, weights = _gauss_legendre()
+
+    def log_density(u: Any) -> Any:
+        return -freedom * (u + np.log1p(np.expm1(-2 * u) / 2))
+
+    def beyond(u: float) -> float:
+        """The mass beyond u, over the density there."""
+        length = (40 / freedom + 9 / freedom**0.5) / _PANELS
+        points = u + length * (np.arange(_PANELS)[:, None] + nodes)
+        return float(length * (np.exp(log_density(points) - log_density(u)) @ weights).sum())
+
+    u, goal = 0.0, math.log(2 * tail * beyond(0.0))
+    for _ in range(12):
+        mass = beyond(u)
+        u += mass * (log_density(u) + math.log(mass) - goal)
+    return math.sqrt(freedom) * float(np.sinh(u))
 
 
 def beta_quantile(probability: ArrayLike, a: Floats, b: Floats) -> Floats:

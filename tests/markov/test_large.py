@@ -153,6 +153,16 @@ def test_many_closed_classes():
     assert_allclose(chain.return_time(), np.repeat([6 / 5, 6], 300))
 
 
+@pytest.mark.parametrize("rarest", [1e-20, 1e-300])
+def test_many_closed_classes_of_mixed_sizes(rarest):
+    rng = np.random.default_rng(10)
+    parts = [walk(size, *rarest ** rng.uniform(0.1, 1, 2)) for size in rng.integers(2, 13, 100)]
+    laws = np.concatenate([fm.MarkovChain(part).stationary() for part in parts])
+    order = rng.permutation(len(laws))
+    chain = fm.MarkovChain(sparse.block_diag(parts, format="csr")[order][:, order])
+    assert_allclose(chain.stationaries().sum(axis=0), laws[order], rtol=1e-13, atol=1e-285)
+
+
 def test_gaps_of_large_sparse_chains():
     assert_allclose(
         fm.MarkovChain(walk(5000, 0.25, 0.25)).spectral_gap, np.sin(np.pi / 1e4) ** 2, rtol=1e-7

@@ -241,14 +241,7 @@ class MarkovChain(Plottable):
 
     @cached_property
     def _class_laws(self) -> Floats:
-        """The stationary laws of all closed classes, side by side in one vector."""
-        if self.is_irreducible and len(self._labels) > 1:
-            return solving.stationary(self._matrix)
-        classes = self._classes
-        laws = classes.recurrent.astype(float)
-        for number in classes.closed[classes.sizes[classes.closed] > 1]:
-            laws[classes.members(number)] = solving.stationary(classes.block(number))
-        return laws
+        return solving.class_laws(self._classes)
 
     def _require_one_closed_class(self, consequence: str) -> None:
         classes = self._classes

@@ -126,7 +126,21 @@ def stationary(elimination: Iterable[Blocks], size: int, root: int) -> Floats:
 
 
 @np.errstate(all="ignore")
-def stationary_weights(elimination: Iterable[Blocks], size: int, root: int) -> Floats:
+def stationary_of_each(stack: Floats) -> Floats:
+    """The stationary laws of many small irreducible chains of one size."""
+    count, size, _ = stack.shape
+    states = np.arange(count * size).reshape(count, size)
+    blocks = Blocks(states[:, :-1], states[:, -1:], *eliminate(stack, size - 1)[:3])
+    weights, influence = stationary_weights([blocks], states.size, states[:, -1]).reshape(
+        2, -1, size
+    )
+    laws: Floats = weights / weights.sum(axis=1, keepdims=True)
+    _check_underflow(laws, influence)
+    return laws
+
+
+@np.errstate(all="ignore")
+def stationary_weights(elimination: Iterable[Blocks], size: int, root: int | Indices) -> Floats:
     """Two rows: mean visits between returns to the root, and before it from all starts in sum."""
     sources = np.zeros((size + 1, 2))
     sources[:size, 1] = 1

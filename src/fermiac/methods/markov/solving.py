@@ -1,6 +1,7 @@
 """Stationary laws and hitting figures: each goes to the methods that suit the chain, in turn."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fermiac.errors import ConvergenceError
 from fermiac.methods.markov import balance, elimination, iteration, thinning
 from fermiac.methods.markov.common import (
     Floats,
+    Indices,
     Mask,
     Matrix,
     Unsolved,
@@ -20,11 +22,12 @@ from fermiac.methods.markov.common import (
     sparse,
 )
 from fermiac.methods.markov.dissection import Dissection
-from fermiac.methods.markov.structure import can_reach, components, depths
+from fermiac.methods.markov.structure import Classes, can_reach, components, depths
 
 _ONE_FRONT = 600  # a sparse chain of so few states is eliminated as a dense one
 _SMALL_WORLD = 50  # with every state this near, a chain has no short cuts but may mix quickly
 _THIN = 2.2  # neighbours of a state, on average; a tree has 2
+_STACK = 2**14  # entries of small classes that are eliminated together
 _LEAK = 1e-200
 
 _Method = Callable[[], Floats]
@@ -111,6 +114,28 @@ def stationary(rates: Matrix) -> Floats:
             yield lambda: balance.stationary(rates)
 
     return _first_answer(methods(), "the stationary law", rates.shape[0])
+
+
+def class_laws(classes: Classes) -> Floats:
+    """The stationary laws of all closed classes, side by side in one vector."""
+    if len(classes.is_closed) == 1 < len(classes.of_state):
+        return stationary(classes.matrix)
+    laws, sizes = classes.recurrent.astype(float), classes.sizes[classes.closed]
+    for size in set(sizes.tolist()) - {1}:
+        alike, height = classes.closed[sizes == size], max(_STACK // size**2, 1)
+        for stack in np.split(alike, range(height, len(alike), height)):
+            members = np.array([classes.members(number) for number in stack])
+            laws[members] = _laws_together(classes, stack, members)
+    return laws
+
+
+def _laws_together(classes: Classes, stack: Indices, members: Indices) -> Floats:
+    if len(stack) > 1:
+        size = members.shape[1]
+        rates = classes.matrix[members.repeat(size), np.tile(members, size).ravel()]
+        with suppress(Unsolved):
+            return elimination.stationary_of_each(rates.reshape(-1, size, size))
+    return np.array([stationary(classes.block(number)) for number in stack])
 
 
 @np.errstate(all="ignore")

@@ -35,7 +35,7 @@ class Classes:
 
     @staticmethod
     def find(matrix: Matrix) -> "Classes":
-        if is_dense(matrix) and _is_irreducible(matrix > 0):
+        if is_dense(matrix) and _is_irreducible(matrix):
             return Classes(matrix, np.zeros(len(matrix), np.intp), np.ones(1, bool))
         graph = matrix if matrix.shape[0] <= _FEW_STATES else sparse(matrix)
         count, found = components(graph)
@@ -102,11 +102,11 @@ class Classes:
         return periods[self.closed]
 
 
-def _is_irreducible(possible: Mask) -> bool:
+def _is_irreducible(matrix: Matrix) -> bool:
     """Settles most dense chains in less time than it takes to list their moves."""
-    if possible[0].all() and possible[:, 0].all():
+    if matrix[0].all() and matrix[:, 0].all():
         return True
-    first = np.zeros(1, np.intp)
+    possible, first = matrix > 0, np.zeros(1, np.intp)
     return all(depths(graph, first).min() >= 0 for graph in (possible, possible.T))
 
 

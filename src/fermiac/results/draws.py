@@ -168,8 +168,9 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         if not size:
             raise InputError("there are no draws to average: the run ended before the first")
         outputs, note = self._outputs(f)
-        ess = float(np.fmin.reduce(self.diagnostics.ess_bulk, initial=size))
-        estimate = chain_mean(outputs, ess)
+        estimate = chain_mean(
+            outputs, lambda: float(np.fmin.reduce(self.diagnostics.ess_bulk, initial=size))
+        )
         if estimate.problems:
             warnings.warn(" ".join(estimate.problems), ConvergenceWarning, stacklevel=2)
         problems = [*self.problems, *estimate.problems]

@@ -1,5 +1,6 @@
 """The mean of a function over chains, and what could make it wrong."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from fermiac.results.apply import Columns
 from fermiac.results.display import component_labels, name_some
 from fermiac.results.estimate import Estimate
 from fermiac.results.moments import moments
-
-_UNSEEN = 1.5  # over the ESS: two such errors give the rule of three for an event never seen
+from fermiac.results.tails import UNSEEN
 
 
 def check_outputs(outputs: NDArray[Any], columns: Columns) -> None:
@@ -27,8 +27,8 @@ def check_outputs(outputs: NDArray[Any], columns: Columns) -> None:
         raise InputError(f"f returned {outputs[row]} at {point}; it must be finite at every draw")
 
 
-def chain_mean(outputs: NDArray[Any], ess: float) -> Estimate:
-    """The mean of ``outputs`` (chain, draw, *shape), from chains worth ``ess`` draws."""
+def chain_mean(outputs: NDArray[Any], worth: Callable[[], float]) -> Estimate:
+    """The mean of ``outputs`` (chain, draw, *shape), from chains of the ESS that `worth` finds."""
     chains, draws, *shape = outputs.shape
     found = moments(outputs.reshape(chains, draws, -1))
     constant = found.sd == 0
@@ -48,10 +48,11 @@ def chain_mean(outputs: NDArray[Any], ess: float) -> Estimate:
         )
     is_event = outputs.dtype.kind == "b"
     if constant.any() and (is_event or constant.all()):
+        ess = worth()
         problems.append(
             f"{named(constant)} had the same value at every draw: these draws can't show what "
-            f"happens with a probability below about {min(1, 2 * _UNSEEN / ess):.1g}."
+            f"happens with a probability below about {min(1, 2 * UNSEEN / ess):.1g}."
         )
         if is_event:
-            error[constant] = min(0.5, _UNSEEN / ess)
+            error[constant] = min(0.5, UNSEEN / ess)
     return Estimate(found.mean.reshape(shape), error.reshape(shape), problems=problems)

@@ -24,6 +24,7 @@ Arrays = dict[str, NDArray[Any]]
 
 _FEWEST_EFFECTIVE = 50
 _MOST_ROWS = 30
+_BLOCK = 1 << 14  # draws, so that no temporary is large
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -114,7 +115,7 @@ class Weighted(Plottable):
     def log_evidence(self) -> Estimate:
         """The logarithm of the integral of exp(logp)."""
         top = self.log_weights.max()
-        history = _history(np.exp(self.log_weights - top)[:, None], None)
+        history = _history(np.exp(self.log_weights - top)[None], None)
         with np.errstate(all="ignore"):
             logs = [
                 (n, float(top + np.log(z[0])), float(e[0] / z[0] + 1e-15)) for n, z, e in history
@@ -127,20 +128,25 @@ class Weighted(Plottable):
         With ``self_normalize=False`` it is the plain mean of f p / q, for a normalised `logp`: the
         way to estimate a rare event from a proposal aimed at it.
         """
-        live = self.log_weights > -np.inf
+        is_live = self.log_weights > -np.inf
+        live = slice(None) if is_live.all() else is_live
         found, note = self.outputs(f, {name: x[live] for name, x in self.values.items()}, True)
-        shape, outputs = found.shape[1:], np.zeros((len(self), found[0].size))
-        outputs[live] = found.reshape(len(found), -1)
+        shape, terms = found.shape[1:], np.zeros((found[0].size, len(self)))
+        terms[:, live] = found.reshape(len(found), -1).T
+        hits, unit = np.count_nonzero(terms, axis=1), np.maximum(terms.max(1), -terms.min(1))
         # The scale is that of the draws that count, however much heavier the others are.
-        counted = live if self_normalize or not outputs.any() else outputs.any(axis=1)
-        top, unit = self.log_weights[counted].max(), abs(outputs).max(axis=0)
-        weights = np.exp(np.where(counted, self.log_weights - top, -np.inf))[:, None]
-        unit = np.where(unit > 0, unit, 1)
-        outputs /= unit
-        history = _history(weights * outputs, weights if self_normalize else None)
+        logs = self.log_weights
+        if not self_normalize and hits.any():
+            logs = np.where(terms.any(axis=0), logs, -np.inf)
+        top, unit = logs.max(), np.where(unit > 0, unit, 1)
+        weights = np.exp(logs - top)
+        terms /= unit[:, None]
+        terms *= weights
+        history = _history(terms, weights if self_normalize else None)
         _, value, error = history[-1]
-        terms = abs(weights * (outputs - value * self_normalize))
-        own = _term_problems(terms, outputs[live], self.ess)
+        if not self_normalize:
+            terms += value[:, None]
+        own = _term_problems(np.abs(terms, out=terms), hits, len(found), self.ess)
         if not self_normalize:
             with np.errstate(over="ignore"):
                 unit = np.exp(top + np.log(unit))
@@ -149,7 +155,7 @@ class Weighted(Plottable):
                     "the weights overflow; self_normalize=False needs a normalised logp"
                 )
             own += [text for point, text in self.missed if self.outputs(f, point, False)[0].any()]
-        error[~outputs.any(axis=0) | (error == 0)] = UNSEEN / self.ess
+        error[(hits == 0) | (error == 0)] = UNSEEN / self.ess
         if own:
             warnings.warn(" ".join(own), ConvergenceWarning, stacklevel=2)
         shaped = [(n, *((x * unit).reshape(shape)[()] for x in pair)) for n, *pair in history]
@@ -200,31 +206,40 @@ class Weighted(Plottable):
 
 
 def _history(terms: Floats, weights: Floats | None) -> list[tuple[int, Floats, Floats]]:
-    """The mean of the terms, or their ratio to the weights, and its error, as n doubles."""
-    history = []
-    for halvings in reversed(range(max(len(terms).bit_length() - 5, 1))):
-        n = len(terms) >> halvings
-        base = np.ones((n, 1)) if weights is None else weights[:n]
-        with np.errstate(invalid="ignore"):
-            value = terms[:n].sum(axis=0) / base.sum()
-            squares = ((terms[:n] - base * value) ** 2).sum(axis=0)
-            history.append((n, value, np.sqrt(squares * n / (n - 1)) / base.sum()))
+    """The mean of each row of terms, or its ratio to the weights, and its error, as n doubles.
+
+    The terms are left as their deviations from the last value.
+    """
+    size = terms.shape[1]
+    base = np.broadcast_to(1.0, size) if weights is None else weights
+    counts = [size >> halvings for halvings in reversed(range(max(size.bit_length() - 5, 1)))]
+    totals = [base[:n].sum() for n in counts]
+    with np.errstate(all="ignore"):
+        values = [terms[:, :n].sum(axis=1) / total for n, total in zip(counts, totals, strict=True)]
+        for start in range(0, size, _BLOCK):
+            terms[:, start : start + _BLOCK] -= values[-1][:, None] * base[start : start + _BLOCK]
+        history = []
+        for n, total, value in zip(counts, totals, values, strict=True):
+            r, b, shift = terms[:, :n], base[:n], value - values[-1]
+            squares = np.einsum("kn,kn->k", r, r)
+            if n < size:
+                squares += shift * (shift * np.einsum("n,n", b, b) - 2 * np.einsum("kn,n", r, b))
+            history.append((n, value, np.sqrt(np.maximum(squares, 0) * n / (n - 1)) / total))
     return history
 
 
-def _term_problems(terms: Floats, outputs: Floats, ess: float) -> list[str]:
-    """`terms` are the absolute contributions to the error."""
-    hits = np.count_nonzero(outputs, axis=0)
+def _term_problems(terms: Floats, hits: NDArray[np.intp], live: int, ess: float) -> list[str]:
+    """Each row has the absolute contributions to an error, from an f with that many hits."""
     if not hits.any():
         return [
             f"There were no hits: f was 0 at every draw, and these draws can't show what happens "
             f"with a probability below about {min(1, 2 * UNSEEN / ess):.1g}."
         ]
-    if (few := (hits > 0) & (hits < min(FEWEST_HITS, len(outputs) / 2))).any():
+    if (few := (hits > 0) & (hits < min(FEWEST_HITS, live / 2))).any():
         return [f"There were too few hits: f was other than 0 at only {hits[few].min()} draws."]
-    shapes, heavy = tail_weight(
-        np.where(terms > 1e-12, terms, 0), len(terms), np.linalg.norm(terms, axis=0)
-    )
+    error = np.sqrt(np.einsum("kn,kn->k", terms, terms))
+    terms[terms <= 1e-12] = 0
+    shapes, heavy = tail_weight(terms.T, terms.shape[1], error)
     if heavy.any():
         return [
             f"The variance of f times the weights seems infinite (Pareto k = "

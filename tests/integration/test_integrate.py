@@ -93,7 +93,8 @@ def test_a_peak_that_a_fixed_run_misses_is_named():
         (lambda x: 1 / (1 + x), (0, inf), "diverges as x goes to inf"),
         (lambda x: x, (-inf, inf), "diverges"),
         (lambda x: 1 / (x @ x), cube(2), "diverge"),
-        (lambda x: 1 / (x - 0.3), (0, 1), "variance seems infinite"),
+        (lambda x: 1 / (x - 0.3), (0, 1), "diverges as x goes to 0.3"),
+        (np.tan, (0, 3), "diverges as x goes to 1.57"),
         (lambda x: abs(x[0] - x[1]) ** -0.75, cube(2), "variance seems infinite"),
         (lambda x: (1 - x) ** -0.9, (0, 1), "out of a float's reach"),
         (lambda x: 0.0, (0, 1), "no hits"),
@@ -103,6 +104,29 @@ def test_refusals_name_the_cause(f, limits, cause):
     with pytest.raises(fm.ConvergenceError, match=cause) as caught:
         fm.integrate(f, limits, max_evaluations=4e6, seed=1)
     assert caught.value.result.problems and caught.value.result.error > 0
+
+
+@pytest.mark.parametrize(
+    ("f", "limits", "truth"),
+    [
+        (lambda x: abs(x) ** -0.9, (2, -1), -10 - 10 * 2**0.1),
+        (lambda x: abs(np.sin(x)) ** -0.5, (0, 3 * np.pi), 3 * 5.24411510858424),
+        (lambda x: np.exp(-abs(x - 2)) / abs(x - 2) ** 0.5, (-inf, inf), 2 * np.pi**0.5),
+        (lambda x: (x - 0.3) ** -0.6 if x > 0.3 else 0.0, (0, 1), 0.7**0.4 / 0.4),
+        (lambda x: abs(x[0] - 0.3) ** -0.6 * x[1], cube(2), (0.3**0.4 + 0.7**0.4) / 0.8),
+    ],
+)
+def test_a_pole_inside_the_limits(f, limits, truth):
+    assert holds(fm.integrate(f, limits, seed=1), truth)
+
+
+def test_the_parts_beside_a_pole_share_the_goal():
+    def f(x):
+        return np.sign(x) * abs(x) ** -0.6
+
+    estimate = fm.integrate(f, (-1, 2), method="mean", seed=1)
+    assert holds(estimate, (2**0.4 - 1) / 0.4) and estimate.error < 1e-3 * estimate.value
+    assert fm.integrate(f, (-1, 2), n=10_001, seed=1).evaluations == 10_001
 
 
 def test_a_goal_out_of_reach_is_refused_early():

@@ -1,5 +1,6 @@
 """Runs traced code on many points, or for many draws, compiling only when that pays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -7,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends import memory
-from fermiac.backends.evaluator import evaluate
+from fermiac.backends.evaluator import Evaluator
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.runner import is_compilable
 from fermiac.graph.arrays import row
 from fermiac.graph.nodes import INT, Shape, cast
 from fermiac.graph.program import cost
-from fermiac.tracing.control import ambient, empty, rehearse, repeat, set_row
+from fermiac.tracing.control import ambient, empty, map_rows, rehearse, repeat, set_row
+from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.random import Generator
 from fermiac.tracing.random.bits import Stream
 from fermiac.tracing.subroutine import Subroutine
@@ -41,6 +43,7 @@ class Pointwise:
         self.routine = routine = Subroutine.of(function, example)
         self.cost = cost(routine.graph)
         self._kernel = Kernel(lambda _, point, __: routine(point))
+        self._evaluate = Evaluator(routine.graph)
 
     def __call__(self, points: Any) -> Any:
         count, routine = len(leaves(points)[0]), self.routine
@@ -49,7 +52,7 @@ class Pointwise:
                 self._kernel.prepare(None, refill(points, map(_one_row, leaves(points))))
             return self._kernel(None, points)
         data = [node.attrs[0][None] for node in routine.data]
-        results = evaluate(routine.graph, [*leaves(points), *data])
+        results = self._evaluate([*leaves(points), *data])
         return refill(
             routine.structure, (x if len(x) == count else x.repeat(count, 0) for x in results)
         )
@@ -62,6 +65,13 @@ class Pointwise:
 
 def _one_row(column: NDArray[Any]) -> NDArray[Any]:
     return np.zeros((1, *column.shape[1:]), column.dtype)
+
+
+def filled(law: Distribution, shape: Shape, rng: Generator) -> Array:
+    """One draw of this shape. A distribution of scalars gives each entry."""
+    count = 1 if law.shape else math.prod(shape)
+    draws = map_rows(lambda _: law.draw(rng), np.arange(count)) if count > 1 else law.draw(rng)
+    return np.reshape(draws, shape)
 
 
 def one_per_lane(draw: Callable[[Generator], Any]) -> Callable[[int, np.random.SeedSequence], Any]:

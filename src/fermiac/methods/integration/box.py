@@ -59,6 +59,12 @@ class Box:
                 raise InputError("the volume inside limits is beyond a float's range; rescale x")
         return box
 
+    def part(self, pairs: Floats) -> Box:
+        """Between a rising pair of limits on each axis, and of the same sign."""
+        part = Box(*(ends.reshape(self.shape) for ends in pairs.T))
+        part.sign = self.sign
+        return part
+
     @property
     def is_empty(self) -> bool:
         return bool((self.low == self.high).any())

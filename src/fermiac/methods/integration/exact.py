@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import take
 from fermiac.errors import InputError
 from fermiac.methods.independent.discrete import Discrete
+from fermiac.methods.independent.lanes import Pointwise
 from fermiac.methods.integration.integrand import Function
 from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
@@ -53,14 +53,14 @@ def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes 
         return Outcomes(values, distribution.probabilities[possible], ~possible[possible])
     if law.shape:
         return None
-    log_chances = Kernel(lambda _, x, __: law.log_density(x))
+    log_chances = Pointwise(law.log_density, typical)
     low, high = np.subtract(law.support, typical)
     reaches = _REACHES if law.compiled else _REACHES[:-1]
     for reach in reaches:
         if reach < high - low <= reaches[-1]:  # a table may have outcomes beyond a gap
             continue
         steps = np.arange(round(max(low, -reach)), round(min(high, reach)) + 1)
-        chances = np.exp(log_chances(None, typical + steps))
+        chances = np.exp(log_chances(typical + steps))
         is_cut = (low < -reach and chances[0]) or (high > reach and chances[-1])
         if (reach == reaches[-1] or not is_cut) and abs(chances.sum() - 1) < _ASTRAY:
             fringe = abs(steps) > reach / 4 if is_cut else chances < _UNDERFLOWING

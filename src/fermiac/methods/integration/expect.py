@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.kernel import Kernel
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed
 from fermiac.methods.independent.discrete import Discrete
+from fermiac.methods.independent.lanes import Pointwise, one_per_lane
 from fermiac.methods.integration.box import MOST_DIMENSIONS, Box
 from fermiac.methods.integration.exact import Outcomes, of_a_constant, outcomes_of, over_outcomes
 from fermiac.methods.integration.integrand import Function, Integrand
-from fermiac.methods.integration.job import Job, goal_of, some_draws
+from fermiac.methods.integration.job import Job, goal_of
 from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
@@ -58,7 +58,7 @@ def expect(
     job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
 
     def attempt(calling: Calling) -> Estimate:
-        draws = some_draws(law.draw, 64, np.random.SeedSequence(0))
+        draws = one_per_lane(law.draw)(64, np.random.SeedSequence(0))
         function = job.function(g, (draws[0],), calling)
         if method == "auto" and law.discrete:
             return _summed(job, function, law, outcomes_of(distribution, law, draws[0]))
@@ -110,8 +110,7 @@ def _ways(job: Job, function: Function, law: Distribution, draws: Floats) -> Ite
     if has_density:
         box = Box(*(np.broadcast_to(end, law.shape) for end in law.support))
         integrand = Integrand(function, box, log_density=law.log_density)
-        hints = np.clip(draws.reshape(len(draws), -1), *box.reachable)
-        yield job.over_box(integrand, "auto", hints=hints)
+        yield job.over_box(integrand, "auto", hints=draws.reshape(len(draws), -1))
     if not (by_quantile or job.diverges):
         yield job.over_trials(function, law.draw)
 
@@ -123,7 +122,7 @@ def _fills_its_support(law: Distribution, draws: Floats) -> bool:
     if law.shape and not np.isinf(law.support).all() and law.quantile is None:
         return False
     try:
-        heights = Kernel(lambda _, x, __: law.log_density(x))(None, draws)
+        heights = Pointwise(law.log_density, draws[0])(draws)
     except InputError:
         return False
     return bool(np.isfinite(heights).all())

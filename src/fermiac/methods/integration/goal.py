@@ -39,11 +39,20 @@ class Goal:
     most: int | None
 
     def tolerance(self, tally: Tally, hurried: bool) -> Floats:
+        return self.allowed(tally.value, tally.magnitude, hurried)
+
+    def allowed(self, value: Floats, magnitude: Floats, hurried: bool) -> Floats:
         """Without an `atol`, a slow function that cancels is held to less."""
         if self.atol is not None:
-            return np.asarray(self.atol + self.rtol * abs(tally.value))
-        floor = tally.magnitude * (1 if hurried else _ZERO_SHARE)
-        return np.asarray(self.rtol * np.maximum(abs(tally.value), floor))
+            return np.asarray(self.atol + self.rtol * abs(value))
+        floor = magnitude * (1 if hurried else _ZERO_SHARE)
+        return np.asarray(self.rtol * np.maximum(abs(value), floor))
+
+    def shared(self, part: int, parts: int) -> Goal:
+        """For one of several independent runs that are to be summed."""
+        n, most = (x and max((x + part) // parts, 2) for x in (self.n, self.most))
+        atol = None if self.atol is None else self.atol / math.sqrt(parts)
+        return Goal(n, self.rtol, atol, most)
 
 
 @dataclass
@@ -90,6 +99,9 @@ class Runs:
         self.best: tuple[Plan, Tally] | None = None
         self.history: list[tuple[int, Floats, Floats]] = []
         self.shortfall = ""
+
+    def branch(self, goal: Goal) -> Runs:
+        return Runs(goal, self.seed(), self._progress)
 
     def seed(self) -> np.random.SeedSequence:
         return self._seed.spawn(1)[0]

@@ -14,6 +14,7 @@ from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.program import cost
+from fermiac.methods.independent.lanes import Pointwise
 from fermiac.methods.integration.box import Box, Warp
 from fermiac.methods.integration.tally import MOST_NUMBERS
 from fermiac.methods.parameters import Floats
@@ -129,7 +130,8 @@ class Integrand:
         log_density: Callable[[Array], Array] | None = None,
     ) -> None:
         self.function, self.box = function, box
-        self._argument, self._log_density = argument, log_density
+        self._argument = argument and Pointwise(argument, np.zeros(box.shape))
+        self._log_density = log_density
         self.limits = box.reachable
         """Beyond these the integrand counts as 0."""
         self.core = self.limits
@@ -143,10 +145,15 @@ class Integrand:
     def __call__(self, x: Array) -> Array:
         x = x.reshape(self.box.shape)
         if self._log_density is None:
-            return self.box.sign * self.function((self._argument(x) if self._argument else x,))
+            x = self._argument.routine(x) if self._argument else x
+            return self.box.sign * self.function((x,))
         density = np.exp(self._log_density(x))
         zeros = np.zeros(self.function.size)
         return when(density > 0, lambda _: density * self.function((x,)), zeros)
+
+    def over(self, box: Box) -> Integrand:
+        argument = self._argument and self._argument.routine
+        return Integrand(self.function, box, argument, self._log_density)
 
     def batch(self, points: Floats) -> Floats:
         self.evaluations += len(points)
@@ -162,8 +169,7 @@ class Integrand:
     def arguments(self, points: Floats) -> Point:
         """What the user's function is given at these points."""
         points = points.reshape(-1, *self.box.shape)
-        argument = self._argument
-        return (Kernel(lambda _, x, __: argument(x))(None, points) if argument else points,)
+        return (self._argument(points) if self._argument else points,)
 
     def check(self, points: Floats) -> None:
         points = points[((points >= self.core[0]) & (points <= self.core[1])).all(axis=1)]

@@ -14,10 +14,11 @@ from fermiac.errors import InputError
 from fermiac.methods import arguments
 from fermiac.methods.arguments import Seed
 from fermiac.methods.curves import integrand_curve
+from fermiac.methods.independent.lanes import one_per_lane
 from fermiac.methods.integration.box import Box
 from fermiac.methods.integration.exact import of_a_constant
 from fermiac.methods.integration.integrand import Integrand
-from fermiac.methods.integration.job import Job, goal_of, some_draws
+from fermiac.methods.integration.job import Job, goal_of
 from fermiac.methods.integration.plans import METHODS
 from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
@@ -83,8 +84,8 @@ def _hints(proposal: Distribution | None, box: Box) -> Floats | None:
     if proposal is None:
         return None
     count = 64 * (1 if proposal.shape else box.dimension)
-    draws = some_draws(proposal.draw, count, np.random.SeedSequence(0))
-    return np.asarray(np.clip(draws.reshape(64, -1), *box.reachable))
+    draws = one_per_lane(proposal.draw)(count, np.random.SeedSequence(0))
+    return np.asarray(draws.reshape(64, -1))
 
 
 def _covering(proposal: Distribution, box: Box, method: str) -> Distribution:

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import numbers
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
 from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.methods.independent.lanes import one_per_lane
 from fermiac.methods.integration.choice import best_plan
 from fermiac.methods.integration.goal import Goal, Plan, Runs
 from fermiac.methods.integration.integrand import Function, Integrand, cost_of
 from fermiac.methods.integration.plans import Plans
 from fermiac.methods.integration.rules import Independent, NotFiniteError
+from fermiac.methods.integration.splitting import parts_of, summed
 from fermiac.methods.integration.survey import Survey, survey
 from fermiac.methods.parameters import Floats
 from fermiac.methods.progress import Progress
@@ -32,6 +34,7 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 _MOST_POINTS = 10**15
+_BRIEFLY = Goal(1024, 1e-3, None, None)  # for the parts that are left after an interrupt
 
 
 def goal_of(n: Any, rtol: Any, atol: Any, most: Any) -> Goal:
@@ -105,9 +108,35 @@ class Job:
         hints: Floats | None = None,
     ) -> Estimate:
         runs = Runs(self.goal, seed_sequence(self._seed), self._progress)
-        with off_the_gpu():
-            found = survey(integrand, runs.seed(), self.goal.n, hints)
-        self.diverges = bool(found.edges.diverges_at)
+        found = _surveyed(integrand, runs, hints)
+        boxes = [] if proposal or found.edges.diverges_at else parts_of(found)
+        if len(boxes) <= 1 or (self.goal.n or math.inf) < 2 * len(boxes):
+            return self._over_survey(found, runs, method, proposal)
+        parts = [_surveyed(integrand.over(box), runs, hints) for box in boxes]
+        parts = [part for part in parts if part.peaks] or [found]
+        estimate = self._over_parts(parts, runs, method)
+        estimate.evaluations += 0 if self.goal.n else integrand.evaluations
+        return estimate
+
+    def _over_parts(self, parts: list[Survey], runs: Runs, method: str) -> Estimate:
+        def each(goal: Goal) -> Iterator[Estimate]:
+            for i, part in enumerate(parts):
+                own = _BRIEFLY if self.interrupted else goal.shared(i, len(parts))
+                yield self._over_survey(part, runs.branch(own), method)
+
+        whole = summed(estimates := list(each(self.goal)))
+        magnitude = np.abs([estimate.value for estimate in estimates]).sum(axis=0)
+        allowed = self.goal.allowed(whole.value, magnitude, hurried=not whole.compiled)
+        if self.goal.n or whole.problems or np.all(whole.error <= allowed):
+            return whole
+        # The parts cancel, so each needs more than the goal's own digits.
+        return summed(list(each(replace(self.goal, rtol=0, atol=0.7 * np.ravel(allowed)))))
+
+    def _over_survey(
+        self, found: Survey, runs: Runs, method: str, proposal: Distribution | None = None
+    ) -> Estimate:
+        integrand = found.integrand
+        self.diverges |= bool(found.edges.diverges_at)
 
         def problems_of(plan: Plan) -> list[str]:
             found_first = _survey_problems(found, plan, runs)
@@ -122,13 +151,13 @@ class Job:
             plans = Plans(found, runs)
             if proposal or method != "auto":
                 return problems_of(plans.under(proposal) if proposal else plans.named(method))
-            if self.diverges or not found.complete or not plans.peaks:
+            if found.edges.diverges_at or not found.complete or not plans.peaks:
                 return problems_of(plans.qmc())
             problems = problems_of(plan := best_plan(plans))
             # Trouble that a pilot didn't show may be one that the mixture is free of.
             if (
                 problems
-                and self.goal.n is None
+                and runs.goal.n is None
                 and plan.rule.name != "mixture"
                 and not runs.shortfall
             ):
@@ -170,7 +199,7 @@ class Job:
         if draw is None:
             function.user.check(())
         else:
-            function.user.check((some_draws(draw, 4, runs.seed()),))
+            function.user.check((one_per_lane(draw)(4, runs.seed()),))
 
         def work() -> list[str]:
             runs.finish(Plan(rule))
@@ -201,8 +230,10 @@ class Job:
             raise
 
 
-def some_draws(draw: Callable[[Generator], Array], count: int, seed: np.random.SeedSequence) -> Any:
-    return Kernel(lambda rng, *_: draw(rng))(Streams.new(seed, count))
+def _surveyed(integrand: Integrand, runs: Runs, hints: Floats | None) -> Survey:
+    with off_the_gpu():
+        inside = None if hints is None else np.clip(hints, *integrand.limits)
+        return survey(integrand, runs.seed(), runs.goal.n, inside)
 
 
 def _near(points: Point) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
+from fermiac.methods.independent.lanes import Pointwise, filled
 from fermiac.methods.integration.adaptive import GUARD_FREEDOM, TELLING, Adaptation, freedom_for
 from fermiac.methods.integration.goal import Plan, Runs
 from fermiac.methods.integration.peaks import marginals, mixture_at
@@ -89,15 +90,14 @@ class Plans:
             return np.sum(proposal.log_density(x.reshape(proposal.shape or -1)))
 
         def draw(rng: Any, bounds: Any) -> tuple[Array, Array]:
-            draws = [proposal.draw(rng) for _ in range(1 if proposal.shape else box.dimension)]
-            x = np.stack(draws).reshape(-1).astype(float)
+            x = filled(proposal, (box.dimension,), rng).astype(float)
             return x, integrand.weighted(x, np.exp(-log_density(x)), bounds)
 
         log_shares = np.zeros(0)
         if peaks := self.survey.peaks:
             with np.errstate(all="ignore"):
                 x, log_jacobian = box.point(np.array([peak.position for peak in peaks]))
-            heights = Kernel(lambda _, x, __: log_density(x))(None, x) + log_jacobian
+            heights = Pointwise(log_density, x[0])(x) + log_jacobian
             log_shares = np.array(
                 [peak.log_share(h) for peak, h in zip(peaks, heights, strict=True)]
             )

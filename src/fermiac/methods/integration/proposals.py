@@ -5,6 +5,7 @@ Weights say nothing of a mode that no draw comes near, so the modes are searched
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+from fermiac.methods.independent.lanes import Pointwise, filled, one_per_lane
 from fermiac.methods.integration.adaptive import GUARD_FREEDOM, Adaptation, freedom_for
 from fermiac.methods.integration.box import FAR
 from fermiac.methods.integration.peaks import (
@@ -118,12 +120,8 @@ class Given(_Source):
             raise InputError(f"proposal draws the shape {law.shape}, and params has {shape}")
         self._law, self._outside = law, list[tuple[Arrays, str]]()
 
-        def one(rng: Any) -> Array:
-            count = 1 if law.shape else int(np.prod(shape))
-            return np.stack([law.draw(rng) for _ in range(count)]).reshape(shape)
-
-        kernel = Kernel(lambda rng, *_: one(rng))
-        self._examples = kernel(Streams.new(np.random.SeedSequence(0), 256))
+        one = functools.partial(filled, law, shape)
+        self._examples = one_per_lane(one)(256, np.random.SeedSequence(0))
         kind = integer(-np.inf, np.inf, shape) if self._examples.dtype.kind == "i" else real(shape)
         space = Space({"x": kind})
         space.named = False
@@ -137,7 +135,7 @@ class Given(_Source):
             return Batch(position, self.target.log_density(position), log_density(position))
 
         self._kernel = Kernel(draw)
-        self._density = Kernel(lambda _, position, __: log_density(position))
+        self._density = Pointwise(log_density, np.zeros(space.dimension))
 
     def prepare(self, seed: np.random.SeedSequence) -> None:
         target, law = self.target, self._law
@@ -161,7 +159,7 @@ class Given(_Source):
         return batch
 
     def log_densities(self, positions: Floats) -> Floats:
-        return np.asarray(self._density(None, positions))
+        return np.asarray(self._density(positions))
 
     def missed(self, n: int, log_evidence: float) -> list[tuple[Arrays, str]]:
         return self._outside + super().missed(n, log_evidence)

@@ -2,7 +2,7 @@
 
 from fermiac.methods.mcmc.method import Method
 from fermiac.methods.mcmc.moves.nuts import NUTS
-from fermiac.methods.mcmc.search.modes import are_countless
+from fermiac.methods.mcmc.search.atlas import are_countless
 from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.target import Target
 

@@ -16,6 +16,14 @@ from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 
 
+def refuse_integers(
+    method: Method, space: Space, way_out: str = "leave method= out, or use Gibbs"
+) -> None:
+    if space.discrete.any():
+        label = space.label(int(space.discrete.argmax()))
+        raise InputError(f"{type(method).__name__} can't move the integer {label}; {way_out}")
+
+
 class Method(ABC):
     """A user's choice of method. It holds settings only, so one can serve many runs."""
 
@@ -43,9 +51,6 @@ class MoveMethod(Method):
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> Sampler:
         name, space = type(self).__name__, target.space
-        if space.discrete.any() and not self.handles_integers:
-            label = space.label(int(space.discrete.argmax()))
-            raise InputError(
-                f"{name} can't move the integer {label}; leave method= out, or use Gibbs"
-            )
+        if not self.handles_integers:
+            refuse_integers(self, space)
         return Chains(name, target, self.move(space, starts.widths), starts.positions, chains, seed)

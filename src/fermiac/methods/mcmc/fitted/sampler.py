@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.errors import InputError
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.fitted.frontier import Frontier
 from fermiac.methods.mcmc.fitted.moves import Walkers
 from fermiac.methods.mcmc.fitted.proposal import Proposal
-from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.method import Method, refuse_integers
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.running.causes import FUNNEL_ADVICE
 from fermiac.methods.mcmc.sampler import Sampler
@@ -42,9 +41,7 @@ class Fitted(Method):
     def sampler(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> Sampler:
-        if target.space.discrete.any():
-            label = target.space.label(int(target.space.discrete.argmax()))
-            raise InputError(f"Fitted can't move the integer {label}; use Gibbs")
+        refuse_integers(self, target.space)
         return FittedChains(target, starts, chains, seed)
 
 

@@ -16,7 +16,7 @@ from fermiac.methods.mcmc.gibbs.conditional import Conditional
 from fermiac.methods.mcmc.gibbs.coordinates import Coordinatewise, ends
 from fermiac.methods.mcmc.gibbs.lines import Line, grid_step, lattice_step, slice_step
 from fermiac.methods.mcmc.gibbs.sweep import MoveUpdate, Update
-from fermiac.methods.mcmc.method import Method, MoveMethod
+from fermiac.methods.mcmc.method import Method, MoveMethod, refuse_integers
 from fermiac.methods.mcmc.moves.nuts import NUTS
 from fermiac.methods.mcmc.search.starts import Starts
 from fermiac.methods.parameters import Integer
@@ -112,9 +112,8 @@ def by_kind(target: Target, names: Sequence[str]) -> tuple[list[str], list[str]]
 
 def move_update(setting: Setting, names: Sequence[str], method: MoveMethod) -> Update:
     block, kind = Block(setting.target, names), type(method).__name__
-    if block.space.discrete.any() and not method.handles_integers:
-        label = block.space.label(int(block.space.discrete.argmax()))
-        raise InputError(f"{kind} can't move the integer {label}; leave it out of that block")
+    if not method.handles_integers:
+        refuse_integers(method, block.space, "leave it out of that block")
     return MoveUpdate(block, method.move(block.space, setting.widths[block.coordinates]), kind)
 
 

@@ -18,7 +18,7 @@ from fermiac.errors import InputError
 from fermiac.methods.arguments import whole_number
 from fermiac.methods.mcmc.buffer import Buffer
 from fermiac.methods.mcmc.chains import Chains, joined
-from fermiac.methods.mcmc.method import Method
+from fermiac.methods.mcmc.method import Method, refuse_integers
 from fermiac.methods.mcmc.move import Chain, Density, Move, Report, Stretch
 from fermiac.methods.mcmc.moves import walks
 from fermiac.methods.mcmc.sampler import Sampler
@@ -62,9 +62,7 @@ class Ensemble(Method):
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> Sampler:
         space = target.space
-        if space.discrete.any():
-            label = space.label(int(space.discrete.argmax()))
-            raise InputError(f"Ensemble can't move the integer {label}; leave method= out")
+        refuse_integers(self, space)
         # Too few walkers would span only part of the space, so others help without being kept.
         half = -(-max(chains, self.usual_chains(space)) // 2)
         return Crowd(target, starts, chains, half, self.stretch, seed)

@@ -12,6 +12,7 @@ from fermiac.methods.mcmc.search.survey import Mode
 from fermiac.methods.mixture import Mixture
 from fermiac.methods.parameters import Floats
 
+MOST_COMPONENTS = 24  # in all, unless the modes are many
 _EVEN = 0.2  # of the reference is split evenly, so that a mode weighed too light is still tried
 _BROAD_FREEDOM = 3.0
 _BROADER = 10.0

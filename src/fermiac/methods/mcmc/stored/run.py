@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.methods.curves import log_density_curve
-from fermiac.methods.mcmc.chains import joined
 from fermiac.methods.mcmc.move import Stretch
 from fermiac.methods.mcmc.running.run import Run
 from fermiac.methods.mcmc.running.verdict import Census
 from fermiac.methods.mcmc.sampler import Sampler
 from fermiac.methods.mcmc.stored import identity, snapshot
 from fermiac.methods.mcmc.stored.ledger import Attempt, Ledger
-from fermiac.methods.mcmc.stored.tables import public, stretch_of, table_of
+from fermiac.methods.mcmc.stored.spool import Spool
+from fermiac.methods.mcmc.stored.tables import public, stretch_of
 from fermiac.results.diagnostics import diagnose
 from fermiac.results.draws import Draws
-from fermiac.results.store import folder
-from fermiac.results.store.layout import Key, Table, facts_of, keyed, named, objects_note
+from fermiac.results.store.layout import Key, facts_of, keyed, named, objects_note
 from fermiac.results.store.reading import Components, assemble, count_true
-from fermiac.results.store.writing import BLOCK, Writer
 
 _HELD, _FEWEST_HELD = 1 << 21, 256  # values, and draws in each chain
 _DRAWS_PER_ESS = 8  # the most that a run keeps
@@ -44,26 +41,20 @@ class StoredRun(Run):
         super().__init__(sampler, run.clock, run.progress, run.thin)
         self._ledger, self._record, self._target = ledger, ledger.record, sampler.target
         self._goal = [None, draws] if draws else [ess, None]
-        self._steps = max(_CHUNK_STEPS, (draws or 0) // 16)
+        self._spool = Spool(ledger, self._target, max(_CHUNK_STEPS, (draws or 0) // 16))
         self._most_judged = 0 if draws else math.ceil(_DRAWS_PER_ESS * ess)
         width = sampler.chains * (self._target.space.dimension + 8)
-        self._room, self._most_pending = max(_HELD // width, _FEWEST_HELD), BLOCK // width
+        self._room = max(_HELD // width, _FEWEST_HELD)
         if type(sampler).shortfall is not Sampler.shortfall:  # it judges the draws that are held
             self._room = max(self._room, self._most_judged // sampler.chains)
 
         store = ledger.store if ledger.has_draws else None
-        self._stored: Table = (
-            {k: a for k, a in store.table.items() if k.role != "path"} if store else {}
-        )
-        self._pending: list[Stretch] = []
-        self._writer: Writer | None = None
-        """While some of the `_stored` draws await a commit."""
-        self._length = _length(self._stored)
+        self._length = self._spool.stored_length
         self._resuming, self._thinning = store is not None, 1
         self._states: list[snapshot.State] = []
         self._earlier: dict[str, float] = store.facts["seconds"] if store else {}
         self._due = time.monotonic() + _PAUSE
-        self.stores_blobs = store is None or any(key.role == "extras" for key in self._stored)
+        self.stores_blobs = self._spool.takes_blobs
 
     @property
     def length(self) -> int:
@@ -96,7 +87,7 @@ class StoredRun(Run):
     def _check_stored_draws(self) -> None:
         count, target = 2 * identity.few_or_many(self._target), self._target
         last = max(count // self.sampler.chains, 16)
-        some = stretch_of(self._stored, target.space, slice(-last, None))
+        some = stretch_of(self._spool.stored, target.space, slice(-last, None))
         old = some.log_densities.ravel()
         rows = np.argsort(old)[np.linspace(0, len(old) - 1, count).astype(int)]
         points = some.positions.reshape(len(old), -1)[rows]
@@ -139,7 +130,7 @@ class StoredRun(Run):
             return False
         attempts = self._record.attempts
         attempts[-1] = Attempt(attempts[-1].baseline, diverged, complaint)
-        self._states[-1], self._stored, self._length = state, {}, 0
+        self._states[-1], self._spool.stored, self._length = state, {}, 0
         return True
 
     # Drawing
@@ -164,12 +155,12 @@ class StoredRun(Run):
         if self._thinning > 1 or record.finished:
             self._commit()
         super()._extend(length, patience)
-        if self._pending or self._writer:
+        if not self._spool.is_committed:
             self._commit()
 
     def _keep(self, stretch: Stretch) -> None:
         start, before = self._length, self._spacing
-        self._pending.append(stretch := public(stretch))
+        self._spool.pending.append(stretch := public(stretch))
         self._length, self.verdict = start + stretch.positions.shape[1], None
         spacing = self._spacing
         if spacing > before and self.stretches:
@@ -179,77 +170,37 @@ class StoredRun(Run):
         elif -start % spacing < stretch.positions.shape[1]:
             self.stretches.append(public(stretch, slice(-start % spacing, None, spacing)))
         self._target.keep_blobs(stretch.positions)
-        if time.monotonic() > self._due:
+        if time.monotonic() > self._due or (self._spool.is_full and not self._spool.unload()):
             self._commit()
-        elif self._length - _length(self._stored) > self._most_pending:
-            self._unload()
 
     def _read_back(self) -> None:
         self.stretches, self.verdict = [], None
         steps = slice(0, None, self._spacing)
-        self.stretches = [stretch_of(self._stored, self._target.space, steps)]
+        self.stretches = [stretch_of(self._spool.stored, self._target.space, steps)]
 
     def _census(self) -> Census | None:
         if self._spacing == 1:
             return None
-        diagnostics = diagnose(Components(named("values", self._stored), self._most_judged))
-        divergences = count_true(self._stored.get(Key("stats", "diverging")))
+        diagnostics = diagnose(Components(named("values", self._spool.stored), self._most_judged))
+        divergences = count_true(self._spool.stored.get(Key("stats", "diverging")))
         return Census(diagnostics, self._length, divergences)
 
     # Writing
-
-    def _unload(self) -> None:
-        """Free the memory of the pending draws, if possible without waiting for the disk."""
-        if not self._stored or self._target.has_blobs:  # those may call for new arrays
-            self._commit()
-            return
-        self._writer = self._writer or Writer(self._ledger.root, self._steps, self._ledger.store)
-        self._writer.append(self._pending_table(with_blobs=False))
-        self._stored, self._pending = self._writer.table, []
 
     def _commit(self) -> None:
         """Put the draws so far in the store, with the state that the next one follows from."""
         start, ledger, record, factor = time.monotonic(), self._ledger, self._record, self._thinning
         self._states[self.attempt - 1 :] = [self._state()]
-        fresh = self._pending_table(self.stores_blobs and self._target.has_blobs)
+        fresh = self._spool.fresh()
         record.states = ledger.write("states", snapshot.packed(self._states))
         record.thin, record.finished = self.thin * factor, False
-        facts = self._unfinished_facts()
-        if self._stored and factor == 1 and self._fits(fresh):
-            writer = self._writer or Writer(ledger.root, self._steps, ledger.store)
-            writer.append(fresh)
-            ledger.commit(writer, facts)
-        else:
-            with folder.replacement(ledger.root) as stage:
-                writer, kept = (
-                    Writer(stage, self._steps),
-                    slice((self._length - 1) % factor, None, factor),
-                )
-                writer.append(self._stored, kept, like=fresh)
-                writer.append(fresh)
-                ledger.commit(writer, facts)
-        self._stored, self._pending, self._writer = ledger.committed().table, [], None
-        self.stores_blobs = any(key.role == "extras" for key in self._stored)
-        if self.stores_blobs:
-            self._target.forget_blobs()
+        self._spool.commit(fresh, self._unfinished_facts(), factor)
+        self.stores_blobs = self._spool.takes_blobs
         if factor > 1:
-            self.thin, self._thinning, self._length = record.thin, 1, _length(self._stored)
+            self.thin, self._thinning, self._length = record.thin, 1, self._spool.stored_length
             self._read_back()
         now = time.monotonic()
         self._due = now + min(max(_PAUSE, _PATIENCE * (now - start)), _LONGEST_PAUSE)
-
-    def _pending_table(self, with_blobs: bool) -> Table:
-        return table_of(joined(self._pending), self._target, with_blobs) if self._pending else {}
-
-    def _fits(self, fresh: Table) -> bool:
-        """Not so of blobs that were whole numbers until now, or shorter text."""
-        old, new = (
-            {key: (x.shape[2:], x.dtype.kind in "US") for key, x in table.items()}
-            for table in (self._stored, fresh)
-        )
-        if fresh and old != new:
-            raise InputError("to be stored, blobs must be of one shape and kind at every draw")
-        return all(np.can_cast(x.dtype, self._stored[key].dtype) for key, x in fresh.items())
 
     def _unfinished_facts(self) -> dict[str, Any]:
         sampler, target = self.sampler, self._target
@@ -273,37 +224,16 @@ class StoredRun(Run):
         if whole:
             if held.extras:
                 facts["notes"] = [*held.notes, objects_note("blobs")]
-            writer = Writer(ledger.root, self._steps, ledger.store)
+            writer = self._spool.writer()
             writer.append(keyed("path", held.path or {}))
             self._record.finished = True
             ledger.commit(writer, facts)
             draws = assemble(ledger.committed().table, facts)
         else:
-            draws = assemble(self._with_pending(), facts)
+            draws = assemble(self._spool.everything(), facts)
         draws.log_density, draws.path = held.log_density, held.path
         if held.extras and self._spacing == 1:
             draws.extras = held.extras
         if self.verdict:
             draws.diagnostics = self.verdict.diagnostics
         return draws
-
-    def _with_pending(self) -> Table:
-        """Every draw of a run that was cut short, for which its function is not called again."""
-        if not self._pending:
-            return self._stored
-        values = self._target.space.natural(joined(self._pending).positions)[0]
-        has_blobs = self.stores_blobs and self._target.has_blobs
-        fresh = self._pending_table(has_blobs and self._target.remembers_blobs(values))
-        if not self._stored:
-            return fresh
-        return {
-            key: replace(array, tail=fresh[key])
-            for key, array in self._stored.items()
-            if key in fresh
-            and fresh[key].dtype == array.dtype
-            and fresh[key].shape[2:] == array.shape[2:]
-        }
-
-
-def _length(table: Table) -> int:
-    return int(next(iter(table.values())).shape[1]) if table else 0

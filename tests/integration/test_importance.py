@@ -72,6 +72,9 @@ def test_a_fitted_proposal_weighs_two_modes(options):
     w = fm.importance(two_modes, np.zeros(2), seed=1, **options)
     assert holds(w.log_evidence, 0) and holds(w.expect(lambda x: x[0] > 0), 0.7)
     x = pickle.loads(pickle.dumps(w)).resample(1000)["x"]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(fm.InputError, match="memory"):
+        patch.setattr("fermiac.backends.memory.limit", lambda: 1e6)
+        w.resample(1e6)
     assert x.shape == (1000, 2) and abs((x[:, 0] > 0).mean() - 0.7) < 0.06
 
 

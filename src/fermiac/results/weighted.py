@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.memory import require
 from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
 from fermiac.results.estimate import Estimate
@@ -165,6 +166,8 @@ class Weighted(Plottable):
         """`n` equally weighted draws by name, by systematic resampling, in a random order."""
         if not (isinstance(n, int | float | np.number) and 1 <= n <= 1e10 and n == int(n)):
             raise InputError(f"n must be a whole number of 1 or more, not {n!r}")
+        width = sum(x[0].nbytes for x in self.values.values())
+        require(n * (width + 24), f"resampling {n:,.0f} draws")
         rng, totals = self.random(seed), np.cumsum(self.weights)
         levels = (np.arange(int(n)) + rng.random()) / n * totals[-1]
         chosen = rng.permutation(np.searchsorted(totals, levels))

@@ -31,6 +31,7 @@ _LEAST_CALLS = (2000, 4000)  # to find where the fit is too thin, and if it is, 
 _REMEMBERED = 24  # blocks of leaps
 _GROWTH = 1.4
 _SMALL_GAIN = 0.1
+_MOST_HELD = 1 << 21  # values in a window; beyond it the positions are thinned, but not the reports
 _WARMUP_CALLS = (100_000, 8000)  # at most; or this many for each dimension
 
 
@@ -91,9 +92,12 @@ class FittedChains(Sampler):
         history: list[Stretch] = []
         blocks, walkers.tuning = 2 + size / 10, True
         while left:
-            window = []
-            for _ in range(int(min(blocks, left))):
-                window.append(self._block())
+            window, count = [], int(min(blocks, left))
+            thin = min(count * _BLOCK * walkers.positions.size // _MOST_HELD + 1, _BLOCK)
+            for _ in range(count):
+                steps = self._block()
+                kept = steps.positions[:, ::thin].copy(), steps.log_densities[:, ::thin]
+                window.append(Stretch(*kept, steps.reports))
                 progress(self.evaluations)
             left, blocks = left - len(window), blocks * _GROWTH
             history = [*history[-1:], joined(window)]
@@ -144,14 +148,15 @@ class FittedChains(Sampler):
         rows[lost] = np.resize(found, len(lost))
         walkers.keep(rows)
         mixed = not len(lost) and have_mixed(window)
-        positions = (joined(history) if mixed else window).positions[found]
+        used = joined(history) if mixed else window
+        positions = used.positions[found]
         worth, size = _worth(positions), positions.shape[2]
         gain = self._proposal.learn(positions, worth, elaborate=accepted < _GOOD_FIT)
         walkers.tried = walkers.tried[-_REMEMBERED:]
         if mixed:
             self._proposal.mend(*map(np.concatenate, zip(*walkers.tried, strict=True)))
         walkers.mixture = self._proposal.mixture
-        steps = positions[..., 0].size / worth
+        steps = used.reports["acceptance_rate"][found].size / worth
         # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
         self.steps_per_draw = round(min(4 * steps, max(steps, 16)))
         informed = worth > 150 + 30 * size and gain < _SMALL_GAIN

@@ -135,7 +135,7 @@ class Crowd(Sampler):
             while left:
                 parts.append(moving.advance(left, 1))
                 left -= parts[-1].positions.shape[1]
-            halves.append(vars(joined(parts)))
+            halves.append(vars(joined(parts) if len(parts) > 1 else parts[0]))
             moving.state, self._resting = self._resting, moving.state
         self.evaluations, self.nan_at = moving.evaluations, moving.nan_at
         return Stretch(**tree_map(lambda *both: np.concatenate(both), *halves))

@@ -170,9 +170,13 @@ class _Climbing:
         curvature = (step * change).sum(axis=1)
         sizes = ((step / widths) ** 2).sum(axis=1) * ((change * widths) ** 2).sum(axis=1)
         weight = np.where(curvature > 1e-6 * np.sqrt(sizes), 1 / curvature, 0)[:, None, None]
-        v = self._axes - weight * step[:, :, None] * change[:, None]
-        a = self._a[lanes] = v @ self._a[lanes]
-        b = v @ self._b[lanes] @ v.transpose(0, 2, 1) + weight * step[:, :, None] * step[:, None]
-        self._b[lanes] = b
+
+        def projected(matrices: Floats) -> Floats:
+            """Times I - weight step changeᵀ on the left, as an update of rank one."""
+            return np.asarray(matrices - weight * step[:, :, None] * (change[:, None] @ matrices))
+
+        a = self._a[lanes] = projected(self._a[lanes])
+        b = projected(projected(self._b[lanes]).transpose(0, 2, 1))
+        b = self._b[lanes] = b + weight * step[:, :, None] * step[:, None]
         inner = widths**2 * (gradient[:, None] @ a)[:, 0]
         return np.asarray((a @ inner[:, :, None] + b @ gradient[:, :, None])[:, :, 0])

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from long_densities import SIZE, random_density
 from scipy import special
 
 import fermiac as fm
@@ -11,6 +12,7 @@ from fermiac.backends import cpu
 from fermiac.backends.evaluator import evaluate
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.llvm.tiling import tiled
+from fermiac.tracing import subroutine
 from fermiac.tracing.python import interpret
 from fermiac.tracing.subroutine import Subroutine
 
@@ -51,8 +53,12 @@ def models(rows):
     return divided, left
 
 
-def with_gradient(function):
-    return Subroutine.of(lambda p: interpret(function, p), np.zeros(6)).with_gradient()
+def with_gradient(function, size=6):
+    return Subroutine.of(lambda p: interpret(function, p), np.zeros(size)).with_gradient()
+
+
+def evaluated_gradients(both, points):
+    return evaluate(both.graph, [points, *(x.attrs[0][None] for x in both.data)])[1]
 
 
 POINTS = 0.6 * np.random.default_rng(0).normal(size=(11, 6))
@@ -67,10 +73,23 @@ def test_values_and_gradients_are_those_of_the_whole_sum(name, rows):
     both = with_gradient(function)
     values, gradients = Kernel(lambda _, p, __: both(p))(None, POINTS)
     np.testing.assert_allclose(values, [function(p) for p in POINTS], rtol=1e-10)
-    expected = evaluate(both.graph, [POINTS, *(x.attrs[0][None] for x in both.data)])[1]
-    np.testing.assert_allclose(gradients, expected, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(gradients, evaluated_gradients(both, POINTS), rtol=1e-9, atol=1e-9)
     if name in divided and rows > 5000:
         assert any(step.op == "parts" for step in tiled(both.graph).all_steps())
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_density_keeps_its_values_and_gradients(monkeypatch, seed):
+    function, source = random_density(seed)
+    points = 0.5 * np.random.default_rng(seed).normal(size=(3, SIZE))
+    both = with_gradient(function, SIZE)
+    values, gradients = Kernel(lambda _, p, __: both(p))(None, points)
+    own = [function(p) for p in points]
+    np.testing.assert_allclose(values, own, rtol=1e-9, atol=1e-8, err_msg=source)
+    monkeypatch.setattr(subroutine, "compress_squares", list)
+    expected = evaluated_gradients(with_gradient(function, SIZE), points)[np.isfinite(own)]
+    allowed = 1e-9 * abs(expected).max(initial=1)
+    np.testing.assert_allclose(gradients[np.isfinite(own)], expected, atol=allowed, err_msg=source)
 
 
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
@@ -109,6 +128,20 @@ def test_a_sum_of_logarithms_as_one_keeps_its_relative_accuracy(rows, shift):
     np.testing.assert_allclose(
         Kernel(lambda _, s, __: total(s))(None, scales), expected, rtol=1e-13
     )
+
+
+@pytest.mark.parametrize("rows", [300, 6007])
+def test_rows_that_are_predicted_for_certain_leave_the_others_their_digits(rows):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=rows), rng.random(rows) < 0.2])
+    y = np.maximum(rng.random(rows) < 0.5, X[:, 1])
+
+    def logp(p):
+        return np.sum(y * (X @ p) - np.logaddexp(0, X @ p))
+
+    both, points = with_gradient(logp, 2), np.array([[0.1, 1e8], [0.1, 1e13], [0.1, 1e30]])
+    values, _ = Kernel(lambda _, p, __: both(p))(None, points)
+    np.testing.assert_allclose(values, [logp(p) for p in points], rtol=1e-12)
 
 
 def test_a_wide_model_takes_narrower_vectors_on_spare_cores_and_the_draws_stay(monkeypatch):

@@ -65,7 +65,7 @@ def _with_tiles(outputs: list[Node], rows: int) -> list[Node] | None:
     graph, captured = trace(lambda: trial.added(sums, [zeros(x.shape) for x in sums]), [])
     work = cost(graph) * rows / _USUAL
     others = [node.args[0] for node in sums if node.op == "scatter"]
-    needed = ancestors([*outputs, *others, *captured, *trial.whole], lambda node: node in sums)
+    needed = ancestors([*outputs, *others, *captured, *trial.whole], set(sums).__contains__)
     if work < _WORTH_TILING or any(node in trial.divided for node in needed):
         return None
     replaced = dict(zip(sums, _totals(sums, rows, work), strict=True))

@@ -12,7 +12,7 @@ from fermiac.graph.arrays import reduce
 from fermiac.graph.maths.coefficients import LOG_UP_TO_2
 from fermiac.graph.maths.exponential import exp_of_negative, log1p, log1p_shortfall
 from fermiac.graph.maths.routines import at_least, composite, routine
-from fermiac.graph.nodes import Node, broadcast, elementwise
+from fermiac.graph.nodes import Node, Operand, broadcast, elementwise
 
 _FEWEST_COMPOUNDED = 8
 MOST_COMPOUNDED = 1000  # factors of up to 2 that can't overflow
@@ -90,23 +90,29 @@ def sum_with_one_logarithm(x: Node) -> Node:
 
     For compiled code only: the result has no gradient.
     """
+    is_worthwhile = _FEWEST_COMPOUNDED <= x.size <= MOST_COMPOUNDED
+    if is_worthwhile and (found := _without_logarithms(x, _DEEPEST)):
+        return reduce("sum", broadcast(found[0], x.shape)) + found[1]
+    return reduce("sum", x)
 
-    def total(x: Node, depth: int) -> Node | None:
-        if x.op == "_small_log1p":
-            return log1p(Node("reduce", x.args, ("compound", tuple(range(x.ndim))), (), x.dtype))
-        scales = x.op == "multiply" and not all(arg.shape for arg in x.args)
-        if not (depth and (scales or x.op in ("add", "subtract", "negative"))):
-            return None
-        found = [total(arg, depth - 1) if arg.shape == x.shape else None for arg in x.args]
-        if all(part is None for part in found):
-            return None
-        plain = [arg if scales else reduce("sum", broadcast(arg, x.shape)) for arg in x.args]
-        return elementwise(
-            x.op, *(a if b is None else b for a, b in zip(plain, found, strict=True))
-        )
 
-    shorter = total(x, _DEEPEST) if _FEWEST_COMPOUNDED <= x.size <= MOST_COMPOUNDED else None
-    return reduce("sum", x) if shorter is None else shorter
+def _without_logarithms(x: Node, depth: int) -> tuple[Operand, Operand] | None:
+    """The rest of x, and the sum of its logarithms, if it has any.
+
+    The rest stays one array, so that huge terms still cancel within a row, as those of
+    y x - log(1 + exp x) do. Summed apart, they would swamp all the other rows.
+    """
+    if x.op == "_small_log1p":
+        return 0, log1p(Node("reduce", x.args, ("compound", tuple(range(x.ndim))), (), x.dtype))
+    scales = x.op == "multiply" and not all(arg.shape for arg in x.args)
+    if not (depth and (scales or x.op in ("add", "subtract", "negative"))):
+        return None
+    found = [_without_logarithms(a, depth - 1) if a.shape == x.shape else None for a in x.args]
+    if not any(found):
+        return None
+    pairs = [pair or (a, a if scales else 0) for a, pair in zip(x.args, found, strict=True)]
+    rests, totals = zip(*pairs, strict=True)
+    return elementwise(x.op, *rests), elementwise(x.op, *totals)
 
 
 @routine(lambda x: np.where(np.isfinite(x), x, 0.0))

@@ -67,7 +67,8 @@ class Verdict:
         self.diagnostics = d
         self.covers_all = d.values.shape[0] == chains
         judged = ~(d.constant & _may_be_constant(space)[seen])
-        if not judged.any() and not space.discrete.any():  # integers are the sampler's to judge
+        # Integers are the sampler's to judge, and a glance may have met only a matrix's diagonal.
+        if not (judged.any() or space.discrete.any() or self.is_partial):
             judged[:] = True
         rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
         effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)

@@ -1,0 +1,26 @@
+"""A run with many components looks at a few of them until those are good enough."""
+
+import numpy as np
+
+import fermiac as fm
+from fermiac.methods.mcmc.move import Stretch
+from fermiac.methods.mcmc.running.verdict import Verdict
+from fermiac.methods.space import Space
+
+
+def test_a_glance_that_meets_only_constants_holds_nothing_against_the_draws():
+    space = Space({"R": fm.correlation(32)})  # its evenly spaced entries are the diagonal
+    positions = 0.1 * np.random.default_rng(0).normal(size=(4, 100, space.dimension))
+    verdict = Verdict(space, Stretch(positions, np.zeros((4, 100)), {}), 100, False, None, True)
+    assert verdict.is_partial
+    assert verdict.diagnostics.constant.all()
+    assert verdict.passed
+
+
+def test_a_slow_component_that_no_glance_sees_still_reaches_the_goal():
+    def logp(x):
+        return -0.5 * (x[2:] @ x[2:] + x[0] ** 2) + np.logaddexp(*-0.5 * (x[1] - [-2, 2]) ** 2)
+
+    draws = fm.sample(logp, np.zeros(130), ess=2000, seed=1)
+    assert draws.diagnostics.ess_bulk.argmin() == 1
+    assert draws.diagnostics.ess_bulk.min() >= 2000

@@ -80,7 +80,8 @@ class Code:
         is_brief = blocks * self.cost < _WORTH_THREADS
         seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes)
 
-        def work(seat: NDArray[np.int64]) -> None:
+        def work(seat: NDArray[np.int64], _held: object = arrays) -> None:
+            """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""
             space = np.empty((self.workspace + 1) * self.width)
             aligned = space.ctypes.data + -space.ctypes.data % (8 * self.width)
             seat[Seat.BUSY] = 1

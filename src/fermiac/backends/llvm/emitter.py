@@ -7,19 +7,19 @@ which are active, at least one always is, and only their results are kept.
 from __future__ import annotations
 
 import functools
-import hashlib
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from fermiac.backends.llvm import sharing
 from fermiac.backends.llvm.frame import Frame
+from fermiac.backends.llvm.instructions import constant, fused, instruction
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import Memory, Place, Value
 from fermiac.backends.llvm.schedule import LOOPS, overwritten
-from fermiac.backends.llvm.writer import Callee, Module, Scalar, Writer, literal
-from fermiac.graph.nodes import BOOL, ELEMENTWISE, FLOAT, INT, c_strides, cast, placeholder
-from fermiac.graph.program import Graph, Step, literal_value, seal
+from fermiac.backends.llvm.stopping import unless_stopped
+from fermiac.backends.llvm.writer import Callee, Module, Scalar, Writer
+from fermiac.graph.nodes import BOOL, ELEMENTWISE, INT, cast, placeholder
+from fermiac.graph.program import Graph, Step, seal
 
 _UNROLLED_STEPS = 100
 _INLINED_ROUTINE_STEPS = 600  # in one loop body; compile time follows the instruction count
@@ -80,7 +80,7 @@ class Emitter:
             for position in overwritten(step):
                 operands[position] = frame.writable(step, position)
             if step.op in ELEMENTWISE:
-                frame.finish(step, self._fused(frame, step) or self._elementwise(step, operands))
+                frame.finish(step, self._elementwise(frame, step, operands))
             else:
                 frame.finish(step, _EMITTERS[step.op](self, frame, step, *operands))
         outputs = [values[output] for output in graph.outputs]
@@ -88,39 +88,12 @@ class Emitter:
         frame.close()
         return outputs
 
-    def _fused(self, frame: Frame, step: Step) -> Scalar | None:
-        """Left to LLVM, which sums and products fuse would depend on the width of the vectors."""
-        subtracts = step.op == "subtract"
-        for side in (1, 0) if (subtracts or step.op == "add") and not self._in_routine else ():
-            if found := frame.factors(step.args[side]):
-                other, negates = frame.values[step.args[1 - side]], subtracts and side == 1
-                other = self.writer.negated(other) if subtracts and side == 0 else other
-                return self.writer.multiply_add(found[0], found[1], found[2] != negates, other)
-        return None
-
-    def _elementwise(self, step: Step, args: list[Scalar]) -> Scalar:
+    def _elementwise(self, frame: Frame, step: Step, args: list[Scalar]) -> Scalar:
         code, w = ELEMENTWISE[step.op].code, self.writer
         if callable(code):
             return self.routine(step.op, args, self._inline_routines)
-        uniform, dtype = all(arg.uniform for arg in args), args[0].dtype
-        if uniform and dtype == INT and step.op in ("add", "multiply"):
-            a, b = sorted(args, key=lambda arg: arg.is_literal)
-            if b.is_literal and abs(int(b.text)) < 2**31:
-                terms = (b.text, a.text, 1) if step.op == "add" else ("0", a.text, int(b.text))
-                if not a.is_literal or abs(int(a.text)) < 2**31:
-                    return Scalar(w.offset(*terms), INT, True)
-        type, result = w.type(dtype, uniform), w.type(step.dtype, uniform)
-        text = code[dtype].format(
-            *(arg.text if uniform else w.spread(arg) for arg in args),
-            T=type,
-            R=result,
-            S=w.suffix(dtype, uniform),
-        )
-        if intrinsic := re.search(r"@([\w.]+)", text):
-            w.declare(intrinsic[1], result, *[type] * len(args))
-        if text.startswith("fpto"):  # out of range, the result would be poison
-            text = f"freeze {result} {w.let(text)}"
-        return Scalar(w.let(text), step.dtype, uniform)
+        together = None if self._in_routine else fused(w, frame, step)
+        return together or instruction(w, step, code, args)
 
     def routine(self, name: str, args: list[Scalar], inline: bool) -> Scalar:
         w, dtypes = self.writer, tuple(arg.dtype for arg in args)
@@ -136,17 +109,6 @@ class Emitter:
         given += [f"{w.type(arg.dtype)} {w.spread(arg)}" for arg in args]
         dtype = graph.output_types[0].dtype
         return Scalar(w.let(f"call {w.type(dtype)} @fm.{name}({', '.join(given)})"), dtype, False)
-
-    def _literal(self, _: Frame, step: Step) -> Value:
-        value = literal_value(step)
-        if not step.shape:
-            return literal(value, step.dtype)
-        words = (value.view(INT) if step.dtype == FLOAT else value.astype(INT)).ravel().tolist()
-        definitions = self.writer.module.definitions
-        entries = ", ".join(f"i64 {word}" for word in words)
-        name = "table_" + hashlib.sha256(entries.encode()).hexdigest()[:16]
-        definitions[name] = f"@{name} = private constant [{len(words)} x i64] [{entries}]"
-        return Place(f"@{name}", step.dtype, step.shape, c_strides(step.shape), False)
 
     def _view(self, frame: Frame, step: Step, x: Value, offset: Scalar) -> Value:
         if isinstance(x, Scalar):
@@ -216,27 +178,16 @@ class Emitter:
             following = w.let(f"add i64 {index_now}, 1")
             if go is not None:
                 active = w.let(f"and {mask} {active}, {w.spread(go)}")
-                loop.again = self.unless_stopped(w.any(active), index_now)
+                loop.again = w.any(active)
             elif step.op == "scan":
-                again = w.let(f"icmp slt i64 {following}, {control.text}")
-                outermost = not self._depth and not control.is_literal
-                loop.again = self.unless_stopped(again, index_now) if outermost else again
+                loop.again = w.let(f"icmp slt i64 {following}, {control.text}")
+            is_long_scan = step.op == "scan" and not self._depth and not control.is_literal
+            if (step.op == "while" or is_long_scan) and not self._in_routine:
+                loop.again = unless_stopped(w, loop.again, index_now)
             loop.after = [following, active, *after]
         memory.mask, self._inline_routines = outer
         assign(loop.final[2:])
         return state
-
-    def unless_stopped(self, again: str, index: str) -> str:
-        """Loops of unknown length watch a flag, by which Ctrl-C ends them."""
-        if self._in_routine:
-            return again
-        w = self.writer
-        if w.module.gpu:
-            w.module.definitions["running"] = _RUNNING
-            running = w.let(f"call i1 @running(ptr %stop, i64 {index})")
-            return w.let(f"and i1 {again}, {running}")
-        running = w.let(f"icmp eq i64 {w.let('load volatile i64, ptr %stop')}, 0")
-        return w.let(f"and i1 {again}, {running}")
 
     def _call(self, frame: Frame, step: Step, *args: Value) -> list[Value]:
         w, graph = self.writer, step.attrs[0]
@@ -284,22 +235,6 @@ class Emitter:
         return stacks
 
 
-# A GPU's thread waits hundreds of cycles for the flag, so it looks on one pass in 16.
-_RUNNING = """
-define internal i1 @running(ptr %stop, i64 %index) alwaysinline #0 {
-entry:
-  %phase = and i64 %index, 15
-  %due = icmp eq i64 %phase, 15
-  br i1 %due, label %look, label %skip
-look:
-  %flag = load volatile i64, ptr %stop
-  %clear = icmp eq i64 %flag, 0
-  ret i1 %clear
-skip:
-  ret i1 true
-}"""
-
-
 def _unrolls(body: Graph, length: int) -> bool:
     return length <= 1 or (length <= 4 and length * _size(body) <= _UNROLLED_STEPS)
 
@@ -319,7 +254,7 @@ def _is_small(body: Graph) -> bool:
 
 
 _EMITTERS: dict[str, Callable[..., Any]] = {
-    "literal": Emitter._literal,
+    "literal": lambda self, _, step: constant(self.writer, step),
     "empty": lambda _, frame, step: frame.allocate(step.shape, step.dtype),
     "result": lambda _, frame, step, several: several[step.attrs[0]],
     "view": Emitter._view,

@@ -7,6 +7,7 @@ from fermiac.backends.llvm import sharing
 from fermiac.backends.llvm.emitter import Emitter, Linker
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import WARP, Place, Value
+from fermiac.backends.llvm.stopping import unless_stopped
 from fermiac.backends.llvm.tiling import tiled
 from fermiac.backends.llvm.writer import Module, Scalar
 from fermiac.backends.seats import Seat
@@ -52,7 +53,7 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
             memory.mask = w.let(f"icmp slt {vector} {lanes}, {end}")
         _run_lanes(emitter, graph, shared, [], lanes, lanes)
         loop.after = [w.let(take)]
-        loop.again = emitter.unless_stopped(w.let(f"icmp slt i64 {loop.after[0]}, {count}"), "0")
+        loop.again = unless_stopped(w, w.let(f"icmp slt i64 {loop.after[0]}, {count}"), "0")
     if emitter.parts > 1:
         w.module.definitions.update(take_parts=sharing.TAKE_PARTS, help=sharing.HELP)
         w.do("call void @help(ptr %space, ptr %stop)")
@@ -90,7 +91,7 @@ def gpu_kernel(
         _run_lanes(emitter, graph, shared, part, lane, row)
         loop.after = [w.let(f"add i64 {row}, {threads}")]
         again = w.let(f"icmp slt i64 {loop.after[0]}, %count")
-        loop.again = emitter.unless_stopped(again, "-1")
+        loop.again = unless_stopped(w, again, "-1")
     w.do("ret void")
     w.entry[:0] = [
         *prologue,

@@ -23,7 +23,7 @@ class Source(NamedTuple):
     """Everything that decides a function's code."""
 
     kind: str
-    """"kernel" or "callee", as in `llvm.functions`."""
+    """"kernel", "callee" or "routine", as in `llvm.functions`."""
     graph: Graph
     uniform: tuple[bool, ...]
     width: int
@@ -65,7 +65,7 @@ def build(source: Source) -> Built:
     name = source.name()
     if built := code_cache.read(name):
         return built
-    (ir, workspace, parts), callees = written(source)
+    (ir, workspace, parts, _), callees = written(source)
     machine = _emitting_machine()
     own = machine.emit_object(optimised(ir, machine))
     objects = dict.fromkeys(code for callee in callees for code in build(callee).objects)
@@ -84,7 +84,8 @@ def written(source: Source) -> tuple[Written, list[Source]]:
         callees.append(Source("callee", graph, uniform, source.width))
         return Callee(*build(callees[-1])[:3])
 
-    return getattr(functions, source.kind)(source.name(), *source[1:], link), callees
+    own = getattr(functions, source.kind)(source.name(), *source[1:], link)
+    return own, callees + [Source("routine", graph, (), source.width) for graph in own.routines]
 
 
 def optimised(ir: str, machine: Any) -> Any:
@@ -103,6 +104,6 @@ def optimised(ir: str, machine: Any) -> Any:
 
 
 def assembly(source: Source) -> str:
-    (ir, _, _), callees = written(source)
+    (ir, *_), callees = written(source)
     machine = _emitting_machine()
     return "\n".join([machine.emit_assembly(optimised(ir, machine)), *map(assembly, callees)])

@@ -38,11 +38,11 @@ def linked(name: str, graph: Graph, shared: tuple[bool, ...], in_parts: bool) ->
     @functools.cache
     def link(graph: Graph, uniform: tuple[bool, ...]) -> Callee:
         callee = Source("ptx callee", graph, uniform, 1).name()
-        ir, workspace, _ = functions.callee(callee, graph, uniform, 1, link, gpu=True)
+        ir, workspace, *_ = functions.callee(callee, graph, uniform, 1, link, gpu=True)
         texts.append(ir)
         return Callee(callee, workspace)
 
-    ir, workspace, _ = functions.gpu_kernel(name, graph, shared, in_parts, link)
+    ir, workspace, *_ = functions.gpu_kernel(name, graph, shared, in_parts, link)
     context = llvm.create_context()
     module = llvm.parse_assembly(ir, context)
     for text in texts:

@@ -22,6 +22,7 @@ from fermiac.graph.nodes import BOOL, ELEMENTWISE, INT, cast, placeholder
 from fermiac.graph.program import Graph, Step, seal
 
 _UNROLLED_STEPS = 100
+_LONG_ROUTINE_STEPS = 100
 _INLINED_ROUTINE_STEPS = 600  # in one loop body; compile time follows the instruction count
 
 
@@ -37,14 +38,20 @@ def routine_graph(name: str, dtypes: tuple[str, ...]) -> Graph:
 
 
 @functools.cache
-def _routine_module(name: str, dtypes: tuple[str, ...], width: int) -> Module:
-    emitter = Emitter(Module(width), None)
+def routine_module(name: str, dtypes: tuple[str, ...], width: int, gpu: bool) -> Module:
+    emitter = Emitter(Module(width, gpu), None)
     w, args = emitter.writer, [Scalar(f"%x{i}", dtype, False) for i, dtype in enumerate(dtypes)]
     result = emitter.routine(name, args, inline=True)
     w.do(f"ret {w.typed(result)}")
     parameters = ", ".join([f"{w.type(BOOL)} %mask", *map(w.typed, args)])
-    w.define(f"fm.{name}", f"internal {w.type(result.dtype)} @fm.{name}({parameters}) noinline")
+    linkage = "" if _stands_alone(name, dtypes, gpu) else "internal "
+    w.define(f"fm.{name}", f"{linkage}{w.type(result.dtype)} @fm.{name}({parameters}) noinline")
     return w.module
+
+
+def _stands_alone(name: str, dtypes: tuple[str, ...], gpu: bool) -> bool:
+    """Whether a routine is compiled once by itself, rather than with each of its callers."""
+    return not gpu and _size(routine_graph(name, dtypes)) >= _LONG_ROUTINE_STEPS
 
 
 def is_uniform(value: Value) -> bool:
@@ -104,10 +111,16 @@ class Emitter:
             result: Scalar = self.run(graph, args, [None])[0]
             self._in_routine, self._inline_routines = outer
             return result
-        w.module.definitions.update(_routine_module(name, dtypes, w.width).definitions)
+        dtype, module = graph.output_types[0].dtype, w.module
+        if not _stands_alone(name, dtypes, module.gpu):
+            own = routine_module(name, dtypes, w.width, module.gpu)
+            module.definitions.update(own.definitions)
+            module.routines.update(own.routines)
+        else:
+            w.declare(f"fm.{name}", w.type(dtype), *map(w.type, (BOOL, *dtypes)))
+            module.routines[name] = dtypes
         given = [f"{w.type(BOOL)} {self.memory.mask}"]
         given += [f"{w.type(arg.dtype)} {w.spread(arg)}" for arg in args]
-        dtype = graph.output_types[0].dtype
         return Scalar(w.let(f"call {w.type(dtype)} @fm.{name}({', '.join(given)})"), dtype, False)
 
     def _view(self, frame: Frame, step: Step, x: Value, offset: Scalar) -> Value:

@@ -1,18 +1,18 @@
-"""The functions that are compiled: kernels, which Python launches, and callees."""
+"""The functions that are compiled: kernels, which Python launches, callees and routines."""
 
 import math
 from typing import NamedTuple
 
 from fermiac.backends.llvm import sharing
-from fermiac.backends.llvm.emitter import Emitter, Linker
+from fermiac.backends.llvm.emitter import Emitter, Linker, routine_module
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import WARP, Place, Value
 from fermiac.backends.llvm.stopping import unless_stopped
 from fermiac.backends.llvm.tiling import tiled
 from fermiac.backends.llvm.writer import Module, Scalar
 from fermiac.backends.seats import Seat
-from fermiac.graph.nodes import BOOL, INT, Type, c_strides
-from fermiac.graph.program import Graph
+from fermiac.graph.nodes import BOOL, FLOAT, INT, Node, Type, c_strides, placeholder
+from fermiac.graph.program import Graph, seal
 
 
 class Written(NamedTuple):
@@ -21,10 +21,22 @@ class Written(NamedTuple):
     """In vectors, or in words for a thread of a GPU."""
     parts: int
     """How many threads can work for one block of lanes."""
+    routines: list[Graph]
+    """Those that must be loaded with it, each as `routine` takes it."""
 
 
-def _written(emitter: Emitter) -> Written:
-    return Written(str(emitter.writer.module), emitter.memory.size, emitter.parts)
+def _written(module: Module, workspace: int = 0, parts: int = 1) -> Written:
+    routines = []
+    for name, dtypes in module.routines.items():
+        inputs = [placeholder((), dtype) for dtype in dtypes]
+        routines.append(seal(inputs, [Node(name, tuple(inputs), (), (), FLOAT)])[0])
+    return Written(str(module), workspace, parts, routines)
+
+
+def routine(_: str, graph: Graph, __: object, width: int, ___: Linker) -> Written:
+    """The long maths routine that is the graph's one step."""
+    dtypes = tuple(type.dtype for type in graph.inputs)
+    return _written(routine_module(graph.steps[0].op, dtypes, width, False))
 
 
 def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: Linker) -> Written:
@@ -59,7 +71,7 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
         w.do("call void @help(ptr %space, ptr %stop)")
     w.do("ret void")
     w.define(name, f"void @{name}(ptr noalias %space, ptr %stop, ptr noalias %pointers)")
-    return _written(emitter)
+    return _written(w.module, emitter.memory.size, emitter.parts)
 
 
 def gpu_kernel(
@@ -103,7 +115,7 @@ def gpu_kernel(
     ]
     parameters = "ptr noalias %workspace, ptr %stop, ptr noalias %pointers, i64 %count, i64 %parts"
     w.define(name, f"ptx_kernel void @{name}({parameters})")
-    return _written(emitter)
+    return _written(w.module, emitter.memory.size, emitter.parts)
 
 
 def _run_lanes(
@@ -161,4 +173,4 @@ def callee(
         for x in (*args, *targets)
     ]
     w.define(name, f"void @{name}({', '.join(parameters)})")
-    return _written(emitter)
+    return _written(w.module, emitter.memory.size, emitter.parts)

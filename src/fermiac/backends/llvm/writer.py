@@ -48,6 +48,8 @@ class Module:
     gpu: bool = False
     """Whether each lane is a GPU's thread. The width is then 1."""
     definitions: dict[str, str] = field(default_factory=dict)
+    routines: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Those that are only declared, with the types of their arguments."""
 
     def __str__(self) -> str:
         # Without this, Intel processors are given pairs of 256-bit instructions.

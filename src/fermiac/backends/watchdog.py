@@ -1,8 +1,12 @@
 """Ends a call that takes far too long, as an ODE solver's does at an absurd point."""
 
 import ctypes
+import os
 import threading
+import time
 from collections.abc import Sized
+
+_PAUSE = 0.025  # seconds between looks
 
 
 class Watchdog:
@@ -16,23 +20,59 @@ class Watchdog:
         """Not an Exception, so that the function's own handlers let it through."""
 
     def __init__(self, seconds: float, done: Sized) -> None:
-        self._seconds, self._done = seconds, done
+        self._seconds, self._done, self._thread = seconds, done, threading.get_ident()
+        self._count, self._since = -1, 0.0
 
     def __enter__(self) -> None:
         if self._seconds:
-            self._ended = threading.Event()
-            threading.Thread(target=self._watch, args=(threading.get_ident(),), daemon=True).start()
+            _patrol.add(self)
 
     def __exit__(self, *_: object) -> None:
         if self._seconds:
-            self._ended.set()
+            _patrol.discard(self)
 
-    def _watch(self, thread: int) -> None:
-        before = -1
-        while before < (before := len(self._done)):
-            if self._ended.wait(self._seconds):
-                return
-        if not self._ended.is_set():
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread), ctypes.py_object(self.Overdue)
-            )
+    def bites(self, now: float) -> bool:
+        if len(self._done) > self._count:
+            self._count, self._since = len(self._done), now
+        if now - self._since < self._seconds:
+            return False
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(self._thread), ctypes.py_object(self.Overdue)
+        )
+        return True
+
+
+class _Patrol:
+    """One thread serves batch after batch, since starting one costs as much as many cheap calls."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock, self._running = threading.Lock(), False
+        self._dogs: set[Watchdog] = set()
+
+    def add(self, dog: Watchdog) -> None:
+        with self._lock:
+            if not self._running:
+                threading.Thread(target=self._watch, daemon=True).start()
+                self._running = True
+            self._dogs.add(dog)
+
+    def discard(self, dog: Watchdog) -> None:
+        with self._lock:
+            self._dogs.discard(dog)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_PAUSE)
+            with self._lock:
+                self._dogs = {dog for dog in self._dogs if not dog.bites(time.monotonic())}
+                if not self._dogs:
+                    self._running = False
+                    return
+
+
+_patrol = _Patrol()
+if hasattr(os, "register_at_fork"):  # a child has none of the threads
+    os.register_at_fork(after_in_child=_patrol.reset)

@@ -140,3 +140,8 @@ def test_values_that_never_come_up_have_an_error_and_a_note():
 def test_a_fixed_length_warns(trial, cause):
     with pytest.warns(fm.ConvergenceWarning, match=cause):
         assert fm.simulate(trial, n=100_000, seed=1).error > 0
+
+
+def test_a_sum_over_many_coordinates_is_not_warped():
+    estimate = fm.expect(lambda x: np.mean(x * x), st.norm(np.zeros(300)), n=2**12, seed=1)
+    assert holds(estimate, 1) and estimate.error < (2 / 300 / 2**12) ** 0.5

@@ -121,9 +121,8 @@ class Ratio:
         except ValueError:
             if self.law.compiled or not self.law.shape:
                 raise
-            return self.highest(self.pilot), np.zeros(
-                0
-            )  # SciPy refuses points off a sphere and the like
+            # SciPy refuses points off a sphere and the like.
+            return self.highest(self.pilot), np.zeros(0)
         masses = np.where(heights < np.inf, heights, -np.inf) + probes.log_volume
         log_mass = log_sum(masses)
         if self.typical == -np.inf and np.isfinite(log_mass):

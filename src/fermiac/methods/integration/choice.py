@@ -25,7 +25,9 @@ def best_plan(plans: Plans) -> Plan:
     slight = _NOT_WORTH_TUNING if compiled else 2e4 * plans.cost
     work, sound = work_of(tried[0])
     if not (sound and work < slight):
-        tried.append(plans.mapped())
+        tried.append(mapped := plans.mapped())
+        if _is_doubtful(plans, mapped):
+            runs.look_again(mapped)
         work, sound = work_of(leader := min(tried, key=work_of))
         if not sound or (work >= slight and (n or work > _ideal_work(plans, leader))):
             tried.append(plans.mixture)
@@ -33,6 +35,13 @@ def best_plan(plans: Plans) -> Plan:
     steady = [pilot for pilot in map(runs.pilot, tried) if not runs.is_shaky(pilot)]
     fair = [plan for plan in tried if not any(_falls_short(runs.pilot(plan), x) for x in steady)]
     return min(fair or tried, key=work_of)
+
+
+def _is_doubtful(plans: Plans, plan: Plan) -> bool:
+    # A pilot that has not met a peak says nothing of the variance that it will add.
+    pilot = plans.runs.pilot(plan)
+    missed = plan.missed_peak(pilot, plans.runs.goal.tolerance(pilot, False))
+    return plans.runs.is_shaky(pilot) or missed is not None
 
 
 def _is_even(plans: Plans, plan: Plan) -> bool:
@@ -64,9 +73,7 @@ def _ideal_work(plans: Plans, leader: Plan) -> float:
 def _work(plans: Plans, plan: Plan) -> tuple[float, bool]:
     """An estimate, and whether the pilot was sound."""
     pilot, n = plans.runs.pilot(plan), plans.runs.goal.n
-    # A pilot that has not met a peak says nothing of the variance that it will add.
-    missed = plan.missed_peak(pilot, plans.runs.goal.tolerance(pilot, False))
-    shaky = plans.runs.is_shaky(pilot) or missed is not None
+    shaky = _is_doubtful(plans, plan)
     rate = 0.5 + 0.5 / math.sqrt(1 + plans.box.dimension) * plan.rule.is_balanced
     work = plans.runs.needed(plan, pilot, rate) * plan.rule.cost * (1000 if shaky else 1)
     if plans.runs.is_out_of_reach(plan):

@@ -11,6 +11,7 @@ from fermiac.backends.plain import take
 from fermiac.errors import InputError
 from fermiac.methods.independent.discrete import Discrete
 from fermiac.methods.independent.lanes import Pointwise
+from fermiac.methods.integration.goal import MOST_LOST
 from fermiac.methods.integration.integrand import Function
 from fermiac.methods.parameters import Floats
 from fermiac.results.estimate import Estimate
@@ -23,7 +24,6 @@ _ROUNDING = 1e-13
 _ASTRAY = 1e-8  # the most, of the probability or of the sum
 _NEVER = 1e-16  # a chance at which a value that isn't finite is passed over, as draws would
 _UNDERFLOWING = 1e-290
-_MOST_LOST = 0.5  # of the error allowed
 
 
 class Outcomes(NamedTuple):
@@ -86,7 +86,7 @@ def over_outcomes(function: Function, outcomes: Outcomes, rtol: float) -> Estima
     user.check((points[heavy],), values[heavy])
     magnitude, lost = abs(terms).sum(axis=1), abs(terms[:, fringe]).sum(axis=1)
     is_cut = (chances[fringe] > _UNDERFLOWING).any()
-    allowed = np.maximum(_MOST_LOST * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
+    allowed = np.maximum(MOST_LOST * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
     if (lost > allowed).any() or (is_cut and not magnitude.all()):
         return None
     rows = np.r_[np.repeat(heavy, 16), np.geomspace(1, len(points), 32).astype(int) - 1]

@@ -21,14 +21,14 @@ from fermiac.methods.parameters import Floats
 from fermiac.methods.progress import Progress
 from fermiac.results.tails import FEWEST_HITS
 
-BRIEF_WORK = 3e10  # arithmetic that takes under a second
+_BRIEF_WORK = 3e10  # arithmetic that takes under a second
 _MOST_WORK = 1.5e13  # and a few minutes
-_PILOT_WORK = 2e7
+_PILOT_WORK = 1e8
 _LOOKING_WORK = 6e8  # for a pilot that is the only search for rare, large values
 _ZERO_SHARE = 0.1  # of rtol: the default atol, as a share of the integral of abs(f)
 _GROWTH = 16
 _FEWEST_LARGE = 20
-_MOST_LOST = 0.5  # of the error allowed
+MOST_LOST = 0.5  # of the error allowed, that may be mass left out
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,13 @@ class Plan:
         return int(doubts.argmax())
 
 
+@np.errstate(all="ignore")
+def _rate(earlier: Tally, later: Tally) -> float:
+    """The power of n by which the error fell."""
+    gain = np.nanmin(np.log(earlier.error / later.error), initial=np.inf)
+    return float(gain / np.log(later.points / earlier.points))
+
+
 def _net_length(points: float, rate: float) -> float:
     """At least as good as so many, though what is past a power of two only adds replicates."""
     whole = power_of_two(points)
@@ -111,11 +118,19 @@ class Runs:
 
     def pilot(self, plan: Plan) -> Tally:
         if plan.pilot is None:
-            n = np.clip(_PILOT_WORK / plan.rule.cost, 1024, 2**16)
+            n = np.clip(
+                _PILOT_WORK / plan.rule.cost, 1024, 2**18 if plan.rule.is_balanced else 2**16
+            )
             if not plan.is_surveyed:
                 n = np.clip(_LOOKING_WORK / plan.rule.cost, n, 2**22)
             plan.pilot = self._run(plan, power_of_two(max(min(n, self.limit(plan.rule) / 4), 2)))
         return plan.pilot
+
+    def look_again(self, plan: Plan) -> None:
+        """With a longer pilot, if that is cheap: it may meet a peak, or the end of a tail."""
+        n = _GROWTH * self.pilot(plan).points
+        if n * plan.rule.cost <= _GROWTH * _PILOT_WORK and n <= self.limit(plan.rule) / 4:
+            plan.pilot = self._run(plan, n)
 
     def needed(self, plan: Plan, tally: Tally, rate: float = 0.5) -> float:
         """The points that would meet the goal with a margin, if errors fall as n ** -rate."""
@@ -129,12 +144,12 @@ class Runs:
                 excess = (tally.error / (margin * self.goal.tolerance(tally, hurried)))[seen].max()
                 return float(tally.points * excess ** (1 / rate))
 
-        points = max(for_error(True), min(for_error(False), BRIEF_WORK / plan.rule.cost))
+        points = max(for_error(True), min(for_error(False), _BRIEF_WORK / plan.rule.cost))
         if not plan.rule.is_balanced:
             # A rare, large value that has been seen must turn up often enough to be weighed.
             share = (tally.sums.largest.max(axis=0) / tally.points / tally.error.clip(1e-320)).max()
             rare = _FEWEST_LARGE * min(share, 1) ** 2 * tally.points
-            points = max(points, min(rare, BRIEF_WORK / plan.rule.cost, self.limit(plan.rule)))
+            points = max(points, min(rare, _BRIEF_WORK / plan.rule.cost, self.limit(plan.rule)))
         # A peak is worth finding even when it is a little lighter than the error allowed.
         allowed = 0.1 * self.goal.tolerance(tally, False) / max(len(plan.masses), 1)
         matters = (plan.masses > allowed).any(axis=1)
@@ -143,7 +158,7 @@ class Runs:
     def is_out_of_reach(self, plan: Plan) -> bool:
         """Whether the mass that no point can reach is too much for the goal."""
         pilot = self.pilot(plan)
-        allowed = _MOST_LOST * self.goal.tolerance(pilot, True)
+        allowed = MOST_LOST * self.goal.tolerance(pilot, True)
         return bool((plan.lost * pilot.magnitude > allowed).any())
 
     def is_shaky(self, tally: Tally) -> bool:
@@ -156,7 +171,7 @@ class Runs:
             return
         tally, rate, limit = self.pilot(plan), 0.5, self.limit(plan.rule)
         self.best, self.shortfall = (plan, tally), ""
-        patience = min(max(BRIEF_WORK / plan.rule.cost, 2**16), limit)
+        patience = min(max(_BRIEF_WORK / plan.rule.cost, 2**16), limit)
         while not hopeless:
             needed, shaky = self.needed(plan, tally, rate), self.is_shaky(tally)
             step = min(_GROWTH * tally.points, limit if tally.points > patience / 2 else patience)
@@ -186,9 +201,8 @@ class Runs:
             if final and self._is_over(plan, tally, patience):
                 return
             if plan.rule.is_balanced and tally.points > 2 * earlier.points:
-                with np.errstate(all="ignore"):
-                    gain = np.nanmin(np.log(earlier.error / tally.error), initial=np.inf)
-                rate = float(np.clip(gain / np.log(tally.points / earlier.points) - 0.1, 0.5, 1))
+                rates = _rate(earlier, tally), _rate(self.pilot(plan), tally)
+                rate = float(np.clip(np.mean(rates) - 0.1, 0.5, 1))
 
     def _is_over(self, plan: Plan, tally: Tally, patience: float) -> bool:
         """After a run that was meant to be the last: whether it will do, or no other would."""
@@ -202,7 +216,7 @@ class Runs:
         return is_over
 
     def _is_met(self, plan: Plan, tally: Tally) -> bool:
-        hurried = tally.points * plan.rule.cost > BRIEF_WORK / 2
+        hurried = tally.points * plan.rule.cost > _BRIEF_WORK / 2
         return bool(
             (plan.error(tally) <= self.goal.tolerance(tally, hurried))[tally.hits > 0].all()
         )

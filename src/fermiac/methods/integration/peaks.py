@@ -85,7 +85,9 @@ class Peak:
 
 def miss_chance(log_shares: Floats, points: float) -> Floats:
     """How much of a peak's mass to doubt, when this share of the points falls on it."""
-    return np.asarray(np.exp(-points * np.exp(np.minimum(log_shares, 0)) * 8 / _ENOUGH_HITS))
+    seen = points * np.exp(np.minimum(log_shares, 0)) / _ENOUGH_HITS
+    # In many dimensions a guess at a mass may be so far out that no small doubt would be small.
+    return np.where(seen < 10, np.exp(-8 * seen), 0)
 
 
 def points_to_see(log_shares: Floats) -> Floats:

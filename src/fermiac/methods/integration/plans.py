@@ -134,7 +134,7 @@ class Plans:
 
     def _trained(self, net: Mapped) -> Training:
         survey = self.survey
-        count = int(np.clip(1000 * self.box.dimension, 4096, 2**14))
+        count = int(np.clip(1000 * self.box.dimension * max(len(self.peaks), 1) ** 2, 4096, 2**14))
         count = count if self.integrand.compiled else count // 4
         with self.integrand.function.probing():
             start, whole = self._first_grid(net, count)

@@ -16,6 +16,7 @@ from fermiac.methods.integration.integrand import Integrand
 from fermiac.methods.integration.peaks import Peak, Surface, find_peaks
 from fermiac.methods.integration.tally import power_of_two
 from fermiac.methods.parameters import Floats
+from fermiac.results.weighted import effective_size
 from fermiac.tracing.control import repeat, when
 from fermiac.tracing.tracer import Array
 
@@ -25,6 +26,8 @@ _FEWEST_LOOKS, _MOST_LOOKS = 2**13, 2**22
 _DEEPEST = 460.0  # a position that is as near to a limit as any point may be
 _NUDGE = 1e-3  # of the way across a window, over which a slope is measured
 _SIBLINGS = 100  # that each peak may stand for, when there are more than could be found
+_MILD = 1.6  # a warp's power, below which the variance is safely finite without it
+_DEAR = 1.3  # a product of the mean squares of Jacobians
 _ORDINARY = np.log(1e-3)  # a peak that gets this share of uniform points needs no care
 
 
@@ -136,8 +139,27 @@ def _surveyed(
     masses = np.exp(np.minimum([peak.log_mass for peak in peaks], 700))[:, None]
     masses *= 1 if complete else _SIBLINGS
     masses = masses * (values / values.sum(axis=1, keepdims=True))
-    warp = Warp.of(box, *_extent(box, peaks), edges.powers)
+    warp = _better_warp(integrand, Warp.of(box, *_extent(box, peaks), edges.powers), rng)
     return Survey(integrand, peaks, complete, edges, warp, masses)
+
+
+def _better_warp(integrand: Integrand, warp: Warp, rng: np.random.Generator) -> Warp:
+    """Mild singularities on many axes are worth flattening in a product, but not in a sum.
+
+    There the Jacobian's variance, which is multiplied over the axes, is all that is gained.
+    """
+    is_mild = (warp.power > 1) & (warp.power < _MILD)
+    if np.prod((warp.power**2 / (2 * warp.power - 1))[is_mild]) < _DEAR:
+        return warp
+    u = rng.random((1024, integrand.box.dimension))
+
+    @np.errstate(all="ignore")
+    def evenness(warp: Warp) -> float:
+        x, jacobian = warp.point(u)
+        values = np.nan_to_num(integrand.sizes(x) * jacobian, posinf=0)
+        return effective_size(values / values.sum())
+
+    return max(warp, warp._replace(power=np.where(is_mild, 1, warp.power)), key=evenness)
 
 
 def _varied(starts: Floats, heights: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -53,6 +53,10 @@ def test_one_mode_takes_few_evaluations():
     assert target.evaluations < 12_000
 
 
+def test_climbs_by_differences_that_stall_in_a_valley_are_no_modes():
+    assert [len(s.modes) for s in searches(*ONE_MODE["valley"], compile=False)] == [1] * 5
+
+
 @pytest.mark.parametrize("compile", [True, False])
 def test_laplace_weighs_correlated_modes(compile):
     for starts in searches(cases.correlated, PLANE, compile=compile):

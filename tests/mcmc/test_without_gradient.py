@@ -131,6 +131,16 @@ def test_scouts_follow_both_arms_of_a_ridge():
     assert uncovered(frontier.mixture) < 0.005
 
 
+def test_scouts_do_not_pass_off_an_improper_tail_as_covered():
+    density, params, _ = hard.REFUSALS["tails too heavy"]
+    target, rng = Target(density, Space(params), Calling()), np.random.default_rng(0)
+    seen = np.sinh(rng.uniform(-5, 5, (2000, 1)))
+    fit = Mixture.of([1.0], [[0.0]], [[[100.0]]], 2.0)
+    with np.errstate(all="ignore"):
+        place = Frontier(target, fit, seen, target.evaluate(seen), np.log(10)).push(3, rng)
+    assert 1e4 < abs(place[0]) < 1e12
+
+
 def test_scouts_that_run_out_of_calls_refuse(monkeypatch):
     monkeypatch.setattr(frontier, "_MOST_CALLS", 0)
     monkeypatch.setattr(frontier, "_MISSABLE", -1)

@@ -17,6 +17,7 @@ from fermiac.methods.target import Target
 _UNCOVERED, _SUSPECT, _UNREACHED = 4.0, 10.0, 40.0  # ratios of p to q
 _WORTH_COVERING, _NEGLIGIBLE, _MISSABLE = 1e-5, 1e-4, 3e-3  # of the mass, for one scout
 _RECENT = 8  # scouts
+_ENDLESS = 1000.0  # standard deviations of the draws
 _MOST_CALLS = 50_000
 _MOST_FITS = 4  # of one scout
 _POINTS = 32  # that a scout draws, for each dimension and two more
@@ -50,7 +51,8 @@ class Frontier:
     def push(self, misses: int, rng: np.random.Generator) -> Floats | None:
         """Until that many scouts, and one more for each that succeeds, have found nothing.
 
-        If the calls run out while they still find much that was out of reach, it returns where.
+        If they still find much that was out of reach when the calls run out, or at an enormous
+        distance, it returns where.
         """
         barren = [self._whole.centres[0]]
         finds: list[tuple[float, Floats]] = []
@@ -64,6 +66,8 @@ class Frontier:
             row = int(ratios.argmax()) if by_ratio else self._most_remote(barren)
             scout, self._heights[row] = self._scout_at(row), -np.inf
             finds.append((unreached := self._send(scout, rng), self._points[row]))
+            if unreached > _MISSABLE and abs(self._standard(self._points[row])).max() > _ENDLESS:
+                return np.asarray(self._points[row])
             misses += 1 if unreached > _NEGLIGIBLE else -1
             if len(self._points) > known:
                 continue

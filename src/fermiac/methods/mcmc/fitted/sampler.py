@@ -131,8 +131,8 @@ class FittedChains(Sampler):
             return []
         return [
             "Some of the mass lies where the chains hardly go, as near "
-            f"{self.target.space.describe(self._unreached)}. The likely cause is a narrow, curved "
-            f"ridge or a funnel; a gradient would help. {FUNNEL_ADVICE}"
+            f"{self.target.space.describe(self._unreached)}. The likely cause is an improper "
+            f"density, a narrow curved ridge or a funnel. {FUNNEL_ADVICE}"
         ]
 
     def _learn(self, history: list[Stretch]) -> bool:

@@ -34,6 +34,7 @@ def are_countless(target: Target, modes: list[Mode]) -> bool:
 class Atlas:
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng, self.size = target, rng, target.space.dimension
+        self._by_gradient = target.compiled and not target.why_no_gradient
         self._climber = Climber(target.with_gradient)
         self.modes: list[Mode] = []
         self._slabs: list[Mode] = []
@@ -134,12 +135,33 @@ class Atlas:
         places, tops = self.columns(self.modes)[0], [m.log_density for m in self.modes]
         beside = np.flatnonzero(~apart(self.target, mode, places, np.array(tops)))
         is_new = all(self._is_spike_on(self.modes[k], mode) for k in beside)
+        if is_new and self._joins_another(mode):
+            return self._unknown(positions[1:], heights[1:])
         if is_new and self._is_real(mode, flatness := weigh(self.target, mode)):
             self.modes.append(mode)
             twins = [top for top in tops if abs(top - mode.log_density) < LEVEL]
             if twins and abs(flatness) < _FLAT and is_on_a_ridge(self.target, mode, self.ascend):
                 self.modes = joined(self.modes, mode.log_density)
         return self._unknown(positions[1:], heights[1:], min(len(tops), len(self.modes) - 1))
+
+    def _joins_another(self, mode: Mode) -> bool:
+        """Climbs by differences stall along a curved ridge, where a straight path finds a valley.
+
+        So a new summit and the highest climb on. If they meet, that is the one mode.
+        """
+        twins = [m for m in self.modes if abs(m.log_density - mode.log_density) < _LIGHT]
+        if not twins or self._by_gradient or self.target.noise:
+            return False
+        twin = max(twins, key=lambda m: m.log_density)
+        places, widths = self.columns([twin, mode])
+        ends, heights = differences.polished(self.target, places, widths)
+        have_met = (abs(ends[0] - ends[1]) < widths.max(axis=0)).all() and np.ptp(heights) < LEVEL
+        if twin.ridge or not have_met:
+            return False
+        if top := survey(self.target, ends[0], heights[0], self.rng):
+            weigh(self.target, top)
+            self.modes[self.modes.index(twin)] = top
+        return True
 
     def _is_spike_on(self, below: Mode, mode: Mode) -> bool:
         """Whether it stands on the side of a much wider mode, with hardly a valley between."""
@@ -176,7 +198,7 @@ class Atlas:
     def ascend(
         self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
     ) -> Summit:
-        if self.target.compiled and not self.target.why_no_gradient:
+        if self._by_gradient:
             scales = 1.0 if widths is None else widths
             summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
         else:

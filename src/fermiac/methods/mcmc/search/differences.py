@@ -19,6 +19,7 @@ _LENGTHS = np.array([3.0, 1.0, 0.25, 0.03])
 _LONGEST_LOG_STEP = 2.0
 _LEVEL = 0.01  # a gain too small to matter
 _HOPELESS = 15.0  # log density, for each dimension and ten more
+_POLISHING_PASSES = 200  # at most; from a true summit it takes two or three
 _PACE = 3  # passes over which progress is judged
 _SPANS_EVERY = 8  # passes, where the user gives the gradient
 
@@ -57,6 +58,12 @@ def summits(
     return Summit(climbs.position, climbs.height, settled, np.zeros(len(starts), int))
 
 
+def polished(target: Target, starts: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """The positions and heights of climbs that go on even while they gain very little."""
+    climbs = _climb(target, starts, _POLISHING_PASSES, widths, -np.inf, _LEVEL**3)[0]
+    return climbs.position, climbs.height
+
+
 def foothold(target: Target, starts: Floats, passes: int) -> tuple[Floats, Floats]:
     """The position on the way up that seems to hold most mass, and the widths there."""
     climbs = _climb(target, starts, passes, None, -np.inf)[0]
@@ -65,12 +72,17 @@ def foothold(target: Target, starts: Floats, passes: int) -> tuple[Floats, Float
 
 
 def _climb(
-    target: Target, starts: Floats, passes: int, widths: Floats | None, top: float
+    target: Target,
+    starts: Floats,
+    passes: int,
+    widths: Floats | None,
+    top: float,
+    level: float = _LEVEL,
 ) -> tuple[Climbs, NDArray[np.bool_]]:
     if widths is None:  # too small rather than too large, so that the first calls stay near
         widths = 0.05 * np.where(starts == 0, 1, abs(starts))
     with np.errstate(all="ignore"):
-        state = _Climbing(target, starts, np.broadcast_to(widths, starts.shape))
+        state = _Climbing(target, starts, np.broadcast_to(widths, starts.shape), level)
         heights = state.climbs.height
         going, past = np.isfinite(heights), [heights.copy()]
         for count in range(passes):
@@ -89,9 +101,9 @@ def _climb(
 
 
 class _Climbing:
-    def __init__(self, target: Target, starts: Floats, widths: Floats) -> None:
+    def __init__(self, target: Target, starts: Floats, widths: Floats, level: float) -> None:
         count, size = starts.shape
-        self._target, self._axes = target, np.eye(size)
+        self._target, self._axes, self._level = target, np.eye(size), level
         heights, lowest = finite_or_lowest(target, starts), np.full(count, -np.inf)
         self.climbs = Climbs(
             starts.copy(), heights, widths.copy(), lowest, starts.copy(), widths.copy()
@@ -129,7 +141,7 @@ class _Climbing:
             np.where((best == 0) & (gain > 0), 2 * boldness, boldness**0.5),
             0.03 * np.minimum(boldness, 1),
         )
-        level = ~(gain > _LEVEL) & ~(rose & (best == 0) & (gain > 1e-3 * _LEVEL))
+        level = ~(gain > self._level) & ~(rose & (best == 0) & (gain > 1e-3 * self._level))
         measured &= (heights[:, 1] > -np.inf) | ~step.any(axis=1)  # or a wall cut it short
         self._idle[lanes] = np.where(level, self._idle[lanes] + np.where(measured, 3, 1), 0)
         return np.asarray((self._idle[lanes] < 6) & (climbs.height[lanes] < 1e101))

@@ -39,8 +39,7 @@ class Frontier:
         self._target, self._log_total, self.mixture = target, log_total, mixture
         self._size = points.shape[1]
         self._whole = _student(points.mean(axis=0), np.atleast_2d(np.cov(points.T)))
-        _, distinct = np.unique(heights, return_index=True)
-        self._points = points[distinct]
+        self._points, distinct = np.unique(points, return_index=True, axis=0)
         self._heights = heights[distinct] - log_total
         """The log of p at each point, or -inf once it needs no scout."""
         self._covers = mixture.log_densities(self._points)
@@ -85,9 +84,8 @@ class Frontier:
         both = self._standard(np.concatenate([places, self._points]))
         radii = np.linalg.norm(both, axis=1, keepdims=True) + 1e-9
         ends, points = np.split(both * np.log1p(radii) / radii, [len(places)])
-        squares = (points**2).sum(axis=1) + ((ends**2).sum(axis=1) - 2 * points @ ends.T).min(
-            axis=1
-        )
+        nearest = ((ends**2).sum(axis=1) - 2 * points @ ends.T).min(axis=1)
+        squares = (points**2).sum(axis=1) + nearest
         return int(np.where(self._heights > -np.inf, squares, -np.inf).argmax())
 
     def _scout_at(self, row: int) -> Mixture:

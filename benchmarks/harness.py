@@ -17,6 +17,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from contestant import reply as reply
+
 REQUIREMENTS = Path(__file__).resolve().with_name("requirements.txt")
 PEER_ENVIRONMENT = REQUIREMENTS.with_name(f".venv-peers-{sys.implementation.cache_tag}")
 
@@ -85,11 +87,6 @@ def run(python: str, script: str | Path, *arguments: object) -> dict[str, Any]:
     answer: dict[str, Any] = json.loads(process.stdout.splitlines()[-1])
     answer["process_seconds"] = answer.pop("replied_at") - started
     return answer
-
-
-def reply(**figures: object) -> None:
-    """Hand figures that JSON can hold back to `run`. Print nothing afterwards."""
-    print("\n" + json.dumps({**figures, "replied_at": time.time()}), flush=True)
 
 
 def medians(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:

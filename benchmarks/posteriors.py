@@ -9,7 +9,8 @@ Effective draws per second: ArviZ's least bulk ESS, over the time of warm-up and
 runs to an ESS of 20,000; the peers run four chains of 5,000 draws. All means are checked.
 
 Fresh process to answer: imports, compilation and sampling, with disk caches warm from the run
-before. fermiac is at its defaults; the peers run four chains of 1,000 draws.
+before. fermiac is at its defaults; the peers run four chains of 1,000 draws. A last table gives
+the part of fermiac's time that goes on loading the data and the NumPy model, with its own imports.
 
 `--only large_logistic hierarchy gaussian_process` times three large simulated problems instead, to
 an ESS of 4,000 against four chains of 1,000 draws. On the hierarchy's 2,000 parameters the peers
@@ -39,6 +40,9 @@ def measure(folder, name, pythons, seed):
             if sampler != "nutpie" and seed == 0:
                 harness.run(*command)  # a shorter run needs other code in the cache
             fresh[sampler] = harness.run(*command)["process_seconds"]
+        if fresh:
+            script = Path(__file__).with_name("posteriors_cases.py")
+            fresh["model"] = harness.run(sys.executable, script, folder, name)["process_seconds"]
         verdicts = dict(zip(files, judge.verdicts(pythons["nutpie"], files.values()), strict=True))
     reference = cases.load_reference(folder, name) or verdicts["nutpie"]["moments"]
     for sampler, verdict in verdicts.items():
@@ -63,7 +67,10 @@ def main():
     harness.print_ratios("Effective draws per second", rates, higher_is_better=True)
     if fresh := {name: row for name, row in fresh.items() if row}:
         title = "Seconds from a fresh process to the answer"
+        loading = {name: row.pop("model") for name, row in fresh.items()}
         harness.print_ratios(title, fresh, higher_is_better=False)
+        print("| Case | Seconds before fermiac is imported |\n| --- | ---: |")
+        print("\n".join(f"| {name} | {seconds:.2f} |" for name, seconds in loading.items()))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import runpy
 import sys
 from pathlib import Path
 
-import harness
 import numpy as np
+from contestant import reply
 from posteriors_simulated import SIMULATED
 
 NAMES = (
@@ -52,7 +52,7 @@ def compete(sample):
     draws, seconds = sample(folder, name, int(seed), long=bool(file))
     if file:
         np.savez(*file, **draws)
-    harness.reply(seconds=seconds)
+    reply(seconds=seconds)
 
 
 def peer_draws(name, long):
@@ -71,3 +71,8 @@ def lagged(y, order):
 
 def _description(folder, name):
     return json.loads(Path(folder, "models", f"{name}.json").read_bytes())
+
+
+if __name__ == "__main__":  # with FOLDER NAME: only what precedes any sampler
+    load_model(*sys.argv[1:])(load_data(*sys.argv[1:]))
+    reply()

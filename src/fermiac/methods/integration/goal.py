@@ -27,6 +27,7 @@ _PILOT_WORK = 1e8
 _LOOKING_WORK = 6e8  # for a pilot that is the only search for rare, large values
 _ZERO_SHARE = 0.1  # of rtol: the default atol, as a share of the integral of abs(f)
 _GROWTH = 16
+_AMPLY = 0.5  # of the error allowed
 _FEWEST_LARGE = 20
 MOST_LOST = 0.5  # of the error allowed, that may be mass left out
 
@@ -197,7 +198,10 @@ class Runs:
                     )
                 return
             n = min(_net_length(n, rate if final else 1), limit) if plan.rule.is_balanced else n
-            earlier, tally = tally, self._run(plan, math.ceil(n), final)
+            # A net's error may drop all at once. Far under the goal, that is no trick of chance.
+            may_do = plan.rule.is_balanced and n * plan.rule.cost > _GROWTH * _PILOT_WORK
+            earlier, tally = tally, self._run(plan, math.ceil(n), final or may_do)
+            final |= may_do and self._is_met(plan, tally, _AMPLY) and not self.is_shaky(tally)
             if final and self._is_over(plan, tally, patience):
                 return
             if plan.rule.is_balanced and tally.points > 2 * earlier.points:
@@ -215,11 +219,10 @@ class Runs:
             self.shortfall = "" if met or shaky else "The goal was not met; raise max_evaluations."
         return is_over
 
-    def _is_met(self, plan: Plan, tally: Tally) -> bool:
+    def _is_met(self, plan: Plan, tally: Tally, share: float = 1.0) -> bool:
         hurried = tally.points * plan.rule.cost > _BRIEF_WORK / 2
-        return bool(
-            (plan.error(tally) <= self.goal.tolerance(tally, hurried))[tally.hits > 0].all()
-        )
+        allowed = share * self.goal.tolerance(tally, hurried)
+        return bool((plan.error(tally) <= allowed)[tally.hits > 0].all())
 
     def _run(self, plan: Plan, n: int, final: bool = False) -> Tally:
         history: list[tuple[int, Floats, Floats]] = []

@@ -31,12 +31,14 @@ from fermiac.methods.parameters import Floats, integer, real
 from fermiac.methods.space import Space
 from fermiac.methods.target import Target
 from fermiac.results.weighted import Arrays
+from fermiac.tracing.control import map_rows
 from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.tracer import Array
 
 _MOST_FITTED = 500  # dimensions
 _MOST_SEARCHED = 200
 _MATTERS = 1e-3  # of the evidence
+_ROW, _QUICK = 64, 2000  # numbers, and arithmetic
 _SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 
@@ -51,8 +53,32 @@ class _Source:
     name: str
     target: Target
     most_k = 0.5
+    _is_compiled = True
     evaluations = 0
     peaks: Sequence[Peak] = ()
+
+    def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
+        self.evaluations += count
+        rows = self._kernel(Streams.new(seed, -(-count // self._row)), None, self._tables())
+        return Batch(*(x.reshape(-1, *x.shape[2:])[:count] for x in rows))
+
+    @functools.cached_property
+    def _row(self) -> int:
+        """Draws for each lane. Starting a lane costs more than a quick draw does."""
+        is_quick = self.target.compiled and self.target.cost < _QUICK and self._is_compiled
+        return max(_ROW // self.target.space.dimension, 1) if is_quick else 1
+
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel(
+            lambda rng, _, tables: map_rows(lambda _: self._one(rng, tables), np.arange(self._row))
+        )
+
+    def _one(self, rng: Any, tables: Any) -> Batch:
+        raise NotImplementedError
+
+    def _tables(self) -> Any:
+        return None
 
     def natural(self, positions: Floats) -> tuple[Arrays, Floats]:
         return self.target.space.natural(positions)
@@ -130,11 +156,7 @@ class Given(_Source):
         def log_density(position: Array) -> Array:
             return np.sum(law.log_density(position.reshape(shape)))
 
-        def draw(rng: Any, *_: None) -> Batch:
-            position = one(rng).reshape(-1).astype(float)
-            return Batch(position, self.target.log_density(position), log_density(position))
-
-        self._kernel = Kernel(draw)
+        self._draw, self._is_compiled = one, law.compiled
         self._density = Pointwise(log_density, np.zeros(space.dimension))
 
     def prepare(self, seed: np.random.SeedSequence) -> None:
@@ -153,10 +175,9 @@ class Given(_Source):
             # Beyond a proposal's support, a formula may go on without being meant to.
             self.peaks = [p for p in peaks if ((p.position > low) & (p.position < high)).all()]
 
-    def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
-        self.evaluations += count
-        batch: Batch = self._kernel(Streams.new(seed, count))
-        return batch
+    def _one(self, rng: Any, _: None) -> Batch:
+        position = self._draw(rng).reshape(-1).astype(float)
+        return Batch(position, self.target.log_density(position), self._density.routine(position))
 
     def log_densities(self, positions: Floats) -> Floats:
         return np.asarray(self._density(positions))
@@ -230,17 +251,13 @@ class Fitted(_Source):
         guard = Mixture.of(start.shares, start.centres, 4 * start.scales, GUARD_FREEDOM)
         self._adaptation = Adaptation(surface.evaluate, start, guard, target.compiled)
         self._adaptation.run(seed)
-        self._kernel = Kernel(self._one)
 
-    def _one(self, rng: Any, _: None, mixture: Mixture) -> Batch:
+    def _one(self, rng: Any, mixture: Mixture) -> Batch:
         position = mixture.draw(rng)
         return Batch(position, self.target.log_density(position), mixture.log_density(position))
 
-    def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
-        self.evaluations += count
-        mixture = self._adaptation.proposal.padded(self._adaptation.rows)
-        batch: Batch = self._kernel(Streams.new(seed, count), None, mixture)
-        return batch
+    def _tables(self) -> Mixture:
+        return self._adaptation.proposal.padded(self._adaptation.rows)
 
     def log_densities(self, positions: Floats) -> Floats:
         return self._adaptation.proposal.log_densities(positions)

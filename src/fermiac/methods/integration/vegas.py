@@ -64,7 +64,8 @@ class Grid(NamedTuple):
         """Traced: the point of the cube, and the Jacobian."""
         bins = self._bins
 
-        def looked_up(_: Any) -> tuple[Array, Array]:
+        def looked_up(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            y = state[0]  # the carried array, which is then changed in place
             place = np.minimum(np.floor(y * bins), bins - 1)
             index = node_of(place.astype(int) + bins * np.arange(len(y)))
             edge, width = (Tracer(arrays.gather(node_of(x.ravel()), index)) for x in self[:2])

@@ -12,6 +12,8 @@ from fitting import FALSE_ALARM, draws, fit
 from scipy import integrate, stats
 
 import fermiac as fm
+from fermiac.methods.independent.pieces import flat
+from fermiac.methods.independent.table import Table
 from fermiac.tracing.distribution import as_distribution
 
 SAMPLERS = {
@@ -167,3 +169,9 @@ def test_lcg_is_exact(a, c, m):
 def test_bad_input(call, cause):
     with pytest.raises(fm.InputError, match=cause):
         call()
+
+
+def test_a_table_has_no_hole_where_a_piece_was_too_narrow_to_keep():
+    edges = np.array([-1, -1e-304, -1e-308, 1e-308, 1])
+    table = Table(flat(edges[:-1], edges[1:], np.log(np.diff(edges))))
+    np.testing.assert_allclose(table.logpdf(np.array([-0.5, 0, 0.5])), np.log(0.5))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from fermiac.errors import InputError
-from fermiac.methods.independent.lanes import Pointwise, padded
+from fermiac.methods.independent.lanes import Floats, Pointwise, padded
 from fermiac.methods.independent.pieces import (
     DEGREE,
     NEGLIGIBLE,
@@ -55,7 +55,8 @@ class Table:
                 "Try Rejection, which needs no smoothness"
             )
         pieces = pieces.take(pieces.log_mass - self.log_total > np.log(NEGLIGIBLE))
-        left, right, mass = pieces.left, pieces.right, np.exp(pieces.log_mass - self.log_total)
+        left, mass = pieces.left, np.exp(pieces.log_mass - self.log_total)
+        right, mass = _over_slivers(left, pieces.right, mass)
         below, above = outside(mass)
         upper = (below > above) & (below > 0)
         jump = atoms & (ordinal(right) - ordinal(left) == 1)
@@ -146,6 +147,20 @@ class Table:
         density = mass * _share_and_slope(g, t)[1]
         inside = (t >= 0) & (t <= 1) & (density > 0)
         return np.where(inside, np.log(density) - np.log(abs(width)), -np.inf)
+
+
+@np.errstate(over="ignore", under="ignore")
+def _over_slivers(left: Floats, right: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """Each piece's end and mass, stretched over a gap that was too narrow to hold any mass.
+
+    Pieces about 0 may be that narrow where the density is at its highest.
+    """
+    gap = np.append(left[1:] - right[:-1], 0)
+    more = mass * (gap / (right - left))
+    is_sliver = (gap < 1e-200) & (ordinal(right) - ordinal(left) > 1) & (more < 1e6 * NEGLIGIBLE)
+    return np.where(is_sliver, np.append(left[1:], right[-1]), right), np.where(
+        is_sliver, mass + more, mass
+    )
 
 
 def _share_and_slope(g: list[Array], t: Array) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ import pytest
 import scipy
 from numpy.lib import NumpyVersion
 
-
 _MENDED_IN = {
     "1.16.0": ("betainc", "betaincc", "chdtrc", "expi", "gammainc", "gammaincc", "poisson"),
     "1.17.0": ("f", "fdtrc"),

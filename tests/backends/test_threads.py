@@ -49,3 +49,12 @@ def test_a_second_ctrl_c_leaves_a_running_thread_its_arrays(monkeypatch):
     is_held = output() is not None
     released.set()
     assert is_held
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("lanes", [1, 513, 65_536, 300_007])
+def test_every_lane_is_run_however_threads_take_them(monkeypatch, threads, lanes):
+    monkeypatch.setenv("FERMIAC_THREADS", str(threads))
+    x, room = np.arange(lanes, dtype=float), np.full(lanes + 8, -1.0)
+    Kernel(lambda _, x, __: np.exp(0 * x) + x)(None, x, out=room[:lanes])
+    np.testing.assert_array_equal(room, [*(x + 1), *[-1] * 8])

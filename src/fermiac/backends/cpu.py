@@ -78,7 +78,7 @@ class Code:
         )
 
         is_brief = blocks * self.cost < _WORTH_THREADS
-        seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes)
+        seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes, self.width)
 
         def work(seat: NDArray[np.int64], _held: object = arrays) -> None:
             """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""

@@ -12,16 +12,22 @@ from numpy.typing import NDArray
 class Seat:
     """Positions in a thread's row of words."""
 
-    STOP, LANES, NEXT_LANE, SEATS, SEAT_COUNT, GIVE_WAY = range(6)
-    """Ctrl-C sets the first. Only the first seat's `NEXT_LANE` is used."""
+    STOP, LANES, SHARE, SEATS, SEAT_COUNT, GIVE_WAY = range(6)
+    """Ctrl-C sets the first. A thread takes `SHARE` lanes at a time, a power of two."""
     BUSY, PARTS_LEFT, PARTS_DONE, CODE, JOB = range(16, 21)
     """Other threads poll these, so they are in a cache line apart."""
-    WORDS = 32
+    NEXT_LANE = 32
+    """The first not yet taken. All threads use the first seat's."""
+    WORDS = 48
 
 
-def new_seats(threads: int, lanes: int) -> NDArray[np.int64]:
+_TURNS = 32  # at least, for each thread; contending for every block would outlast a short one
+
+
+def new_seats(threads: int, lanes: int, width: int) -> NDArray[np.int64]:
+    share = width << max((lanes // (width * threads * _TURNS)).bit_length() - 1, 0)
     seats = np.zeros((threads, Seat.WORDS), np.int64)
-    seats[:, : Seat.GIVE_WAY + 1] = [0, lanes, 0, seats.ctypes.data, threads, _give_way()]
+    seats[:, : Seat.GIVE_WAY + 1] = [0, lanes, share, seats.ctypes.data, threads, _give_way()]
     return seats
 
 

@@ -55,7 +55,8 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
 
     count = w.let(f"load i64, ptr {word('%stop', Seat.LANES)}")
     cursor = word(w.let(f"load ptr, ptr {word('%stop', Seat.SEATS)}"), Seat.NEXT_LANE)
-    take = f"atomicrmw add ptr {cursor}, i64 {width} monotonic"
+    share = w.let(f"load i64, ptr {word('%stop', Seat.SHARE)}")
+    take = f"atomicrmw add ptr {cursor}, i64 {share} monotonic"
     first = w.let(take)
     with w.loop(w.let(f"icmp slt i64 {first}, {count}"), [("i64", first)]) as loop:
         start = w.spread(Scalar(loop.current[0], INT, True))
@@ -64,7 +65,11 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
             end = w.spread(Scalar(count, INT, True))
             memory.mask = w.let(f"icmp slt {vector} {lanes}, {end}")
         _run_lanes(emitter, graph, shared, [], lanes, lanes)
-        loop.after = [w.let(take)]
+        following = w.let(f"add i64 {loop.current[0]}, {width}")
+        done = w.let(f"and i64 {following}, {w.let(f'sub i64 {share}, 1')}")
+        with w.loop(w.let(f"icmp eq i64 {done}, 0"), [("i64", following)]) as once:
+            once.after = [w.let(take)]
+        loop.after = once.final
         loop.again = unless_stopped(w, w.let(f"icmp slt i64 {loop.after[0]}, {count}"), "0")
     if emitter.parts > 1:
         w.module.definitions.update(take_parts=sharing.TAKE_PARTS, help=sharing.HELP)

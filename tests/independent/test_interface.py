@@ -175,3 +175,14 @@ def test_a_table_has_no_hole_where_a_piece_was_too_narrow_to_keep():
     edges = np.array([-1, -1e-304, -1e-308, 1e-308, 1])
     table = Table(flat(edges[:-1], edges[1:], np.log(np.diff(edges))))
     np.testing.assert_allclose(table.logpdf(np.array([-0.5, 0, 0.5])), np.log(0.5))
+
+
+def test_very_many_quantiles_keep_their_error_in_u_and_the_digits_of_the_tails():
+    sampler = fm.Inversion(logpdf=lambda x: -0.5 * x**2)
+    u = np.random.default_rng(0).random(2**20 + 8)
+    u[:5] = 1e-200, 1e-9, 1e-4, 0.004, 0.006
+    found = stats.norm.cdf(sampler.ppf(u))
+    assert abs(found - u).max() < 1e-10
+    np.testing.assert_allclose(found[:5], u[:5], rtol=2e-8)
+    u[:3] = 0, 1, 2
+    np.testing.assert_array_equal(sampler.ppf(u)[:3], [-np.inf, np.inf, np.nan])

@@ -12,13 +12,16 @@ from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.methods.independent.cells import quick_quantile
 from fermiac.methods.independent.formula import Formula, FormulaSampler
 from fermiac.methods.independent.given_quantile import GivenQuantile
-from fermiac.methods.independent.lanes import FEW, Floats, Rows
+from fermiac.methods.independent.lanes import FEW, Floats, Pointwise, Rows
 from fermiac.methods.independent.sampler import Law, interval_text, limits, only_one
 from fermiac.methods.independent.table import Table
 from fermiac.methods.independent.tabulate import tabulate_density
 from fermiac.methods.independent.tabulate_cdf import tabulate_cdf
+from fermiac.tracing.control import when
 
 _U_ERROR = 1e-10
+_MANY = 2**20  # quantiles that are worth a table of short cuts
+_TAIL = 0.005
 _SET_UP: dict[str, Callable[[Formula, tuple[float, float]], Table | GivenQuantile]] = {
     "ppf": GivenQuantile,
     "cdf": tabulate_cdf,
@@ -72,10 +75,23 @@ class Inversion(FormulaSampler):
     def ppf(self, u: Any) -> Any:
         """The quantile at each probability: NaN outside [0, 1]."""
         u = np.asarray(u, float)
-        inside = (u > 0) & (u < 1)
-        x = np.select([u == 0, u == 1], self.support, np.nan)
-        x[inside] = self._law.ppf(u[inside])
-        return x[()]
+        law = self._law
+        ppf = self._many_quantiles if u.size > _MANY and isinstance(law, Table) else law.ppf
+        return _applied(ppf, u, (u > 0) & (u < 1), lambda: ([u == 0, u == 1], self.support))
+
+    @functools.cached_property
+    def _many_quantiles(self) -> Pointwise:
+        exact, quick = self._law.ppf.routine, self._quantile
+
+        def quantile(u: Any) -> Any:
+            # The short cut's error is absolute, so it would cost the tails their digits.
+            return when(abs(u - 0.5) > 0.5 - _TAIL, lambda _: exact(u), quick(u))
+
+        return Pointwise(quantile)
+
+    @functools.cached_property
+    def _quantile(self) -> Callable[[Any], Any]:
+        return quick_quantile(self._law) if isinstance(self._law, Table) else self._law.quantile
 
     def cdf(self, x: Any) -> Any:
         return self._inside(self._law.cdf, x, above=1.0)
@@ -97,17 +113,14 @@ class Inversion(FormulaSampler):
     ) -> Any:
         x, (low, high) = np.asarray(x, float), self.support
         inside = (x >= low) & (x <= high) & np.isfinite(x)
-        values = np.select([x <= low, x >= high], [below, above], np.nan)
-        values[inside] = function(x[inside])
-        return values[()]
+        return _applied(function, x, inside, lambda: ([x <= low, x >= high], (below, above)))
 
     def traced_distribution(self) -> Law:
         return self._law.law(self.support)
 
     @functools.cached_property
     def _rows(self) -> Rows:
-        law = self._law
-        quantile = quick_quantile(law) if isinstance(law, Table) else law.quantile
+        law, quantile = self._law, self._quantile
 
         def draw(rng: Any, fault: Any) -> tuple[Any, Any]:
             x = quantile(u := rng.random())
@@ -134,3 +147,15 @@ class Inversion(FormulaSampler):
             | self._origin()
             | problem
         )
+
+
+def _applied(
+    function: Callable[[Floats], Floats], x: Floats, inside: Any, edges: Callable[[], Any]
+) -> Any:
+    """`function` inside. Elsewhere NaN, unless it is among `edges()`: conditions, and values."""
+    if x.size and inside.all():
+        return np.asarray(function(x.flatten())).reshape(x.shape)[()]
+    conditions, choices = edges()
+    values = np.select(conditions, choices, np.nan)
+    values[inside] = function(x[inside])
+    return values[()]

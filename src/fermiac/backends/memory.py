@@ -1,12 +1,19 @@
-"""Refuse work that would not fit in memory before any of it is done."""
+"""Refuses work that would not fit in memory before any of it is done, and reserves room."""
 
+import math
+import mmap
 import os
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 
 _ASSUMED = 16 * 2**30  # where the system doesn't say
+_HUGE_PAGES = 1 << 22  # bytes, from which NumPy asks for them
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -18,6 +25,18 @@ def limit() -> float:
     if _CONTAINER_LIMIT.exists() and (allowed := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(allowed))
     return 0.75 * total
+
+
+def reserved(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An empty array whose pages cost nothing until they are written.
+
+    NumPy would ask for huge pages. Those fill the gaps between rows that are partly written, and a
+    virtual machine that has given them back to its host takes five times as long to touch them.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGES:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def describe(size: float) -> str:

@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fermiac.backends.kernel import Stopwatch
+from fermiac.backends.memory import reserved
 from fermiac.backends.threads import copy_into
 from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
@@ -192,7 +191,7 @@ class Run:
             # Pages that are never written cost nothing, and a forecast often falls a little short.
             room = max(self._wanted * (3 if start else 2) // 2, end)
             self._buffer = tree_map(
-                lambda x: np.empty((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
+                lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
             )
             if start:
                 self._write(self.whole(), slice(start))

@@ -1,4 +1,4 @@
-"""A small version of benchmarks/coverage.py."""
+"""A small version of benchmarks/error_bars.py."""
 
 import itertools
 

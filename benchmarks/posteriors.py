@@ -12,9 +12,9 @@ Fresh process to answer: imports, compilation and sampling, with disk caches war
 before. fermiac is at its defaults; the peers run four chains of 1,000 draws. A last table gives
 the part of fermiac's time that goes on loading the data and the NumPy model, with its own imports.
 
-`--only large_logistic hierarchy gaussian_process` times three large simulated problems instead, to
-an ESS of 4,000 against four chains of 1,000 draws. On the hierarchy's 2,000 parameters the peers
-use a diagonal metric, which is their faster one there.
+`--only large_logistic hierarchy many_schools gaussian_process` times large simulated problems
+instead, to an ESS of 4,000 against four chains of 1,000 draws. On the two with 2,000 parameters the
+peers use a diagonal metric, which is their faster one there.
 """
 
 import sys

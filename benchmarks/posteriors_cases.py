@@ -18,7 +18,8 @@ NAMES = (
     "low_dim_gauss_mix",
     "logistic",
 )
-LARGE = ("large_logistic", "hierarchy", "gaussian_process")
+WIDE = ("hierarchy", "many_schools")
+LARGE = ("large_logistic", *WIDE, "gaussian_process")
 PEER_CHAINS = 4
 
 

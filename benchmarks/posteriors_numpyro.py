@@ -83,6 +83,12 @@ def hierarchy(data):
     numpyro.sample("y", dist.Normal(mean, sigma), obs=data["y"])
 
 
+def many_schools(data):
+    mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("tau", dist.HalfNormal())
+    z = numpyro.sample("z", dist.Normal().expand([len(data["y"])]))
+    numpyro.sample("y", dist.Normal(mu + tau * z, data["sigma"]), obs=data["y"])
+
+
 def gaussian_process(data):
     length, amplitude = (numpyro.sample(k, dist.HalfNormal(2)) for k in ("length", "amplitude"))
     noise, size = numpyro.sample("noise", dist.HalfNormal()), len(data["y"])
@@ -105,7 +111,7 @@ def sample(folder, name, seed, long):
     warmup = WARMUP * 2 // 5 if name in cases.LARGE else WARMUP  # in step with the shorter run
 
     def run_chain(key):
-        kernel = NUTS(lambda: globals()[name](data), dense_mass=name != "hierarchy")
+        kernel = NUTS(lambda: globals()[name](data), dense_mass=name not in cases.WIDE)
         mcmc = MCMC(
             kernel, num_warmup=warmup, num_samples=cases.peer_draws(name, long), progress_bar=False
         )

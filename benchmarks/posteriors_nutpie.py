@@ -69,6 +69,12 @@ def hierarchy(data):
     pm.Normal("y", (mu + tau * z)[data["group"]] + slope * data["x"], sigma, observed=data["y"])
 
 
+def many_schools(data):
+    mu, tau = pm.Normal("mu", 0, 5), pm.HalfNormal("tau")
+    z = pm.Normal("z", shape=len(data["y"]))
+    pm.Normal("y", mu + tau * z, data["sigma"], observed=data["y"])
+
+
 def gaussian_process(data):
     length, amplitude = pm.HalfNormal("length", 2), pm.HalfNormal("amplitude", 2)
     noise, size = pm.HalfNormal("noise"), len(data["y"])
@@ -85,7 +91,7 @@ def sample(folder, name, seed, long):
     settings = {
         "chains": cases.PEER_CHAINS,
         "seed": seed,
-        "low_rank_modified_mass_matrix": name != "hierarchy",  # there the diagonal is faster
+        "low_rank_modified_mass_matrix": name not in cases.WIDE,  # there the diagonal is faster
         "save_warmup": False,
         "progress_bar": False,
         "return_raw_trace": True,  # conversion for ArviZ is no part of sampling

@@ -43,6 +43,22 @@ def hierarchy(data):
     }
 
 
+def many_schools_data(schools=1998):
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.5, 2, schools)
+    return {"y": rng.normal(rng.normal(0.3, 0.8, schools), errors), "sigma": errors}
+
+
+def many_schools(data):
+    y, errors = data["y"], data["sigma"]
+
+    def logp(mu, tau, z):
+        prior = -0.5 * (mu**2 / 25 + tau**2 + z @ z)
+        return prior - 0.5 * np.sum(((y - mu - tau * z) / errors) ** 2)
+
+    return logp, {"mu": ("real", ()), "tau": ("positive", ()), "z": ("real", len(y))}
+
+
 def gaussian_process_data():
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(0, 20, 200))
@@ -67,5 +83,6 @@ SIMULATED = {
     "logistic": (lambda: logistic_data(1000, 25), logistic),
     "large_logistic": (lambda: logistic_data(100_000, 50), logistic),
     "hierarchy": (hierarchy_data, hierarchy),
+    "many_schools": (many_schools_data, many_schools),
     "gaussian_process": (gaussian_process_data, gaussian_process),
 }

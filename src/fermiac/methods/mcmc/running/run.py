@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fermiac.backends.kernel import Stopwatch
-from fermiac.backends.memory import reserved
+from fermiac.backends.memory import limit, reserved
 from fermiac.backends.threads import copy_into
 from fermiac.methods.mcmc import crowd
 from fermiac.methods.mcmc.chains import joined
@@ -24,6 +24,9 @@ from fermiac.tracing.trees import tree_map
 _FIRST_LOOK = 256  # draws' worth of steps in each chain
 _FIRST_LOOK_AT_CALLS = 64
 _UNTHINNED = 2000  # draws in each chain, or more for a high goal; beyond it they are thinned
+_WIDE = 256  # parameters, whose draws may cost as much to keep and judge as to make
+_WIDE_DRAWS_PER_ESS = 1.75  # thinning to this many loses an eighth of the ESS at most
+_MANY_PAGES = 1 << 18  # bytes
 _MARGIN = 1.1
 _MOST_GROWTH = 8.0
 _JUDGING_WORK = 5000  # several times the cost of diagnosing one value
@@ -74,7 +77,7 @@ class Run:
         """On the draws in `stretches`, if they have been judged."""
         self.attempt, self._first_thin = 1, thin
         self._buffer: Any = None
-        self._wanted = 0
+        self._wanted = self._likely = 0
 
     @property
     def length(self) -> int:
@@ -137,17 +140,15 @@ class Run:
         first = _FIRST_LOOK_AT_CALLS if sampler.counts_calls else _FIRST_LOOK
         first = crowd.FIRST_LOOK if crowd.is_crowd(sampler.chains) else first
         wanted = max(first * sampler.steps_per_draw / self.thin, first)
-        trusted = False
+        trusted, costly = False, True
         while True:
-            unthinned = max(_UNTHINNED / crowd.allowance(sampler.chains), 2 * crowd.FIRST_LOOK)
-            most = max(unthinned, 4 * ess / sampler.chains)
+            most = self._enough_to_keep(ess, costly)
+            self._likely = math.ceil(4 * wanted)
             if wanted > 2 * most:
                 wanted /= self._thin_out(int(wanted // most))
             # A forecast is made again whenever the work has grown fourfold past a fair trial.
-            limit = sampler.evaluations + max(
-                self._fair_trial(), 3 * (sampler.evaluations - before)
-            )
-            self._extend(math.ceil(wanted), patience if trusted else min(limit, patience))
+            leg = sampler.evaluations + max(self._fair_trial(), 3 * (sampler.evaluations - before))
+            self._extend(math.ceil(wanted), patience if trusted else min(leg, patience))
             affordable = max(self._affordable(_EXACTING_WORK), _EXACTING_CALLS)
             exacting = sampler.evaluations + sampler.target.evaluations < affordable
             verdict = self._judge(ess, exacting, glance=True)
@@ -159,11 +160,18 @@ class Run:
                 return self._judge(ess)
             trusted = verdict.least_ess > 25 * sampler.chains
             # Where draws cost far more than judging them, an overshoot is the greater waste.
-            costly = spent > self._affordable(
-                _JUDGING_WORK * math.prod(verdict.diagnostics.values.shape)
-            )
+            values = sampler.chains * self.length * sampler.target.space.dimension
+            values //= crowd.stride(sampler.chains, crowd.JUDGING)
+            costly = spent > self._affordable(_JUDGING_WORK * values)
             most_growth = math.inf if trusted else 2 if costly else _MOST_GROWTH
             wanted = self.length * min(max(growth, 1.2), most_growth)
+
+    def _enough_to_keep(self, ess: float, costly: bool) -> float:
+        """Draws in each chain. A run that would keep over twice as many is thinned."""
+        chains, size = self.sampler.chains, self.sampler.target.space.dimension
+        if size >= _WIDE and not costly and not crowd.is_crowd(chains):
+            return max(_FIRST_LOOK, _WIDE_DRAWS_PER_ESS * ess / chains)
+        return max(_UNTHINNED / crowd.allowance(chains), 2 * crowd.FIRST_LOOK, 4 * ess / chains)
 
     def _thin_out(self, factor: int) -> int:
         """Keep one draw in `factor`, now and from now on."""
@@ -171,7 +179,8 @@ class Run:
         if self.stretches:
             whole = self.whole()
             kept = slice((self.length - 1) % factor, None, factor)
-            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept].copy(), _arrays(whole)))]
+            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept], _arrays(whole)))]
+            self._buffer = None
         return factor
 
     def _extend(self, length: int, patience: float = math.inf) -> None:
@@ -186,10 +195,14 @@ class Run:
         """Into arrays with room for all that is wanted, so that Ctrl-C leaves nothing to join."""
         start = self.length
         end = start + stretch.positions.shape[1]
-        held = self.stretches and self.stretches[0].positions.base is self._buffer[0]
+        held = (
+            self._buffer and self.stretches and self.stretches[0].positions.base is self._buffer[0]
+        )
         if not held or end > self._buffer[0].shape[1]:
-            # Pages that are never written cost nothing, and a forecast often falls a little short.
-            room = max(self._wanted * (3 if start else 2) // 2, end)
+            # Pages that are never written cost nothing, so there is room for the run to grow.
+            room, width = max(self._wanted, end), stretch.positions[0, 0].nbytes
+            if room * width > _MANY_PAGES:
+                room = max(room, min(self._likely, int(limit() / 4 / width / self.sampler.chains)))
             self._buffer = tree_map(
                 lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
             )

@@ -25,6 +25,7 @@ _KEPT = 256  # kernels; the least recently used are freed
 _WORTH_THREADS = 200_000  # vector operations that take as long as waking a thread
 _WORTH_COMPILING = 1e8  # operations in a lane, as any loop of unknown length may have
 _CACHE = 1 << 21  # bytes; small models stay under it, stacks of draws and all
+_LINE = 64  # bytes
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 _compiling = threading.RLock()
@@ -77,13 +78,13 @@ class Code:
             8 * self.workspace * self.width * min(threads, blocks), "the function's scratch space"
         )
 
-        is_brief = blocks * self.cost < _WORTH_THREADS
+        is_brief = not blocks or blocks * self.cost < _WORTH_THREADS
         seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes, self.width)
 
         def work(seat: NDArray[np.int64], _held: object = arrays) -> None:
             """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""
-            space = np.empty((self.workspace + 1) * self.width)
-            aligned = space.ctypes.data + -space.ctypes.data % (8 * self.width)
+            space = np.empty(self.workspace * self.width + _LINE // 8)
+            aligned = space.ctypes.data + -space.ctypes.data % _LINE
             seat[Seat.BUSY] = 1
             self._entry(aligned, seat.ctypes.data, pointers.ctypes.data)
 

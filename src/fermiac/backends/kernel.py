@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.backends.layout import suits_one_lane
 from fermiac.backends.placement import placement
 from fermiac.backends.runner import Runner
 from fermiac.collector import collector_paused
@@ -139,8 +140,9 @@ class Kernel:
             self._arguments, self._result = tree_map(lambda _: 0, ((own, shared), result))
             sharing = [i >= len(part + state + each) for i in range(len(graph.inputs))]
             merge = self._merging(graph.output_types) if part else None
-            # A single lane would pay for whole vectors, and for gathers where it needs only loads.
-            self.runner = Runner(graph, sharing, 1 if self._alone else None, data, merge)
+            # A lane alone would pay for whole vectors, and for gathers where it needs only loads.
+            width = 1 if self._alone or suits_one_lane(graph, sharing) else None
+            self.runner = Runner(graph, sharing, width, data, merge)
         return self.runner
 
     def _merging(self, types: list[Type]) -> Graph:

@@ -85,7 +85,7 @@ def written(source: Source) -> tuple[Written, list[Source]]:
         return Callee(*build(callees[-1])[:3])
 
     own = getattr(functions, source.kind)(source.name(), *source[1:], link)
-    return own, callees + [Source("routine", graph, (), source.width) for graph in own.routines]
+    return own, callees + [Source("routine", graph, (), width) for graph, width in own.routines]
 
 
 def optimised(ir: str, machine: Any) -> Any:

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.graph.arrays import reduce
+from fermiac.graph.arrays import reduce, row
 from fermiac.graph.nodes import Node, const
 from fermiac.graph.products import matmul
 
 _MOST_COLUMNS = 400
 _MOST_ENTRIES = 50_000_000
+_THIN = 8  # columns
 _BAND = 60_000  # entries
 
 Columns = NDArray[np.float64]
@@ -78,11 +79,16 @@ def _have_equal_data(a: Term, b: Term) -> bool:
 
 def _times(block: Sequence[Columns | None], terms: list[Term]) -> Node | None:
     """A vector in the block is a diagonal matrix, and None is one of zeros."""
-    products = [
-        const(part) * c if part.ndim == 1 else matmul(const(part), c)
-        for part, (_, c, _) in zip(block, terms, strict=True)
-        if part is not None
-    ]
+    products = []
+    for part, (_, c, _) in zip(block, terms, strict=True):
+        if part is None:
+            continue
+        if part.ndim == 1:
+            products.append(const(part) * c)
+        elif part.shape[1] <= _THIN and len(part) > _THIN**2:  # these join the pass over the groups
+            products += [const(column) * row(c, i) for i, column in enumerate(part.T)]
+        else:
+            products.append(matmul(const(part), c))
     return sum(products[1:], products[0]) if products else None
 
 

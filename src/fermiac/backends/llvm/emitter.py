@@ -10,14 +10,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from fermiac.backends.llvm import sharing
+from fermiac.backends.llvm import across, sharing
 from fermiac.backends.llvm.frame import Frame
 from fermiac.backends.llvm.instructions import constant, fused, instruction
 from fermiac.backends.llvm.lowering import lower
 from fermiac.backends.llvm.memory import Memory, Place, Value
 from fermiac.backends.llvm.schedule import LOOPS, overwritten
 from fermiac.backends.llvm.stopping import unless_stopped
-from fermiac.backends.llvm.writer import Callee, Module, Scalar, Writer
+from fermiac.backends.llvm.writer import SPAN, Callee, Module, Scalar, Writer
 from fermiac.graph.nodes import BOOL, ELEMENTWISE, INT, cast, placeholder
 from fermiac.graph.program import Graph, Step, seal
 
@@ -45,7 +45,10 @@ def routine_module(name: str, dtypes: tuple[str, ...], width: int, gpu: bool) ->
     w.do(f"ret {w.typed(result)}")
     parameters = ", ".join([f"{w.type(BOOL)} %mask", *map(w.typed, args)])
     linkage = "" if _stands_alone(name, dtypes, gpu) else "internal "
-    w.define(f"fm.{name}", f"{linkage}{w.type(result.dtype)} @fm.{name}({parameters}) noinline")
+    w.define(
+        f"fm.{name}.{w.width}",
+        f"{linkage}{w.type(result.dtype)} @fm.{name}.{w.width}({parameters}) noinline",
+    )
     return w.module
 
 
@@ -66,7 +69,7 @@ class Emitter:
         """The most that any sum is divided into, here or in a callee."""
         self._link = link
         self._in_routine = False
-        self._inline_routines = False
+        self.inlines_routines = False
         self._depth = 0
 
     def run(
@@ -98,7 +101,7 @@ class Emitter:
     def _elementwise(self, frame: Frame, step: Step, args: list[Scalar]) -> Scalar:
         code, w = ELEMENTWISE[step.op].code, self.writer
         if callable(code):
-            return self.routine(step.op, args, self._inline_routines)
+            return self.routine(step.op, args, self.inlines_routines)
         together = None if self._in_routine else fused(w, frame, step)
         return together or instruction(w, step, code, args)
 
@@ -106,10 +109,10 @@ class Emitter:
         w, dtypes = self.writer, tuple(arg.dtype for arg in args)
         graph = routine_graph(name, dtypes)
         if inline:
-            outer = self._in_routine, self._inline_routines
-            self._in_routine, self._inline_routines = True, _is_small(graph)
+            outer = self._in_routine, self.inlines_routines
+            self._in_routine, self.inlines_routines = True, _is_small(graph)
             result: Scalar = self.run(graph, args, [None])[0]
-            self._in_routine, self._inline_routines = outer
+            self._in_routine, self.inlines_routines = outer
             return result
         dtype, module = graph.output_types[0].dtype, w.module
         if not _stands_alone(name, dtypes, module.gpu):
@@ -117,11 +120,13 @@ class Emitter:
             module.definitions.update(own.definitions)
             module.routines.update(own.routines)
         else:
-            w.declare(f"fm.{name}", w.type(dtype), *map(w.type, (BOOL, *dtypes)))
-            module.routines[name] = dtypes
+            w.declare(f"fm.{name}.{w.width}", w.type(dtype), *map(w.type, (BOOL, *dtypes)))
+            module.routines[name, w.width] = dtypes
         given = [f"{w.type(BOOL)} {self.memory.mask}"]
         given += [f"{w.type(arg.dtype)} {w.spread(arg)}" for arg in args]
-        return Scalar(w.let(f"call {w.type(dtype)} @fm.{name}({', '.join(given)})"), dtype, False)
+        return Scalar(
+            w.let(f"call {w.type(dtype)} @fm.{name}.{w.width}({', '.join(given)})"), dtype, False
+        )
 
     def _view(self, frame: Frame, step: Step, x: Value, offset: Scalar) -> Value:
         if isinstance(x, Scalar):
@@ -156,12 +161,20 @@ class Emitter:
             for (i, x), register in zip(scalars.items(), registers, strict=True):
                 state[i] = Scalar(register, x.dtype, False)
 
-        if step.op == "scan" and control.is_literal and _unrolls(body, int(control.text)):
-            for index in range(int(control.text)):
+        first, length = 0, int(control.text) if step.op == "scan" and control.is_literal else -1
+        is_one_lane = w.width == 1 and not w.module.gpu
+        if is_one_lane and length >= 2 * SPAN and across.is_entrywise(body, count):
+            first, inlined = length - length % SPAN, self.inlines_routines
+            self.inlines_routines = _is_small(body)
+            state = across.spans(self, body, count, first, [*state, *captured])
+            scalars = {i: x for i, x in enumerate(state) if isinstance(x, Scalar)}
+            self.inlines_routines = inlined
+        if length >= 0 and _unrolls(body, length - first):
+            for index in range(first, length):
                 results = iterate(str(index))
                 state = [results[i] if i in scalars else x for i, x in enumerate(state)]
             return state
-        mask, outer = w.type(BOOL), (memory.mask, self._inline_routines)
+        mask, outer = w.type(BOOL), (memory.mask, self.inlines_routines)
         masked = step.op != "scan" and w.width > 1
         if step.op == "scan":
             assert control.uniform or w.width == 1, (
@@ -172,12 +185,12 @@ class Emitter:
             active = w.let(f"and {mask} {memory.mask}, {w.spread(control)}")
             enter = w.any(active)
         initial = [(w.type(x.dtype), w.spread(x)) for x in scalars.values()]
-        with w.loop(enter, [("i64", "0"), (mask, active), *initial]) as loop:
+        with w.loop(enter, [("i64", str(first)), (mask, active), *initial]) as loop:
             index_now, active, *current = loop.current
             assign(current)
             if masked:
                 memory.mask = active
-            self._inline_routines = step.op != "when" and _is_small(body)
+            self.inlines_routines = step.op != "when" and not first and _is_small(body)
             self._depth += 1
             results = iterate(index_now)
             self._depth -= 1
@@ -198,7 +211,7 @@ class Emitter:
             if (step.op == "while" or is_long_scan) and not self._in_routine:
                 loop.again = unless_stopped(w, loop.again, index_now)
             loop.after = [following, active, *after]
-        memory.mask, self._inline_routines = outer
+        memory.mask, self.inlines_routines = outer
         assign(loop.final[2:])
         return state
 

@@ -21,15 +21,15 @@ class Written(NamedTuple):
     """In vectors, or in words for a thread of a GPU."""
     parts: int
     """How many threads can work for one block of lanes."""
-    routines: list[Graph]
-    """Those that must be loaded with it, each as `routine` takes it."""
+    routines: list[tuple[Graph, int]]
+    """Those that must be loaded with it, each as `routine` takes it, and their widths."""
 
 
 def _written(module: Module, workspace: int = 0, parts: int = 1) -> Written:
     routines = []
-    for name, dtypes in module.routines.items():
+    for (name, width), dtypes in module.routines.items():
         inputs = [placeholder((), dtype) for dtype in dtypes]
-        routines.append(seal(inputs, [Node(name, tuple(inputs), (), (), FLOAT)])[0])
+        routines.append((seal(inputs, [Node(name, tuple(inputs), (), (), FLOAT)])[0], width))
     return Written(str(module), workspace, parts, routines)
 
 

@@ -20,6 +20,9 @@ def instruction(w: Writer, step: Step, code: Mapping[str, str], args: Sequence[S
             terms = (b.text, a.text, 1) if step.op == "add" else ("0", a.text, int(b.text))
             if not a.is_literal or abs(int(a.text)) < 2**31:
                 return Scalar(w.offset(*terms), INT, True)
+    if step.op == "add" and any(x.uniform for x in args) and any(x.text in w.runs for x in args):
+        run, shift = sorted(args, key=lambda arg: arg.uniform)
+        return w.run_from(w.let(f"add i64 {w.runs[run.text]}, {shift.text}"))
     type, result = w.type(dtype, uniform), w.type(step.dtype, uniform)
     text = code[dtype].format(
         *(arg.text if uniform else w.spread(arg) for arg in args),

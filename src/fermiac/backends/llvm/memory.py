@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from fermiac.backends.llvm.writer import Scalar, Writer
+from fermiac.backends.llvm.writer import SPAN, Scalar, Writer
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Shape, c_strides
 
 WARP = 32
@@ -40,6 +40,8 @@ class Place(NamedTuple):
     lane_offsets: str | None = None
     """A vector of further offsets, in entries, if the lanes start at different places."""
     buffer: Buffer | None = None
+    is_run: bool = False
+    """Whether the lanes are at consecutive entries."""
 
     @property
     def contiguous(self) -> bool:
@@ -54,6 +56,7 @@ class Memory:
         self.writer = writer
         self.mask = "%mask" if writer.width > 1 else "true"
         self._gpu = writer.module.gpu
+        self._spans = writer.width == 1 and not self._gpu
         self._entry = f"[{WARP} x i64]" if self._gpu else writer.type(INT)
         """The type of one entry of an interleaved array."""
         self._most_in_registers = _IN_GPU_REGISTERS if self._gpu else _IN_REGISTERS
@@ -72,7 +75,7 @@ class Memory:
             else:
                 start = f"getelementptr {self._entry}, ptr %space, i64 {self.size}"
                 w.entry.append(f"{pointer} = {start}")
-                self.size += size
+                self.size += size + -size % SPAN * self._spans  # so that each starts a cache line
         return self.private(pointer, shape, dtype)._replace(buffer=Buffer(pointer, size, self.mask))
 
     def private(self, pointer: str, shape: Shape, dtype: str) -> Place:
@@ -90,6 +93,8 @@ class Memory:
     def at(self, x: Place, offset: Scalar) -> Place:
         if offset.uniform or self.writer.width == 1:
             return self._moved(x, offset.text)
+        if offset.text in self.writer.runs and not x.shape:
+            return self._moved(x, self.writer.runs[offset.text])._replace(is_run=True)
         return x._replace(lane_offsets=offset.text)
 
     def _moved(self, x: Place, offset: str) -> Place:
@@ -116,10 +121,10 @@ class Memory:
 
     def load(self, x: Place) -> Scalar:
         w, word = self.writer, FLOAT if x.dtype == FLOAT else INT
-        uniform = not x.interleaved and x.lane_offsets is None
+        uniform = not x.interleaved and x.lane_offsets is None and not x.is_run
         type = w.type(word, uniform)
         if x.lane_offsets is None:
-            text = w.let(f"load {type}, ptr {x.pointer}")
+            text = w.let(f"load {type}, ptr {x.pointer}{', align 8' * x.is_run}")
         else:
             name, mask = f"llvm.masked.gather.{w.suffix(word)}.v{w.width}p0", w.type(BOOL)
             call = w.declare(name, type, f"<{w.width} x ptr>", "i32", mask, type)
@@ -145,7 +150,7 @@ class Memory:
         if x.buffer and x.buffer.mask != self.mask:
             old = self.load(x._replace(dtype=word)).text
             text = w.let(f"select {mask} {self.mask}, {type} {text}, {type} {old}")
-        w.do(f"store {type} {text}, ptr {x.pointer}")
+        w.do(f"store {type} {text}, ptr {x.pointer}{', align 8' * x.is_run}")
 
     def copy(self, target: Place, source: Value, add: bool = False) -> None:
         if isinstance(source, Scalar):
@@ -157,6 +162,8 @@ class Memory:
             target, source = (x._replace(shape=flat, strides=(1,)) for x in (target, source))
         if not target.shape:
             self.store(target, self.load(source), add)
+        elif self._spans and target.strides == (1,) and source.strides[0] in (0, 1) and not add:
+            self.copy_together(target.shape[0], [(target, source)])
         elif scattered and len(target.shape) == 1 and not add:
             self._copy_lane_by_lane(target, source)
         else:
@@ -164,11 +171,34 @@ class Memory:
                 self.copy(self.row(target, i), self.row(source, i), add)
 
     def copy_together(self, size: int, pairs: Sequence[tuple[Place, Place]]) -> None:
-        """Contiguous (target, source) pairs in one loop. At each position, all are read first."""
-        for i in self.writer.count(size):
-            entries = [self.load(self._moved(source, i)) for _, source in pairs]
+        """Contiguous (target, source) pairs in one loop. At each position, all are read first.
+
+        A source may instead repeat one entry.
+        """
+        w, wide = self.writer, size - size % SPAN if self._spans else 0
+        vector = f"<{SPAN} x i64>"
+
+        def at(x: Place, i: str) -> Place:
+            return self._moved(x, i) if any(x.strides) else x
+
+        def span(x: Place, i: str) -> str:
+            if any(x.strides):
+                return w.let(f"load {vector}, ptr {at(x, i).pointer}, align 8")
+            one, zeros = (
+                w.let(f"load <1 x i64>, ptr {x.pointer}"),
+                f"<{SPAN} x i32> zeroinitializer",
+            )
+            return w.let(f"shufflevector <1 x i64> {one}, <1 x i64> poison, {zeros}")
+
+        for i in w.count(wide // SPAN):
+            first = w.offset("0", i, SPAN)
+            for (target, _), x in zip(pairs, [span(x, first) for _, x in pairs], strict=True):
+                w.do(f"store {vector} {x}, ptr {at(target, first).pointer}, align 8")
+        for i in w.count(size - wide):
+            i = w.offset(str(wide), i, 1)
+            entries = [self.load(at(source, i)) for _, source in pairs]
             for (target, _), entry in zip(pairs, entries, strict=True):
-                self.store(self._moved(target, i), entry)
+                self.store(at(target, i), entry)
 
     def row(self, x: Place, index: str) -> Place:
         moved = self._moved(x, self.writer.offset("0", index, x.strides[0]))

@@ -1,5 +1,6 @@
 """Writes the text of one LLVM function: instructions, blocks and counted loops."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, INT, UINT
+
+SPAN = 8  # entries in a vector across an array; on every host, so that sums are alike
 
 _SCALAR_TYPES = {BOOL: "i1", INT: "i64", UINT: "i64", FLOAT: "double"}
 _SUFFIXES = {BOOL: "i1", INT: "i64", UINT: "i64", FLOAT: "f64"}
@@ -48,12 +51,12 @@ class Module:
     gpu: bool = False
     """Whether each lane is a GPU's thread. The width is then 1."""
     definitions: dict[str, str] = field(default_factory=dict)
-    routines: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Those that are only declared, with the types of their arguments."""
+    routines: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)
+    """Those that are only declared, by name and width, with the types of their arguments."""
 
     def __str__(self) -> str:
         # Without this, Intel processors are given pairs of 256-bit instructions.
-        bits = max(64 * self.width, 128)
+        bits = 64 * (self.width if self.width > 1 else SPAN)
         attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         return "\n".join([*self.definitions.values(), f"attributes #0 = {{ {attributes} }}\n"])
 
@@ -64,7 +67,9 @@ class Writer:
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.block = "entry"
-        self._names = 0
+        self.names = itertools.count(1)
+        self.runs: dict[str, str] = {}
+        """Vectors of consecutive integers, with the first of each."""
 
     def type(self, dtype: str, uniform: bool = False) -> str:
         entry = _SCALAR_TYPES[dtype]
@@ -77,16 +82,15 @@ class Writer:
         return f"{self.type(x.dtype, x.uniform)} {x.text}"
 
     def name(self) -> str:
-        self._names += 1
-        return f"v{self._names}"
+        return f"v{next(self.names)}"
 
     def do(self, instruction: str) -> None:
         self.lines.append(instruction)
 
     def let(self, instruction: str) -> str:
-        self._names += 1
-        self.lines.append(f"%v{self._names} = {instruction}")
-        return f"%v{self._names}"
+        name = f"%v{next(self.names)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
 
     def declare(self, name: str, result: str, *parameters: str) -> str:
         self.module.definitions[name] = f"declare {result} @{name}({', '.join(parameters)})"
@@ -123,6 +127,11 @@ class Writer:
         """A constant vector of integers."""
         entries = ", ".join(f"i64 {number}" for number in numbers)
         return entries.removeprefix("i64 ") if self.width == 1 else f"<{entries}>"
+
+    def run_from(self, first: str) -> Scalar:
+        start, steps = self.spread(Scalar(first, INT, True)), self.in_lanes(range(self.width))
+        self.runs[text := self.let(f"add {self.type(INT)} {start}, {steps}")] = first
+        return Scalar(text, INT, False)
 
     def any(self, mask: str) -> str:
         if self.width == 1:

@@ -40,7 +40,7 @@ class Metric(NamedTuple):
     def diagonal(scale: Floats) -> Metric:
         size = len(scale)
         room = size if size <= _DENSE_UP_TO else _LOW_RANK if size <= _LOW_RANK_UP_TO else 1
-        room += -room % min(size, _GROUP)
+        room += (_first_group(size) - room) % min(size, _GROUP)
         return Metric(scale, np.zeros((room, size)), np.ones(room), 0)
 
     def times(self, z: Array) -> Array:
@@ -62,23 +62,30 @@ class Metric(NamedTuple):
         return np.asarray(self.scale * np.sqrt(1 + (self.stretch**2 - 1) @ self.directions**2))
 
 
+def _first_group(size: int) -> int:
+    """The directions that are applied even if unused. Long vectors seldom need many."""
+    return min(size, _GROUP if size <= _DENSE_UP_TO else 2)
+
+
 @functools.lru_cache(16)
 def _stretching(size: int, room: int) -> Subroutine:
     """Traced once, since a sampler applies its metric in many places."""
-    group = min(size, _GROUP)
+    first = _first_group(size)
 
     def stretched(x: Array, directions: Array, stretch: Array, rank: Array) -> Array:
-        def added(i: Array, x: Array, total: Array) -> Array:
-            for k in range(group):
-                u, factor = get_row((directions, stretch), i * group + k)
+        def added(start: Array, count: int, x: Array, total: Array) -> Array:
+            for k in range(count):
+                u, factor = get_row((directions, stretch), start + k)
                 total = total + (factor - 1) * (u @ x) * u
             return total
 
+        def further(i: Array, total: Array) -> Array:
+            return added(first + i * _GROUP, _GROUP, total, total)
+
         # The directions are orthogonal, so a group's shares of x are the same at any stage. The
         # first stays out of the loop, and so shares its passes with the caller's.
-        if room == group:
-            return added(0, x, x)
-        return added(0, x, repeat((rank - 1) // group, lambda i, y: added(i + 1, y, y), x))
+        rest = x if room == first else repeat((rank - first + _GROUP - 1) // _GROUP, further, x)
+        return added(0, first, x, rest)
 
     return Subroutine.of(stretched, np.zeros(size), np.zeros((room, size)), np.zeros(room), 0)
 

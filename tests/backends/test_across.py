@@ -43,6 +43,14 @@ def running_total(x):
     return squares
 
 
+def alternating(x):
+    this, other, total = x, x**2, 0.0
+    for i in range(len(x)):
+        total += this[i]
+        this, other = other, this
+    return total
+
+
 def shifted(x):
     y = x.copy()
     y[1:] += y[:-1] ** 2
@@ -73,6 +81,12 @@ def test_values_and_gradients_are_alike_in_both(monkeypatch, name, size):
     )
     np.testing.assert_allclose(one[0], [function(x) for x in points], rtol=1e-11)
     np.testing.assert_allclose(one[1], lanes[1], rtol=1e-10, atol=1e-11)
+
+
+def test_a_loop_may_exchange_its_arrays():
+    x = np.random.default_rng(0).normal(size=1204)
+    alone = Kernel(lambda _, x, __: interpret(alternating, x), alone=True)
+    assert alone(None, x[None]) == pytest.approx(alternating(x))
 
 
 def test_every_maths_routine_gives_the_same_bits_in_both(monkeypatch):

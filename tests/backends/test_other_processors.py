@@ -22,8 +22,9 @@ if {runs}:
     native._host = lambda: other
 else:
     native.vector_width = lambda: 2
-draws = fm.sample(lambda x: np.sum(np.log(x) * 2 - x), {{"x": fm.positive(6)}}, seed=1)
-assert abs(draws["x"].mean(axis=(0, 1)) - 3).max() < 4.5 * draws.mcse["x"].max()
+for size in (6, 131):  # one for each layout
+    draws = fm.sample(lambda x: np.sum(np.log(x) * 2 - x), {{"x": fm.positive(size)}}, seed=1)
+    assert abs(draws["x"].mean(axis=(0, 1)) - 3).max() < 4.5 * draws.mcse["x"].max()
 native._host = lambda: other
 machine = native.target_machine()
 for source in list(sources):

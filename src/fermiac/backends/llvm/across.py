@@ -37,12 +37,20 @@ def is_entrywise(body: Graph, count: int) -> bool:
         adds = step is not None and (step.op, step.dtype) == ("add", FLOAT) and before in step.args
         return adds and uses[before] == uses[after] == 1
 
+    def stays(before: int, after: int) -> bool:
+        """Whether an array is only stored to, and never exchanged for another."""
+        while after in steps and steps[after].op == "store":
+            after = steps[after].args[0]
+        return after == before
+
     return all(
         follows_index(step.args[2])
         if step.op == "store"
         else not step.shape and (step.op in ELEMENTWISE or step.op in ("view", "literal"))
         for step in body.steps
-    ) and all(body.inputs[i].shape or is_total(i, body.outputs[i - 1]) for i in carried)
+    ) and all(
+        (stays if body.inputs[i].shape else is_total)(i, body.outputs[i - 1]) for i in carried
+    )
 
 
 def spans(outer: Emitter, body: Graph, count: int, end: int, args: Sequence[Value]) -> list[Value]:

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import fermiac as fm
+from fermiac.methods.mcmc.chains import Chains
 
 LIMIT = 4.5  # standard errors
 X0 = np.array([0.3, -0.2])
@@ -291,6 +292,22 @@ def test_ctrl_c_returns_the_draws_and_blobs_without_another_call():
     with pytest.warns(fm.ConvergenceWarning, match="interrupted"):
         draws = fm.sample(after_calls(8000, KeyboardInterrupt), X0, ess=1e5, compile=False, seed=0)
     np.testing.assert_array_equal(draws["blobs"], draws["x"][..., 0])
+
+
+def test_ctrl_c_just_after_thinning_returns_the_thinned_draws(monkeypatch):
+    advance, thins = Chains.advance, []
+
+    def until_thinned(self, count, thin):
+        thins.append(thin)
+        if thin > thins[0]:
+            raise KeyboardInterrupt
+        return advance(self, count, thin)
+
+    monkeypatch.setattr(Chains, "advance", until_thinned)
+    with pytest.warns(fm.ConvergenceWarning, match="interrupted"):
+        draws = fm.sample(normal, X0, method=fm.Metropolis(scale=0.05), seed=0)
+    assert any("was kept" in note for note in draws.notes)
+    np.testing.assert_allclose(draws.stats["lp"], normal(draws["x"]))
 
 
 @both_ways

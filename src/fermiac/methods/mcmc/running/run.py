@@ -175,12 +175,12 @@ class Run:
 
     def _thin_out(self, factor: int) -> int:
         """Keep one draw in `factor`, now and from now on."""
-        self.thin *= factor
-        if self.stretches:
-            whole = self.whole()
-            kept = slice((self.length - 1) % factor, None, factor)
-            self.stretches = [Stretch(*tree_map(lambda x: x[:, kept], _arrays(whole)))]
-            self._buffer = None
+        kept = slice((self.length - 1) % factor, None, factor)
+        wholes = [self.whole()] if self.stretches else []
+        fewer = [Stretch(*tree_map(lambda x: x[:, kept], _arrays(whole))) for whole in wholes]
+        # At once, since Ctrl-C makes a result of them.
+        self.stretches, self.thin, self.verdict = fewer, self.thin * factor, None
+        self._buffer = None
         return factor
 
     def _extend(self, length: int, patience: float = math.inf) -> None:

@@ -20,7 +20,7 @@ from fermiac.graph.products import matmul
 _MOST_COLUMNS = 400
 _MOST_ENTRIES = 50_000_000
 _THIN = 8  # columns
-_BAND = 60_000  # entries
+_BAND = 6000  # entries; with more, BLAS wakes threads that then spin beside the sampler
 
 Columns = NDArray[np.float64]
 

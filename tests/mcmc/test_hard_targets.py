@@ -177,3 +177,19 @@ def test_cache_that_the_first_call_fills():
     draws = fm.sample(Model(), np.zeros(2), seed=0)
     assert draws.compiled
     assert_mean(draws["x"] ** 2, [1, 4])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_chain_of_a_wide_hierarchy_is_flung_to_a_scale_near_0(seed):
+    """One that is takes five times the warm-up to come back."""
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.5, 2, 1998)
+    y = rng.normal(rng.normal(0.3, 0.8, 1998), errors)
+
+    def logp(mu, tau, z):
+        return -0.5 * (mu**2 / 25 + tau**2 + z @ z + np.sum(((y - mu - tau * z) / errors) ** 2))
+
+    params = {"mu": fm.real(), "tau": fm.positive(), "z": fm.real(1998)}
+    draws = fm.sample(logp, params, seed=seed)
+    assert draws.stats["n_steps"].mean() < 32
+    assert draws.evaluations < 200_000

@@ -34,7 +34,9 @@ from fermiac.tracing.tracer import Array
 _DEEPEST = 15
 _UNREFINED = 0.2  # of trajectories, which can step over a thin barrier that the others respect
 _JITTER = 0.1  # with one step size, a chain can fall into a cycle
-_EARLY_DEPTHS = (4, 5, 6, 8)  # until the metric is good, long trajectories are wasted
+# Until the metric is good, long trajectories are wasted. The first would also carry a chain that
+# falls from a poor start far out onto a plateau, as where a hierarchy's scale is near 0.
+_EARLY_DEPTHS = (2, 3, 5, 8)
 _USUAL = Refinement(tolerance=10.0, halvings=8)
 _CAREFUL = Refinement(tolerance=1.5, halvings=11)
 _SLOW = 0.25  # the mean squared jump, as a share of that between independent draws
@@ -119,6 +121,8 @@ class NoUTurn(SteppingMove):
     def __init__(self, widths: Floats, acceptance: float, max_depth: int) -> None:
         self._final = Settings(max_depth, _USUAL)
         self._trials: dict[int, float] = {}
+        """By least depth, the speed for its cost; and the same without outlying chains."""
+        self._lasting: dict[int, float] = {}
         first = Settings(min(_EARLY_DEPTHS[0], max_depth), _USUAL._replace(halvings=0))
         super().__init__(widths, 1.2 * len(widths) ** -0.25, acceptance, first)
         # Beside a pole no step is accepted often enough; elsewhere refinement makes up the rest.
@@ -182,17 +186,20 @@ class NoUTurn(SteppingMove):
         moved the slowest coordinate furthest for its cost is kept.
         """
         positions, steps = window.positions, window.reports["n_steps"].mean()
-        with np.errstate(all="ignore"):
-            jumps = np.diff(positions, axis=1).var(axis=(0, 1)) / positions.var(axis=(0, 1)) / 2
-        speed, tried = np.nan_to_num(jumps, nan=1).min(), self._final.min_depth
+        (speed, slowest), tried = _least_speed(positions), self._final.min_depth
         self._trials[tried] = speed / steps**_THRIFT
+        # Length brings a straggler home, but is wasted once it is there.
+        means = positions[..., slowest].mean(axis=1)
+        central = np.argsort(abs(means - np.sort(means)[len(means) // 2]))
+        central = central[: len(means) - len(means) // 4]
+        self._lasting[tried] = _least_speed(positions[central])[0] / steps**_THRIFT
         best = max(self._trials, key=self._trials.__getitem__)
         longer = min(max(tried, round(np.log2(steps))) + 2, self._final.max_depth - 1)
         goes_on = best == tried and speed < _SLOW and longer not in self._trials
         self._final = self._final._replace(min_depth=longer if goes_on else best)
 
     def freeze(self, window: Window | None, own: Floats) -> Floats:
-        best = max(self._trials, key=self._trials.__getitem__, default=0)
+        best = max(self._lasting, key=self._lasting.__getitem__, default=0)
         self._final = self._final._replace(min_depth=best)
         self.tuning = self.tuning._replace(settings=self._final)
         return super().freeze(window, own)
@@ -206,6 +213,14 @@ class NoUTurn(SteppingMove):
         self._final = Settings(min(depth + 2, _DEEPEST), _CAREFUL, self._final.min_depth)
         self.tuning = self.tuning._replace(acceptance=acceptance, rate=0.3, settings=self._final)
         return f"smaller steps (acceptance {acceptance:.2f})" if diverged else "a longer warm-up"
+
+
+def _least_speed(positions: Floats) -> tuple[float, int]:
+    """The slowest coordinate's mean squared jump, as a share of that between independent draws."""
+    with np.errstate(all="ignore"):
+        jumps = np.diff(positions, axis=1).var(axis=(0, 1)) / positions.var(axis=(0, 1)) / 2
+    jumps = np.nan_to_num(jumps, nan=1)
+    return float(jumps.min()), int(jumps.argmin())
 
 
 def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:

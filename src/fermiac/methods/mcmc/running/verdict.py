@@ -26,6 +26,7 @@ _SAMPLED_ESS = 0.9  # so that a count over all the chains is unlikely to be lowe
 _LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
 _RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
 _GLANCED = 32  # components
+_FAR_OUT = 1e8  # times as far as another draw
 _STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
 
@@ -159,6 +160,11 @@ class Verdict:
             return f"{label} ran off to infinity: the density is likely improper."
         cause = likely_cause(columns[:, :, :], worst, rhat, self._label)
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
+            if (furthest := abs(values).max()) > _FAR_OUT * max(abs(values).min(), 1):
+                return (
+                    f"A chain never moved in {label}, whose draws reach {furthest:.3g}: no one "
+                    "step suits such tails, and the density is likely improper."
+                )
             cause = cause if FUNNEL_ADVICE in cause else _STUCK_ADVICE
             return f"A chain never moved in {label}: every proposal was rejected. {cause}"
         size = f"an effective sample size of {ess:,.0f}"

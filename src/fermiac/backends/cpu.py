@@ -59,11 +59,10 @@ class Code:
         Where the workspace overflows a core's cache, half the lanes take little over half the time.
         The results are the same at any width.
         """
+        if self.cost <= _WORTH_COMPILING or self.parts > 1:
+            return self
         width, threads = self.width, thread_count()
-        is_long = self.cost > _WORTH_COMPILING and self.parts == 1
-        while is_long and width > 2 and 8 * width * self.workspace > _CACHE:
-            if lanes > threads * width // 2:
-                break
+        while width > 2 and 8 * width * self.workspace > _CACHE and lanes <= threads * width // 2:
             width //= 2
         if width < self.width and width not in self._narrower:
             self._narrower[width] = compile_kernel(self.source.graph, self.source.uniform, width)

@@ -35,10 +35,10 @@ def _short_steps(graph: Graph) -> Graph | None:
             step = step._replace(attrs=(body, *step.attrs[1:]))
         elif step.op != "literal":
             shapes = [step.shape, *(graph.type_of(arg).shape for arg in step.args)]
-            if max(map(math.prod, shapes)) >= _LONG and _has_vectors(step, shapes):
+            if max(map(math.prod, shapes)) >= _LONG:
+                if not _has_vectors(step, shapes):
+                    return None
                 step = step._replace(op="empty")
-            elif max(map(math.prod, shapes)) >= _LONG:
-                return None
         steps.append(step)
     return graph._replace(steps=tuple(steps))
 

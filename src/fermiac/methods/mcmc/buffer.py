@@ -28,5 +28,4 @@ def _length(stretch: Stretch) -> int:
 
 
 def _part(stretch: Stretch, steps: slice) -> Stretch:
-    arrays = stretch.positions, stretch.log_densities, stretch.reports
-    return Stretch(*tree_map(lambda x: x[:, steps].copy(), arrays))
+    return Stretch(*tree_map(lambda x: x[:, steps].copy(), stretch.arrays()))

@@ -32,7 +32,7 @@ _STRETCH_ENTRIES = 16_384  # for each chain, so that a block's draws stay in its
 
 
 def joined(stretches: Iterable[Stretch]) -> Stretch:
-    parts = [(s.positions, s.log_densities, s.reports) for s in stretches]
+    parts = [stretch.arrays() for stretch in stretches]
     return Stretch(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
 
 

@@ -42,6 +42,9 @@ class Stretch:
     log_densities: Floats
     reports: dict[str, NDArray[Any]]
 
+    def arrays(self) -> Any:
+        return self.positions, self.log_densities, self.reports
+
 
 @dataclass
 class Window(Stretch):
@@ -155,18 +158,18 @@ class SteppingMove(Move):
         self.tuning = self.tuning._replace(metric=metric, rate=max(1 / self._windows, 0.3))
         if abs(np.log(metric.widths() / old.widths())).max() > 1:
             return np.minimum(np.maximum(own, self._usual_step / 4), self._usual_step)
-        return np.full_like(own, max(_middle(own), self._least_step))
+        return np.full_like(own, max(middle(own), self._least_step))
 
     def freeze(self, window: Window | None, own: Floats) -> Floats:
         self.tuning = self.tuning._replace(rate=0.0)
         if window is None:
             return own
         steps = window.reports["step_size"][:, window.positions.shape[1] // 3 :]
-        usual = np.exp(_middle(np.log(steps).mean(axis=1)))
+        usual = np.exp(middle(np.log(steps).mean(axis=1)))
         return np.full_like(own, max(usual, self._least_step))
 
 
-def _middle(values: Floats) -> float:
+def middle(values: Floats) -> float:
     """The upper median. NumPy's own first loads `numpy.ma`, which outlasts a short warm-up."""
     return float(np.sort(values)[len(values) // 2])
 

@@ -24,6 +24,7 @@ from fermiac.methods.mcmc.move import (
     StepTuning,
     Window,
     followed,
+    middle,
 )
 from fermiac.methods.mcmc.moves.leapfrog import DIVERGENT, Phase, Refinement, at_rest, refined_step
 from fermiac.methods.parameters import Floats
@@ -190,7 +191,7 @@ class NoUTurn(SteppingMove):
         self._trials[tried] = speed / steps**_THRIFT
         # Length brings a straggler home, but is wasted once it is there.
         means = positions[..., slowest].mean(axis=1)
-        central = np.argsort(abs(means - np.sort(means)[len(means) // 2]))
+        central = np.argsort(abs(means - middle(means)))
         central = central[: len(means) - len(means) // 4]
         self._lasting[tried] = _least_speed(positions[central])[0] / steps**_THRIFT
         best = max(self._trials, key=self._trials.__getitem__)

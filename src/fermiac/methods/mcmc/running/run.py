@@ -61,10 +61,6 @@ class Clock:
         return {"compile": self.watch.compiling, "warmup": self.warmup, "sampling": self.sampling}
 
 
-def _arrays(stretch: Stretch) -> Any:
-    return stretch.positions, stretch.log_densities, stretch.reports
-
-
 class Run:
     """The draws so far stay in `stretches`, whatever interrupts it."""
 
@@ -177,7 +173,7 @@ class Run:
         """Keep one draw in `factor`, now and from now on."""
         kept = slice((self.length - 1) % factor, None, factor)
         wholes = [self.whole()] if self.stretches else []
-        fewer = [Stretch(*tree_map(lambda x: x[:, kept], _arrays(whole))) for whole in wholes]
+        fewer = [Stretch(*tree_map(lambda x: x[:, kept], whole.arrays())) for whole in wholes]
         # At once, since Ctrl-C makes a result of them.
         self.stretches, self.thin, self.verdict = fewer, self.thin * factor, None
         self._buffer = None
@@ -204,7 +200,7 @@ class Run:
             if room * width > _MANY_PAGES:
                 room = max(room, min(self._likely, int(limit() / 4 / width / self.sampler.chains)))
             self._buffer = tree_map(
-                lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), _arrays(stretch)
+                lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), stretch.arrays()
             )
             if start:
                 self._write(self.whole(), slice(start))
@@ -214,7 +210,7 @@ class Run:
         self.sampler.target.keep_blobs(stretch.positions)
 
     def _write(self, stretch: Stretch, rows: slice) -> None:
-        tree_map(lambda room, x: copy_into(room[:, rows], x), self._buffer, _arrays(stretch))
+        tree_map(lambda room, x: copy_into(room[:, rows], x), self._buffer, stretch.arrays())
 
     def _census(self) -> Census | None:
         """Of all the draws, if `stretches` holds only some."""

@@ -11,11 +11,11 @@ from scipy import special
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.chains import Chains
-from fermiac.methods.mcmc.method import Method
-from fermiac.methods.mcmc.search.starts import Starts
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.chains import Chains
+from fermiac.mcmc.method import Method
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
 
 PARAMS = {"s": fm.positive(), "x": fm.real(), "y": fm.real()}
 LIMIT = 4.5  # standard errors; with 39 moments, a right kernel fails 3 times in 10,000

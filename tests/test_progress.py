@@ -2,7 +2,7 @@ import re
 import threading
 import time
 
-from fermiac.methods import progress
+from fermiac.model import progress
 
 
 def test_a_bar_gives_the_time_left(capsys):

@@ -9,61 +9,61 @@ from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from fermiac.methods.independent.adaptive import AdaptiveRejection as AdaptiveRejection
-    from fermiac.methods.independent.discrete import Discrete as Discrete
-    from fermiac.methods.independent.generators import LCG as LCG
-    from fermiac.methods.independent.generators import box_muller as box_muller
-    from fermiac.methods.independent.inversion import Inversion as Inversion
-    from fermiac.methods.independent.rejection import Rejection as Rejection
-    from fermiac.methods.integration.expect import expect as expect
-    from fermiac.methods.integration.expect import simulate as simulate
-    from fermiac.methods.integration.importance import importance as importance
-    from fermiac.methods.integration.integrate import integrate as integrate
-    from fermiac.methods.markov import MarkovChain as MarkovChain
-    from fermiac.methods.maximum import mode as mode
-    from fermiac.methods.mcmc.gibbs.methods import Gibbs as Gibbs
-    from fermiac.methods.mcmc.gibbs.methods import Griddy as Griddy
-    from fermiac.methods.mcmc.gibbs.methods import Slice as Slice
-    from fermiac.methods.mcmc.moves.ensemble import Ensemble as Ensemble
-    from fermiac.methods.mcmc.moves.hmc import HMC as HMC
-    from fermiac.methods.mcmc.moves.metropolis import Metropolis as Metropolis
-    from fermiac.methods.mcmc.moves.nuts import NUTS as NUTS
-    from fermiac.methods.mcmc.sample import sample as sample
-    from fermiac.methods.mcmc.tempering.sampler import Tempering as Tempering
-    from fermiac.methods.parameters import correlation as correlation
-    from fermiac.methods.parameters import covariance as covariance
-    from fermiac.methods.parameters import integer as integer
-    from fermiac.methods.parameters import interval as interval
-    from fermiac.methods.parameters import ordered as ordered
-    from fermiac.methods.parameters import positive as positive
-    from fermiac.methods.parameters import positive_ordered as positive_ordered
-    from fermiac.methods.parameters import real as real
-    from fermiac.methods.parameters import simplex as simplex
+    from fermiac.integration.expect import expect as expect
+    from fermiac.integration.expect import simulate as simulate
+    from fermiac.integration.importance import importance as importance
+    from fermiac.integration.integrate import integrate as integrate
+    from fermiac.markov import MarkovChain as MarkovChain
+    from fermiac.mcmc.gibbs.methods import Gibbs as Gibbs
+    from fermiac.mcmc.gibbs.methods import Griddy as Griddy
+    from fermiac.mcmc.gibbs.methods import Slice as Slice
+    from fermiac.mcmc.kernels.ensemble import Ensemble as Ensemble
+    from fermiac.mcmc.kernels.hmc import HMC as HMC
+    from fermiac.mcmc.kernels.metropolis import Metropolis as Metropolis
+    from fermiac.mcmc.kernels.nuts import NUTS as NUTS
+    from fermiac.mcmc.sample import sample as sample
+    from fermiac.mcmc.tempering.sampler import Tempering as Tempering
+    from fermiac.model.parameters import correlation as correlation
+    from fermiac.model.parameters import covariance as covariance
+    from fermiac.model.parameters import integer as integer
+    from fermiac.model.parameters import interval as interval
+    from fermiac.model.parameters import ordered as ordered
+    from fermiac.model.parameters import positive as positive
+    from fermiac.model.parameters import positive_ordered as positive_ordered
+    from fermiac.model.parameters import real as real
+    from fermiac.model.parameters import simplex as simplex
+    from fermiac.numerics.maximum import mode as mode
     from fermiac.results.draws import Draws as Draws
     from fermiac.results.estimate import Estimate as Estimate
-    from fermiac.results.store.reading import load as load
     from fermiac.results.weighted import Weighted as Weighted
+    from fermiac.storage.reading import load as load
+    from fermiac.variates.adaptive import AdaptiveRejection as AdaptiveRejection
+    from fermiac.variates.discrete import Discrete as Discrete
+    from fermiac.variates.generators import LCG as LCG
+    from fermiac.variates.generators import box_muller as box_muller
+    from fermiac.variates.inversion import Inversion as Inversion
+    from fermiac.variates.rejection import Rejection as Rejection
 
 # A family is imported when first used, so that a program pays only for what it calls.
 _FAMILIES: dict[str, tuple[str, ...]] = {
-    "methods.independent.inversion": ("Inversion",),
-    "methods.independent.discrete": ("Discrete",),
-    "methods.independent.rejection": ("Rejection",),
-    "methods.independent.adaptive": ("AdaptiveRejection",),
-    "methods.independent.generators": ("LCG", "box_muller"),
-    "methods.integration.integrate": ("integrate",),
-    "methods.integration.expect": ("expect", "simulate"),
-    "methods.integration.importance": ("importance",),
-    "methods.markov": ("MarkovChain",),
-    "methods.mcmc.sample": ("sample",),
-    "methods.mcmc.moves.ensemble": ("Ensemble",),
-    "methods.mcmc.moves.nuts": ("NUTS",),
-    "methods.maximum": ("mode",),
-    "methods.mcmc.moves.hmc": ("HMC",),
-    "methods.mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
-    "methods.mcmc.moves.metropolis": ("Metropolis",),
-    "methods.mcmc.tempering.sampler": ("Tempering",),
-    "methods.parameters": (
+    "variates.inversion": ("Inversion",),
+    "variates.discrete": ("Discrete",),
+    "variates.rejection": ("Rejection",),
+    "variates.adaptive": ("AdaptiveRejection",),
+    "variates.generators": ("LCG", "box_muller"),
+    "integration.integrate": ("integrate",),
+    "integration.expect": ("expect", "simulate"),
+    "integration.importance": ("importance",),
+    "markov": ("MarkovChain",),
+    "mcmc.sample": ("sample",),
+    "mcmc.kernels.ensemble": ("Ensemble",),
+    "mcmc.kernels.nuts": ("NUTS",),
+    "numerics.maximum": ("mode",),
+    "mcmc.kernels.hmc": ("HMC",),
+    "mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
+    "mcmc.kernels.metropolis": ("Metropolis",),
+    "mcmc.tempering.sampler": ("Tempering",),
+    "model.parameters": (
         "real",
         "positive",
         "interval",
@@ -76,7 +76,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     ),
     "results.draws": ("Draws",),
     "results.estimate": ("Estimate",),
-    "results.store.reading": ("load",),
+    "storage.reading": ("load",),
     "results.weighted": ("Weighted",),
 }
 _HOMES = {name: module for module, names in _FAMILIES.items() for name in names}

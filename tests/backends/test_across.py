@@ -11,9 +11,9 @@ from fermiac.backends import kernel
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.user_function import Calling
 from fermiac.graph.nodes import ELEMENTWISE, elementwise
-from fermiac.methods.mcmc.chains import Chains
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.chains import Chains
+from fermiac.model.space import Space
+from fermiac.model.target import Target
 from fermiac.tracing.python import interpret
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Tracer

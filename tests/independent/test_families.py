@@ -9,11 +9,11 @@ from fitting import FALSE_ALARM, fit
 from scipy import stats
 
 import fermiac as fm
-from fermiac.methods.independent import adaptive
-from fermiac.methods.independent.alias import alias_table
-from fermiac.methods.independent.cells import quick_quantile
-from fermiac.methods.independent.hull import _through
-from fermiac.methods.independent.lanes import Pointwise
+from fermiac.model.pointwise import Pointwise
+from fermiac.variates import adaptive
+from fermiac.variates.alias import alias_table
+from fermiac.variates.cells import quick_quantile
+from fermiac.variates.hull import _through
 
 LOG_CONCAVE = [
     stats.norm(3, 2), stats.expon(-1, 5), stats.gamma(3), stats.beta(2, 5), stats.laplace(1),

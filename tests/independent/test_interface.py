@@ -12,9 +12,9 @@ from fitting import FALSE_ALARM, draws, fit
 from scipy import integrate, stats
 
 import fermiac as fm
-from fermiac.methods.independent.pieces import flat
-from fermiac.methods.independent.table import Table
 from fermiac.tracing.distribution import as_distribution
+from fermiac.variates.pieces import flat
+from fermiac.variates.table import Table
 
 SAMPLERS = {
     "pdf": lambda: fm.Inversion(pdf=lambda x: math.exp(-x * x / 2)),

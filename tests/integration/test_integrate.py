@@ -8,7 +8,7 @@ import scipy.stats
 from estimates import holds, refused_or_holds
 
 import fermiac as fm
-from fermiac.methods.integration import sobol
+from fermiac.integration import sobol
 
 inf = np.inf
 METHODS = ["auto", "hit-or-miss", "mean", "qmc", "vegas"]
@@ -239,7 +239,7 @@ def test_a_peak_that_the_pilot_misses_on_a_background():
     ],
 )
 def test_a_product_in_many_dimensions_needs_no_mixture(monkeypatch, f, limits, truth):
-    monkeypatch.delattr("fermiac.methods.integration.plans.Adaptation")
+    monkeypatch.delattr("fermiac.integration.plans.Adaptation")
     assert holds(fm.integrate(f, [limits] * 100, rtol=5e-3, seed=1), truth)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import scipy.stats
 
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.methods.mixture import Mixture, curvature_scale
+from fermiac.numerics.mixture import Mixture, curvature_scale
 
 SCALES = np.array([[[1, 0.8], [0.8, 1]], [[4, 0], [0, 1e-2]]])
 TWO = Mixture.of([3, 7], [[-8, 0], [8, 1]], SCALES, [4, 9])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fermiac as fm
-from fermiac.methods.markov import thinning
+from fermiac.markov import thinning
 
 
 class Exact:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 import fermiac as fm
 from fermiac.backends import memory
-from fermiac.methods.markov import elimination, iteration, solving
-from fermiac.methods.markov.common import Unsolved
-from fermiac.methods.markov.dissection import Dissection
+from fermiac.markov import elimination, iteration, solving
+from fermiac.markov.common import Unsolved
+from fermiac.markov.dissection import Dissection
 
 
 def ring(size):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 import fermiac as fm
-from fermiac.methods.markov.alias import OUTCOME_BITS, SHARE_BITS, alias_table
+from fermiac.markov.alias import OUTCOME_BITS, SHARE_BITS, alias_table
 
 FALSE_ALARM = 1e-5
 WEATHER = fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]], ["sun", "rain"])

@@ -8,9 +8,9 @@ from scipy import stats
 import fermiac as fm
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.gibbs.block import Block
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.gibbs.block import Block
+from fermiac.model.space import Space
+from fermiac.model.target import Target
 
 RNG = np.random.default_rng(0)
 Y, GROUP, DESIGN = RNG.normal(size=360), RNG.integers(36, size=360), RNG.normal(size=(360, 36))

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import fermiac as fm
-from fermiac.methods.mcmc.chains import Chains
+from fermiac.mcmc.chains import Chains
 
 LIMIT = 4.5  # standard errors
 X0 = np.array([0.3, -0.2])

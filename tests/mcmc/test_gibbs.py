@@ -7,10 +7,10 @@ from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.gibbs import lines
-from fermiac.methods.mcmc.search.starts import Starts
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.gibbs import lines
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
 
 PLANE = {"x": fm.real(), "y": fm.real()}
 NORMALS = {

@@ -3,9 +3,9 @@
 import numpy as np
 
 import fermiac as fm
-from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.running.verdict import Verdict
-from fermiac.methods.space import Space
+from fermiac.mcmc.checks.verdict import Verdict
+from fermiac.mcmc.move import Stretch
+from fermiac.model.space import Space
 
 
 def test_a_glance_that_meets_only_constants_holds_nothing_against_the_draws():

@@ -10,11 +10,11 @@ from hard_targets import ANSWERS, REFUSALS, X
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.fitted.neck import missed_neck
-from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.search.survey import survey
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.fitted.neck import missed_neck
+from fermiac.mcmc.move import Stretch
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.survey import survey
 
 LIMIT = 4.5  # standard errors
 

@@ -8,7 +8,7 @@ from invariance import assert_invariant
 from scipy import special, stats
 
 import fermiac as fm
-from fermiac.methods.mcmc.gibbs.scouting import Jumps
+from fermiac.mcmc.gibbs.scouting import Jumps
 
 
 def change_point_answer(counts):

@@ -3,8 +3,8 @@ import pytest
 from invariance import assert_invariant, assert_not_invariant
 
 import fermiac as fm
-from fermiac.methods.mcmc.moves import nuts, walks
-from fermiac.methods.mcmc.moves.leapfrog import Refinement
+from fermiac.mcmc.kernels import nuts, walks
+from fermiac.mcmc.kernels.leapfrog import Refinement
 
 
 def tilted(move):

@@ -5,13 +5,13 @@ import pytest
 from invariance import LIMIT, PARAMS, exact_positions, logp, worst_moment
 
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.search.starts import Starts
-from fermiac.methods.mcmc.search.survey import Mode
-from fermiac.methods.mcmc.tempering import ladder, schedule
-from fermiac.methods.mcmc.tempering.reference import Reference
-from fermiac.methods.mcmc.tempering.sampler import Ladders
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.tempering import ladder, schedule
+from fermiac.mcmc.tempering.reference import Reference
+from fermiac.mcmc.tempering.sampler import Ladders
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
+from fermiac.numerics.modes.survey import Mode
 
 LOG_EVIDENCE = np.log(np.pi)
 

@@ -8,9 +8,9 @@ from multimodal import normals, pair
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.search.starts import find_starts
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import find_starts
 
 PLANE = {"x": fm.real(2)}
 

@@ -5,7 +5,7 @@ from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.kernel import Kernel
-from fermiac.methods.space import Space
+from fermiac.model.space import Space
 
 KINDS = [
     (fm.real((2, 2)), np.ravel),

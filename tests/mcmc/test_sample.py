@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import fermiac as fm
-from fermiac.methods.mcmc.metric import Metric, fit_metric
-from fermiac.methods.mcmc.search.trials import at_constants
-from fermiac.methods.space import Space
+from fermiac.mcmc.adaptation.metric import Metric, fit_metric
+from fermiac.model.space import Space
+from fermiac.numerics.modes.trials import at_constants
 
 PARAMS = {"mu": fm.real(), "tau": fm.positive(), "z": fm.real((2, 3))}
 
@@ -74,7 +74,7 @@ def test_every_kind_of_seed_repeats_and_global_state_is_untouched():
 
 
 def test_ctrl_c_keeps_the_draws(monkeypatch):
-    from fermiac.methods.progress import Progress
+    from fermiac.model.progress import Progress
 
     def press_once_sampling(_, stage, *__):
         if stage == "sampling" and timer.ident is None:

@@ -4,9 +4,9 @@ import pytest
 from multimodal import normals, pair
 
 import fermiac as fm
-from fermiac.methods.mcmc.search import starts
-from fermiac.methods.mcmc.tempering import ladder
-from fermiac.methods.mcmc.tempering import sampler as tempering
+from fermiac.mcmc.tempering import ladder
+from fermiac.mcmc.tempering import sampler as tempering
+from fermiac.numerics.modes import starts
 
 LIMIT = 4  # standard errors
 PLANE = {"x": fm.real(2)}

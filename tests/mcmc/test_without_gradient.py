@@ -16,19 +16,19 @@ from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.methods.mcmc.fitted import frontier
-from fermiac.methods.mcmc.fitted.frontier import Frontier
-from fermiac.methods.mcmc.fitted.moves import Walkers
-from fermiac.methods.mcmc.fitted.neck import missed_neck
-from fermiac.methods.mcmc.fitted.proposal import Proposal
-from fermiac.methods.mcmc.move import Stretch
-from fermiac.methods.mcmc.moves import walks
-from fermiac.methods.mcmc.moves.ensemble import GuidedMove, Guides
-from fermiac.methods.mcmc.search.starts import Starts
-from fermiac.methods.mcmc.search.survey import Mode
-from fermiac.methods.mixture import Mixture
-from fermiac.methods.space import Space
-from fermiac.methods.target import Target
+from fermiac.mcmc.fitted import frontier
+from fermiac.mcmc.fitted.frontier import Frontier
+from fermiac.mcmc.fitted.moves import Walkers
+from fermiac.mcmc.fitted.neck import missed_neck
+from fermiac.mcmc.fitted.proposal import Proposal
+from fermiac.mcmc.kernels import walks
+from fermiac.mcmc.kernels.ensemble import GuidedMove, Guides
+from fermiac.mcmc.move import Stretch
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.mixture import Mixture
+from fermiac.numerics.modes.starts import Starts
+from fermiac.numerics.modes.survey import Mode
 
 
 def after_fitted_steps(leaps, count=50_000):

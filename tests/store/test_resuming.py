@@ -12,9 +12,9 @@ import pytest
 from stores import Counted, assert_same, outcome
 
 import fermiac as fm
-from fermiac.methods.mcmc.stored import journal, snapshot
-from fermiac.methods.mcmc.stored import run as stored_run
-from fermiac.results.store import folder
+from fermiac.mcmc.checkpoints import journal, snapshot
+from fermiac.mcmc.checkpoints import run as stored_run
+from fermiac.storage import folder
 
 PAIR = {"mu": fm.real(2), "tau": fm.positive()}
 
@@ -162,7 +162,7 @@ def test_a_state_that_has_been_renamed_is_refused(tmp_path, monkeypatch):
 
 SCRIPT = """
 import sys, fermiac as fm
-from fermiac.methods.mcmc.stored import run
+from fermiac.mcmc.checkpoints import run
 run._PAUSE = run._PATIENCE = 0
 sample = fm.sample
 print(flush=True)

@@ -12,8 +12,8 @@ from stores import assert_same, contents, outcome
 
 import fermiac as fm
 from fermiac.backends.user_function import MismatchError
-from fermiac.methods.mcmc.stored import run as stored_run
-from fermiac.results.store import chunks, folder, reading
+from fermiac.mcmc.checkpoints import run as stored_run
+from fermiac.storage import chunks, folder, reading
 
 DATA = np.linspace(0, 1, 1000)
 
@@ -77,7 +77,7 @@ def test_a_mistake_leaves_no_store_behind(tmp_path):
 
 HOLDER = """
 import sys, pathlib
-from fermiac.results.store.folder import claimed
+from fermiac.storage.folder import claimed
 with claimed(pathlib.Path(sys.argv[1])):
     print(flush=True)
     input()
@@ -101,7 +101,7 @@ def test_one_writer_at_a_time(tmp_path):
 @pytest.mark.parametrize("writes", [0, 25, 33])
 @pytest.mark.parametrize("held", [True, False], ids=["all in memory", "too many to hold"])
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
-    monkeypatch.setattr("fermiac.methods.mcmc.stored.spool.BLOCK", 20_000)
+    monkeypatch.setattr("fermiac.mcmc.checkpoints.spool.BLOCK", 20_000)
     if not held:
         monkeypatch.setattr(stored_run, "_HELD", 0)
         monkeypatch.setattr(reading, "_IN_MEMORY", 5000)
@@ -128,7 +128,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
 
 
 def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("fermiac.methods.mcmc.stored.spool.BLOCK", 1 << 16)
+    monkeypatch.setattr("fermiac.mcmc.checkpoints.spool.BLOCK", 1 << 16)
     monkeypatch.setattr(stored_run, "_HELD", 0)
     monkeypatch.setattr(reading, "_IN_MEMORY", 1 << 16)
     monkeypatch.setattr(reading, "_MOST_JUDGED", 1 << 14)
@@ -177,7 +177,7 @@ def test_draws_of_code_that_proves_wrong_are_replaced(tmp_path, monkeypatch):
         if run.sampler.target.compiled:
             raise MismatchError("it differs.")
 
-    monkeypatch.setattr("fermiac.methods.mcmc.sample.check_at_the_end", doubt)
+    monkeypatch.setattr("fermiac.mcmc.sample.check_at_the_end", doubt)
     assert not fit(tmp_path).compiled
     assert_same(fit(tmp_path, draws=64), fit(None, draws=64))
 

@@ -10,7 +10,7 @@ import xarray as xr
 from stores import assert_same, contents
 
 import fermiac as fm
-from fermiac.results.store import reading, writing
+from fermiac.storage import reading, writing
 
 FORMAT_1 = Path(__file__).with_name("format-1.zarr")
 NAMES = ["mu", "MU", "θ", "a/b", "../up", "chain", ".zattrs", "", "z", "z_dim_0", "n" * 300, "x\0"]

@@ -37,7 +37,7 @@ def _check(path: Path, option: str, suffixes: Sequence[str], options: Namespace)
         if source and path.resolve() == Path(source).resolve():
             raise InputError(f"{option} {path} would replace the input; choose another name")
     if path.suffix.lower() == ".zarr":
-        from fermiac.results.store.folder import check_free
+        from fermiac.storage.folder import check_free
 
         check_free(path, options.overwrite)
     else:

@@ -19,7 +19,7 @@ def answer(options: Namespace) -> Answer:
     names = _variables(formula, len(limits), options.vars)
     function = formula.function(names)
 
-    from fermiac.methods.integration.integrate import integrate
+    from fermiac.integration.integrate import integrate
 
     settings = given(options, "method", "rtol", "atol", "n", "max_evaluations", "seed")
     estimate = integrate(function, limits if len(limits) > 1 else limits[0], **settings)

@@ -11,7 +11,7 @@ from fermiac.cli.answer import Answer, attributes
 from fermiac.cli.table import Named, write_csv
 from fermiac.cli.text import printable
 from fermiac.errors import ConvergenceError, InputError
-from fermiac.methods.markov import MarkovChain
+from fermiac.markov import MarkovChain
 from fermiac.results.display import as_text, name_some, remarks
 
 _STRUCTURE = (

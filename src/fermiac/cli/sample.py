@@ -18,7 +18,7 @@ from fermiac.cli.integrate import facts_of
 from fermiac.cli.parser import METHODS
 from fermiac.cli.table import write_csv
 from fermiac.errors import ConvergenceError, InputError
-from fermiac.methods.mcmc.method import Method
+from fermiac.mcmc.method import Method
 from fermiac.results.draws import Draws
 
 _OPTIONAL = {"args": tuple, "kwargs": dict, "start": dict, "method": Method}

@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from fermiac.methods.arguments import whole_number
+from fermiac.model.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, GREY, INK, PALE, RED
 from fermiac.plots.marginal import Marginal

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fermiac.methods.arguments import Seed
-from fermiac.methods.independent.discrete import Discrete
+from fermiac.model.arguments import Seed
 from fermiac.plots import canvas
 from fermiac.plots.canvas import INK
 from fermiac.plots.marginal import sampled
+from fermiac.variates.discrete import Discrete
 
 
 def masses(sampler: Discrete, *, n: int = 10_000, seed: Seed = 0, ax: Any = None) -> Axes:

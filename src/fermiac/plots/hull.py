@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fermiac.methods.arguments import Seed, whole_number
-from fermiac.methods.independent.adaptive import AdaptiveRejection
-from fermiac.methods.independent.hull import Hull
+from fermiac.model.arguments import Seed, whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import GREEN, INK, RED
 from fermiac.plots.marginal import Marginal, sampled
 from fermiac.results.quantiles import Floats
+from fermiac.variates.adaptive import AdaptiveRejection
+from fermiac.variates.hull import Hull
 
 _DEPTH = 6.0  # of the view, below the greatest log density
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
 from fermiac.errors import InputError
-from fermiac.methods.arguments import Seed, seed_sequence, whole_number
+from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, BLUES, GREEN, GREY, INK, ORANGE, PALE
 from fermiac.results.estimate import Estimate

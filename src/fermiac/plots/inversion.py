@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fermiac.methods.arguments import Seed
-from fermiac.methods.independent.inversion import Inversion
+from fermiac.model.arguments import Seed
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, INK, RED
 from fermiac.plots.marginal import Marginal, sampled
+from fermiac.variates.inversion import Inversion
 
 _ARROWS = 9
 

@@ -10,7 +10,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from fermiac.errors import InputError
-from fermiac.methods.arguments import whole_number
+from fermiac.model.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, BLUES, INK, RED
 from fermiac.plots.marginal import Marginal, quantiles

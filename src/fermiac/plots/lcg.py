@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fermiac.methods.arguments import whole_number
-from fermiac.methods.independent.generators import LCG, box_muller
+from fermiac.model.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE
 from fermiac.plots.marginal import Marginal
+from fermiac.variates.generators import LCG, box_muller
 
 
 def hist(lcg: LCG, *, n: int = 10_000, ax: Any = None) -> Axes:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from fermiac.methods.arguments import Seed, whole_number
+from fermiac.model.arguments import Seed, whole_number
 from fermiac.plots.canvas import AS_TEXT, BLUE, GREY, INK, PALE, short, whole_ticks
 from fermiac.results.quantiles import Floats
 

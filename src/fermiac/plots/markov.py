@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, PowerNorm
 
-from fermiac.methods.arguments import whole_number
-from fermiac.methods.markov import MarkovChain
-from fermiac.methods.markov.common import Floats, entries
+from fermiac.markov import MarkovChain
+from fermiac.markov.common import Floats, entries
+from fermiac.model.arguments import whole_number
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, BLUES, COLOURS, GREY, INK, PALE
 from fermiac.plots.state_graph import graph

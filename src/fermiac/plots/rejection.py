@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fermiac.errors import InputError
-from fermiac.methods.arguments import Seed, seed_sequence, whole_number
-from fermiac.methods.independent.rejection import Rejection
+from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.plots import canvas, joint
 from fermiac.plots.canvas import BLUE, INK, ORANGE, RED
 from fermiac.plots.marginal import Marginal, sampled
 from fermiac.results.draws import Draws
+from fermiac.variates.rejection import Rejection
 
 _PROPOSALS = 1e7  # when the number of draws is ours to choose; a hundredth if they aren't compiled
 

@@ -9,8 +9,8 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
 from fermiac.errors import InputError
-from fermiac.methods.markov import MarkovChain
-from fermiac.methods.markov.common import dense
+from fermiac.markov import MarkovChain
+from fermiac.markov.common import dense
 from fermiac.plots import canvas
 from fermiac.plots.canvas import BLUE, INK, PALE
 

@@ -189,7 +189,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
 
         ``overwrite`` lets it replace another store, but never anything else.
         """
-        from fermiac.results.store.writing import save
+        from fermiac.storage.writing import save
 
         save(self, self._by_role(), path, overwrite)
 

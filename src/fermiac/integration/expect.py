@@ -1,0 +1,156 @@
+"""`expect` and `simulate`: the mean of a function of a distribution, and of a random trial."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.user_function import Calling
+from fermiac.errors import InputError
+from fermiac.integration.box import MOST_DIMENSIONS, Box
+from fermiac.integration.exact import Outcomes, of_a_constant, outcomes_of, over_outcomes
+from fermiac.integration.integrand import Function, Integrand
+from fermiac.integration.job import Job, goal_of
+from fermiac.model import arguments
+from fermiac.model.arguments import Seed
+from fermiac.model.parameters import Floats
+from fermiac.model.pointwise import Pointwise, one_per_lane
+from fermiac.results.estimate import Estimate
+from fermiac.tracing.distribution import Distribution, as_distribution
+from fermiac.variates.discrete import Discrete
+
+_MOST_BY_DENSITY = 30  # coordinates
+_FAR_OFF = 6  # standard errors
+
+
+def expect(
+    g: Callable[..., Any],
+    distribution: Any,
+    *,
+    method: str = "auto",
+    n: int | None = None,
+    rtol: float = 1e-3,
+    atol: float | None = None,
+    max_evaluations: int | None = None,
+    args: Sequence[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+    seed: Seed = None,
+    compile: bool = True,
+    vectorized: bool = False,
+    device: str = "cpu",
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Estimate:
+    """The mean of `g(X, *args)`, for X from a SciPy distribution or one of fermiac's samplers.
+
+    With ``method="mean"`` it averages over independent draws. By default a continuous X is
+    integrated over and a discrete one summed over, which is quicker and finds rare events. The
+    other options are `integrate`'s.
+    """
+    if isinstance(distribution, Discrete) and distribution.values.dtype.kind not in "biuf":
+        g, distribution = _by_index(g, distribution.values), Discrete(distribution.probabilities)
+    law = as_distribution(distribution)
+    if not (isinstance(method, str) and method in ("auto", "mean")):
+        raise InputError(f"method must be 'auto' or 'mean', not {method!r}")
+    job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
+
+    def attempt(calling: Calling) -> Estimate:
+        draws = one_per_lane(law.draw)(64, np.random.SeedSequence(0))
+        function = job.function(g, (draws[0],), calling)
+        if method == "auto" and law.discrete:
+            return _summed(job, function, law, outcomes_of(distribution, law, draws[0]))
+        if n is None and (estimate := of_a_constant(function)):
+            return estimate
+        if method == "mean" or draws[0].size > MOST_DIMENSIONS:
+            return job.over_trials(function, law.draw)
+        failed = []
+        for estimate in _ways(job, function, law, draws):
+            if not estimate.problems or job.interrupted:
+                return estimate
+            failed.append(estimate)
+        return failed[-1]
+
+    return job.answer(attempt, arguments.calling(compile, device, executor, vectorized))
+
+
+def _by_index(g: Callable[..., Any], labels: Any) -> Callable[..., Any]:
+    return lambda index, *args, **kwargs: g(labels[index], *args, **kwargs)
+
+
+def _summed(job: Job, function: Function, law: Distribution, outcomes: Outcomes | None) -> Estimate:
+    """With a fixed `n` the answer is from draws, and the sum shows whether they missed much."""
+    exact = outcomes and over_outcomes(function, outcomes, job.goal.rtol)
+    if exact and job.goal.n is None:
+        return exact
+    estimate = job.over_trials(function, law.draw)
+    if exact and not estimate.problems:
+        allowed = _FAR_OFF * estimate.error + exact.error
+        if np.any(abs(estimate.value - exact.value) > allowed):
+            estimate.problems.append(
+                "The draws have missed rare outcomes that matter. Leave n out to sum over them all."
+            )
+    return estimate
+
+
+def _ways(job: Job, function: Function, law: Distribution, draws: Floats) -> Iterator[Estimate]:
+    """Through the quantiles, which end at a chance of 1e-16; by the density; and by draws."""
+    # SciPy's own quantiles may each take a search, so even an uncompiled density is quicker.
+    has_density = (law.compiled or not law.shape) and _fills_its_support(law, draws)
+    if by_quantile := law.compiled and law.quantile is not None:
+        cube = Box(np.zeros(law.shape), np.ones(law.shape))
+        try:
+            yield job.over_box(Integrand(function, cube, argument=law.quantile), "auto")
+        except InputError:
+            if not has_density:
+                raise
+        job.diverges = False
+    if has_density:
+        box = Box(*(np.broadcast_to(end, law.shape) for end in law.support))
+        integrand = Integrand(function, box, log_density=law.log_density)
+        yield job.over_box(integrand, "auto", hints=draws.reshape(len(draws), -1))
+    if not (by_quantile or job.diverges):
+        yield job.over_trials(function, law.draw)
+
+
+def _fills_its_support(law: Distribution, draws: Floats) -> bool:
+    """Not so on a simplex, or for a singular covariance."""
+    if draws[0].size > _MOST_BY_DENSITY or draws.ndim > 2:
+        return False
+    if law.shape and not np.isinf(law.support).all() and law.quantile is None:
+        return False
+    try:
+        heights = Pointwise(law.log_density, draws[0])(draws)
+    except InputError:
+        return False
+    return bool(np.isfinite(heights).all())
+
+
+def simulate(
+    trial: Callable[..., Any],
+    *,
+    n: int | None = None,
+    rtol: float = 1e-3,
+    atol: float | None = None,
+    max_evaluations: int | None = None,
+    args: Sequence[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+    seed: Seed = None,
+    compile: bool = True,
+    device: str = "cpu",
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Estimate:
+    """The mean of `trial(rng, *args)`, where `rng` has the methods of NumPy's `Generator`.
+
+    The trial may return a number, a boolean or an array. The options are `integrate`'s.
+    """
+    job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
+
+    def attempt(calling: Calling) -> Estimate:
+        function = job.function(trial, (), calling, random=True)
+        return (None if n else of_a_constant(function)) or job.over_trials(function, None)
+
+    return job.answer(attempt, arguments.calling(compile, device, executor))

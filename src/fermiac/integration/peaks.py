@@ -1,0 +1,248 @@
+"""Climbs from many starts, and describes the distinct peaks that it reaches."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.kernel import Kernel
+from fermiac.graph.gradient import NotDifferentiableError
+from fermiac.integration.tally import MOST_NUMBERS
+from fermiac.model.parameters import Floats
+from fermiac.numerics.mixture import Mixture, curvature_scale
+from fermiac.numerics.optimisers.lbfgs import Climber, Summit
+from fermiac.tracing.control import map_rows
+from fermiac.tracing.subroutine import Subroutine
+from fermiac.tracing.tracer import Array
+
+_MOST_PEAKS = 128
+_MOST_ORDINARY = 6
+_DEEP = 60.0  # log mass below the heaviest's, at which a peak is of no account
+_WORTH_COMPILING, _HESSIAN_WORK = 1e9, 8e9
+_ROUND_WORK = 4e5
+_ENOUGH_HITS = 30
+
+
+@dataclass
+class Surface:
+    """A log density over positions, in traced code and at the rows of an array."""
+
+    log_density: Callable[[Array], Array]
+    evaluate: Callable[[Floats], Floats]
+    cost: float
+    limit: Floats
+    """How far from 0 each coordinate may go."""
+
+    @functools.cached_property
+    def differentiated(self) -> Subroutine | None:
+        try:
+            return Subroutine.of(self.log_density, np.zeros(len(self.limit))).with_gradient()
+        except NotDifferentiableError:
+            return None
+
+    def with_gradient(self, position: Array) -> tuple[Array, Array]:
+        if self.differentiated:
+            return self.differentiated.inlined(position)  # type: ignore[no-any-return]
+        steps, height = 1e-8 * (abs(position) + 1), self.log_density(position)
+        axes = np.eye(len(position))
+        rises = map_rows(lambda axis: self.log_density(position + axis * steps), axes) - height
+        return height, np.where(np.isfinite(rises), rises / steps, 0.0)
+
+    @functools.cached_property
+    def gradients(self) -> Callable[[Floats], Floats]:
+        kernel = Kernel(lambda _, position, __: self.with_gradient(position)[1])
+        return lambda positions: kernel(None, positions)
+
+
+@dataclass
+class Peak:
+    position: Floats
+    height: float
+    widths: Floats
+    """How far each coordinate alone can go before the log density falls by a half."""
+    scale: Floats
+    """The covariance of a normal density that fits it."""
+    is_pole: bool = False
+    """Whether it is sharper than the climb could resolve."""
+
+    @functools.cached_property
+    def log_volume(self) -> float:
+        return float(0.5 * np.linalg.slogdet(2 * math.pi * self.scale)[1])
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + self.log_volume
+
+    def log_share(self, log_density: float) -> float:
+        """Of the points that fall on it, from a proposal with this density at its top."""
+        return log_density + self.log_volume + 0.2 * len(self.widths)
+
+
+def miss_chance(log_shares: Floats, points: float) -> Floats:
+    """How much of a peak's mass to doubt, when this share of the points falls on it."""
+    seen = points * np.exp(np.minimum(log_shares, 0)) / _ENOUGH_HITS
+    # In many dimensions a guess at a mass may be so far out that no small doubt would be small.
+    return np.where(seen < 10, np.exp(-8 * seen), 0)
+
+
+def points_to_see(log_shares: Floats) -> Floats:
+    return np.asarray(_ENOUGH_HITS * np.exp(-np.clip(log_shares, -600, 0)))
+
+
+def _shares(peaks: Sequence[Peak]) -> Floats:
+    """By mass, but none under a tenth of an equal one."""
+    masses = np.array([peak.log_mass for peak in peaks])
+    shares = np.maximum(np.exp(masses - np.logaddexp.reduce(masses)), 0.1 / len(peaks))
+    return np.asarray(shares / shares.sum())
+
+
+def mixture_at(peaks: Sequence[Peak], freedom: float) -> Mixture:
+    """Laplace's approximation at each."""
+    centres, scales = [peak.position for peak in peaks], [peak.scale for peak in peaks]
+    return Mixture.of(_shares(peaks), centres, scales, freedom)
+
+
+def marginals(surface: Surface, peaks: Sequence[Peak], count: int) -> tuple[Floats, Floats]:
+    """For each axis, a column of `count` positions about each peak, and one of their weights.
+
+    They are slices through the summit, stretched to allow for correlation: exact for a product.
+    """
+    z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], len(surface.limit)
+    groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
+    positions, weights = [], []
+    for peak, share in zip(peaks, _shares(peaks), strict=True):
+        lines = (peak.position + z * peak.widths * axes for axes in groups)
+        heights = np.concatenate([surface.evaluate(line.reshape(-1, size)) for line in lines])
+        heights = np.where(heights < np.inf, heights, -np.inf).reshape(size, count).T
+        masses = np.exp(np.minimum(heights - peak.height, 5)) * np.gradient(z, axis=0) + 1e-300
+        positions.append(peak.position + z * np.sqrt(peak.scale.diagonal()))
+        weights.append(share * masses / masses.sum(axis=0))
+    return np.concatenate(positions), np.concatenate(weights)
+
+
+def find_peaks(
+    surface: Surface, starts: Floats, steps: int, is_ordinary: Callable[[Peak], bool]
+) -> tuple[list[Peak], bool, int]:
+    """The peaks, heaviest first; whether they seem to be all; and the evaluations in climbing.
+
+    The search ends after a few peaks that are `ordinary`: ripples that any rule will sample well.
+    """
+    if starts.shape[1] == 1:
+        summits, calls = _climb_a_line(surface, starts, 2 * steps), 0
+    else:
+        climb = Climber(surface.with_gradient)
+        calls = 1 if surface.differentiated else starts.shape[1] + 1
+        summits = climb(starts, steps, 1e-5)
+    evaluations = int(summits.evaluations.sum())
+    failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
+    positions, heights = np.where(failed[:, None], starts, summits.position), summits.height
+    if failed.any():
+        heights[failed] = surface.evaluate(starts[failed])
+    left = np.argsort(-heights, kind="stable")
+    left = left[np.isfinite(heights[left])]
+    peaks: list[Peak] = []
+    ordinary = lonely = 0
+    while len(left) and len(peaks) < _MOST_PEAKS and max(ordinary, lonely) < _MOST_ORDINARY:
+        top, left = left[0], left[1:]
+        if peaks and heights[top] < peaks[0].height - _DEEP - 10 * starts.shape[1]:
+            left = left[:0]
+            break
+        peak = described(surface, positions[top], float(heights[top]))
+        settled = summits.settled[top]
+        # A climb stalls where the scales are very unequal, and gets on once it knows them.
+        for _ in range(3 * (peak.widths.max() > 30 * peak.widths.min() and not peak.is_pole)):
+            further = climb(peak.position[None], steps, 1e-5, peak.widths)
+            evaluations += int(further.evaluations[0])
+            is_inside = (abs(further.position) < surface.limit).all()
+            if not (peak.height + 0.1 < further.height[0] < np.inf and is_inside):
+                break
+            peak, settled = (
+                described(surface, further.position[0], further.height[0]),
+                further.settled[0],
+            )
+        peak.is_pole |= not settled and peak.widths.min() < 1e-9
+        apart = _is_apart(surface, peak, positions[left], heights[left])
+        left, top_again = left[apart], peak.position[None]
+        if not all(_is_apart(surface, p, top_again, np.array([peak.height]))[0] for p in peaks[:4]):
+            ordinary += 1
+            continue
+        peaks.append(peak)
+        dull = peak.is_pole or is_ordinary(peak)
+        ordinary += dull
+        lonely += not dull and bool(apart.all()) and peak.log_mass > peaks[0].log_mass - 7
+    # Several peaks that only one climb each has reached suggest others that none has.
+    complete = lonely < 3 and not (len(left) and len(peaks) == _MOST_PEAKS)
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
+    return heavy, complete, calls * evaluations
+
+
+def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Summit:
+    """By trying a step each way, which for one variable is quicker than compiling a climber."""
+    x, heights = starts.copy(), surface.evaluate(starts)
+    reach = 0.05 * abs(x[:, 0]) + np.where(surface.limit < 1e3, 0.1, 1e-100)
+    going = np.flatnonzero(np.isfinite(heights))
+    for _ in range(min(steps, 80)):
+        if not len(going):
+            break
+        trials = x[going, 0] + np.array([[-1], [1]]) * reach[going]
+        found = surface.evaluate(trials.reshape(-1, 1)).reshape(2, -1)
+        found = np.where(found < np.inf, found, -np.inf)
+        best, rises = found.argmax(axis=0), found - heights[going]
+        rose = rises.max(axis=0) > 0
+        x[going[rose], 0] = np.choose(best, trials)[rose]
+        heights[going[rose]] = found.max(axis=0)[rose]
+        reach[going] *= np.where(rose, 1.5, 0.2)
+        level = (abs(rises) < 1e-2).all(axis=0) & (~rose | (abs(rises) < 1e-4).all(axis=0))
+        going = going[~level & (reach[going] > 1e-16 * abs(x[going, 0]))]
+    return Summit(x, heights, ~np.isin(np.arange(len(x)), going), np.zeros(len(x), int))
+
+
+def described(surface: Surface, position: Floats, height: float) -> Peak:
+    size = len(position)
+    axes = np.concatenate([np.eye(size), -np.eye(size)])
+
+    least = 1e-16 * abs(position) + 1e-100
+    near, far = np.log(np.tile(least, 2)), np.log(np.tile(surface.limit, 2))
+    # A round costs more than a few points do, unless the function is slow.
+    parts = int(np.clip(_ROUND_WORK / (2 * size * (surface.cost + 200 * size)), 2, 16))
+    while (far - near).max() > 0.15:
+        stride = (far - near) / parts
+        reach = np.exp(near + stride * np.arange(1, parts)[:, None])
+        heights = surface.evaluate((position + reach[..., None] * axes).reshape(-1, size))
+        high = np.logical_and.accumulate(heights.reshape(reach.shape) > height - 0.5)
+        near = near + stride * high.sum(axis=0)
+        far = near + stride
+    widths = np.exp((near + far) / 2).reshape(2, size).mean(axis=0)
+
+    def by_differences(positions: Floats) -> Floats:
+        nearby = (positions[:, None] + 1e-2 * widths * axes).reshape(-1, size)
+        ahead, behind = surface.evaluate(nearby).reshape(-1, 2, size).transpose(1, 0, 2)
+        with np.errstate(invalid="ignore"):
+            return np.asarray((ahead - behind) / (2e-2 * widths))
+
+    scale, work = np.diag(widths**2), 4 * size**2 * (surface.cost + 2000 * size)
+    if work > _WORTH_COMPILING and surface.differentiated:
+        scale = curvature_scale(surface.gradients, position, widths)
+    elif size > 1 and work < _HESSIAN_WORK:
+        scale = curvature_scale(by_differences, position, widths)
+    return Peak(position, height, widths, scale, bool((widths < 1e3 * least).any()))
+
+
+def _is_apart(
+    surface: Surface, peak: Peak, positions: Floats, heights: Floats
+) -> NDArray[np.bool_]:
+    """Which of these lower summits have a valley between them and the peak."""
+    apart = np.asarray((abs(positions - peak.position) > 0.5 * peak.widths).any(axis=1))
+    joined = np.flatnonzero(apart)
+    for share in (0.52, 0.23, 0.81, 0.97):
+        if len(joined):
+            between = surface.evaluate(peak.position + share * (positions[joined] - peak.position))
+            joined = joined[between > heights[joined] - 1]
+    apart[joined] = False
+    return apart

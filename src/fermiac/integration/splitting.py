@@ -1,0 +1,87 @@
+"""Cuts a box at the poles inside it, which are then limits that a warp can flatten.
+
+Only a pole along a whole plane of one coordinate is cut at. One at a single point would become a
+corner, which no warp flattens, and the errors of the many parts would all be too small together.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fermiac.integration.box import Box
+from fermiac.integration.integrand import Integrand
+from fermiac.integration.survey import Survey
+from fermiac.model.parameters import Floats
+from fermiac.model.pointwise import distinct
+from fermiac.results.estimate import Estimate
+from fermiac.variates.survey import climb, from_ordinal, ordinal
+
+_NEAR, _FARTHER = 1e-11, 1e-7  # of the way from a pole to the nearer limit, or to a distance of 1
+_ASIDE = 0.01  # likewise, by which the other coordinates are moved
+_LEAST_POWER = 0.2  # a weaker pole does little harm where it is
+_ZERO = 1e-100
+_SHARP = 1e-5  # a wider peak is no pole
+_MOST_PARTS = 16
+
+
+def parts_of(found: Survey) -> list[Box]:
+    """Just the whole box if it has no poles, or too many."""
+    box = found.integrand.box
+    cuts: list[set[float]] = [set() for _ in range(box.dimension)]
+    for peak, summit in zip(found.peaks, found.summits, strict=True):
+        for axis in np.flatnonzero(peak.widths < _SHARP):
+            with found.integrand.function.probing(), np.errstate(all="ignore"):
+                cuts[axis].update(_poles(found.integrand, summit, int(axis)))
+        if math.prod(len(places) + 1 for places in cuts) > _MOST_PARTS:
+            return [box]
+    ends = (
+        distinct(low, [*xs], high) for low, xs, high in zip(box.low, cuts, box.high, strict=True)
+    )
+    return [
+        box.part(np.array(pairs)) for pairs in itertools.product(*map(itertools.pairwise, ends))
+    ]
+
+
+def _poles(integrand: Integrand, summit: Floats, axis: int) -> list[float]:
+    """The very float near a summit at which the function grows as a power, if there is one."""
+    box = integrand.box
+    rooms = np.minimum.reduce([summit - box.low, box.high - summit, 1 + abs(summit)])
+    x, room = summit[axis], rooms[axis]
+    if _NEAR * room < 8 * np.spacing(abs(x)):
+        return []
+
+    def heights(x: Floats) -> Floats:
+        points = np.tile(summit + _ASIDE * rooms, (x.size, 1))
+        points[:, axis] = x.ravel()
+        return np.log(integrand.sizes(points).reshape(x.shape))
+
+    around = x + room * _ASIDE / 10 * np.arange(-1, 2)
+    if not len(tops := climb(heights, around, heights(around), flat=1e-3).peaks):
+        return []
+    # A formula gives no finite value at its pole, so a climb stops one float short of it.
+    beside = from_ordinal(ordinal(tops[0]) + np.array([0, -1, 1]))
+    x = beside[(heights(beside) < np.inf).argmin()] if abs(tops[0]) > _ZERO * room else 0.0
+    near, farther = heights(x + room * np.outer([_NEAR, _FARTHER], [-1, 1])).max(axis=1)
+    return [float(x)] if near - farther > _LEAST_POWER * np.log(_FARTHER / _NEAR) else []
+
+
+def summed(parts: Sequence[Estimate]) -> Estimate:
+    """Of independent estimates, with the freedom of the one that has least."""
+    value, error = sum(x.value for x in parts), np.hypot.reduce([x.error for x in parts])
+    evaluations = sum(x.evaluations for x in parts)
+    return Estimate(
+        value,
+        error,
+        evaluations=evaluations,
+        method=parts[0].method,
+        problems=list(dict.fromkeys(problem for x in parts for problem in x.problems)),
+        notes=list(dict.fromkeys(note for x in parts for note in x.notes)),
+        compiled=parts[0].compiled,
+        compile_note=parts[0].compile_note,
+        degrees_of_freedom=min(filter(None, (x.degrees_of_freedom for x in parts)), default=None),
+        history=[(evaluations, value, error)],
+    )

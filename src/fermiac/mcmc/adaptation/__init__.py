@@ -1,0 +1,1 @@
+"""Warm-up: everything that tunes a kernel before the first kept draw."""

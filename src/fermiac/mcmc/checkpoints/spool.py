@@ -1,0 +1,109 @@
+"""A run's draws on their way to its store."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.mcmc.chains import joined
+from fermiac.mcmc.checkpoints.ledger import Ledger
+from fermiac.mcmc.checkpoints.tables import table_of
+from fermiac.mcmc.move import Stretch
+from fermiac.model.target import Target
+from fermiac.storage import folder
+from fermiac.storage.layout import Table
+from fermiac.storage.writing import BLOCK, Writer
+
+
+class Spool:
+    """`stored` has the draws on the disk, and `pending` those since. Chunks hold `steps` draws."""
+
+    def __init__(self, ledger: Ledger, target: Target, steps: int) -> None:
+        self._ledger, self._target, self._steps = ledger, target, steps
+        table = ledger.store.table if ledger.store else {}
+        self.stored: Table = {key: array for key, array in table.items() if key.role != "path"}
+        self.pending: list[Stretch] = []
+        self._writer: Writer | None = None
+        """While some of the `stored` draws await a commit."""
+        self.takes_blobs = not table or any(key.role == "extras" for key in table)
+
+    @property
+    def stored_length(self) -> int:
+        return int(next(iter(self.stored.values())).shape[1]) if self.stored else 0
+
+    @property
+    def is_full(self) -> bool:
+        shapes = [stretch.positions.shape for stretch in self.pending]
+        return sum(chains * steps * (size + 8) for chains, steps, size in shapes) > BLOCK
+
+    @property
+    def is_committed(self) -> bool:
+        return not (self.pending or self._writer)
+
+    def writer(self) -> Writer:
+        return self._writer or Writer(self._ledger.root, self._steps, self._ledger.store)
+
+    def unload(self) -> bool:
+        """Free the memory of the pending draws without waiting for the disk, if that can be."""
+        if not self.stored or self._target.has_blobs:  # those may call for new arrays
+            return False
+        self._writer = self.writer()
+        self._writer.append(self._pending_table(with_blobs=False))
+        self.stored, self.pending = self._writer.table, []
+        return True
+
+    def fresh(self) -> Table:
+        """The pending draws as they will be stored. It may call the user's function."""
+        return self._pending_table(self.takes_blobs and self._target.has_blobs)
+
+    def commit(self, fresh: Table, facts: dict[str, Any], thinning: int) -> None:
+        """Add the `fresh` draws to one in `thinning` of those that are stored."""
+        ledger = self._ledger
+        if self.stored and thinning == 1 and self._fits(fresh):
+            writer = self.writer()
+            writer.append(fresh)
+            ledger.commit(writer, facts)
+        else:
+            with folder.replacement(ledger.root) as stage:
+                writer = Writer(stage, self._steps)
+                kept = slice((self.stored_length - 1) % thinning, None, thinning)
+                writer.append(self.stored, kept, like=fresh)
+                writer.append(fresh)
+                ledger.commit(writer, facts)
+        self.stored, self.pending, self._writer = ledger.committed().table, [], None
+        self.takes_blobs = any(key.role == "extras" for key in self.stored)
+        if self.takes_blobs:
+            self._target.forget_blobs()
+
+    def everything(self) -> Table:
+        """Every draw of a run that was cut short, for which its function is not called again."""
+        if not self.pending:
+            return self.stored
+        values = self._target.space.natural(joined(self.pending).positions)[0]
+        has_blobs = self.takes_blobs and self._target.has_blobs
+        fresh = self._pending_table(has_blobs and self._target.remembers_blobs(values))
+        if not self.stored:
+            return fresh
+        return {
+            key: replace(array, tail=fresh[key])
+            for key, array in self.stored.items()
+            if key in fresh
+            and fresh[key].dtype == array.dtype
+            and fresh[key].shape[2:] == array.shape[2:]
+        }
+
+    def _pending_table(self, with_blobs: bool) -> Table:
+        return table_of(joined(self.pending), self._target, with_blobs) if self.pending else {}
+
+    def _fits(self, fresh: Table) -> bool:
+        """Not so of blobs that were whole numbers until now, or shorter text."""
+        old, new = (
+            {key: (x.shape[2:], x.dtype.kind in "US") for key, x in table.items()}
+            for table in (self.stored, fresh)
+        )
+        if fresh and old != new:
+            raise InputError("to be stored, blobs must be of one shape and kind at every draw")
+        return all(np.can_cast(x.dtype, self.stored[key].dtype) for key, x in fresh.items())

@@ -1,0 +1,24 @@
+"""The method that `sample` uses when the user names none."""
+
+from fermiac.mcmc.kernels.nuts import NUTS
+from fermiac.mcmc.method import Method
+from fermiac.model.target import Target
+from fermiac.numerics.modes.atlas import are_countless
+from fermiac.numerics.modes.starts import Starts
+
+
+def default_method(target: Target, starts: Starts) -> Method:
+    """Each is imported only if chosen, since a short fit spends most of its time starting up."""
+    if target.space.discrete.any():
+        from fermiac.mcmc.gibbs.scouting import Scouted
+
+        return Scouted()
+    if target.why_no_gradient and not are_countless(target, starts.modes):
+        from fermiac.mcmc.fitted.sampler import Fitted
+
+        return Fitted()
+    if len(starts.modes) > 1:
+        from fermiac.mcmc.tempering.sampler import Tempering
+
+        return Tempering()
+    return NUTS()

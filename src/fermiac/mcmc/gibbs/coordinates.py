@@ -1,0 +1,126 @@
+"""A move that updates a block one coordinate at a time, or one colour at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Spot
+from fermiac.mcmc.move import Chain, Move, Report, Window
+from fermiac.model.parameters import Bounded, Floats
+from fermiac.model.space import Space
+from fermiac.tracing.control import get_row, rehearse, repeat, select, set_row
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+
+_RATE = 0.4  # at which the usual jump follows the last one, during warm-up
+
+
+class Tuning(NamedTuple):
+    rate: Any
+    centre: Any
+    spread: Any
+
+
+def ends(space: Space) -> tuple[Floats, Floats]:
+    """The bounds that were declared for each coordinate's value."""
+    lower, upper = np.full(space.dimension, -np.inf), np.full(space.dimension, np.inf)
+    for name, parameter in space.parameters.items():
+        if isinstance(parameter, Bounded):
+            lower[space.slices[name]] = np.broadcast_to(parameter.lower, parameter.shape).ravel()
+            upper[space.slices[name]] = np.broadcast_to(parameter.upper, parameter.shape).ravel()
+    return lower, upper
+
+
+class Coordinatewise(Move):
+    """Each chain's `own` is how far each coordinate usually moves.
+
+    With `colours` the density must have `by_coordinate`. With `random`, the coordinates are picked
+    at random once warm-up is over.
+    """
+
+    work = 20.0
+
+    def __init__(
+        self,
+        space: Space,
+        widths: Floats,
+        lines: Sequence[Line],
+        colours: NDArray[Any] | None = None,
+        random: bool = False,
+    ) -> None:
+        self._lines, self.colours, self._random = lines, colours, random
+        self._discrete, (self._lower, self._upper) = space.discrete, ends(space)
+        self._least_jump = np.where(space.discrete, 0.5, 1e-300)
+        self._first_jump = np.maximum(widths, self._least_jump)
+        self.tuning = Tuning(_RATE, np.zeros(len(widths)), np.ones(len(widths)))
+        self.visit: Callable[[Any, Array], None] = lambda density, position: None
+        """Traced: told of the position after each update."""
+
+    def initial(self, chains: int) -> Floats:
+        return np.tile(self._first_jump, (chains, 1))
+
+    def step(self, rng: Generator, density: Any, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
+        axes = Axis(chain.own, self._discrete, self._lower, self._upper, *tuning[1:])
+        count = len(chain.position) if self.colours is None else int(self.colours.max()) + 1
+        update = self._update_one if self.colours is None else self._update_colour
+
+        def next_update(i: Array, here: Spot) -> Spot:
+            i = np.where(tuning.rate > 0, i, rng.integers(count)) if self._random else i
+            here = update(rng, density, here, axes, i)
+            self.visit(density, here.x)
+            return here
+
+        position, log_density = repeat(count, next_update, Spot(*chain[:2]))
+        jump = chain.own + tuning.rate * (abs(position - chain.position) - chain.own)
+        jump = np.clip(jump, self._least_jump + 1e-15 * abs(position), 1e100)
+        return Chain(position, log_density, np.where(tuning.rate > 0, jump, chain.own)), {}
+
+    def _update_one(self, rng: Generator, density: Any, here: Spot, axes: Axis, i: Array) -> Spot:
+        def moved(x: Array) -> Array:
+            position = here.x.copy()
+            set_row(position, i, x)
+            return position
+
+        axis = get_row(axes, i)
+        if self._discrete.all() or not self._discrete.any():
+            axis = axis._replace(discrete=self._discrete[0])
+        spot = Spot(get_row(here.x, i), here.log_density)
+        spot = self._along(rng, lambda x: density.log_density(moved(x)), spot, axis, True)
+        return Spot(moved(spot.x), spot.log_density)
+
+    def _update_colour(
+        self, rng: Generator, density: Any, here: Spot, axes: Axis, i: Array
+    ) -> Spot:
+        assert self.colours is not None
+        wanted = i == self.colours if self.colours.any() else True
+
+        def along(x: Array) -> Array:
+            return density.by_coordinate(select(wanted, x, here.x), i)
+
+        # Rehearsed, so that it costs nothing if no line asks for it.
+        spot = Spot(here.x, rehearse(lambda: along(here.x)))
+        spot = self._along(rng, along, spot, axes, wanted)
+        return here._replace(x=select(wanted, spot.x, here.x))
+
+    def _along(self, rng: Generator, along: Along, spot: Spot, axis: Axis, wanted: Array) -> Spot:
+        for line in self._lines:
+            spot = line(rng, along, spot, axis, wanted)
+        return spot
+
+    def adapt(self, window: Window, own: Floats) -> Floats:
+        recent = window.positions[:, window.positions.shape[1] // 2 :]
+        # A logistic law's quantiles are an interval's natural scale already.
+        free = ~(self._upper - self._lower < np.inf)
+        with np.errstate(all="ignore"):
+            spread = np.fmax(recent.std(axis=(0, 1)), np.median(own, axis=0))
+        centre = np.where(free, np.median(recent, axis=(0, 1)), 0.0)
+        self.tuning = Tuning(_RATE, centre, np.where(free, spread, 1.0))
+        return own
+
+    def freeze(self, window: Window | None, own: Floats) -> Floats:
+        self.tuning = self.tuning._replace(rate=0.0)
+        return np.tile(np.quantile(own, 0.7, axis=0), (len(own), 1))

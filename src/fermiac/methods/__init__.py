@@ -1,1 +1,0 @@
-"""The Monte Carlo methods. None knows which back end runs it."""

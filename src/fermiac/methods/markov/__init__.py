@@ -1,5 +1,0 @@
-"""Finite Markov chains, dense or sparse, with answers that are right entry by entry."""
-
-from fermiac.methods.markov.chain import MarkovChain
-
-__all__ = ["MarkovChain"]

@@ -1,0 +1,1 @@
+"""The user's function, once: how it is called, checked and budgeted, and its parameters."""

@@ -1,0 +1,147 @@
+"""Where to look for modes: about those that are known, at all distances, and at their images."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.model.parameters import Floats
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+
+_MOST_PARTS = 64
+_MOST_ENTRIES = 1024  # a larger array is data
+_SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
+
+
+def spread_about(
+    centres: Floats, transformed: NDArray[np.bool_], rng: np.random.Generator
+) -> Floats:
+    """A point for each centre, at distances that suit a density of unknown scale."""
+    count, size = centres.shape
+
+    def either(a: Floats | float, b: Floats | float) -> Floats:
+        return np.where(rng.random((count, 1)) < 0.5, a, b)
+
+    spread = np.resize(_SPREADS, count)[:, None] * either(1, 0.1 * abs(centres) + 1e-3)
+    # On a logarithmic scale, a distance of 10 is already enormous.
+    spread = np.where(transformed, np.log1p(spread), spread)
+    # Half move along a few coordinates only, and so stay inside the walls of the others.
+    moves = rng.random(centres.shape) < either(1, 1.5 / size)
+    return np.asarray(centres + moves * spread * rng.normal(size=centres.shape))[moves.any(axis=1)]
+
+
+def around_modes(
+    places: Floats,
+    widths: Floats,
+    walls: Floats,
+    transformed: NDArray[np.bool_],
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """About `count` points, given the known modes as rows, and the (lower, upper) walls, if any."""
+    rows, size = max(count // 16, 2), places.shape[1]
+
+    def some(times: int = 1) -> Floats:
+        return np.asarray(places[rng.integers(len(places), size=times * rows)])
+
+    def distances(least: float, most: float, times: int = 1) -> Floats:
+        return np.asarray(least * (most / least) ** rng.random((times * rows, 1)))
+
+    def capped(steps: Floats) -> Floats:
+        return (
+            np.where(transformed, np.arcsinh(steps / 4) * 4, steps) if transformed.any() else steps
+        )
+
+    def shuffle(points: Floats) -> Floats:
+        each, (i, j) = np.arange(len(points)), rng.integers(size, size=(2, len(points)))
+        points[each, i], points[each, j] = points[each, j], points[each, i]
+        return points
+
+    reach = np.ptp(places, axis=0) + widths.max(axis=0)
+    noise = rng.random((4 * rows, size)) * 2 - 1
+    signs = np.sign(noise[:rows, :1])
+    along = np.where(rng.random((rows, size)) < 1 / size, reach, 0)
+    near = some(4) + capped(distances(2, 300, 4) * reach * noise / (1 + 2 * (len(places) > 1)))
+    boxed = np.isfinite(walls).all(axis=0)
+    if boxed.any():
+        lower, upper = walls[:, boxed]
+        near[:, boxed] = lower + (near[:, boxed] - lower) % (upper - lower)
+    trials = [
+        near,
+        spread_about(some(4), transformed, rng),
+        capped(distances(1, 3000) * noise[:rows]),
+        some() + capped(signs * distances(2, 3000) * along),
+        some() + capped(signs * distances(2, 3000) * reach),
+        some() + capped(signs * distances(1, 3000)),
+        # Densities with several modes are often symmetric in signs or in labels, or periodic.
+        np.where(rng.random((rows, size)) < 2 * rng.random((rows, 1)), -1, 1) * some(),
+        shuffle(some()),
+        some() * np.where(transformed, 1, signs * distances(0.03, 30) * (noise[:rows, -1:] > -0.9)),
+    ]
+    if len(places) > 1:
+        trials += [some() + some() - some(), np.where(noise[-rows:] > 0, some(), some())]
+    return np.concatenate(trials)
+
+
+def constants_in(target: Target) -> list[NDArray[Any]]:
+    """The numbers and small arrays that the user's function holds or is given."""
+    if target.compiled:
+        found = [node.attrs[0] for node in target.log_density.data]
+    else:
+        plain = target.function.plain
+        found = list(_within([plain.function, *plain.args, *plain.kwargs.values()], depth=5))
+    return [x.astype(float) for x in found if x.size <= _MOST_ENTRIES and x.dtype.kind in "if"]
+
+
+def _within(thing: Any, depth: int) -> Iterator[NDArray[Any]]:
+    parts: Sequence[Any] = ()
+    if type(thing) in (int, float, np.float64, np.ndarray):
+        yield np.asarray(thing)
+    elif isinstance(thing, list | tuple):
+        parts = thing
+        if all(type(x) in (int, float) for x in thing[:_MOST_PARTS]):
+            yield np.array(thing[:_MOST_PARTS])
+    elif inspect.isfunction(thing):
+        code = thing.__code__
+        parts = [*code.co_consts, *map(thing.__globals__.get, code.co_names), thing.__defaults__]
+        with contextlib.suppress(ValueError):  # a variable that isn't assigned yet
+            parts = [*(cell.cell_contents for cell in thing.__closure__ or ()), *parts]
+    for part in parts[:_MOST_PARTS] if depth else ():
+        yield from _within(part, depth - 1)
+
+
+def at_constants(
+    space: Space,
+    constants: list[NDArray[Any]],
+    places: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Points made of the numbers in the user's function, and completed from the known modes.
+
+    No slope leads to a mode that is narrow or far away, but its place is often written there.
+    """
+    size = space.dimension
+    # A NaN would make the order, and so a seed's draws, differ from run to run.
+    numbers = np.array(sorted({0.0, *(x for c in constants for x in abs(c[~np.isnan(c)]))}))
+    numbers = np.concatenate([-numbers, numbers])
+    alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
+    mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))
+    mixed[rng.random(mixed.shape) < 0.15] = np.nan
+    tables = [y.reshape(-1, size) for x in constants for y in (x, x.T)[: x.ndim] if size in x.shape]
+    rows = rng.permutation(np.concatenate([np.zeros((1, size)), *tables]))[: count // 4]
+    trials = np.concatenate([rows, -rows, alike, mixed])
+    for name, parameter in space.parameters.items():
+        part = trials[:, space.slices[name]]
+        if parameter.size == math.prod(parameter.shape):
+            part[:] = space.unconstrain(name, part.reshape(-1, *parameter.shape))
+    return np.where(
+        np.isfinite(trials), trials, places[rng.integers(len(places), size=len(trials))]
+    )

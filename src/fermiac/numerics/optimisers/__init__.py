@@ -1,0 +1,1 @@
+"""Local maximisation, from many starts at once."""

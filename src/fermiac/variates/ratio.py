@@ -1,0 +1,243 @@
+"""The ratio of a density to its proposal: its greatest value, and what the proposal can't reach."""
+
+import contextlib
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.plain import describe
+from fermiac.backends.user_function import Calling
+from fermiac.errors import InputError
+from fermiac.model.constants import landmarks
+from fermiac.model.pointwise import Floats, Pointwise, distinct, one_per_lane
+from fermiac.tracing.control import when
+from fermiac.tracing.distribution import Distribution, as_distribution
+from fermiac.tracing.tracer import Array
+from fermiac.variates.ascent import Summit, evolve, polish
+from fermiac.variates.formula import Formula
+from fermiac.variates.sampler import without_caches
+from fermiac.variates.survey import FAR, FLAT, climb, grid
+from fermiac.variates.tabulate import sparseness_for
+
+_PILOT = 2**13
+_DEPTH = 600.0  # this far below a typical log density, a point holds no mass and rounding rules
+_UNREACHED = 1e-6  # the share of the mass that may lie outside the proposal's support
+_DILATIONS = 2.0 ** np.array([-40, -8, -3, -1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 10, 20, 40, 100])
+_CONTRACTIONS = 2.0 ** -np.arange(0.5, 48, 0.5)
+_DILATED = 256
+_UNDEFINED = (ArithmeticError, AssertionError, LookupError, ValueError)
+
+
+class Probes(NamedTuple):
+    x: NDArray[Any]
+    log_volume: Floats
+    """Weights that turn a sum over the points into a rough integral."""
+    side: NDArray[Any]
+    """Which side of the proposal each lies on, where there are sides."""
+    scale: Floats
+
+
+class Ratio:
+    def __init__(
+        self, kind: str, function: Any, calling: Calling, proposal: Any, support: tuple[Any, Any]
+    ) -> None:
+        self._proposal, self.support = proposal, support
+        self.pilot = self.draws(_PILOT, np.random.SeedSequence(0))[0]
+        self.formula = Formula(kind, function, calling, self.pilot[0])
+        self.pilot = self.pilot[: _PILOT // sparseness_for(self.formula)]
+        heights = self.logs(self.pilot)[0]
+        self.formula.check(self.pilot[self._inside(self.pilot)])
+        self.typical = float(np.max(heights, where=heights < np.inf, initial=-np.inf))
+        """A high log density among the proposal's draws."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    @functools.cached_property
+    def law(self) -> Distribution:
+        return as_distribution(self._proposal, "proposal")
+
+    @functools.cached_property
+    def draws(self) -> Any:
+        """(n, seed) gives proposals, and a uniform for each."""
+        return one_per_lane(lambda rng: (self.law.draw(rng), rng.random()))
+
+    @functools.cached_property
+    def _log_proposal(self) -> Pointwise:
+        return Pointwise(self.law.log_density, self.pilot[0])
+
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        """Of the support, as far as the proposal reaches."""
+        (low, high), (lower, upper) = self.support, self.law.support
+        return np.maximum(low, lower), np.minimum(high, upper)
+
+    @property
+    def on_the_line(self) -> bool:
+        return not self.law.shape and not self.law.discrete
+
+    def _inside(self, x: Array) -> Any:
+        inside = (x >= self.support[0]) & (x <= self.support[1])
+        return (
+            np.all(inside, axis=tuple(range(-len(self.law.shape), 0))) if self.law.shape else inside
+        )
+
+    def traced_value(self, x: Array) -> Array:
+        """What the function returns, or NaN outside the support."""
+        if np.isinf(self.support).all():
+            return self.formula.traced(x)
+        return when(self._inside(x), lambda _: self.formula.traced(x), np.nan)
+
+    def log_proposal_at_draw(self, x: Array) -> Array:
+        """A constant for a uniform proposal, which then costs nothing."""
+        (low, high), logs = self.law.support, self._log_proposal(self.pilot[:_DILATED])
+        log_volume = np.log(np.broadcast_to(np.subtract(high, low), self.law.shape) + 1e-308).sum()
+        uniform = not self.law.discrete and (abs(logs + log_volume) < 1e-13).all()
+        return logs[0] if uniform else self.law.log_density(x)
+
+    def logs(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
+        """The log density, where the proposal reaches, and the proposal's."""
+        proposed, heights = self._log_proposal(x), np.full(len(x), -np.inf)
+        reached = self._inside(x) & (proposed > -np.inf)
+        heights[reached] = self.formula.logs(x[reached])
+        return heights, proposed
+
+    def __call__(self, x: NDArray[Any]) -> Floats:
+        return self._log_ratio(*self.logs(x))
+
+    def _log_ratio(self, heights: Floats, proposed: Floats) -> Floats:
+        floor = max(self.typical - _DEPTH, -690 if self.formula.kind == "pdf" else -np.inf)
+        with np.errstate(invalid="ignore"):
+            return np.where((heights > floor) & (proposed < np.inf), heights - proposed, -np.inf)
+
+    @np.errstate(all="ignore")
+    def explore(self) -> tuple[Summit, Floats]:
+        """The greatest ratio, and the logarithm of the mass that each probe stands for."""
+        probes = self._probes()
+        try:
+            heights, proposed = self.logs(probes.x)
+        except ValueError:
+            if self.law.compiled or not self.law.shape:
+                raise
+            # SciPy refuses points off a sphere and the like.
+            return self.highest(self.pilot), np.zeros(0)
+        masses = np.where(heights < np.inf, heights, -np.inf) + probes.log_volume
+        log_mass = log_sum(masses)
+        if self.typical == -np.inf and np.isfinite(log_mass):
+            self.typical = float(heights[np.nanargmax(masses)])
+        ratios = self._log_ratio(heights, proposed)
+        if not self.on_the_line:
+            marks = [self._landmarks()] if self.law.compiled else []
+            summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *marks]))
+            log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
+        else:
+            seen = climb(self, probes.x, ratios, flat=1e-9)
+            best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
+            summit = Summit(seen.x[best], float(seen.values[best]))
+        if log_mass > -np.inf:
+            self._refuse_unreached(probes, ~(proposed > -np.inf) & self._inside(probes.x), log_mass)
+        return summit, masses
+
+    def _probes(self) -> Probes:
+        pilot, law = self.pilot, self.law
+        if law.shape:
+            x, log_volume, scale = self._dilated(pilot.mean(0), _DILATIONS)
+            # Rounding breaks the constraints among counts, so those points measure no mass.
+            return Probes(
+                self._snapped(x), log_volume - (np.inf if law.discrete else 0), 0 * scale, scale
+            )
+        ends = np.array(law.support, float)
+        near = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
+        extra = np.concatenate([pilot, landmarks(self.formula.function), *near])
+        x = grid(self.support, 4 * sparseness_for(self.formula), extra)
+        if law.discrete:
+            x = distinct(pilot, self._snapped(np.append(x, self.support)))
+        else:
+            # Peaks of the density itself, which may lie where the proposal hardly reaches.
+            with contextlib.suppress(*_UNDEFINED):
+                x = climb(self._anywhere, x, self._anywhere(x), FLAT).x
+        volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
+        return Probes(x, np.log(volume), x > pilot[0], np.ones(len(x)))
+
+    def _anywhere(self, x: Floats) -> Floats:
+        return np.asarray(self.formula.as_logs(self.formula(x)))
+
+    def _landmarks(self) -> NDArray[Any]:
+        """Points whose coordinates are numbers that the function mentions."""
+        marks, rng = landmarks(self.formula.function), np.random.default_rng(0)
+        alike = np.multiply.outer(marks[:: 1 + len(marks) // _DILATED], np.ones(self.law.shape))
+        mixed = rng.choice(marks, (len(self.pilot) // 8, *self.law.shape))
+        return self._snapped(np.concatenate([alike, mixed]))
+
+    def _dilated(self, centre: Any, scales: Floats) -> tuple[Floats, Floats, Floats]:
+        """Some of the pilot, scaled about its mean and moved; the log volume and scale of each."""
+        some = self.pilot[:_DILATED]
+        x = centre + np.multiply.outer(scales, some - self.pilot.mean(0)).reshape(
+            -1, *self.law.shape
+        )
+        scale = scales.repeat(len(some))
+        log_volume = np.tile(-self._log_proposal(some), len(scales)) - np.log(len(some))
+        return x, log_volume + some[0].size * np.log(scale), scale
+
+    @np.errstate(all="ignore")
+    def log_mass_near(self, point: Any) -> float:
+        """By importance sampling, from the copy of the proposal whose size fits a peak there."""
+        if self.law.discrete or not self.law.compiled:
+            return -np.inf
+        x, log_volume, _ = self._dilated(point, _CONTRACTIONS)
+        masses = (self.logs(x)[0] + log_volume).reshape(len(_CONTRACTIONS), -1)
+        fair = [log_sum(row) for row in masses if 2 * log_sum(row) - log_sum(2 * row) > np.log(4)]
+        return max(fair, default=-np.inf)
+
+    def _snapped(self, x: Floats) -> NDArray[Any]:
+        if not self.law.discrete:
+            return x
+        return np.rint(np.clip(x, -(2.0**52), 2.0**52)).astype(self.pilot.dtype)
+
+    def _refuse_unreached(self, probes: Probes, unreached: NDArray[Any], log_mass: float) -> None:
+        """Where the formula is no density at all, as x**2 beyond (0, 1), it isn't meant to hold."""
+        for side in distinct(probes.side[unreached]):
+            chosen = unreached & (probes.side == side)
+            x = probes.x[chosen]
+            try:
+                values = self.formula(x)
+            except _UNDEFINED:
+                continue
+            masses = self.formula.as_logs(values) + probes.log_volume[chosen] - log_mass
+            far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else FAR)
+            endless = (masses[far] > np.log(_UNREACHED)).any() or np.inf in values
+            negative = self.formula.kind == "pdf" and values.min() < -1e-9 * np.exp(self.typical)
+            # Each dilation of the pilot is an estimate by itself.
+            scales = probes.scale[chosen]
+            missed = max(log_sum(masses[scales == scale]) for scale in distinct(scales))
+            if not (endless or negative) and missed > np.log(_UNREACHED):
+                raise InputError(
+                    f"the proposal never reaches {describe((x[np.nanargmax(masses)],))} and the "
+                    f"like, which hold about {1 / (1 + np.exp(-missed)):.2g} of the mass. "
+                    "Use a wider proposal, or give support= if you mean to leave that out"
+                )
+
+    @np.errstate(all="ignore")
+    def highest(self, starts: NDArray[Any]) -> Summit:
+        low, high = np.nextafter(self.ends, self.ends[::-1])
+
+        def feasible(x: Floats) -> NDArray[Any]:
+            return self._snapped(x.clip(low, high))
+
+        ratios = self(starts)
+        summit = Summit(starts[ratios.argmax()], float(ratios.max()))
+        try:
+            summit = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
+            if not self.law.discrete and np.isfinite(summit.log_ratio):
+                summit = polish(self, feasible, summit, self.pilot[: 64 + 4 * starts[0].size])
+        except ValueError as error:
+            if self.law.compiled or isinstance(error, InputError):
+                raise
+        return summit
+
+
+def log_sum(logs: Floats) -> float:
+    top = np.nanmax(logs, initial=-np.inf)
+    return float(top + np.log(np.nansum(np.exp(logs - top)))) if np.isfinite(top) else float(top)

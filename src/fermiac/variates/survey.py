@@ -1,0 +1,166 @@
+"""Looks for a function's features along the line, wherever they are and at whatever scale.
+
+The points are spaced geometrically away from 0 and from each end of the support, and include the
+numbers that the function mentions. Every local maximum among them is then climbed, which finds a
+peak of any width as long as a log density slopes towards it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.model.constants import landmarks
+from fermiac.model.pointwise import Floats, Integers, distinct
+from fermiac.variates.formula import Formula
+from fermiac.variates.sampler import interval_text
+
+FAR = 1e25
+"""Beyond this, a formula that changes its ways has probably overflowed."""
+
+# From, to and the step in the logarithm, for distances from an origin.
+_EVERY_SCALE = (5e-324, 1e307, 0.7)
+_LIKELY_SCALES = (1e-20, 1e20, 0.02)
+_USUAL_SCALES = (1e-4, 1e7, 5e-4)
+_EVEN_POINTS = 2**14  # across a bounded support
+FLAT = 0.05  # a climb to within this much of a log density's top has found the peak
+_MOST_PEAKS = 2048
+_ZOOM = np.arange(8) / 8
+
+
+class Survey(NamedTuple):
+    x: Floats
+    """Sorted."""
+    values: Floats
+    peaks: Floats
+    """Where the climbs ended."""
+
+
+def ordinal(x: Any) -> Integers:
+    """Floats as integers in the same order, with neighbours differing by 1."""
+    bits = np.asarray(x, float).view(np.int64)
+    return np.where(bits < 0, -(bits & (2**63 - 1)), bits)
+
+
+def from_ordinal(k: Integers) -> Floats:
+    return np.asarray(np.copysign(abs(k).view(float), k))
+
+
+def between(low: Integers, high: Integers, shares: Floats) -> Integers:
+    """A row of ordinals for each pair, those shares of the way."""
+    return np.asarray(low[:, None] + ((high - low)[:, None] * shares).astype(np.int64))
+
+
+@functools.lru_cache(16)
+def _distances(start: float, stop: float, step: float) -> Floats:
+    return np.asarray(np.exp(np.arange(np.log(start), np.log(stop), step)))
+
+
+def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floats:
+    """Points strictly inside the support, about 115,000 / `sparseness` of them."""
+    low, high = support
+    every, likely, usual = (
+        _distances(start, stop, min(step * sparseness, 20))
+        for start, stop, step in (_EVERY_SCALE, _LIKELY_SCALES, _USUAL_SCALES)
+    )
+    ends = [end for end in support if np.isfinite(end)]
+    parts = [extra, -usual, usual, np.nextafter(ends, [high if e == low else low for e in ends])]
+    with np.errstate(over="ignore"):
+        for origin in {0.0, *ends}:
+            parts += [origin + sign * away for sign in (-1, 1) for away in (every, likely)]
+    if len(ends) == 2:
+        shares = np.linspace(0, 1, int(_EVEN_POINTS / sparseness) + 9)
+        parts.append(low * (1 - shares) + high * shares)
+    x: Floats = np.concatenate(parts)
+    x = distinct(x[(low < x) & (x < high)] + 0.0)
+    if len(x) < 3:
+        raise InputError(f"the support {support} holds too few floating-point numbers")
+    return x
+
+
+def climb(function: Callable[[Floats], Floats], x: Floats, values: Floats, flat: float) -> Survey:
+    """Zoom in on the highest local maxima, until each is within `flat` of its neighbours."""
+    heights = np.concatenate([[-np.inf], np.where(values < np.inf, values, -np.inf), [-np.inf]])
+    tops = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
+    tops = tops[np.argsort(-values[tops], kind="stable")[:_MOST_PEAKS]]
+    around = np.clip(tops[:, None] + np.arange(-1, 2), 0, len(x) - 1)
+    places, heights = ordinal(x[around]), heights[around + 1]
+    xs, found, peaks = [], [], []
+    while True:
+        level = heights[:, 1] - heights.min(1) <= flat + 1e-14 * abs(heights[:, 1])
+        done = level | (np.diff(places).max(1) <= 1)
+        peaks.append(from_ordinal(places[done, 1]))
+        if done.all():
+            break
+        left, middle, right = places[~done].T
+        tried = np.hstack(
+            [between(left, middle, _ZOOM), between(middle, right, _ZOOM), right[:, None]]
+        )
+        xs.append(from_ordinal(tried).ravel())
+        found.append(function(xs[-1]))
+        heights = np.where(found[-1] < np.inf, found[-1], -np.inf).reshape(tried.shape)
+        rows = np.arange(len(tried))[:, None]
+        best = tried[rows, heights.argmax(1)[:, None]]
+        before, upto = (tried < best).sum(1), (tried <= best).sum(1)
+        around = np.clip(np.stack([before - 1, before, upto], 1), 0, tried.shape[1] - 1)
+        places, heights = tried[rows, around], heights[rows, around]
+    if xs:
+        x, first = np.unique(np.concatenate([x, *xs]), return_index=True)
+        values = np.concatenate([values, *found])[first]
+    return Survey(x, values, np.concatenate(peaks))
+
+
+def survey_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Survey:
+    """The log density's survey, made denser until it meets some mass."""
+    marks = landmarks(formula.function)
+    densest = 1 / 32 if formula.quick else 1
+    while True:
+        x = grid(support, sparseness, marks)
+        values = formula.logs(x)
+        if np.isfinite(values).any():
+            sound = _before_overflow(x, values, support)
+            return climb(formula.logs, x[sound], values[sound], flat=FLAT)
+        if sparseness <= densest or (values == np.inf).any():
+            break
+        sparseness = max(sparseness / 32, densest)
+    formula.check(x[abs(x) < 100] if (abs(x) < 100).any() else x)
+    formula.call_once(x[len(x) // 2])
+    if (values == np.inf).any():
+        raise overflow(formula, x[np.argmax(values)])
+    nothing, way_out = ("-inf", "") if formula.kind == "logpdf" else ("0", ", or give logpdf=")
+    raise InputError(
+        f"{formula.kind} is {nothing} or NaN at all {len(x):,} points tried in "
+        f"{interval_text(support)}. Give a support= close around the mass{way_out}"
+    )
+
+
+def _before_overflow(x: Floats, values: Floats, support: tuple[float, float]) -> slice:
+    """A tail that has died away and then comes back without end is an artefact: leave it out."""
+    cuts = []
+    for step, end in zip((-1, 1), support, strict=True):
+        cuts.append(0)
+        if np.isinf(end) and values[::step][-1] > -np.inf:
+            outward, log_mass = x[::step] * step, (values + np.log(abs(x)))[::step]
+            nearer = np.max(log_mass, where=abs(outward) < FAR, initial=-np.inf)
+            dead = (outward > FAR) & (log_mass < nearer - 70)
+            if dead.any() and not dead[-1]:
+                cuts[-1] = int(np.argmax(dead[::-1]))
+    return slice(cuts[0], len(x) - cuts[1])
+
+
+def refuse_coarse(top: float) -> None:
+    if abs(top) > 1e12:
+        raise InputError(
+            f"logpdf is about {top:.3g} at its highest, where rounding hides its shape: take the "
+            "constant out of the formula"
+        )
+
+
+def overflow(formula: Formula, x: float) -> InputError:
+    way_out = ", or give logpdf= if it overflows" * (formula.kind == "pdf")
+    return InputError(
+        f"{formula.kind} is +inf around x = {x:.6g}, so it can't be normalised. Check its sign "
+        f"and the support={way_out}"
+    )

@@ -1,0 +1,184 @@
+"""From a density to a table of its distribution function."""
+
+import functools
+
+import numpy as np
+
+from fermiac.errors import InputError
+from fermiac.model.constants import landmarks
+from fermiac.model.pointwise import Floats, distinct
+from fermiac.variates.formula import Formula
+from fermiac.variates.pieces import (
+    PIECE_ERROR,
+    TO_POWERS,
+    Fit,
+    Pieces,
+    fit_density,
+    joined,
+    refine,
+)
+from fermiac.variates.poles import Pole, find_poles, patched
+from fermiac.variates.survey import (
+    FAR,
+    FLAT,
+    Survey,
+    climb,
+    overflow,
+    refuse_coarse,
+    survey_density,
+)
+from fermiac.variates.table import Table
+
+_LEVEL = 4.0  # the change in log density that one polynomial can follow
+_DEPTH = 720.0  # below the top by this much, a log mass is nothing
+_MOST_CUTS = 3000
+_FEW_LANDMARKS = 64
+_BULK_POINTS = 2**15
+_LOG_LEAST_FLOAT = -744.4
+
+
+def effort_for(formula: Formula) -> int:
+    """How many pieces may be fitted."""
+    return 300_000 if formula.quick else 60_000
+
+
+def sparseness_for(formula: Formula) -> int:
+    return 1 if formula.quick else 8
+
+
+@np.errstate(all="ignore")
+def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
+    seen = survey_density(formula, support, sparseness_for(formula))
+    poles = find_poles(formula.logs, seen.peaks, support)
+
+    def log_density(x: Floats) -> Floats:
+        values = patched(poles, x, np.full(len(x), np.nan))
+        elsewhere = np.isnan(values)
+        values[elsewhere] = formula.logs(x[elsewhere])
+        return np.where(values < np.inf, values, -np.inf)
+
+    raw = patched(poles, seen.x, seen.values)
+    seen = seen._replace(values=np.where(raw < np.inf, raw, -np.inf))
+    if formula.kind == "pdf" and seen.values.max() < _LOG_LEAST_FLOAT + 40:
+        raise InputError("pdf underflows even at its highest point: give logpdf= instead")
+    log_least = _LOG_LEAST_FLOAT if formula.kind == "pdf" else -np.inf
+    fit = functools.partial(fit_density, log_density, log_least)
+    pieces = _first_pieces(fit, seen, poles, landmarks(formula.function), support)
+    _refuse_overflow(formula, seen, raw)
+    pieces, effort = refine(fit, pieces, effort_for(formula))
+    if pieces.log_total() == -np.inf:
+        raise InputError(
+            f"the density is positive only at single points, such as x = {seen.peaks[0]:.17g}; "
+            "for a finite distribution, use Discrete"
+        )
+    _refuse_endless(formula, pieces, support)
+    refuse_coarse(seen.values.max())
+    bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
+    scans = [(seen.x, seen.values), climb(log_density, bulk, log_density(bulk), FLAT)[:2]]
+    while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *scan) for scan in scans])):
+        pieces, effort = refine(fit, _cut(fit, pieces, cuts), effort - 2 * len(cuts) - 1000)
+    _refuse_unsteady(poles, pieces.log_total())
+    formula.check(bulk[len(bulk) // 16 :])
+    return Table(pieces)
+
+
+def _first_pieces(
+    fit: Fit, seen: Survey, poles: list[Pole], marks: Floats, support: tuple[float, float]
+) -> Pieces:
+    x, values = seen.x, seen.values
+    log_mass = values + np.log(np.gradient(x))
+    alive = log_mass > log_mass.max() - _DEPTH
+    level = np.where(alive, np.floor((values - values.max()) / _LEVEL), 2)
+    changes = np.flatnonzero(np.diff(level))
+    changes = changes[:: 1 + len(changes) // _MOST_CUTS]
+    steep = changes[abs(level[changes + 1] - level[changes]) > 1]
+    low, high = np.where(np.isfinite(support), support, x[[0, -1]])
+    marks = marks if len(marks) <= _FEW_LANDMARKS else np.zeros(1)
+    peaks = seen.peaks[alive[np.searchsorted(x, seen.peaks)]]
+    cuts = distinct(x[changes + 1], x[steep], peaks, marks, low, x[len(x) // 2], high)
+    for pole in poles:
+        ladder = pole.ladder()
+        cuts = distinct(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)
+    cuts = cuts[(low <= cuts) & (cuts <= high)]
+    zones, free = [pole.pieces() for pole in poles], np.ones(len(cuts) - 1, bool)
+    for zone in zones:
+        free &= (cuts[:-1] < zone.left.min()) | (cuts[:-1] >= zone.right.max())
+    return joined(fit(cuts[:-1][free], cuts[1:][free]), *zones)
+
+
+def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, float]) -> None:
+    """Mass must not run on to where floats end, or to where the formula overflows."""
+    for end, i in zip(support, np.flatnonzero(pieces.log_mass > -np.inf)[[0, -1]], strict=True):
+        x, width = pieces.left[i], pieces.right[i] - pieces.left[i]
+        share = np.exp(pieces.log_mass[i] - pieces.log_total() + np.log(abs(x) / width))
+        if np.isinf(end) and x * np.sign(end) > FAR and share > 100 * PIECE_ERROR:
+            formula.check(np.array([x]))
+            hint = "; is it a density, not its logarithm?" * (formula.kind == "logpdf")
+            raise InputError(
+                f"the density has no finite integral, or none within floating-point numbers: "
+                f"its tail still holds mass at x = {x:.3g}. Check the support={hint}"
+            )
+
+
+def _refuse_overflow(formula: Formula, seen: Survey, raw: Floats) -> None:
+    x, values = seen.x, seen.values
+    matters = (values + np.log(np.gradient(x))).max() + np.log(1e-10)
+    # An infinity where there is next to no mass comes of rounding, as in x / (exp(x) - 1) near 0.
+    for start, stop in np.flatnonzero(np.diff(raw == np.inf, prepend=0, append=0)).reshape(-1, 2):
+        beside = np.clip([start - 1, stop], 0, len(x) - 1)
+        extent = np.minimum(x[stop - 1] - x[start], abs(x[beside]))
+        if (log_mass := values[beside] + np.log(extent)).max() > matters:
+            formula.check(x[[start]])
+            raise overflow(formula, x[beside[log_mass.argmax()]])
+
+
+def _refuse_unsteady(poles: list[Pole], log_total: float) -> None:
+    for pole in poles:
+        one, other = (
+            np.exp(pole.log_mass(p) - log_total) for p in (pole.power, pole.farther_power)
+        )
+        if abs(one - other) > 1e-4 * one + 1e-7:
+            raise InputError(
+                f"the density's mass near x = {pole.place:.10g} can't be measured in "
+                "floating-point numbers, and may be infinite. Try a change of variable"
+            )
+
+
+def _bulk(pieces: Pieces, count: int) -> Floats:
+    """Points spaced evenly across nearly all the mass, and more spaced evenly in probability."""
+    upto = np.cumsum(np.exp(pieces.log_mass - pieces.log_total()))
+    low, high = (
+        pieces.left[np.searchsorted(upto, 1e-9)],
+        pieces.right[np.searchsorted(upto, 1 - 1e-9)],
+    )
+    shares = (np.arange(count) + 0.382) / count
+    by_mass = np.interp(shares[::2], np.append(0, upto), np.append(pieces.left[0], pieces.right))
+    return distinct(low * (1 - shares) + high * shares, by_mass.clip(low, high))
+
+
+def _missed(pieces: Pieces, x: Floats, values: Floats) -> Floats:
+    """In each piece whose polynomial misses some of these sorted points, the worst of them."""
+    log_total, width = pieces.log_total(), pieces.right - pieces.left
+    counts = np.diff(np.searchsorted(x, np.append(pieces.left[1:], np.inf)), prepend=0)
+    found = np.exp(np.minimum(values + (np.log(width) - log_total).repeat(counts), 600))
+    mass, owner = np.exp(pieces.log_mass - log_total), np.arange(len(width)).repeat(counts)
+    telling = np.maximum(found, mass.repeat(counts)) > PIECE_ERROR
+    telling &= (x > pieces.left.repeat(counts)) & (x < pieces.right.repeat(counts))
+    x, found, owner = x[telling], found[telling], owner[telling]
+    counts = np.bincount(owner, minlength=len(width))
+    s = (x - pieces.left.repeat(counts)) / width.repeat(counts) * 2 - 1
+    fitted = np.zeros(len(x))
+    for coefficient in (pieces.series @ TO_POWERS * mass[:, None]).T[::-1]:
+        fitted *= s
+        fitted += coefficient.repeat(counts)
+    allowed = 100 * np.exp(pieces.log_error - log_total) + 1e-9 * mass + 10 * PIECE_ERROR
+    wrong = np.flatnonzero(abs(found - fitted) > allowed.repeat(counts))
+    wrong = wrong[np.argsort(-abs(found - fitted)[wrong])]
+    return x[wrong[np.unique(owner[wrong], return_index=True)[1]]]
+
+
+def _cut(fit: Fit, pieces: Pieces, cuts: Floats) -> Pieces:
+    owners, first = np.unique(np.searchsorted(pieces.left, cuts) - 1, return_index=True)
+    left, right, cuts = pieces.left[owners], pieces.right[owners], cuts[first]
+    kept = pieces.take(np.delete(np.arange(len(pieces.left)), owners))
+    return joined(kept, fit(np.append(left, cuts), np.append(cuts, right)))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fermiac as fm
-from fermiac.markov import thinning
+from fermiac.markov import state_reduction
 
 
 class Exact:
@@ -84,10 +84,11 @@ def test_every_answer_agrees_with_fractions(seed):
     agree(chain.hitting_time(target), np.where(chance == 1, exact.total(away, away), np.inf))
 
     if chain.is_irreducible:
-        agree(thinning.stationary(chain.matrix), laws[0])
+        agree(state_reduction.stationary(chain.matrix), laws[0])
         away = np.arange(exact.size) < exact.size - 1
         agree(
-            thinning.accumulated(chain.matrix, away[:, None] * 1.0)[:, 0], exact.total(away, away)
+            state_reduction.accumulated(chain.matrix, away[:, None] * 1.0)[:, 0],
+            exact.total(away, away),
         )
 
 
@@ -110,4 +111,6 @@ def test_underflow_inside_an_elimination_never_reaches_the_answer(seed):
     possible = ring + ring.T + (rng.random((30, 30)) < 0.02)
     moves = possible * 10 ** -rng.uniform(1, 300, (30, 30)) * (1 - np.eye(30))
     P = moves + np.diag(1 - moves.sum(axis=1))
-    assert_allclose(fm.MarkovChain(P).stationary(), thinning.stationary(P), rtol=1e-12, atol=1e-285)
+    assert_allclose(
+        fm.MarkovChain(P).stationary(), state_reduction.stationary(P), rtol=1e-12, atol=1e-285
+    )

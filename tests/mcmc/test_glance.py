@@ -3,15 +3,17 @@
 import numpy as np
 
 import fermiac as fm
-from fermiac.mcmc.checks.verdict import Verdict
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.checks.convergence import ConvergenceCheck
+from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 
 
 def test_a_glance_that_meets_only_constants_holds_nothing_against_the_draws():
     space = Space({"R": fm.correlation(32)})  # its evenly spaced entries are the diagonal
     positions = 0.1 * np.random.default_rng(0).normal(size=(4, 100, space.dimension))
-    verdict = Verdict(space, Stretch(positions, np.zeros((4, 100)), {}), 100, False, None, True)
+    verdict = ConvergenceCheck(
+        space, Chunk(positions, np.zeros((4, 100)), {}), 100, False, None, True
+    )
     assert verdict.is_partial
     assert verdict.diagnostics.constant.all()
     assert verdict.passed

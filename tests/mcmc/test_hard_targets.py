@@ -11,7 +11,7 @@ from hard_targets import ANSWERS, REFUSALS, X
 import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.mcmc.fitted.neck import missed_neck
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.survey import survey
@@ -140,7 +140,7 @@ def test_neck_of_a_centred_hierarchy_is_weighed(least, missed):
     mu, tau, z = (draws[name].reshape(16_000, -1) for name in params)
     positions = np.hstack([mu, tau, mu + tau * z])[tau[:, 0] > least]
     target = Target(logp, Space(np.ones(10)), Calling())
-    kept = Stretch(positions[None], target.evaluate(positions)[None], {})
+    kept = Chunk(positions[None], target.evaluate(positions)[None], {})
     assert bool(missed_neck(target, kept, 1000)) == missed
 
 

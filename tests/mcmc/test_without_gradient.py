@@ -23,7 +23,7 @@ from fermiac.mcmc.fitted.neck import missed_neck
 from fermiac.mcmc.fitted.proposal import Proposal
 from fermiac.mcmc.kernels import walks
 from fermiac.mcmc.kernels.ensemble import GuidedMove, Guides
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.mixture import Mixture
@@ -170,7 +170,7 @@ def test_draws_that_lack_the_neck_of_a_funnel_are_found_out(lowest, missed):
     v = 3 * rng.normal(size=(20_000, 1))
     positions = np.hstack([v, np.exp(v / 2) * rng.normal(size=(len(v), 9))])[v[:, 0] > lowest]
     target = Target(hard.funnel, Space(hard.ANSWERS["funnel"][1]), Calling())
-    draws = Stretch(positions[None], target.evaluate(positions)[None], {})
+    draws = Chunk(positions[None], target.evaluate(positions)[None], {})
     assert bool(missed_neck(target, draws, len(positions))) == missed
 
 

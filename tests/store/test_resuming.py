@@ -189,7 +189,7 @@ def test_sigkill_at_random_moments_with_no_seed(tmp_path):
         return fm.sample(lambda x: -0.5 * x @ x, [0.0, 0.0], draws=12_000, **options)
 
     resumed = call(store=store)
-    entropy, _ = stored_run.Ledger(store, {}, np.random.SeedSequence(), False).record.seed
+    entropy, _ = stored_run.Manifest(store, {}, np.random.SeedSequence(), False).record.seed
     assert_same(resumed, call(seed=entropy))
 
 

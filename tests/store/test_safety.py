@@ -101,7 +101,7 @@ def test_one_writer_at_a_time(tmp_path):
 @pytest.mark.parametrize("writes", [0, 25, 33])
 @pytest.mark.parametrize("held", [True, False], ids=["all in memory", "too many to hold"])
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
-    monkeypatch.setattr("fermiac.mcmc.checkpoints.spool.BLOCK", 20_000)
+    monkeypatch.setattr("fermiac.mcmc.checkpoints.write_buffer.BLOCK", 20_000)
     if not held:
         monkeypatch.setattr(stored_run, "_HELD", 0)
         monkeypatch.setattr(reading, "_IN_MEMORY", 5000)
@@ -128,7 +128,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
 
 
 def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("fermiac.mcmc.checkpoints.spool.BLOCK", 1 << 16)
+    monkeypatch.setattr("fermiac.mcmc.checkpoints.write_buffer.BLOCK", 1 << 16)
     monkeypatch.setattr(stored_run, "_HELD", 0)
     monkeypatch.setattr(reading, "_IN_MEMORY", 1 << 16)
     monkeypatch.setattr(reading, "_MOST_JUDGED", 1 << 14)

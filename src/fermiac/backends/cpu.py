@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends import native
+from fermiac.backends.control_blocks import ControlBlock, new_control_blocks
 from fermiac.backends.memory import require
-from fermiac.backends.seats import Seat, new_seats
 from fermiac.backends.threads import pool, thread_count
 from fermiac.graph.program import Graph, cost
 
@@ -78,13 +78,15 @@ class Code:
         )
 
         is_brief = not blocks or blocks * self.cost < _WORTH_THREADS
-        seats = new_seats(1 if is_brief else min(threads, blocks * self.parts), lanes, self.width)
+        seats = new_control_blocks(
+            1 if is_brief else min(threads, blocks * self.parts), lanes, self.width
+        )
 
         def work(seat: NDArray[np.int64], _held: object = arrays) -> None:
             """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""
             space = np.empty(self.workspace * self.width + _LINE // 8)
             aligned = space.ctypes.data + -space.ctypes.data % _LINE
-            seat[Seat.BUSY] = 1
+            seat[ControlBlock.BUSY] = 1
             self._entry(aligned, seat.ctypes.data, pointers.ctypes.data)
 
         if is_brief:
@@ -100,7 +102,7 @@ class Code:
                     pass
                 future.result()
         except BaseException:
-            seats[:, Seat.STOP] = 1
+            seats[:, ControlBlock.STOP] = 1
             wait(running)
             raise
 

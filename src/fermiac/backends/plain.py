@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fermiac.backends.hush import hushed
+from fermiac.backends.suppress import suppressed_warnings
 from fermiac.backends.watchdog import Watchdog
 from fermiac.errors import InputError
 from fermiac.tracing.trees import leaves, tree_map
@@ -70,7 +70,7 @@ class Plain:
         With `patience` the points are probes: an exception gives NaN, and so does a call that
         lasts longer than that many seconds.
         """
-        with hushed():
+        with suppressed_warnings():
             if self.vectorized:
                 return self._all_at_once(points, seeds, patience)
             return self._one_by_one(points, seeds, patience)

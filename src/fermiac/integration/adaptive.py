@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fermiac.integration.tally import power_of_two
+from fermiac.integration.accumulator import power_of_two
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture
 from fermiac.results.weighted import effective_size, normalised

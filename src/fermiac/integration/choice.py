@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from fermiac.integration.accumulator import Accumulator
 from fermiac.integration.goal import Plan
 from fermiac.integration.plans import DRAWING_COST, Plans
-from fermiac.integration.tally import Tally
 
 _NOT_WORTH_TUNING = 4e9  # arithmetic that takes about as long as fitting another rule
 _IDEAL_VARIANCE = 0.2  # of a mixture's weights, over their squared mean
@@ -52,7 +52,7 @@ def _is_even(plans: Plans, plan: Plan) -> bool:
     return bool(is_even and is_sound and plan.missed_peak(pilot, pilot.error) is None)
 
 
-def _falls_short(pilot: Tally, other: Tally) -> bool:
+def _falls_short(pilot: Accumulator, other: Accumulator) -> bool:
     noise = 5 * np.hypot(pilot.error, other.error)
     return bool(
         ((abs(pilot.value - other.value) > noise) & (pilot.magnitude < other.magnitude)).any()

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.placement import placement
+from fermiac.integration.accumulator import Accumulator, power_of_two
 from fermiac.integration.peaks import miss_chance, points_to_see
 from fermiac.integration.rules import Rule
-from fermiac.integration.tally import Tally, power_of_two
 from fermiac.model.parameters import Floats
 from fermiac.model.progress import Progress
 from fermiac.results.tails import FEWEST_HITS
@@ -39,7 +39,7 @@ class Goal:
     atol: Any
     most: int | None
 
-    def tolerance(self, tally: Tally, hurried: bool) -> Floats:
+    def tolerance(self, tally: Accumulator, hurried: bool) -> Floats:
         return self.allowed(tally.value, tally.magnitude, hurried)
 
     def allowed(self, value: Floats, magnitude: Floats, hurried: bool) -> Floats:
@@ -67,17 +67,17 @@ class Plan:
     lost: float = 0.0
     """The share of the integral that no point can reach."""
     is_surveyed: bool = False
-    pilot: Tally | None = None
+    pilot: Accumulator | None = None
 
-    def unseen(self, tally: Tally) -> Floats:
+    def unseen(self, tally: Accumulator) -> Floats:
         return np.asarray(miss_chance(self.log_shares, tally.points) @ self.masses)
 
-    def error(self, tally: Tally) -> Floats:
+    def error(self, tally: Accumulator) -> Floats:
         error = np.hypot(tally.error, self.unseen(tally) + self.lost * tally.magnitude)
         # A value that was always 0 might have been as large as the others at the next point.
         return np.where(tally.hits > 0, error, np.maximum(error, tally.unseen_step))
 
-    def missed_peak(self, tally: Tally, allowed: Floats) -> int | None:
+    def missed_peak(self, tally: Accumulator, allowed: Floats) -> int | None:
         """The peak most in doubt, if they matter beside this error."""
         if not (self.unseen(tally) > allowed).any():
             return None
@@ -86,7 +86,7 @@ class Plan:
 
 
 @np.errstate(all="ignore")
-def _rate(earlier: Tally, later: Tally) -> float:
+def _rate(earlier: Accumulator, later: Accumulator) -> float:
     """The power of n by which the error fell."""
     gain = np.nanmin(np.log(earlier.error / later.error), initial=np.inf)
     return float(gain / np.log(later.points / earlier.points))
@@ -104,7 +104,7 @@ class Runs:
     def __init__(self, goal: Goal, seed: np.random.SeedSequence, progress: Progress) -> None:
         self.goal, self._seed, self._progress = goal, seed, progress
         self.evaluations = 0
-        self.best: tuple[Plan, Tally] | None = None
+        self.best: tuple[Plan, Accumulator] | None = None
         self.history: list[tuple[int, Floats, Floats]] = []
         self.shortfall = ""
 
@@ -117,7 +117,7 @@ class Runs:
     def limit(self, rule: Rule) -> float:
         return self.goal.n or self.goal.most or _MOST_WORK * placement.get().speed / rule.cost
 
-    def pilot(self, plan: Plan) -> Tally:
+    def pilot(self, plan: Plan) -> Accumulator:
         if plan.pilot is None:
             n = np.clip(
                 _PILOT_WORK / plan.rule.cost, 1024, 2**18 if plan.rule.is_balanced else 2**16
@@ -133,7 +133,7 @@ class Runs:
         if n * plan.rule.cost <= _GROWTH * _PILOT_WORK and n <= self.limit(plan.rule) / 4:
             plan.pilot = self._run(plan, n)
 
-    def needed(self, plan: Plan, tally: Tally, rate: float = 0.5) -> float:
+    def needed(self, plan: Plan, tally: Accumulator, rate: float = 0.5) -> float:
         """The points that would meet the goal with a margin, if errors fall as n ** -rate."""
         seen = tally.hits > 0
         if not seen.any():
@@ -162,7 +162,7 @@ class Runs:
         allowed = MOST_LOST * self.goal.tolerance(pilot, True)
         return bool((plan.lost * pilot.magnitude > allowed).any())
 
-    def is_shaky(self, tally: Tally) -> bool:
+    def is_shaky(self, tally: Accumulator) -> bool:
         return bool(tally.tails[1].any() or ((tally.hits > 0) & tally.has_few_hits).any())
 
     def finish(self, plan: Plan, hopeless: bool = False) -> None:
@@ -208,7 +208,7 @@ class Runs:
                 rates = _rate(earlier, tally), _rate(self.pilot(plan), tally)
                 rate = float(np.clip(np.mean(rates) - 0.1, 0.5, 1))
 
-    def _is_over(self, plan: Plan, tally: Tally, patience: float) -> bool:
+    def _is_over(self, plan: Plan, tally: Accumulator, patience: float) -> bool:
         """After a run that was meant to be the last: whether it will do, or no other would."""
         met, shaky = self._is_met(plan, tally), self.is_shaky(tally)
         needed = self.needed(plan, tally)
@@ -219,12 +219,12 @@ class Runs:
             self.shortfall = "" if met or shaky else "The goal was not met; raise max_evaluations."
         return is_over
 
-    def _is_met(self, plan: Plan, tally: Tally, share: float = 1.0) -> bool:
+    def _is_met(self, plan: Plan, tally: Accumulator, share: float = 1.0) -> bool:
         hurried = tally.points * plan.rule.cost > _BRIEF_WORK / 2
         allowed = share * self.goal.tolerance(tally, hurried)
         return bool((plan.error(tally) <= allowed)[tally.hits > 0].all())
 
-    def _run(self, plan: Plan, n: int, final: bool = False) -> Tally:
+    def _run(self, plan: Plan, n: int, final: bool = False) -> Accumulator:
         history: list[tuple[int, Floats, Floats]] = []
         before, rival = self.evaluations, self.best[1].points if self.best else 0
         for tally in plan.rule.run(n, self.seed(), final):

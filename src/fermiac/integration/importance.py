@@ -16,10 +16,10 @@ from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError, report_problems
+from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.integration.integrand import Function
 from fermiac.integration.job import arguments_of
 from fermiac.integration.proposals import Batch, Fitted, Given
-from fermiac.integration.tally import MOST_NUMBERS
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.model.curves import log_density_curve

@@ -14,8 +14,8 @@ from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.program import cost
+from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.integration.box import Box, Warp
-from fermiac.integration.tally import MOST_NUMBERS
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise
 from fermiac.tracing.control import when

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel
 from fermiac.graph.gradient import NotDifferentiableError
-from fermiac.integration.tally import MOST_NUMBERS
+from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture, curvature_scale
-from fermiac.numerics.optimisers.lbfgs import Climber, Summit
+from fermiac.numerics.optimisers.lbfgs import LBFGS, Optimum
 from fermiac.tracing.control import map_rows
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
@@ -135,7 +135,7 @@ def find_peaks(
     if starts.shape[1] == 1:
         summits, calls = _climb_a_line(surface, starts, 2 * steps), 0
     else:
-        climb = Climber(surface.with_gradient)
+        climb = LBFGS(surface.with_gradient)
         calls = 1 if surface.differentiated else starts.shape[1] + 1
         summits = climb(starts, steps, 1e-5)
     evaluations = int(summits.evaluations.sum())
@@ -182,7 +182,7 @@ def find_peaks(
     return heavy, complete, calls * evaluations
 
 
-def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Summit:
+def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Optimum:
     """By trying a step each way, which for one variable is quicker than compiling a climber."""
     x, heights = starts.copy(), surface.evaluate(starts)
     reach = 0.05 * abs(x[:, 0]) + np.where(surface.limit < 1e3, 0.1, 1e-100)
@@ -200,7 +200,7 @@ def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Summit:
         reach[going] *= np.where(rose, 1.5, 0.2)
         level = (abs(rises) < 1e-2).all(axis=0) & (~rose | (abs(rises) < 1e-4).all(axis=0))
         going = going[~level & (reach[going] > 1e-16 * abs(x[going, 0]))]
-    return Summit(x, heights, ~np.isin(np.arange(len(x)), going), np.zeros(len(x), int))
+    return Optimum(x, heights, ~np.isin(np.arange(len(x)), going), np.zeros(len(x), int))
 
 
 def described(surface: Surface, position: Floats, height: float) -> Peak:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fermiac.backends.kernel import Streams
 from fermiac.backends.placement import placement
-from fermiac.integration.tally import Sums, Tally, Trial, power_of_two, summing_kernel
+from fermiac.integration.accumulator import Accumulator, Sums, Trial, power_of_two, summing_kernel
 from fermiac.model.parameters import Floats
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
@@ -46,7 +46,7 @@ class Rule(ABC):
         return other
 
     @abstractmethod
-    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Tally]:
+    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
         """The tally of n fresh points after each launch; if `stepwise`, after each doubling."""
 
     def _counts(self, total: int, stepwise: bool) -> Iterator[tuple[int, int]]:
@@ -87,12 +87,12 @@ class Independent(Rule):
     ) -> None:
         super().__init__(name, lambda rng, _, tables, __: draw(rng, tables), tables, cost, size)
 
-    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Tally]:
+    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
         lanes = min(n, self.lanes)
         streams, tally = Streams.new(seed, lanes), None
         for _, count in self._counts(n // lanes, stepwise):
             sums = self._launch(streams, None, count, self.tables)
-            tally = tally.plus(sums, count) if tally else Tally(sums, np.full(lanes, count))
+            tally = tally.plus(sums, count) if tally else Accumulator(sums, np.full(lanes, count))
             yield tally
         if tally and (rest := n % lanes):
             streams = Streams(streams.counter[:rest], streams.increment[:rest])

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.nodes import elementwise
+from fermiac.integration.accumulator import MOST_NUMBERS, Accumulator, power_of_two
 from fermiac.integration.rules import PASSES, Rule
-from fermiac.integration.tally import MOST_NUMBERS, Tally, power_of_two
 from fermiac.model.parameters import Floats
 from fermiac.tracing.control import get_row
 from fermiac.tracing.tracer import Array, Tracer, node_of
@@ -78,7 +78,7 @@ def span(rows: Bits, count: int) -> Bits:
 
 
 class Design(NamedTuple):
-    """How a run's lanes are used: see `Tally`. `cells` is passed to each lane."""
+    """How a run's lanes are used: see `Accumulator`. `cells` is passed to each lane."""
 
     replicates: int
     chunks: int
@@ -134,7 +134,7 @@ class Net(Rule):
         chunks = min(each, self.lanes // least)
         return Design(n // each, chunks), each // chunks
 
-    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Tally]:
+    def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
         (design, each), rng = self._design(n), np.random.default_rng(seed)
         shifts = rng.integers(2**DIGITS, size=(design.replicates, self.dimension), dtype=np.uint64)
         own = ((shifts | _BITS_OF_ONE)[:, None] ^ span(self._directions, design.chunks)).reshape(
@@ -153,7 +153,7 @@ class Net(Rule):
         tally = None
         for done, count in self._counts(each, stepwise):
             sums, counts = launch(len(own), done, count), np.full(len(own), count)
-            tally = tally.plus(sums, count) if tally else Tally(sums, counts, *design[1:3])
+            tally = tally.plus(sums, count) if tally else Accumulator(sums, counts, *design[1:3])
             yield tally
         assert tally is not None
         if spare := n - tally.points:

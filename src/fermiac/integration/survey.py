@@ -10,11 +10,11 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.plain import describe, take
+from fermiac.integration.accumulator import power_of_two
 from fermiac.integration.box import FAR, Box, Warp
 from fermiac.integration.edges import Edges, probe_edges
 from fermiac.integration.integrand import Integrand
 from fermiac.integration.peaks import Peak, Surface, find_peaks
-from fermiac.integration.tally import power_of_two
 from fermiac.model.parameters import Floats
 from fermiac.results.weighted import effective_size
 from fermiac.tracing.control import repeat, when

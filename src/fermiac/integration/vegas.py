@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fermiac.graph import arrays
+from fermiac.integration.accumulator import power_of_two
 from fermiac.integration.adaptive import TELLING, tempered
 from fermiac.integration.sobol import Design, Net
-from fermiac.integration.tally import power_of_two
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import distinct
 from fermiac.results.weighted import effective_size, normalised

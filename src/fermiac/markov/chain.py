@@ -45,7 +45,7 @@ class MarkovChain(Plottable):
 
     def __init__(self, P: Any, states: Iterable[Any] | None = None) -> None:
         self._matrix, self._labels = checking.transition_matrix(P, states)
-        self._tally: fitting.Tally | None = None
+        self._tally: fitting.Accumulator | None = None
         # Answers are kept, so the matrix must not change under them.
         (self._matrix if is_dense(self._matrix) else self._matrix.data).flags.writeable = False
 
@@ -113,7 +113,7 @@ class MarkovChain(Plottable):
         """Of a fitted chain: a matrix of lower bounds on the probabilities, and one of upper."""
         return self._fitted().interval(checking.fraction(level, "level"))
 
-    def _fitted(self) -> fitting.Tally:
+    def _fitted(self) -> fitting.Accumulator:
         if self._tally is None:
             raise InputError("Only a chain from MarkovChain.fit has counts and intervals.")
         return self._tally

@@ -16,7 +16,7 @@ from fermiac.markov.labels import Labels, listing, plain
 _MOST_DENSE = 2000  # states; a larger fit is sparse
 
 
-class Tally(NamedTuple):
+class Accumulator(NamedTuple):
     counts: Matrix
     prior: Matrix | None
     absorbing: Indices
@@ -58,7 +58,7 @@ class Tally(NamedTuple):
 
 def tally(
     data: Any, states: Iterable[Any] | None, prior: Any, absorbing: Any
-) -> tuple[Tally, Labels]:
+) -> tuple[Accumulator, Labels]:
     labels = None if states is None else Labels(states)
     values, ends = _end_to_end(data, labels)
     codes, seen = _encode(values, getattr(getattr(data, "dtype", None), "categories", None))
@@ -83,7 +83,7 @@ def tally(
     left = stuck[counts.sum(axis=1)[stuck] > counts.diagonal()[stuck]]
     if len(left):
         raise InputError(f"absorbing names {listing(labels.at(left))}, which the data do leave.")
-    return Tally(counts, _prior_counts(prior, labels), stuck), labels
+    return Accumulator(counts, _prior_counts(prior, labels), stuck), labels
 
 
 def _end_to_end(data: Any, labels: Labels | None) -> tuple[NDArray[Any], Indices]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fermiac.backends import memory
 from fermiac.errors import ConvergenceError
-from fermiac.markov import balance, elimination, iteration, thinning
+from fermiac.markov import balance, elimination, iteration, state_reduction
 from fermiac.markov.common import (
     Floats,
     Indices,
@@ -107,7 +107,7 @@ def stationary(rates: Matrix) -> Floats:
         yield from _in_order(
             rates,
             lambda: _eliminated(rates),
-            lambda: thinning.stationary(rates),
+            lambda: state_reduction.stationary(rates),
             lambda: iteration.stationary(rates),
         )
         if is_dense(rates):
@@ -176,7 +176,7 @@ def accumulated(matrix: Matrix, inside: Mask, gains: Floats, what: str) -> Float
     methods = _in_order(
         rates,
         lambda: elimination.accumulated(_blocks(rates, len(states)), gains),
-        lambda: thinning.accumulated(rates, gains),
+        lambda: state_reduction.accumulated(rates, gains),
         lambda: iteration.accumulated(rates, gains),
     )
     if not is_dense(rates):

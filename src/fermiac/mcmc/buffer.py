@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.tracing.trees import tree_map
 
 
 class Buffer:
-    def __init__(self, block: Callable[[], Stretch]) -> None:
+    def __init__(self, block: Callable[[], Chunk]) -> None:
         self._block = block
-        self._waiting: list[Stretch] = []
+        self._waiting: list[Chunk] = []
 
-    def take(self, count: int, thin: int) -> Stretch:
+    def take(self, count: int, thin: int) -> Chunk:
         """At least one draw for each chain and at most `count`, each the last of `thin` steps."""
         ready, skip = self._waiting, thin - 1
         while not ready or skip >= _length(ready[0]):
@@ -23,9 +23,9 @@ class Buffer:
         return draws
 
 
-def _length(stretch: Stretch) -> int:
-    return int(stretch.positions.shape[1])
+def _length(chunk: Chunk) -> int:
+    return int(chunk.positions.shape[1])
 
 
-def _part(stretch: Stretch, steps: slice) -> Stretch:
-    return Stretch(*tree_map(lambda x: x[:, steps].copy(), stretch.arrays()))
+def _part(chunk: Chunk, steps: slice) -> Chunk:
+    return Chunk(*tree_map(lambda x: x[:, steps].copy(), chunk.arrays()))

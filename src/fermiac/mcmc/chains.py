@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.mcmc import crowd
-from fermiac.mcmc.adaptation.convergence import have_mixed, stragglers
-from fermiac.mcmc.move import Chain, Move, Plan, Stretch, Window
+from fermiac.mcmc import many_chains
+from fermiac.mcmc.adaptation.convergence import have_mixed, stuck_chains
+from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
 from fermiac.mcmc.sampler import Log, Logged, Sampler
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -31,9 +31,9 @@ _STRETCH_CALLS = 512
 _STRETCH_ENTRIES = 16_384  # for each chain, so that a block's draws stay in its core's cache
 
 
-def joined(stretches: Iterable[Stretch]) -> Stretch:
-    parts = [stretch.arrays() for stretch in stretches]
-    return Stretch(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
+def joined(chunks: Iterable[Chunk]) -> Chunk:
+    parts = [chunk.arrays() for chunk in chunks]
+    return Chunk(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
 
 
 class Chains(Sampler):
@@ -59,8 +59,8 @@ class Chains(Sampler):
         self.streams = Streams.new(seed, len(positions))
         self._capacity = int(np.clip(_STRETCH_ENTRIES // (size + 8), 8, 256))
         self._capacity = min(self._capacity, max(2**24 // positions.size, 1))
-        if crowd.is_crowd(chains):  # every launch sends back the whole of its stacks
-            self._capacity = min(self._capacity, crowd.FIRST_LOOK // 2)
+        if many_chains.are_many(chains):  # every launch sends back the whole of its stacks
+            self._capacity = min(self._capacity, many_chains.FIRST_LOOK // 2)
         self._evaluations_per_step = 0.0
         self._drawn = 0
         self._kernel = Kernel(self._run)
@@ -74,12 +74,12 @@ class Chains(Sampler):
             )
         return chain, density.value, stacks
 
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         lanes = len(self.streams)
         allowed = (
             _STRETCH_WORK / self.work_per_evaluation if self.target.compiled else _STRETCH_CALLS
         )
-        allowed *= crowd.allowance(lanes)
+        allowed *= many_chains.allowance(lanes)
         affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
         # Lanes idle at the end of a stretch, so costly ones grow as there is more to keep.
         least = min(1 + self._drawn // 4, _EFFICIENT_STRETCH) if self.target.compiled else 1
@@ -89,7 +89,7 @@ class Chains(Sampler):
         self.state, log, stacks = self._kernel(self.streams, own, shared)
         self._evaluations_per_step = log.evaluations.mean() / (count * thin)
         self.read_log(log)
-        return Stretch(*tree_map(lambda x: x[:, :count], stacks))
+        return Chunk(*tree_map(lambda x: x[:, :count], stacks))
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         move, window = self.move, None
@@ -109,7 +109,7 @@ class Chains(Sampler):
 
     def _warm_up_until_mixed(self, progress: Callable[[int], None]) -> Window:
         affordable = max(_WARMUP_EVALUATIONS, _WARMUP_WORK / self.work_per_evaluation)
-        affordable *= crowd.allowance(self.chains)
+        affordable *= many_chains.allowance(self.chains)
         most = self.evaluations + (affordable if self.target.compiled else _WARMUP_CALLS)
         for count, draws in enumerate(_WINDOWS, 1):
             window = self._window(draws, progress)
@@ -123,20 +123,20 @@ class Chains(Sampler):
         steps = max(round(draws * self.steps_per_draw), 1)
         thin = min(self.steps_per_draw, max(steps // 6, 1))
         left, walls = steps // thin, 0
-        stretches = []
+        chunks = []
         while left:
-            stretches.append(self.advance(left, thin))
-            left -= stretches[-1].positions.shape[1]
+            chunks.append(self.advance(left, thin))
+            left -= chunks[-1].positions.shape[1]
             walls += self.walls
             progress(self.evaluations)
         return Window(
-            **vars(joined(stretches)),
+            **vars(joined(chunks)),
             gradients=None,
             walls=walls > 0.02 * draws * len(self.streams),
         )
 
     def _adapt(self, window: Window) -> None:
-        lost, found = stragglers(window)
+        lost, found = stuck_chains(window)
         if len(lost):
             rows = np.arange(len(self.streams))
             rows[lost] = np.resize(found, len(lost))
@@ -154,12 +154,14 @@ class Chains(Sampler):
         space = self.target.space
         return self.target.has_density and not (self.move.uses_gradient or space.discrete.any())
 
-    def take_more_care(self, diverged: bool) -> str:
-        return self.move.take_more_care(diverged)
+    def prepare_retry(self, diverged: bool) -> str:
+        return self.move.prepare_retry(diverged)
 
 
 def _some_chains(window: Window) -> Window:
-    return _of_chains(window, slice(None, None, crowd.stride(len(window.positions), crowd.TUNING)))
+    return _of_chains(
+        window, slice(None, None, many_chains.stride(len(window.positions), many_chains.TUNING))
+    )
 
 
 def _of_chains(window: Window, rows: Any) -> Window:

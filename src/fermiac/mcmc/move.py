@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fermiac.mcmc.adaptation.metric import Metric, fit_metric
 from fermiac.model.parameters import Floats
+from fermiac.storage.state import Stateful
 from fermiac.tracing.control import rehearse, repeat, set_row, stack_for
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
@@ -35,7 +36,7 @@ class Chain(NamedTuple):
 
 
 @dataclass
-class Stretch:
+class Chunk:
     """Consecutive draws; every array starts with the axes (chain, draw)."""
 
     positions: Floats
@@ -47,7 +48,7 @@ class Stretch:
 
 
 @dataclass
-class Window(Stretch):
+class Window(Chunk):
     """A stretch of warm-up."""
 
     gradients: Floats | None
@@ -55,7 +56,7 @@ class Window(Stretch):
     """Whether any chain tried a point where the density is zero."""
 
 
-class Move(ABC):
+class Move(Stateful, ABC):
     """A transition that leaves the density invariant, for any fixed `tuning`.
 
     `step` and `run` are traced, for one chain. The rest is plain NumPy, between stretches, where
@@ -107,7 +108,7 @@ class Move(ABC):
         """End warm-up. The window, if any, was run with the last tuning that `adapt` chose."""
         return own
 
-    def take_more_care(self, diverged: bool) -> str:
+    def prepare_retry(self, diverged: bool) -> str:
         """After a failed run: become slower and surer, and say how; or return "" if it can't."""
         return ""
 

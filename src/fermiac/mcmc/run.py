@@ -12,10 +12,10 @@ from typing import Any
 from fermiac.backends.kernel import Stopwatch
 from fermiac.backends.memory import limit, reserved
 from fermiac.backends.threads import copy_into
-from fermiac.mcmc import crowd
+from fermiac.mcmc import many_chains
 from fermiac.mcmc.chains import joined
-from fermiac.mcmc.checks.verdict import Census, Verdict
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.checks.convergence import ConvergenceCheck, FullDiagnostics
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
 from fermiac.model.progress import Progress
 from fermiac.results.draws import Draws
@@ -62,30 +62,30 @@ class Clock:
 
 
 class Run:
-    """The draws so far stay in `stretches`, whatever interrupts it."""
+    """The draws so far stay in `chunks`, whatever interrupts it."""
 
     stores_blobs = False
 
     def __init__(self, sampler: Sampler, clock: Clock, progress: Progress, thin: int) -> None:
         self.sampler, self.clock, self.progress, self.thin = sampler, clock, progress, thin
-        self.stretches: list[Stretch] = []
-        self.verdict: Verdict | None = None
-        """On the draws in `stretches`, if they have been judged."""
+        self.chunks: list[Chunk] = []
+        self.verdict: ConvergenceCheck | None = None
+        """On the draws in `chunks`, if they have been judged."""
         self.attempt, self._first_thin = 1, thin
         self._buffer: Any = None
         self._wanted = self._likely = 0
 
     @property
     def length(self) -> int:
-        return sum(stretch.positions.shape[1] for stretch in self.stretches)
+        return sum(chunk.positions.shape[1] for chunk in self.chunks)
 
-    def whole(self) -> Stretch:
-        if len(self.stretches) > 1:
-            self.stretches = [joined(self.stretches)]
-        return self.stretches[0]
+    def whole(self) -> Chunk:
+        if len(self.chunks) > 1:
+            self.chunks = [joined(self.chunks)]
+        return self.chunks[0]
 
     def completed(self, held: Draws, whole: bool) -> Draws:
-        """The run's result, given that of the draws in `stretches`."""
+        """The run's result, given that of the draws in `chunks`."""
         return held
 
     def of_length(self, draws: int, warmup: int | None) -> None:
@@ -98,7 +98,7 @@ class Run:
         sampler = self.sampler
         each = _PATIENT_CALLS if sampler.counts_calls else _PATIENT_EVALUATIONS
         patience = max(each * 1000, self._affordable(_PATIENT_WORK))
-        patience *= max(ess / 1000, crowd.allowance(sampler.chains))
+        patience *= max(ess / 1000, many_chains.allowance(sampler.chains))
         while True:
             self._warm_up(warmup)
             with self.clock.stage("sampling"):
@@ -111,9 +111,9 @@ class Run:
             warmup = None
 
     def _start_again(self, diverged: bool, complaint: str) -> bool:
-        if care := self.sampler.take_more_care(diverged):
+        if care := self.sampler.prepare_retry(diverged):
             self.sampler.notes.append(f"Started again with {care}, after {complaint}.")
-            self.stretches, self.verdict, self.thin = [], None, self._first_thin
+            self.chunks, self.verdict, self.thin = [], None, self._first_thin
             self.attempt += 1
         return bool(care)
 
@@ -121,7 +121,7 @@ class Run:
         """The evaluations to spend before trusting a forecast that the goal is out of reach."""
         least = _TRIAL_CALLS if self.sampler.counts_calls else _TRIAL_EVALUATIONS
         trial = max(least, self._affordable(_PATIENT_WORK) / 12)
-        return trial * crowd.allowance(self.sampler.chains)
+        return trial * many_chains.allowance(self.sampler.chains)
 
     def _affordable(self, work: float) -> float:
         return 0 if self.sampler.counts_calls else work / self.sampler.work_per_evaluation
@@ -131,10 +131,10 @@ class Run:
             self.sampler.warm_up(length, lambda done: self.progress.update("warm-up", done, None))
         self.sampler.nan_at = None
 
-    def _attempt(self, ess: float, patience: float) -> Verdict:
+    def _attempt(self, ess: float, patience: float) -> ConvergenceCheck:
         sampler, before = self.sampler, self.sampler.evaluations
         first = _FIRST_LOOK_AT_CALLS if sampler.counts_calls else _FIRST_LOOK
-        first = crowd.FIRST_LOOK if crowd.is_crowd(sampler.chains) else first
+        first = many_chains.FIRST_LOOK if many_chains.are_many(sampler.chains) else first
         wanted = max(first * sampler.steps_per_draw / self.thin, first)
         trusted, costly = False, True
         while True:
@@ -157,7 +157,7 @@ class Run:
             trusted = verdict.least_ess > 25 * sampler.chains
             # Where draws cost far more than judging them, an overshoot is the greater waste.
             values = sampler.chains * self.length * sampler.target.space.dimension
-            values //= crowd.stride(sampler.chains, crowd.JUDGING)
+            values //= many_chains.stride(sampler.chains, many_chains.JUDGING)
             costly = spent > self._affordable(_JUDGING_WORK * values)
             most_growth = math.inf if trusted else 2 if costly else _MOST_GROWTH
             wanted = self.length * min(max(growth, 1.2), most_growth)
@@ -165,62 +165,64 @@ class Run:
     def _enough_to_keep(self, ess: float, costly: bool) -> float:
         """Draws in each chain. A run that would keep over twice as many is thinned."""
         chains, size = self.sampler.chains, self.sampler.target.space.dimension
-        if size >= _WIDE and not costly and not crowd.is_crowd(chains):
+        if size >= _WIDE and not costly and not many_chains.are_many(chains):
             return max(_FIRST_LOOK, _WIDE_DRAWS_PER_ESS * ess / chains)
-        return max(_UNTHINNED / crowd.allowance(chains), 2 * crowd.FIRST_LOOK, 4 * ess / chains)
+        return max(
+            _UNTHINNED / many_chains.allowance(chains), 2 * many_chains.FIRST_LOOK, 4 * ess / chains
+        )
 
     def _thin_out(self, factor: int) -> int:
         """Keep one draw in `factor`, now and from now on."""
         kept = slice((self.length - 1) % factor, None, factor)
-        wholes = [self.whole()] if self.stretches else []
-        fewer = [Stretch(*tree_map(lambda x: x[:, kept], whole.arrays())) for whole in wholes]
+        wholes = [self.whole()] if self.chunks else []
+        fewer = [Chunk(*tree_map(lambda x: x[:, kept], whole.arrays())) for whole in wholes]
         # At once, since Ctrl-C makes a result of them.
-        self.stretches, self.thin, self.verdict = fewer, self.thin * factor, None
+        self.chunks, self.thin, self.verdict = fewer, self.thin * factor, None
         self._buffer = None
         return factor
 
     def _extend(self, length: int, patience: float = math.inf) -> None:
         sampler, done, self._wanted = self.sampler, self.length, length
         while done < length and (done < 8 or sampler.evaluations <= patience):
-            stretch = sampler.advance(length - done, self.thin)
-            self._keep(stretch)
-            done += stretch.positions.shape[1]
+            chunk = sampler.advance(length - done, self.thin)
+            self._keep(chunk)
+            done += chunk.positions.shape[1]
             self.progress.update("sampling", done * sampler.chains, length * sampler.chains)
 
-    def _keep(self, stretch: Stretch) -> None:
+    def _keep(self, chunk: Chunk) -> None:
         """Into arrays with room for all that is wanted, so that Ctrl-C leaves nothing to join."""
         start = self.length
-        end = start + stretch.positions.shape[1]
-        held = (
-            self._buffer and self.stretches and self.stretches[0].positions.base is self._buffer[0]
-        )
+        end = start + chunk.positions.shape[1]
+        held = self._buffer and self.chunks and self.chunks[0].positions.base is self._buffer[0]
         if not held or end > self._buffer[0].shape[1]:
             # Pages that are never written cost nothing, so there is room for the run to grow.
-            room, width = max(self._wanted, end), stretch.positions[0, 0].nbytes
+            room, width = max(self._wanted, end), chunk.positions[0, 0].nbytes
             if room * width > _MANY_PAGES:
                 room = max(room, min(self._likely, int(limit() / 4 / width / self.sampler.chains)))
             self._buffer = tree_map(
-                lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), stretch.arrays()
+                lambda x: reserved((len(x), room, *x.shape[2:]), x.dtype), chunk.arrays()
             )
             if start:
                 self._write(self.whole(), slice(start))
-        self._write(stretch, slice(start, end))
-        kept = Stretch(*tree_map(lambda x: x[:, :end], self._buffer))
-        self.stretches, self.verdict = [kept], None
-        self.sampler.target.keep_blobs(stretch.positions)
+        self._write(chunk, slice(start, end))
+        kept = Chunk(*tree_map(lambda x: x[:, :end], self._buffer))
+        self.chunks, self.verdict = [kept], None
+        self.sampler.target.keep_blobs(chunk.positions)
 
-    def _write(self, stretch: Stretch, rows: slice) -> None:
-        tree_map(lambda room, x: copy_into(room[:, rows], x), self._buffer, stretch.arrays())
+    def _write(self, chunk: Chunk, rows: slice) -> None:
+        tree_map(lambda room, x: copy_into(room[:, rows], x), self._buffer, chunk.arrays())
 
-    def _census(self) -> Census | None:
-        """Of all the draws, if `stretches` holds only some."""
+    def _census(self) -> FullDiagnostics | None:
+        """Of all the draws, if `chunks` holds only some."""
         return None
 
-    def _judge(self, ess: float | None, exacting: bool = False, glance: bool = False) -> Verdict:
+    def _judge(
+        self, ess: float | None, exacting: bool = False, glance: bool = False
+    ) -> ConvergenceCheck:
         space, census = self.sampler.target.space, self._census()
-        verdict = Verdict(space, self.whole(), ess, exacting, census, glance)
+        verdict = ConvergenceCheck(space, self.whole(), ess, exacting, census, glance)
         if verdict.is_partial and (verdict.passed or verdict.diverges):
-            verdict = Verdict(space, self.whole(), ess, exacting, census)
+            verdict = ConvergenceCheck(space, self.whole(), ess, exacting, census)
         verdict.include(self.sampler.shortfall(self.whole(), verdict.goal))
         self.verdict = None if verdict.is_partial else verdict
         return verdict

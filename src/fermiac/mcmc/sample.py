@@ -16,15 +16,15 @@ from fermiac.backends.memory import require
 from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import InputError, report_problems
-from fermiac.mcmc import crowd
+from fermiac.mcmc import many_chains
 from fermiac.mcmc.checks.report import (
     beyond_floats,
     check_at_the_end,
     draws_of,
     missed_mass,
 )
-from fermiac.mcmc.crowd import CHAINS
 from fermiac.mcmc.default import default_method
+from fermiac.mcmc.many_chains import CHAINS
 from fermiac.mcmc.method import Method
 from fermiac.mcmc.run import Clock, Run
 from fermiac.model import arguments
@@ -37,7 +37,7 @@ from fermiac.numerics.modes.starts import find_starts
 from fermiac.results.draws import Draws
 
 if TYPE_CHECKING:
-    from fermiac.mcmc.checkpoints.ledger import Ledger
+    from fermiac.mcmc.checkpoints.manifest import Manifest
 
 _COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
 
@@ -100,7 +100,7 @@ def sample(
         float(ess),
         None if draws is None else whole_number("draws", draws),
         max(
-            crowd.default_chains(device, ess, space.dimension),
+            many_chains.default_chains(device, ess, space.dimension),
             0 if given is None else len(given),
             method.usual_chains(space) if method else 0,
         )
@@ -113,7 +113,7 @@ def sample(
         Clock(Stopwatch()),
         Progress(progress),
     )
-    first = 256 if device == "cpu" else crowd.FIRST_LOOK
+    first = 256 if device == "cpu" else many_chains.FIRST_LOOK
     kept = job.chains * job.draws if job.draws else max(2 * ess, first * job.chains)
     kept = kept if store is None else min(kept, first * job.chains)
     require(
@@ -123,8 +123,8 @@ def sample(
     )
 
     def attempt(calling: Calling) -> Draws:
-        if job.ledger:
-            job.ledger.begin(calling)
+        if job.manifest:
+            job.manifest.begin(calling)
         with job.clock.stage("warmup"):
             target = Target(logp, space, calling, args, kwargs, gradient)
             if target.fills_a_cache(given):
@@ -160,39 +160,39 @@ class _Job:
     clock: Clock
     progress: Progress
     interrupted: bool = False
-    ledger: Ledger | None = None
+    manifest: Manifest | None = None
 
     def open(
         self, stack: contextlib.ExitStack, store: Any, settings: dict[str, Any], has_seed: bool
     ) -> None:
-        from fermiac.mcmc.checkpoints.ledger import ledger_at
+        from fermiac.mcmc.checkpoints.manifest import manifest_at
 
         settings |= {name: getattr(self, name) for name in ("method", "chains", "warmup", "thin")}
-        self.ledger = stack.enter_context(ledger_at(store, settings, self.seed, has_seed))
-        self.seed = self.ledger.seed
+        self.manifest = stack.enter_context(manifest_at(store, settings, self.seed, has_seed))
+        self.seed = self.manifest.seed
 
     def run(self, target: Target) -> Draws:
-        seeds, ledger = seed_sequence(self.seed).spawn(2), self.ledger
-        set_up = ledger.setting_up(target, self.given) if ledger else contextlib.nullcontext()
+        seeds, manifest = seed_sequence(self.seed).spawn(2), self.manifest
+        set_up = manifest.setting_up(target, self.given) if manifest else contextlib.nullcontext()
         with self.clock.stage("warmup"), set_up:
             lanes = self.chains if self.warmup == 0 else max(self.chains, CHAINS)
             rng = np.random.default_rng(seeds[0])
-            few_given = self.given is None or len(self.given) <= crowd.SUPERCHAINS
-            nested = crowd.is_crowd(lanes) and few_given
+            few_given = self.given is None or len(self.given) <= many_chains.SUPERCHAINS
+            nested = many_chains.are_many(lanes) and few_given
             with off_the_gpu():
-                count = crowd.SUPERCHAINS if nested else lanes
+                count = many_chains.SUPERCHAINS if nested else lanes
                 starts = find_starts(target, self.given, count, self.warmup == 0, rng)
             if nested:
-                starts.positions = crowd.shared_starts(starts.positions, lanes)
+                starts.positions = many_chains.shared_starts(starts.positions, lanes)
             method = self.method or default_method(target, starts)
             sampler = method.sampler(target, starts, self.chains, seeds[1])
         sampler.notes[:0] = starts.notes
         run = Run(sampler, self.clock, self.progress, self.thin)
-        if ledger:
+        if manifest:
             from fermiac.mcmc.checkpoints.run import StoredRun
 
-            ledger.check_sampler(target, starts)
-            run = StoredRun(run, ledger, self.ess, self.draws)
+            manifest.check_sampler(target, starts)
+            run = StoredRun(run, manifest, self.ess, self.draws)
             if (finished := run.finished()) is not None:
                 return finished
         try:
@@ -205,7 +205,7 @@ class _Job:
                 problems = missed_mass(run, starts.modes) + beyond_floats(run)
             return draws_of(run, problems)
         except KeyboardInterrupt:
-            if not run.stretches:
+            if not run.chunks:
                 raise
             self.interrupted = True
             return draws_of(
@@ -216,5 +216,5 @@ class _Job:
         except Exception as error:
             with contextlib.suppress(AttributeError):
                 problem = f"The run was ended by {error!r}."
-                error.result = draws_of(run, [problem], whole=False) if run.stretches else None  # type: ignore[attr-defined]
+                error.result = draws_of(run, [problem], whole=False) if run.chunks else None  # type: ignore[attr-defined]
             raise

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.results.estimate import Estimate
+from fermiac.storage.state import Stateful
 from fermiac.tracing.control import Cell, when
 from fermiac.tracing.tracer import Array
 
 
-class Sampler(ABC):
+class Sampler(Stateful, ABC):
     def __init__(self, name: str, target: Target, chains: int) -> None:
         self.name, self.target, self.chains = name, target, chains
         self.notes: list[str] = []
@@ -36,21 +37,21 @@ class Sampler(ABC):
         """Tune for that many steps, or for as long as it takes, and then freeze all tuning."""
 
     @abstractmethod
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         """At least one draw for each chain and at most `count`, each the last of `thin` steps.
 
         It returns within a fraction of a second where it can, and how it divides a run between
         calls doesn't change the draws.
         """
 
-    def take_more_care(self, diverged: bool) -> str:
+    def prepare_retry(self, diverged: bool) -> str:
         """After a failed run: get ready for a surer one, and say how; or return "" if it can't."""
         return ""
 
     def log_evidence(self) -> Estimate | None:
         return None
 
-    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
+    def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:
         """Faults that a longer run may mend, each after the factor by which it must grow."""
         return []
 

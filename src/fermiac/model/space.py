@@ -15,7 +15,7 @@ from fermiac.backends.plain import Point, describe
 from fermiac.errors import InputError
 from fermiac.graph.nodes import Shape, placeholder
 from fermiac.graph.program import Graph, seal
-from fermiac.model.parameters import Floats, Integer, Parameter, real
+from fermiac.model.parameters import Bounded, Floats, Integer, Parameter, real
 from fermiac.results.display import component_labels
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -102,6 +102,15 @@ class Space:
                     span > 0, low + np.floor(rng.random(part.shape) * span), np.rint(unbounded)
                 )
         return positions
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The bounds that were declared for each coordinate's value."""
+        lower, upper = np.full(self.dimension, -np.inf), np.full(self.dimension, np.inf)
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Bounded):
+                lower[self.slices[name]] = np.broadcast_to(parameter.lower, parameter.shape).ravel()
+                upper[self.slices[name]] = np.broadcast_to(parameter.upper, parameter.shape).ravel()
+        return lower, upper
 
     def point(self, values: dict[str, Any]) -> Point:
         """The arguments of the user's function."""

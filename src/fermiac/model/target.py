@@ -17,6 +17,7 @@ from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.program import cost
 from fermiac.model.blobs import Blobs, stacked
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.returns import (
     Paired,
@@ -94,6 +95,10 @@ class Target:
     @property
     def compiled(self) -> bool:
         return self.function.compiled and not self.uncompiled_helper
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.cost, calls_python=not self.compiled)
 
     @property
     def note(self) -> str:

@@ -23,12 +23,12 @@ Function = Callable[[NDArray[Any]], Floats]
 Feasible = Callable[[Floats], NDArray[Any]]
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     point: Any
     log_ratio: float
 
 
-def evolve(function: Function, feasible: Feasible, x: NDArray[Any]) -> Summit:
+def evolve(function: Function, feasible: Feasible, x: NDArray[Any]) -> Optimum:
     """Differential evolution, which finds the right hill but is slow to reach its top."""
     rng, values = np.random.default_rng(0), function(x)
     for _ in range(_GENERATIONS):
@@ -40,10 +40,10 @@ def evolve(function: Function, feasible: Feasible, x: NDArray[Any]) -> Summit:
         factors = 2 ** rng.uniform(-2.5, 1, (len(a), *(1,) * (x.ndim - 1)))
         tried = feasible((x[0] + x[c // 2]) / 2 + factors * (x[a] - x[b]))
         x, values = np.concatenate([x, tried]), np.append(values, function(tried))
-    return Summit(x[values.argmax()], float(values.max()))
+    return Optimum(x[values.argmax()], float(values.max()))
 
 
-def polish(function: Function, feasible: Feasible, summit: Summit, cloud: Floats) -> Summit:
+def polish(function: Function, feasible: Feasible, summit: Optimum, cloud: Floats) -> Optimum:
     """Steepest ascent along the cloud's axes, also trying the direction of the last two steps."""
     shape, flat = cloud.shape[1:], cloud.reshape(len(cloud), -1)
     offsets = flat - flat[0]
@@ -69,4 +69,4 @@ def polish(function: Function, feasible: Feasible, summit: Summit, cloud: Floats
             path, height = [*path[-3 : -1 if last_two else None], best], max(height, values.max())
         if not height - before > _RISE:
             break
-    return Summit(path[-1].reshape(shape)[()], float(height))
+    return Optimum(path[-1].reshape(shape)[()], float(height))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.hush import hushed
 from fermiac.backends.plain import describe, is_out_of_domain
+from fermiac.backends.suppress import suppressed_warnings
 from fermiac.backends.user_function import Calling, UserFunction, checked
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
@@ -103,7 +103,7 @@ class Formula:
 
     def _called(self, points: Any) -> Floats:
         # Searches reach wild points on purpose.
-        with hushed():
+        with suppressed_warnings():
             if self._takes_arrays:
                 with contextlib.suppress(OverflowError):  # at some point that is then found
                     return np.asarray(self.function(points), float).reshape(len(points))

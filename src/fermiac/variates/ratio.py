@@ -15,7 +15,7 @@ from fermiac.model.pointwise import Floats, Pointwise, distinct, one_per_lane
 from fermiac.tracing.control import when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.tracer import Array
-from fermiac.variates.ascent import Summit, evolve, polish
+from fermiac.variates.ascent import Optimum, evolve, polish
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import without_caches
 from fermiac.variates.survey import FAR, FLAT, climb, grid
@@ -113,7 +113,7 @@ class Ratio:
             return np.where((heights > floor) & (proposed < np.inf), heights - proposed, -np.inf)
 
     @np.errstate(all="ignore")
-    def explore(self) -> tuple[Summit, Floats]:
+    def explore(self) -> tuple[Optimum, Floats]:
         """The greatest ratio, and the logarithm of the mass that each probe stands for."""
         probes = self._probes()
         try:
@@ -135,7 +135,7 @@ class Ratio:
         else:
             seen = climb(self, probes.x, ratios, flat=1e-9)
             best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
-            summit = Summit(seen.x[best], float(seen.values[best]))
+            summit = Optimum(seen.x[best], float(seen.values[best]))
         if log_mass > -np.inf:
             self._refuse_unreached(probes, ~(proposed > -np.inf) & self._inside(probes.x), log_mass)
         return summit, masses
@@ -220,14 +220,14 @@ class Ratio:
                 )
 
     @np.errstate(all="ignore")
-    def highest(self, starts: NDArray[Any]) -> Summit:
+    def highest(self, starts: NDArray[Any]) -> Optimum:
         low, high = np.nextafter(self.ends, self.ends[::-1])
 
         def feasible(x: Floats) -> NDArray[Any]:
             return self._snapped(x.clip(low, high))
 
         ratios = self(starts)
-        summit = Summit(starts[ratios.argmax()], float(ratios.max()))
+        summit = Optimum(starts[ratios.argmax()], float(ratios.max()))
         try:
             summit = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
             if not self.law.discrete and np.isfinite(summit.log_ratio):

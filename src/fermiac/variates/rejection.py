@@ -19,7 +19,7 @@ from fermiac.errors import InputError
 from fermiac.model.pointwise import Floats
 from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.tracer import Array
-from fermiac.variates.ascent import Summit
+from fermiac.variates.ascent import Optimum
 from fermiac.variates.formula import FormulaSampler
 from fermiac.variates.proposing import Proposer
 from fermiac.variates.ratio import Ratio, log_sum
@@ -99,7 +99,7 @@ class Rejection(FormulaSampler):
             )
         self._refuse_slow()
 
-    def _cover(self, summit: Summit) -> None:
+    def _cover(self, summit: Optimum) -> None:
         """Make the bound hold at this point, unless it is the user's."""
         self._summit = summit
         if self._given and summit.log_ratio > np.log(self._given) + _MARGIN:

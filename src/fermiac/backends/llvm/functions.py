@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from fermiac.backends.control_blocks import ControlBlock
 from fermiac.backends.llvm import sharing
 from fermiac.backends.llvm.emitter import Emitter, Linker, routine_module
 from fermiac.backends.llvm.lowering import lower
@@ -10,7 +11,6 @@ from fermiac.backends.llvm.memory import WARP, Place, Value
 from fermiac.backends.llvm.stopping import unless_stopped
 from fermiac.backends.llvm.tiling import tiled
 from fermiac.backends.llvm.writer import Module, Scalar
-from fermiac.backends.seats import Seat
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Node, Type, c_strides, placeholder
 from fermiac.graph.program import Graph, seal
 
@@ -53,9 +53,11 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
     def word(seat: str, position: int) -> str:
         return w.let(f"getelementptr i64, ptr {seat}, i64 {position}")
 
-    count = w.let(f"load i64, ptr {word('%stop', Seat.LANES)}")
-    cursor = word(w.let(f"load ptr, ptr {word('%stop', Seat.SEATS)}"), Seat.NEXT_LANE)
-    share = w.let(f"load i64, ptr {word('%stop', Seat.SHARE)}")
+    count = w.let(f"load i64, ptr {word('%stop', ControlBlock.LANES)}")
+    cursor = word(
+        w.let(f"load ptr, ptr {word('%stop', ControlBlock.SEATS)}"), ControlBlock.NEXT_LANE
+    )
+    share = w.let(f"load i64, ptr {word('%stop', ControlBlock.SHARE)}")
     take = f"atomicrmw add ptr {cursor}, i64 {share} monotonic"
     first = w.let(take)
     with w.loop(w.let(f"icmp slt i64 {first}, {count}"), [("i64", first)]) as loop:

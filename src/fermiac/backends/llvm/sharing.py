@@ -10,7 +10,6 @@ from typing import Any
 
 from fermiac.backends.llvm.memory import Value
 from fermiac.backends.llvm.writer import Scalar, Writer
-from fermiac.backends.seats import Seat
 
 
 def hand_over(values: Sequence[Value], owner: Writer, part: Writer) -> tuple[str, list[Any]]:
@@ -43,10 +42,10 @@ def _word(name: str, seat: str, word: int) -> str:
 TAKE_PARTS = f"""
 define internal void @take_parts(ptr %owner, ptr %space, ptr %stop) noinline #0 {{
 entry:
-  {_word("left", "owner", Seat.PARTS_LEFT)}
-  {_word("done", "owner", Seat.PARTS_DONE)}
-  {_word("code.at", "owner", Seat.CODE)}
-  {_word("job.at", "owner", Seat.JOB)}
+  {_word("left", "owner", ControlBlock.PARTS_LEFT)}
+  {_word("done", "owner", ControlBlock.PARTS_DONE)}
+  {_word("code.at", "owner", ControlBlock.CODE)}
+  {_word("job.at", "owner", ControlBlock.JOB)}
   br label %look
 look:
   %seen = load atomic i64, ptr %left monotonic, align 8
@@ -68,7 +67,7 @@ leave:
 }}
 
 define internal void @give_way(ptr %stop) noinline #0 {{
-  {_word("at", "stop", Seat.GIVE_WAY)}
+  {_word("at", "stop", ControlBlock.GIVE_WAY)}
   %function = load ptr, ptr %at
   call void %function()
   ret void
@@ -77,10 +76,10 @@ define internal void @give_way(ptr %stop) noinline #0 {{
 SHARE = f"""
 define internal void @share(ptr %space, ptr %stop, ptr %code, ptr %job, i64 %count) noinline #0 {{
 entry:
-  {_word("left", "stop", Seat.PARTS_LEFT)}
-  {_word("done", "stop", Seat.PARTS_DONE)}
-  {_word("code.at", "stop", Seat.CODE)}
-  {_word("job.at", "stop", Seat.JOB)}
+  {_word("left", "stop", ControlBlock.PARTS_LEFT)}
+  {_word("done", "stop", ControlBlock.PARTS_DONE)}
+  {_word("code.at", "stop", ControlBlock.CODE)}
+  {_word("job.at", "stop", ControlBlock.JOB)}
   store ptr %code, ptr %code.at
   store ptr %job, ptr %job.at
   store atomic i64 0, ptr %done monotonic, align 8
@@ -101,9 +100,9 @@ leave:
 HELP = f"""
 define internal void @help(ptr %space, ptr %stop) noinline #0 {{
 entry:
-  {_word("mine", "stop", Seat.BUSY)}
-  {_word("seats.at", "stop", Seat.SEATS)}
-  {_word("count.at", "stop", Seat.SEAT_COUNT)}
+  {_word("mine", "stop", ControlBlock.BUSY)}
+  {_word("seats.at", "stop", ControlBlock.SEATS)}
+  {_word("count.at", "stop", ControlBlock.SEAT_COUNT)}
   store atomic i64 0, ptr %mine monotonic, align 8
   %seats = load ptr, ptr %seats.at
   %count = load i64, ptr %count.at
@@ -111,9 +110,9 @@ entry:
 visit:
   %i = phi i64 [0, %entry], [%next, %visit], [0, %wait]
   %found = phi i64 [0, %entry], [%working, %visit], [0, %wait]
-  %owner = getelementptr [{Seat.WORDS} x i64], ptr %seats, i64 %i
+  %owner = getelementptr [{ControlBlock.WORDS} x i64], ptr %seats, i64 %i
   call void @take_parts(ptr %owner, ptr %space, ptr %stop)
-  {_word("busy.at", "owner", Seat.BUSY)}
+  {_word("busy.at", "owner", ControlBlock.BUSY)}
   %busy = load atomic i64, ptr %busy.at monotonic, align 8
   %working = or i64 %found, %busy
   %next = add i64 %i, 1

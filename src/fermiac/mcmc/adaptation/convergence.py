@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 
 _MIXED = 1.35  # total over within-chain variance
 _NEGLIGIBLE = 25.0  # log mass
 
 
-def have_mixed(window: Stretch) -> bool:
+def have_mixed(window: Chunk) -> bool:
     """Whether the chains cover the same ground, and the log density has stopped drifting."""
     values = np.concatenate([window.positions, window.log_densities[..., None]], axis=2)
     chains, draws, size = values.shape
@@ -24,7 +24,7 @@ def have_mixed(window: Stretch) -> bool:
     return not ((ratio > allowed) | (drift > 0.06 + 2 / (chains * draws))).any()
 
 
-def stragglers(window: Stretch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def stuck_chains(window: Chunk) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The chains that are somewhere of negligible mass, and the others.
 
     A low density alone proves nothing, since a wide mode can be low and heavy. So a chain is

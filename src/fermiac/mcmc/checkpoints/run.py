@@ -10,11 +10,11 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.mcmc.checkpoints import identity, snapshot
-from fermiac.mcmc.checkpoints.ledger import Attempt, Ledger
-from fermiac.mcmc.checkpoints.spool import Spool
+from fermiac.mcmc.checkpoints.manifest import Attempt, Manifest
 from fermiac.mcmc.checkpoints.tables import public, stretch_of
-from fermiac.mcmc.checks.verdict import Census
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.checkpoints.write_buffer import WriteBuffer
+from fermiac.mcmc.checks.convergence import FullDiagnostics
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.run import Run
 from fermiac.mcmc.sampler import Sampler
 from fermiac.model.curves import log_density_curve
@@ -34,21 +34,21 @@ _UNFINISHED = "The run has not finished, so its draws are unchecked; the same ca
 
 
 class StoredRun(Run):
-    """`stretches` holds evenly spaced draws, as many as fit; the store has them all."""
+    """`chunks` holds evenly spaced draws, as many as fit; the store has them all."""
 
-    def __init__(self, run: Run, ledger: Ledger, ess: float, draws: int | None) -> None:
+    def __init__(self, run: Run, manifest: Manifest, ess: float, draws: int | None) -> None:
         sampler = run.sampler
         super().__init__(sampler, run.clock, run.progress, run.thin)
-        self._ledger, self._record, self._target = ledger, ledger.record, sampler.target
+        self._ledger, self._record, self._target = manifest, manifest.record, sampler.target
         self._goal = [None, draws] if draws else [ess, None]
-        self._spool = Spool(ledger, self._target, max(_CHUNK_STEPS, (draws or 0) // 16))
+        self._spool = WriteBuffer(manifest, self._target, max(_CHUNK_STEPS, (draws or 0) // 16))
         self._most_judged = 0 if draws else math.ceil(_DRAWS_PER_ESS * ess)
         width = sampler.chains * (self._target.space.dimension + 8)
         self._room = max(_HELD // width, _FEWEST_HELD)
         if type(sampler).shortfall is not Sampler.shortfall:  # it judges the draws that are held
             self._room = max(self._room, self._most_judged // sampler.chains)
 
-        store = ledger.store if ledger.has_draws else None
+        store = manifest.store if manifest.has_draws else None
         self._length = self._spool.stored_length
         self._resuming, self._thinning = store is not None, 1
         self._states: list[snapshot.State] = []
@@ -158,41 +158,46 @@ class StoredRun(Run):
         if not self._spool.is_committed:
             self._commit()
 
-    def _keep(self, stretch: Stretch) -> None:
+    def _keep(self, chunk: Chunk) -> None:
         start, before = self._length, self._spacing
-        self._spool.pending.append(stretch := public(stretch))
-        self._length, self.verdict = start + stretch.positions.shape[1], None
+        self._spool.pending.append(chunk := public(chunk))
+        self._length, self.verdict = start + chunk.positions.shape[1], None
         spacing = self._spacing
-        if spacing > before and self.stretches:
-            self.stretches = [public(self.whole(), slice(0, None, spacing // before))]
+        if spacing > before and self.chunks:
+            self.chunks = [public(self.whole(), slice(0, None, spacing // before))]
         if spacing == 1:
-            self.stretches.append(stretch)
-        elif -start % spacing < stretch.positions.shape[1]:
-            self.stretches.append(public(stretch, slice(-start % spacing, None, spacing)))
-        self._target.keep_blobs(stretch.positions)
+            self.chunks.append(chunk)
+        elif -start % spacing < chunk.positions.shape[1]:
+            self.chunks.append(public(chunk, slice(-start % spacing, None, spacing)))
+        self._target.keep_blobs(chunk.positions)
         if time.monotonic() > self._due or (self._spool.is_full and not self._spool.unload()):
             self._commit()
 
     def _read_back(self) -> None:
-        self.stretches, self.verdict = [], None
+        self.chunks, self.verdict = [], None
         steps = slice(0, None, self._spacing)
-        self.stretches = [stretch_of(self._spool.stored, self._target.space, steps)]
+        self.chunks = [stretch_of(self._spool.stored, self._target.space, steps)]
 
-    def _census(self) -> Census | None:
+    def _census(self) -> FullDiagnostics | None:
         if self._spacing == 1:
             return None
         diagnostics = diagnose(Components(named("values", self._spool.stored), self._most_judged))
         divergences = count_true(self._spool.stored.get(Key("stats", "diverging")))
-        return Census(diagnostics, self._length, divergences)
+        return FullDiagnostics(diagnostics, self._length, divergences)
 
     # Writing
 
     def _commit(self) -> None:
         """Put the draws so far in the store, with the state that the next one follows from."""
-        start, ledger, record, factor = time.monotonic(), self._ledger, self._record, self._thinning
+        start, manifest, record, factor = (
+            time.monotonic(),
+            self._ledger,
+            self._record,
+            self._thinning,
+        )
         self._states[self.attempt - 1 :] = [self._state()]
         fresh = self._spool.fresh()
-        record.states = ledger.write("states", snapshot.packed(self._states))
+        record.states = manifest.write("states", snapshot.packed(self._states))
         record.thin, record.finished = self.thin * factor, False
         self._spool.commit(fresh, self._unfinished_facts(), factor)
         self.stores_blobs = self._spool.takes_blobs
@@ -220,15 +225,15 @@ class StoredRun(Run):
         return facts_of(draws) | {"seconds": seconds, "most_judged": self._most_judged}
 
     def completed(self, held: Draws, whole: bool) -> Draws:
-        facts, ledger = self._facts(held), self._ledger
+        facts, manifest = self._facts(held), self._ledger
         if whole:
             if held.extras:
                 facts["notes"] = [*held.notes, objects_note("blobs")]
             writer = self._spool.writer()
             writer.append(keyed("path", held.path or {}))
             self._record.finished = True
-            ledger.commit(writer, facts)
-            draws = assemble(ledger.committed().table, facts)
+            manifest.commit(writer, facts)
+            draws = assemble(manifest.committed().table, facts)
         else:
             draws = assemble(self._spool.everything(), facts)
         draws.log_density, draws.path = held.log_density, held.path

@@ -2,41 +2,41 @@
 
 import numpy as np
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.storage.layout import Key, Table, keyed, named
 from fermiac.tracing.trees import tree_map
 
 
-def table_of(stretch: Stretch, target: Target, with_blobs: bool) -> Table:
+def table_of(chunk: Chunk, target: Target, with_blobs: bool) -> Table:
     space = target.space
-    values = space.natural(stretch.positions)[0]
-    stats = {"lp": stretch.log_densities} if target.has_density else {}
-    table = keyed("values", values) | keyed("stats", stats | stretch.reports)
+    values = space.natural(chunk.positions)[0]
+    stats = {"lp": chunk.log_densities} if target.has_density else {}
+    table = keyed("values", values) | keyed("stats", stats | chunk.reports)
     if with_blobs:
         blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
-        shape = *stretch.log_densities.shape, *blobs.shape[1:]
+        shape = *chunk.log_densities.shape, *blobs.shape[1:]
         table |= keyed("extras", {"blobs": blobs.reshape(shape)})
-    positions = {name: stretch.positions[..., space.slices[name]] for name in _transformed(space)}
+    positions = {name: chunk.positions[..., space.slices[name]] for name in _transformed(space)}
     return table | keyed("positions", positions)
 
 
-def stretch_of(table: Table, space: Space, steps: slice) -> Stretch:
+def stretch_of(table: Table, space: Space, steps: slice) -> Chunk:
     transformed, parts = _transformed(space), []
     for name in space.parameters:
         part = table[Key("positions" if name in transformed else "values", name)][:, steps]
         parts.append(part.reshape(*part.shape[:2], -1 if part.size else 0))
     positions = np.concatenate(parts, axis=2, dtype=float)
     reports = {name: array[:, steps] for name, array in named("stats", table).items()}
-    return Stretch(positions, reports.pop("lp", np.zeros(positions.shape[:2])), reports)
+    return Chunk(positions, reports.pop("lp", np.zeros(positions.shape[:2])), reports)
 
 
-def public(stretch: Stretch, steps: slice = slice(None)) -> Stretch:
+def public(chunk: Chunk, steps: slice = slice(None)) -> Chunk:
     """A copy of those draws, without the reports that only tuning needs."""
-    reports = {name: x for name, x in stretch.reports.items() if not name.startswith("_")}
-    arrays = stretch.positions, stretch.log_densities, reports
-    return Stretch(*tree_map(lambda x: x[:, steps].copy(), arrays))
+    reports = {name: x for name, x in chunk.reports.items() if not name.startswith("_")}
+    arrays = chunk.positions, chunk.log_densities, reports
+    return Chunk(*tree_map(lambda x: x[:, steps].copy(), arrays))
 
 
 def _transformed(space: Space) -> list[str]:

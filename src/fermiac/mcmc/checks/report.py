@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fermiac.mcmc.crowd import SUPERCHAINS, is_crowd
 from fermiac.mcmc.fitted.neck import missed_neck
+from fermiac.mcmc.many_chains import SUPERCHAINS, are_many
 from fermiac.mcmc.run import Run
 from fermiac.model.curves import log_density_curve
 from fermiac.model.parameters import LOG_RANGE
@@ -117,7 +117,7 @@ def draws_of(run: Run, problems: list[str], whole: bool = True) -> Draws:
         log_density=log_density_curve(target),
         extras=extras,
         method=sampler.name,
-        superchains=SUPERCHAINS * is_crowd(sampler.chains),
+        superchains=SUPERCHAINS * are_many(sampler.chains),
         problems=[
             *problems,
             *(verdict.problems if verdict else []),

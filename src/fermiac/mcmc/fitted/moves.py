@@ -10,7 +10,7 @@ They are plain NumPy across all chains: beside a call to Python, a compiled loop
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.mixture import Mixture
@@ -41,7 +41,7 @@ class Walkers:
     def keep(self, chains: NDArray[np.intp]) -> None:
         self.positions, self.log_densities = self.positions[chains], self.log_densities[chains]
 
-    def run(self, leaps: NDArray[np.bool_]) -> Stretch:
+    def run(self, leaps: NDArray[np.bool_]) -> Chunk:
         """A step for each entry: a leap if it is true, and otherwise a shift."""
         (chains, size), rng, count = self.positions.shape, self.rng, int(leaps.sum())
         # A chain's state is a row of these tables, which hold every proposal.
@@ -72,7 +72,7 @@ class Walkers:
                 self.sizes = np.clip(self.sizes * np.exp(pull), 1e-30, _LONGEST_SHIFT)
         kept = rows[1:].T, lanes[:, None]
         moves = (kept[0] == np.arange(len(leaps))).astype(float)
-        stretch = Stretch(points[kept], values[kept], {"acceptance_rate": moves})
+        stretch = Chunk(points[kept], values[kept], {"acceptance_rate": moves})
         self.positions, self.log_densities = stretch.positions[:, -1], stretch.log_densities[:, -1]
         return stretch
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.differences import finite_or_lowest
@@ -24,7 +24,7 @@ _PROBES = 2000
 _GREATEST_RATIO = 6.0  # so that a few probes can't raise a false alarm
 
 
-def missed_neck(target: Target, draws: Stretch, ess: float) -> list[str]:
+def missed_neck(target: Target, draws: Chunk, ess: float) -> list[str]:
     values = draws.log_densities.ravel()
     positions = draws.positions.reshape(len(values), -1)
     if len(values) < 1 / _HIGHEST or target.noise:

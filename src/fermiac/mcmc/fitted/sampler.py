@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.adaptation.convergence import have_mixed, stragglers
+from fermiac.mcmc.adaptation.convergence import have_mixed, stuck_chains
 from fermiac.mcmc.buffer import Buffer
 from fermiac.mcmc.chains import joined
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
@@ -16,7 +16,7 @@ from fermiac.mcmc.fitted.frontier import Frontier
 from fermiac.mcmc.fitted.moves import Walkers
 from fermiac.mcmc.fitted.proposal import Proposal
 from fermiac.mcmc.method import Method, refuse_integers
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.tempering.crossing import Crossings
 from fermiac.mcmc.tempering.reference import Reference
@@ -60,7 +60,7 @@ class FittedChains(Sampler):
         self._modes, self._note = starts.modes, ""
         self._unreached: Floats | None = None
 
-    def _block(self) -> Stretch:
+    def _block(self) -> Chunk:
         target, walkers, before = self.target, self._walkers, self.target.evaluations
         walkers.nan_at = self.nan_at
         with np.errstate(all="ignore"):
@@ -69,10 +69,10 @@ class FittedChains(Sampler):
         target.evaluations, self.nan_at = before, walkers.nan_at
         return block
 
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         return self._buffer.take(count, thin)
 
-    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
+    def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:
         if len(self._modes) < 2:
             return []
         crossings = Crossings(self.target.space, Reference.at(self._modes), draws.positions)
@@ -89,7 +89,7 @@ class FittedChains(Sampler):
         size, walkers = self.target.space.dimension, self._walkers
         most = self.evaluations + max(_WARMUP_CALLS[0], _WARMUP_CALLS[1] * size)
         left = np.inf if length is None else -(-length // _BLOCK)
-        history: list[Stretch] = []
+        history: list[Chunk] = []
         blocks, walkers.tuning = 2 + size / 10, True
         while left:
             window, count = [], int(min(blocks, left))
@@ -97,7 +97,7 @@ class FittedChains(Sampler):
             for _ in range(count):
                 steps = self._block()
                 kept = steps.positions[:, ::thin].copy(), steps.log_densities[:, ::thin]
-                window.append(Stretch(*kept, steps.reports))
+                window.append(Chunk(*kept, steps.reports))
                 progress(self.evaluations)
             left, blocks = left - len(window), blocks * _GROWTH
             history = [*history[-1:], joined(window)]
@@ -110,7 +110,7 @@ class FittedChains(Sampler):
         walkers.tuning, walkers.tried = False, []
         walkers.keep(np.arange(self.chains))
 
-    def _push_the_frontier(self, window: Stretch) -> None:
+    def _push_the_frontier(self, window: Chunk) -> None:
         """For a density that is far from normal, whose shape the chains may have seen in part."""
         walkers, space = self._walkers, self.target.space
         _, heights, proposed = map(np.concatenate, zip(*walkers.tried, strict=True))
@@ -135,7 +135,7 @@ class FittedChains(Sampler):
             f"density, a narrow curved ridge or a funnel. {FUNNEL_ADVICE}"
         ]
 
-    def _learn(self, history: list[Stretch]) -> bool:
+    def _learn(self, history: list[Chunk]) -> bool:
         """From the last window or two. Returns whether further warm-up would not repay its cost."""
         window, walkers = history[-1], self._walkers
         moves = window.reports["acceptance_rate"]
@@ -143,7 +143,7 @@ class FittedChains(Sampler):
         # Where the fit's tails are too light, most leaps succeed and yet some chains stick.
         accepted = min(accepted, 3 * _worth(window.positions) / moves.size)
         self._leaps = _pattern(accepted)
-        lost, found = stragglers(window)
+        lost, found = stuck_chains(window)
         rows = np.arange(len(moves))
         rows[lost] = np.resize(found, len(lost))
         walkers.keep(rows)

@@ -12,10 +12,10 @@ from fermiac.backends.kernel import compiling
 from fermiac.errors import InputError
 from fermiac.mcmc.chains import Chains
 from fermiac.mcmc.gibbs.contradiction import PRECISE
-from fermiac.mcmc.gibbs.coordinates import Coordinatewise, ends
+from fermiac.mcmc.gibbs.coordinates import Coordinatewise
 from fermiac.mcmc.gibbs.sweep import Sweep, Update
 from fermiac.mcmc.method import Method
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -87,7 +87,7 @@ class SweepChains(Chains):
             parts = (f"{', '.join(u.block.names)} by {u.how}" for u in move.updates)
             self.notes.append(f"Updated {'; '.join(parts)}.")
 
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         stretch = super().advance(count, thin)
         space = self.target.space
         if (beyond := space.discrete & (abs(self.state.position) > _LARGEST).any(axis=0)).any():
@@ -125,7 +125,7 @@ class SweepChains(Chains):
 
     def _stuck_integers(self) -> list[str]:
         """An integer that never changes is taken as certain, so the density must bear that out."""
-        space, (lower, upper) = self.target.space, ends(self.target.space)
+        space, (lower, upper) = self.target.space, self.target.space.bounds()
         positions, heights = self.state.position[:8], self.state.log_density[:8]
         for name, place in space.slices.items():
             axes = place.start + np.flatnonzero((self._still & (lower < upper))[place])[:16]

@@ -13,7 +13,6 @@ import numpy as np
 
 from fermiac.backends.kernel import Streams
 from fermiac.mcmc.gibbs.block import Block
-from fermiac.mcmc.gibbs.coordinates import ends
 from fermiac.mcmc.kernels.drawing import Drawing
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
@@ -95,7 +94,7 @@ def _step(
     moved = rng.random(z.shape) < share
     trial, discrete = centre + spread * turned, space.discrete
     if discrete.any():
-        lower, upper = ends(space)
+        lower, upper = space.bounds()
         count = upper - lower + 1
         stepped = z + np.copysign(np.ceil(abs(noise) * spread), noise)
         wrapped = np.where(count < 1e9, lower + (stepped - lower) % count, stepped)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Spot
 from fermiac.mcmc.move import Chain, Move, Report, Window
-from fermiac.model.parameters import Bounded, Floats
+from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.tracing.control import get_row, rehearse, repeat, select, set_row
 from fermiac.tracing.random import Generator
@@ -23,16 +23,6 @@ class Tuning(NamedTuple):
     rate: Any
     centre: Any
     spread: Any
-
-
-def ends(space: Space) -> tuple[Floats, Floats]:
-    """The bounds that were declared for each coordinate's value."""
-    lower, upper = np.full(space.dimension, -np.inf), np.full(space.dimension, np.inf)
-    for name, parameter in space.parameters.items():
-        if isinstance(parameter, Bounded):
-            lower[space.slices[name]] = np.broadcast_to(parameter.lower, parameter.shape).ravel()
-            upper[space.slices[name]] = np.broadcast_to(parameter.upper, parameter.shape).ravel()
-    return lower, upper
 
 
 class Coordinatewise(Move):
@@ -53,7 +43,7 @@ class Coordinatewise(Move):
         random: bool = False,
     ) -> None:
         self._lines, self.colours, self._random = lines, colours, random
-        self._discrete, (self._lower, self._upper) = space.discrete, ends(space)
+        self._discrete, (self._lower, self._upper) = space.discrete, space.bounds()
         self._least_jump = np.where(space.discrete, 0.5, 1e-300)
         self._first_jump = np.maximum(widths, self._least_jump)
         self.tuning = Tuning(_RATE, np.zeros(len(widths)), np.ones(len(widths)))

@@ -12,7 +12,7 @@ from fermiac.errors import InputError
 from fermiac.mcmc.gibbs.block import Block
 from fermiac.mcmc.gibbs.chains import BlockMethod, Setting
 from fermiac.mcmc.gibbs.conditional import Conditional
-from fermiac.mcmc.gibbs.coordinates import Coordinatewise, ends
+from fermiac.mcmc.gibbs.coordinates import Coordinatewise
 from fermiac.mcmc.gibbs.lines import Line, grid_step, lattice_step, slice_step
 from fermiac.mcmc.gibbs.sweep import MoveUpdate, Update
 from fermiac.mcmc.kernels.nuts import NUTS
@@ -137,7 +137,7 @@ def coordinate_updates(
 
 def _integer_lines(block: Block) -> tuple[list[Line], str]:
     """Every value of a modest range. Otherwise a lattice crosses valleys, and slices go between."""
-    lower, upper = ends(block.space)
+    lower, upper = block.space.bounds()
     counts = upper - lower + 1
     most = _LATTICE_OF_CALLS
     if block.is_pruned:

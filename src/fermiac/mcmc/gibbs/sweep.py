@@ -238,8 +238,8 @@ class Sweep(Move):
         self._gather_tuning()
         return own._replace(updates=tuple(owns))
 
-    def take_more_care(self, diverged: bool) -> str:
-        changes = dict.fromkeys(move.take_more_care(diverged) for move in self._moves.values())
+    def prepare_retry(self, diverged: bool) -> str:
+        changes = dict.fromkeys(move.prepare_retry(diverged) for move in self._moves.values())
         self._frozen = not any(changes)
         self._gather_tuning()
         return " and ".join(filter(None, changes))

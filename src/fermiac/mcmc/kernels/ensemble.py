@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.mcmc.adaptation.convergence import have_mixed, stragglers
+from fermiac.mcmc.adaptation.convergence import have_mixed, stuck_chains
 from fermiac.mcmc.buffer import Buffer
 from fermiac.mcmc.chains import Chains, joined
 from fermiac.mcmc.kernels import walks
 from fermiac.mcmc.method import Method, refuse_integers
-from fermiac.mcmc.move import Chain, Density, Move, Report, Stretch
+from fermiac.mcmc.move import Chain, Chunk, Density, Move, Report
 from fermiac.mcmc.sampler import Sampler
 from fermiac.model.arguments import whole_number
 from fermiac.model.space import Space
@@ -124,7 +124,7 @@ class Crowd(Sampler):
         # Stretches alone keep to the walkers' span, so they begin with other moves.
         self._spanning = np.linalg.matrix_rank((positions - positions[0]) / starts.widths) == size
 
-    def _block(self) -> Stretch:
+    def _block(self) -> Chunk:
         """A turn for each half."""
         moving, halves = self._moving, []
         guides = self._guides if self._spanning else self._guides._replace(stretch=0.0)
@@ -138,11 +138,11 @@ class Crowd(Sampler):
             halves.append(vars(joined(parts) if len(parts) > 1 else parts[0]))
             moving.state, self._resting = self._resting, moving.state
         self.evaluations, self.nan_at = moving.evaluations, moving.nan_at
-        return Stretch(**tree_map(lambda *both: np.concatenate(both), *halves))
+        return Chunk(**tree_map(lambda *both: np.concatenate(both), *halves))
 
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         draws = self._buffer.take(count, thin)
-        return Stretch(**tree_map(lambda x: x[: self.chains], vars(draws)))
+        return Chunk(**tree_map(lambda x: x[: self.chains], vars(draws)))
 
     def may_miss_a_neck(self) -> bool:
         return True
@@ -153,7 +153,7 @@ class Crowd(Sampler):
             lengths = [length // 2, length - length // 2]
         for steps in filter(None, lengths):
             thin = min(self.steps_per_draw // 2, max(steps // 8, 1))
-            parts: list[Stretch] = []
+            parts: list[Chunk] = []
             while (left := steps // thin - sum(x.positions.shape[1] for x in parts)) > 0:
                 parts.append(self._buffer.take(left, thin))
                 progress(self.evaluations)
@@ -161,9 +161,9 @@ class Crowd(Sampler):
             if not self._rescue(window) and length is None and have_mixed(window):
                 break
 
-    def _rescue(self, window: Stretch) -> bool:
+    def _rescue(self, window: Chunk) -> bool:
         """Move walkers that are stuck somewhere of no mass to where others are."""
-        lost, found = stragglers(window)
+        lost, found = stuck_chains(window)
         if len(lost):
             rows = np.arange(len(window.positions))
             rows[lost] = np.resize(found, len(lost))

@@ -110,7 +110,7 @@ class Hamiltonian(SteppingMove):
         self.tuning = self.tuning._replace(settings=Length(time, most))
         return own
 
-    def take_more_care(self, diverged: bool) -> str:
+    def prepare_retry(self, diverged: bool) -> str:
         if not (diverged and self.adaptive) or self.tuning.acceptance > 0.97:
             return ""
         acceptance = 1 - (1 - self.tuning.acceptance) / 3

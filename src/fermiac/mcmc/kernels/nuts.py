@@ -68,7 +68,7 @@ class Settings(NamedTuple):
     """Turns in smaller subtrees are ignored."""
 
 
-class Tally(NamedTuple):
+class Accumulator(NamedTuple):
     """Scalars about the trajectory so far. Weights are relative to its first point's."""
 
     first_energy: Array
@@ -113,7 +113,7 @@ class Tree(NamedTuple):
     chosen: Candidate
     new_chosen: Candidate
     marks: Marks
-    tally: Tally
+    tally: Accumulator
 
 
 class NoUTurn(SteppingMove):
@@ -160,9 +160,9 @@ class NoUTurn(SteppingMove):
         here = at_rest(density, tuning.metric, chain.position)
         start = Candidate(here.position, here.log_density, here.force, 0.0)
         marks = stack_for(Marks(here.force, here.force, here.force), _DEEPEST)
-        tree = Tree(here, 0.0, here, 0.0, here.momentum, start, start, marks, Tally(0.0, 0.0))
+        tree = Tree(here, 0.0, here, 0.0, here.momentum, start, start, marks, Accumulator(0.0, 0.0))
         stacks = plan.stacks(
-            chain, _report(tree._replace(tally=Tally(0.0, 0.0, n_steps=1)), 0.0, False)
+            chain, _report(tree._replace(tally=Accumulator(0.0, 0.0, n_steps=1)), 0.0, False)
         )
         tree, _, size, _, stacks = loop(tick, (tree, True, chain.own, 0, stacks))
         return Chain(tree.chosen.position, tree.chosen.log_density, size), stacks
@@ -205,7 +205,7 @@ class NoUTurn(SteppingMove):
         self.tuning = self.tuning._replace(settings=self._final)
         return super().freeze(window, own)
 
-    def take_more_care(self, diverged: bool) -> str:
+    def prepare_retry(self, diverged: bool) -> str:
         acceptance, depth = self.tuning.acceptance, self._final.max_depth
         if acceptance > 0.97 if diverged else self._final.refinement == _CAREFUL and depth > 10:
             return ""
@@ -229,7 +229,9 @@ def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:
     position, log_density, force, _ = tree.chosen
     edge = Phase(position, log_density, force, rng.standard_normal(len(position)))
     energy = edge.energy()
-    tally = Tally(energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER), rng.random() > _UNREFINED)
+    tally = Accumulator(
+        energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER), rng.random() > _UNREFINED
+    )
     chosen = tree.chosen._replace(energy=energy)
     return Tree(edge, energy, edge.reversed(), energy, edge.momentum, chosen, *tree[6:8], tally)
 

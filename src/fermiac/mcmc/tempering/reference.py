@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture
 from fermiac.numerics.modes.survey import Mode
@@ -81,7 +81,7 @@ class Reference:
             labels[height > best], best = k, np.fmax(best, height)
         return labels.reshape(positions.shape[:-1])
 
-    def learn_shapes(self, draws: Stretch, most: int) -> float:
+    def learn_shapes(self, draws: Chunk, most: int) -> float:
         """Refit each mode's part, with up to `most` components. Returns the greatest gain.
 
         Chains stick wherever the part is too thin, so draws count for more there. A new fit must

@@ -10,11 +10,11 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.errors import InputError
-from fermiac.mcmc import crowd
+from fermiac.mcmc import many_chains
 from fermiac.mcmc.kernels.nuts import NoUTurn
 from fermiac.mcmc.kernels.walks import RandomWalk
 from fermiac.mcmc.method import Method
-from fermiac.mcmc.move import Plan, Stretch
+from fermiac.mcmc.move import Chunk, Plan
 from fermiac.mcmc.sampler import Log, Logged, Sampler
 from fermiac.mcmc.tempering import schedule
 from fermiac.mcmc.tempering.crossing import Crossings
@@ -75,7 +75,7 @@ class Ladders(Sampler):
         # An integer is the rounding of a continuous coordinate, which has no gradient.
         smooth = not (target.why_no_gradient or target.space.discrete.any())
         self.move = NoUTurn(unit, 0.8, _DEPTH) if smooth else RandomWalk(unit)
-        self.move.take_more_care(diverged=False)  # one step size has to serve every mode
+        self.move.prepare_retry(diverged=False)  # one step size has to serve every mode
         self.move.freeze(None, unit)
         self._moves = 1 if smooth else self._size if target.compiled else 1 + self._size // 3
         guess = Mode(starts.positions[0], 0.0, starts.widths, 0.0)
@@ -167,15 +167,15 @@ class Ladders(Sampler):
         own = self.target.cost * (3 if self.move.uses_gradient else 1)
         self.work_per_evaluation = _WAITING * (own + mixing + self.move.work * (self._size + 8))
 
-    def advance(self, count: int, thin: int) -> Stretch:
+    def advance(self, count: int, thin: int) -> Chunk:
         stretch = self.scan(count, thin)
         arrays = stretch.positions, stretch.log_densities, stretch.reports
-        return Stretch(*tree_map(lambda x: x[: self.chains], arrays))
+        return Chunk(*tree_map(lambda x: x[: self.chains], arrays))
 
-    def scan(self, count: int, thin: int) -> Stretch:
+    def scan(self, count: int, thin: int) -> Chunk:
         lanes, compiled = len(self.streams), self.target.compiled
         allowed = _STRETCH_WORK / self.work_per_evaluation if compiled else _STRETCH_CALLS
-        allowed *= crowd.allowance(self.chains)
+        allowed *= many_chains.allowance(self.chains)
         each = self._evaluations_per_scan or 8 * len(self.betas)
         # Steps may shrink as they adapt, so warm-up looks at its costs often.
         count = min(count, 8 + int(self.ladders.scans[0])) if self._schedule.local.rate else count
@@ -185,7 +185,7 @@ class Ladders(Sampler):
             self.ladders, log, stacks = self._kernel(self.streams, own, shared)
         self._evaluations_per_scan = log.evaluations.mean() / (count * thin)
         self.read_log(log)
-        return Stretch(*tree_map(lambda x: x[:, :count], stacks))
+        return Chunk(*tree_map(lambda x: x[:, :count], stacks))
 
     def read_log(self, log: Log) -> None:
         """The reference reaches wild points, so a fault counts only as far out as the draws are."""
@@ -206,15 +206,15 @@ class Ladders(Sampler):
     def tops(self) -> Floats:
         return np.asarray(self.ladders.rungs.position[:, len(self.betas) - 1])
 
-    def take_more_care(self, diverged: bool) -> str:
+    def prepare_retry(self, diverged: bool) -> str:
         # Where calls are dear, ladders that never once connected are not worth four times as many.
         if self._effort > 1 or (self.counts_calls and not self.ladders.round_trips.any()):
             return ""
         self._effort = 4
-        care = self.move.take_more_care(diverged)
+        care = self.move.prepare_retry(diverged)
         return care or "a longer warm-up"
 
-    def shortfall(self, draws: Stretch, goal: float) -> list[tuple[float, str]]:
+    def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:
         faults, top = [], len(self.betas) - 1
         trips, needed = int(self.ladders.round_trips[: self.chains].sum()), _TRIPS * goal
         notes = [f"Each chain is the top of {top + 1} rungs; they made {trips:,} round trips."]

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fermiac.mcmc import crowd
+from fermiac.mcmc import many_chains
 from fermiac.mcmc.chains import joined
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.tempering import schedule
 from fermiac.mcmc.tempering.ladder import MOST_RUNGS
 from fermiac.mcmc.tempering.reference import MOST_COMPONENTS
@@ -71,9 +71,9 @@ class WarmUp:
         )
         self._sampler.tune(self._sampler.bridges)
 
-    def _round(self, count: int, thin: int = 1, end: float = np.inf) -> Stretch:
+    def _round(self, count: int, thin: int = 1, end: float = np.inf) -> Chunk:
         """That many draws, or fewer if the evaluations pass `end`."""
-        stretches: list[Stretch] = []
+        stretches: list[Chunk] = []
         while count and not (stretches and self._sampler.evaluations > end):
             stretches.append(self._sampler.scan(count, thin))
             count -= stretches[-1].positions.shape[1]
@@ -82,7 +82,7 @@ class WarmUp:
 
     def _stage_end(self, share: float = 1.0) -> float:
         affordable = max(_STAGE_WORK / self._sampler.work_per_evaluation, _STAGE_EVALUATIONS)
-        affordable *= crowd.allowance(self._sampler.chains)
+        affordable *= many_chains.allowance(self._sampler.chains)
         allowed = affordable if self._target.compiled else _STAGE_CALLS
         return self._sampler.evaluations + share * self._effort * allowed
 
@@ -215,7 +215,7 @@ class WarmUp:
             self._sampler.tune(bridges, rate=0.1)
             self._round(4 * len(self._sampler.betas), end=end)
 
-    def _is_thin(self, draws: Stretch) -> bool:
+    def _is_thin(self, draws: Chunk) -> bool:
         """Whether some draws lie where the reference has far too little density."""
         heights = self._sampler.mixture.log_densities(draws.positions.reshape(-1, self._size))
         ratios = draws.log_densities.ravel() - heights

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from fermiac.mcmc.gibbs.coordinates import ends
 from fermiac.model.parameters import Floats
 from fermiac.numerics.maximum.surface import Point, Surface, highest
 
@@ -30,7 +29,9 @@ def best_integers(surface: Surface, point: Point) -> Point:
         rows = np.tile(point.position, (len(tried), 1))
         rows[np.arange(len(tried)), axes[tried]] = values[tried]
         onwards = point.position + 2.0 ** np.arange(10)[:, None] * (point.position - last)
-        onwards = np.where(surface.space.discrete, np.clip(onwards, *ends(surface.space)), onwards)
+        onwards = np.where(
+            surface.space.discrete, np.clip(onwards, *surface.space.bounds()), onwards
+        )
         rows = np.vstack([better.position, rows, onwards])
         better = highest(better, *surface.climb(rows, 1e-11)[:2])
         if better.height <= point.height + 1e-9:
@@ -41,7 +42,7 @@ def best_integers(surface: Surface, point: Point) -> Point:
 
 def _changes(surface: Surface, position: Floats) -> tuple[np.ndarray, Floats]:
     """Other values for each integer: all of a modest range, or else some at every distance."""
-    (lower, upper), most = ends(surface.space), 2048 if surface.target.compiled else 128
+    (lower, upper), most = surface.space.bounds(), 2048 if surface.target.compiled else 128
     steps = np.unique(np.rint(1.5 ** np.arange(45)))
     axes, values = [], []
     for axis in np.flatnonzero(surface.space.discrete):

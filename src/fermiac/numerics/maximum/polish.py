@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import ConvergenceError, InputError
-from fermiac.mcmc.gibbs.coordinates import ends
 from fermiac.model.parameters import Floats
 from fermiac.numerics.maximum.surface import Point, Surface, highest
 from fermiac.numerics.modes.survey import reach_of
@@ -65,7 +64,7 @@ def _at_bounds(surface: Surface, point: Point) -> tuple[Point, Axes]:
         nearer = np.where(beyond, z / 2, z)[None]
         if point.height > _FAR or surface.heights(nearer)[0] < point.height - 0.01:
             raise surface.unbounded(z)
-    free, (lower, upper) = ~space.discrete, ends(space)
+    free, (lower, upper) = ~space.discrete, space.bounds()
     for axis in np.flatnonzero(space.transformed & (abs(z) > 6)):
         # Near a bound the slope vanishes, whether or not the bound is the best place.
         values = np.sign(z[axis]) * np.r_[_EDGE, np.geomspace(1, _NEAR_EDGE, 48), 0]
@@ -90,7 +89,7 @@ def _widths(surface: Surface, point: Point, axes: Axes) -> tuple[Floats, NDArray
 
     most = np.where(transformed, 60.0, 1e30 * (1 + abs(here)))
     sides = reach_of(falls, 1e-16 * abs(here) + 1e-200, most)
-    lower, upper = ends(space)
+    lower, upper = space.bounds()
     endless = ~transformed | ((signs > 0) & ~(upper - lower < np.inf)[both])
     level = (sides > 0.3 * most) & endless
     level &= falls(np.where(level, most, 0)) <= 10 * point.noise

@@ -11,7 +11,6 @@ import numpy as np
 
 from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError
-from fermiac.mcmc.gibbs.coordinates import ends
 from fermiac.model.arguments import Seed, seed_sequence
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
@@ -119,7 +118,7 @@ def _starts(surface: Surface, near: Floats, rng: np.random.Generator) -> Floats:
     # A narrow peak's foothills are high, and a distant one's may be very low.
     best = usable[np.argsort(-heights[usable])[: count // 4]]
     starts = np.concatenate([near, trials[np.union1d(best, usable[: count // 2])]])
-    lower, upper = (end[space.discrete] for end in ends(space))
+    lower, upper = (end[space.discrete] for end in space.bounds())
     if space.discrete.any() and math.prod((upper - lower + 1).tolist()) <= 4 * count:
         values = list(itertools.product(*map(np.arange, lower, upper + 1)))
         every = np.resize(near, (len(values), space.dimension))

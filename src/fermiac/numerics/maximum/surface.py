@@ -11,7 +11,7 @@ from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.optimisers.lbfgs import Climber, Summit
+from fermiac.numerics.optimisers.lbfgs import LBFGS, Optimum
 from fermiac.tracing.control import get_row, repeat, set_row
 from fermiac.tracing.tracer import Array
 
@@ -34,7 +34,7 @@ class Surface:
     def __init__(self, target: Target) -> None:
         self.target, self.space = target, target.space
         self.has_gradient = not target.why_no_gradient
-        self._climber = Climber(target.with_gradient if self.has_gradient else self._differenced)
+        self._climber = LBFGS(target.with_gradient if self.has_gradient else self._differenced)
         self._along = Kernel(lambda _, own, position: target.log_density(_with(position, *own)))
 
     def heights(self, positions: Floats) -> Floats:
@@ -52,14 +52,14 @@ class Surface:
         heights = self._along(None, (axes.ravel(), values.ravel()), position)
         return self._checked(heights, place).reshape(axes.shape)
 
-    def climb(self, starts: Floats, tolerance: float, widths: Any = 1.0) -> Summit:
+    def climb(self, starts: Floats, tolerance: float, widths: Any = 1.0) -> Optimum:
         """Integers, and coordinates of width 0, stay where they are."""
         if self.space.discrete.all():
-            return Summit(starts, self.heights(starts), True, 1)
+            return Optimum(starts, self.heights(starts), True, 1)
         most = 1000 if self.target.compiled else 60 + 4 * self.space.dimension
         climber = self._climber
         if np.ndim(widths) == 1 and not self.has_gradient:
-            climber = Climber(functools.partial(self._differenced, widths=widths))
+            climber = LBFGS(functools.partial(self._differenced, widths=widths))
         summits = climber(starts, most, tolerance, widths * ~self.space.discrete)
         positions = np.where(np.isfinite(summits.height)[:, None], summits.position, starts)
         return summits._replace(position=positions, height=self.heights(positions))

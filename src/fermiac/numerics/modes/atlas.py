@@ -11,7 +11,7 @@ from fermiac.model.target import Target
 from fermiac.numerics.modes import differences
 from fermiac.numerics.modes.ridges import LEVEL, is_on_a_ridge, joined
 from fermiac.numerics.modes.survey import Mode, apart, survey, weigh
-from fermiac.numerics.optimisers.lbfgs import Climber, Summit
+from fermiac.numerics.optimisers.lbfgs import LBFGS, Optimum
 
 _EVALUATIONS = 200  # for each climb
 _TOLERANCE = 1e-4
@@ -35,7 +35,7 @@ class Atlas:
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng, self.size = target, rng, target.space.dimension
         self._by_gradient = target.compiled and not target.why_no_gradient
-        self._climber = Climber(target.with_gradient)
+        self._climber = LBFGS(target.with_gradient)
         self.modes: list[Mode] = []
         self._slabs: list[Mode] = []
         self._unweighed: set[float] = set()
@@ -197,7 +197,7 @@ class Atlas:
 
     def ascend(
         self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
-    ) -> Summit:
+    ) -> Optimum:
         if self._by_gradient:
             scales = 1.0 if widths is None else widths
             summits = self._climber(starts, _EVALUATIONS, tolerance, scales)
@@ -210,11 +210,11 @@ class Atlas:
 
     def _climb(
         self, starts: Floats, widths: Floats | None = None, tolerance: float = _TOLERANCE
-    ) -> Summit:
+    ) -> Optimum:
         """The summits of finite height, highest first."""
         summits = self.ascend(starts, widths, tolerance)
         order = np.argsort(-summits.height)
-        return Summit(*(column[order[np.isfinite(summits.height[order])]] for column in summits))
+        return Optimum(*(column[order[np.isfinite(summits.height[order])]] for column in summits))
 
     def _confirmed(self, position: Floats, height: float) -> Mode | None:
         """A true mode keeps its widths as the climb goes on; down a funnel they keep shrinking."""

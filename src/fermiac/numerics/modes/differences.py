@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.optimisers.lbfgs import Summit
+from fermiac.numerics.optimisers.lbfgs import Optimum
 
 _BEND = 0.02  # the second difference to aim for
 _ROUNDING = 1e-9  # and at least this share of the height
@@ -49,13 +49,13 @@ def finite_or_lowest(target: Target, positions: Floats) -> Floats:
 
 def summits(
     target: Target, starts: Floats, passes: int, widths: Floats | None, top: float
-) -> Summit:
-    """As from `Climber`, except that the target has already counted the evaluations.
+) -> Optimum:
+    """As from `LBFGS`, except that the target has already counted the evaluations.
 
     A climb that stalls hopelessly far below the others, or below `top`, gets a height of -inf.
     """
     climbs, settled = _climb(target, starts, passes, widths, top)
-    return Summit(climbs.position, climbs.height, settled, np.zeros(len(starts), int))
+    return Optimum(climbs.position, climbs.height, settled, np.zeros(len(starts), int))
 
 
 def polished(target: Target, starts: Floats, widths: Floats) -> tuple[Floats, Floats]:

@@ -10,13 +10,13 @@ import numpy as np
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.survey import Mode, apart
-from fermiac.numerics.optimisers.lbfgs import Summit
+from fermiac.numerics.optimisers.lbfgs import Optimum
 
 LEVEL = 0.01  # summits whose heights differ by less may share a ridge
 _MOST_POINTS = 192
 _UNBRIDGED = 0.85  # of a gap, left after climbing from its middle
 
-Climb = Callable[[Floats, Floats], Summit]
+Climb = Callable[[Floats, Floats], Optimum]
 """From starts and widths, to summits in the same order."""
 
 

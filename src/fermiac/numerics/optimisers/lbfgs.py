@@ -19,7 +19,7 @@ _SUFFICIENT_RISE = 1e-4
 _SHORTEST_STEP = 1e-14  # as a share of the step first tried
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     position: Any
     height: Any
     settled: Any
@@ -36,7 +36,7 @@ class _Pairs(NamedTuple):
 
 
 class _State(NamedTuple):
-    summit: Summit
+    summit: Optimum
     gradient: Array
     direction: Array
     length: Array
@@ -44,23 +44,23 @@ class _State(NamedTuple):
     pairs: _Pairs
 
 
-class Climber:
+class LBFGS:
     def __init__(self, with_gradient: Callable[[Array], tuple[Array, Array]]) -> None:
         self._with_gradient = with_gradient
         self._kernel = Kernel(self._climb)
 
     def __call__(
         self, starts: Floats, evaluations: int, tolerance: float, widths: Any = 1.0
-    ) -> Summit:
+    ) -> Optimum:
         """Each climb ends once a step promises a rise below `tolerance`.
 
         `widths` is a guess at the hill's width along each coordinate.
         """
         own = starts, np.broadcast_to(np.asarray(widths, float), starts.shape)
-        summit: Summit = self._kernel(None, own, (evaluations, float(tolerance)))
+        summit: Optimum = self._kernel(None, own, (evaluations, float(tolerance)))
         return summit
 
-    def _climb(self, _: None, own: tuple[Array, Array], limits: tuple[Array, Array]) -> Summit:
+    def _climb(self, _: None, own: tuple[Array, Array], limits: tuple[Array, Array]) -> Optimum:
         start, widths = own
 
         def attempt(i: Array, state: _State) -> tuple[Array, _State]:
@@ -82,7 +82,7 @@ class Climber:
 
         rest, history = np.zeros(len(start)), np.zeros((_MEMORY, len(start)))
         pairs = _Pairs(history, history, np.zeros(_MEMORY))
-        state = _State(Summit(rest, -np.inf, False, 0), rest, rest, 1.0, 0.0, pairs)
+        state = _State(Optimum(rest, -np.inf, False, 0), rest, rest, 1.0, 0.0, pairs)
         summit = loop(attempt, state).summit
         return summit._replace(position=start + widths * summit.position)
 

@@ -14,7 +14,7 @@ from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.tracer import Tracer
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     start: Node | int
     length: int
     step: int
@@ -59,17 +59,17 @@ def span(item: slice, n: Node | int) -> Span:
     return Span(counted(item.start, 0), counted(item.stop, n), step)
 
 
-def stretch(item: slice, n: int) -> Stretch:
+def stretch(item: slice, n: int) -> Chunk:
     """What a slice takes from an axis of length `n`."""
     if not (_is_computed(item.start) or _is_computed(item.stop)):
         chosen = range(*item.indices(n))
-        return Stretch(chosen.start if chosen else 0, len(chosen), chosen.step)
+        return Chunk(chosen.start if chosen else 0, len(chosen), chosen.step)
     first, stop, step = whole = span(item, n)
     least, most = bounds(stop - first)
     if least == most and bounds(first)[0] >= 0 and bounds(stop)[1] <= n:
         length = len(range(0, int(most), abs(step)))
-        return Stretch(first if step > 0 else n - 1 - first, length, step)
+        return Chunk(first if step > 0 else n - 1 - first, length, step)
     width = int(min(max(most, 1), n))
     start = clamped(first, n - width + 1) if width < n else 0
     mask = whole.covers(arange(width) + start)
-    return Stretch(start, width, 1, mask) if step > 0 else Stretch(n - 1 - start, width, -1, mask)
+    return Chunk(start, width, 1, mask) if step > 0 else Chunk(n - 1 - start, width, -1, mask)

@@ -57,7 +57,7 @@ class Record:
     """The length being drawn towards, and the evaluations allowed for it."""
 
 
-class Ledger:
+class Manifest:
     def __init__(self, root: Path, settings: dict[str, Any], seed: Any, is_given: bool) -> None:
         self.root, self.store = root, Store.at(root)
         self.is_new = self.store is None
@@ -208,16 +208,18 @@ class Ledger:
 
 
 @contextmanager
-def ledger_at(path: Any, settings: dict[str, Any], seed: Any, is_given: bool) -> Iterator[Ledger]:
+def manifest_at(
+    path: Any, settings: dict[str, Any], seed: Any, is_given: bool
+) -> Iterator[Manifest]:
     root = folder.location(path)
     with folder.claimed(root):
-        ledger = Ledger(root, settings, seed, is_given)
+        manifest = Manifest(root, settings, seed, is_given)
         try:
-            yield ledger
+            yield manifest
         except Exception as error:
             # A model with a mistake in it must not keep the path from its mended self.
-            worthless = isinstance(error, InputError) or not len(ledger.journal)
-            if ledger.is_new and not ledger.has_draws and worthless:
+            worthless = isinstance(error, InputError) or not len(manifest.journal)
+            if manifest.is_new and not manifest.has_draws and worthless:
                 with suppress(OSError):
                     folder.remove(root)
             raise

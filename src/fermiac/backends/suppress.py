@@ -15,20 +15,20 @@ import numpy as np
 _is_hushed = ContextVar("hushed", default=False)
 
 
-class _EverythingWhileHushed(type):
+class _EverythingWhileSuppressed(type):
     def __subclasscheck__(cls, _: type) -> bool:
         return _is_hushed.get()
 
 
-class _Hushed(Warning, metaclass=_EverythingWhileHushed):
+class _Suppressed(Warning, metaclass=_EverythingWhileSuppressed):
     pass
 
 
 @contextlib.contextmanager
-def hushed() -> Iterator[None]:
+def suppressed_warnings() -> Iterator[None]:
     """Searches reach wild points on purpose, and NaN is dealt with where it matters."""
     filters: Any = warnings.filters
-    filters.insert(0, entry := ("ignore", None, _Hushed, None, 0))
+    filters.insert(0, entry := ("ignore", None, _Suppressed, None, 0))
     token = _is_hushed.set(True)
     try:
         with np.errstate(all="ignore"):

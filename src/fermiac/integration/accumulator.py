@@ -86,7 +86,7 @@ def _merged(a: Sums, b: Sums) -> Sums:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Accumulator:
     """A run so far. Every `chunks` lanes make a replicate; a stratum begins at each of `strata`."""
 
     sums: Sums
@@ -96,7 +96,7 @@ class Tally:
     spare: int = 0
     """Points that were only looked at for NaN, as they would have unbalanced a net."""
 
-    def plus(self, sums: Sums, count: int) -> Tally:
+    def plus(self, sums: Sums, count: int) -> Accumulator:
         """With `count` more points in each of the first lanes."""
         merged, counts = Sums(*(x.copy() for x in self.sums)), self.counts.copy()
         part = Sums(*(x[: len(sums.total)] for x in merged))

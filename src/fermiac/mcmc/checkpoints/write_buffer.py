@@ -9,23 +9,23 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.mcmc.chains import joined
-from fermiac.mcmc.checkpoints.ledger import Ledger
+from fermiac.mcmc.checkpoints.manifest import Manifest
 from fermiac.mcmc.checkpoints.tables import table_of
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.move import Chunk
 from fermiac.model.target import Target
 from fermiac.storage import folder
 from fermiac.storage.layout import Table
 from fermiac.storage.writing import BLOCK, Writer
 
 
-class Spool:
+class WriteBuffer:
     """`stored` has the draws on the disk, and `pending` those since. Chunks hold `steps` draws."""
 
-    def __init__(self, ledger: Ledger, target: Target, steps: int) -> None:
-        self._ledger, self._target, self._steps = ledger, target, steps
-        table = ledger.store.table if ledger.store else {}
+    def __init__(self, manifest: Manifest, target: Target, steps: int) -> None:
+        self._ledger, self._target, self._steps = manifest, target, steps
+        table = manifest.store.table if manifest.store else {}
         self.stored: Table = {key: array for key, array in table.items() if key.role != "path"}
-        self.pending: list[Stretch] = []
+        self.pending: list[Chunk] = []
         self._writer: Writer | None = None
         """While some of the `stored` draws await a commit."""
         self.takes_blobs = not table or any(key.role == "extras" for key in table)
@@ -36,7 +36,7 @@ class Spool:
 
     @property
     def is_full(self) -> bool:
-        shapes = [stretch.positions.shape for stretch in self.pending]
+        shapes = [chunk.positions.shape for chunk in self.pending]
         return sum(chains * steps * (size + 8) for chains, steps, size in shapes) > BLOCK
 
     @property
@@ -61,19 +61,19 @@ class Spool:
 
     def commit(self, fresh: Table, facts: dict[str, Any], thinning: int) -> None:
         """Add the `fresh` draws to one in `thinning` of those that are stored."""
-        ledger = self._ledger
+        manifest = self._ledger
         if self.stored and thinning == 1 and self._fits(fresh):
             writer = self.writer()
             writer.append(fresh)
-            ledger.commit(writer, facts)
+            manifest.commit(writer, facts)
         else:
-            with folder.replacement(ledger.root) as stage:
+            with folder.replacement(manifest.root) as stage:
                 writer = Writer(stage, self._steps)
                 kept = slice((self.stored_length - 1) % thinning, None, thinning)
                 writer.append(self.stored, kept, like=fresh)
                 writer.append(fresh)
-                ledger.commit(writer, facts)
-        self.stored, self.pending, self._writer = ledger.committed().table, [], None
+                manifest.commit(writer, facts)
+        self.stored, self.pending, self._writer = manifest.committed().table, [], None
         self.takes_blobs = any(key.role == "extras" for key in self.stored)
         if self.takes_blobs:
             self._target.forget_blobs()

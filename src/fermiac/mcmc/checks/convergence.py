@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, likely_cause
-from fermiac.mcmc.crowd import JUDGING, SUPERCHAINS, is_crowd, stride
-from fermiac.mcmc.move import Stretch
+from fermiac.mcmc.many_chains import JUDGING, SUPERCHAINS, are_many, stride
+from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Correlation, Integer, Simplex
 from fermiac.model.space import Space
 from fermiac.results.columns import Columns
@@ -30,7 +30,7 @@ _FAR_OUT = 1e8  # times as far as another draw
 _STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
 
-class Census(NamedTuple):
+class FullDiagnostics(NamedTuple):
     """Of a run that is too long to hold in memory."""
 
     diagnostics: Diagnostics
@@ -38,7 +38,7 @@ class Census(NamedTuple):
     divergences: int
 
 
-class Verdict:
+class ConvergenceCheck:
     """With `ess=None` there is no goal, and only draws that can't be trusted have problems.
 
     A `glance` at many components looks at a few. It can say that a run must go on, but no more.
@@ -47,10 +47,10 @@ class Verdict:
     def __init__(
         self,
         space: Space,
-        draws: Stretch,
+        draws: Chunk,
         ess: float | None,
         exacting: bool,
-        census: Census | None,
+        census: FullDiagnostics | None,
         glance: bool = False,
     ) -> None:
         self._space, self._draws = space, draws
@@ -79,7 +79,7 @@ class Verdict:
         self.goal = goal = ess or _LEAST_ESS
         expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
         limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
-        limit = _SHORT_RHAT if is_crowd(chains) else limit
+        limit = _SHORT_RHAT if are_many(chains) else limit
         divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
         divergences = census.divergences if census else divergences
         self.diverges = divergences > _RARE_DIVERGENCES * chains * length
@@ -98,7 +98,7 @@ class Verdict:
             self._faults.append(partial(self._mixing_problem, worst, *figures))
         self.nested_rhat: float | None = None
         """The largest, in a crowd."""
-        if is_crowd(chains):
+        if are_many(chains):
             self._judge_superchains(judged)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Seat:
+class ControlBlock:
     """Positions in a thread's row of words."""
 
     STOP, LANES, SHARE, SEATS, SEAT_COUNT, GIVE_WAY = range(6)
@@ -24,10 +24,17 @@ class Seat:
 _TURNS = 32  # at least, for each thread; contending for every block would outlast a short one
 
 
-def new_seats(threads: int, lanes: int, width: int) -> NDArray[np.int64]:
+def new_control_blocks(threads: int, lanes: int, width: int) -> NDArray[np.int64]:
     share = width << max((lanes // (width * threads * _TURNS)).bit_length() - 1, 0)
-    seats = np.zeros((threads, Seat.WORDS), np.int64)
-    seats[:, : Seat.GIVE_WAY + 1] = [0, lanes, share, seats.ctypes.data, threads, _give_way()]
+    seats = np.zeros((threads, ControlBlock.WORDS), np.int64)
+    seats[:, : ControlBlock.GIVE_WAY + 1] = [
+        0,
+        lanes,
+        share,
+        seats.ctypes.data,
+        threads,
+        _give_way(),
+    ]
     return seats
 
 

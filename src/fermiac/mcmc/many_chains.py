@@ -21,18 +21,18 @@ def default_chains(device: str, ess: float, dimension: int) -> int:
     return 1 << int(np.log2(chains))
 
 
-def is_crowd(chains: int) -> bool:
+def are_many(chains: int) -> bool:
     return placement.get().is_gpu and chains >= _FEWEST
 
 
 def allowance(chains: int) -> float:
     """The factor on every limit on work: a chain in a crowd gets as much as one among few."""
-    return chains / CHAINS if is_crowd(chains) else 1
+    return chains / CHAINS if are_many(chains) else 1
 
 
 def stride(chains: int, enough: int) -> int:
     """A crowd's chains are alike, so one in this many speaks for all."""
-    return max(chains // enough, 1) if is_crowd(chains) else 1
+    return max(chains // enough, 1) if are_many(chains) else 1
 
 
 def shared_starts(positions: Floats, chains: int) -> Floats:

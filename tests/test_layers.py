@@ -7,7 +7,19 @@ from pathlib import Path
 
 import fermiac
 
-LAYERS = ["errors", "graph", "tracing", "backends", "results", "methods", "plots", "cli"]
+LAYERS = [
+    {"errors", "collector"},
+    {"graph"},
+    {"tracing"},
+    {"backends"},
+    {"results", "storage"},
+    {"model"},
+    {"numerics"},
+    {"mcmc", "integration", "variates", "markov"},
+    {"plots"},
+    {"cli"},
+]
+RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 PACKAGE = Path(fermiac.__file__).parent
 
 
@@ -17,7 +29,7 @@ def imported_layers(file):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names:
                 package, layer, *_ = f"{prefix}{alias.name}.".split(".")
-                if package == "fermiac" and layer in LAYERS:
+                if package == "fermiac" and layer in RANKS:
                     yield layer
 
 
@@ -28,7 +40,7 @@ def test_layers_import_only_from_earlier_ones():
         (str(file.relative_to(PACKAGE)), layer)
         for file in files
         for layer in imported_layers(file)
-        if LAYERS.index(layer) > LAYERS.index(file.relative_to(PACKAGE).parts[0])
+        if RANKS[layer] > RANKS[file.relative_to(PACKAGE).parts[0]]
     ]
     assert not upward
 

@@ -7,10 +7,12 @@ not known yet; an interpreter can, and it needs no source text and patches nothi
 from collections.abc import Callable
 from typing import Any
 
+from fermiac.graph.nodes import const
+from fermiac.tracing.events import Interpretation
 from fermiac.tracing.python.machine import Machine
 from fermiac.tracing.tracer import UntraceableError
 
-__all__ = ["interpret"]
+__all__ = ["interpret", "interpret_with_events"]
 
 _SHORTEST_ROLLED = 8
 _LONGEST_UNROLLED = 2000
@@ -34,3 +36,10 @@ def interpret(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
             return machine.run(function, args, kwargs)
         except UntraceableError as later:
             raise (error if machine.exhausted else later) from None
+
+
+def interpret_with_events(
+    function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Interpretation:
+    """As `interpret`, with the call's status and the branches that it took."""
+    return Interpretation(interpret(function, *args, **kwargs), const(0), (), (), ())

@@ -8,6 +8,7 @@ threads poll, since a part takes microseconds, but give up their core whenever i
 from collections.abc import Sequence
 from typing import Any
 
+from fermiac.backends.control_blocks import ControlBlock
 from fermiac.backends.llvm.memory import Value
 from fermiac.backends.llvm.writer import Scalar, Writer
 

@@ -24,14 +24,20 @@ class Progress:
         self._began, self._quiet = time.monotonic(), 0 if show else _QUIET_SECONDS
         self._state: tuple[str, float, float | None] = "starting", 0, None
         self._bar: Any = None
+        self._remark = ""
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._ticker = threading.Thread(target=self._tick, daemon=True)
 
     def update(self, stage: str, done: float, total: float | None) -> None:
         """`total` may be an estimate that changes."""
-        self._state = stage, done, total
+        self._state = stage + self._remark, done, total
         if self._show:
             self._draw()
+
+    def restart(self, remark: str) -> None:
+        """The work begins again, and every stage from now on says why."""
+        self._remark = f" ({remark})"
+        self.update("starting", 0, None)
 
     def _tick(self) -> None:
         while not self._ended.wait(_TICK_SECONDS):

@@ -35,7 +35,7 @@ def test_a_fit_finds_as_many_components_as_there_are():
     start = Mixture.of([1], [points.mean(axis=0)], [np.diag(points.var(axis=0))], 5)
     fitted = start.refit(points, np.ones(len(points)), most=8)
     order = np.argsort(fitted.centres[:, 0])
-    np.testing.assert_allclose(fitted.shares[order], [0.3, 0.7], atol=0.03)
+    np.testing.assert_allclose(fitted.weights[order], [0.3, 0.7], atol=0.03)
     np.testing.assert_allclose(fitted.centres[order], TWO.centres, atol=0.2)
 
 

@@ -50,10 +50,11 @@ class Adaptation:
 
     def _guarded(self, mixture: Mixture) -> Mixture:
         """With the guard, and a Cauchy component of the mixture's own centre and spread."""
-        centre = mixture.shares @ mixture.centres
+        centre = mixture.weights @ mixture.centres
         offsets = mixture.centres - centre
         spread = (
-            np.tensordot(mixture.shares, mixture.scales, 1) + (offsets.T * mixture.shares) @ offsets
+            np.tensordot(mixture.weights, mixture.scales, 1)
+            + (offsets.T * mixture.weights) @ offsets
         )
         return mixture.joined(
             self._guard.joined(Mixture.of([1], [centre], [spread], 1), 0.6), _GUARD_SHARE

@@ -175,8 +175,8 @@ class Plans:
     def _adaptation(self) -> Adaptation:
         box, freedom = self.box, freedom_for(self.box.dimension)
         start = mixture_at(self.peaks, freedom)
-        centre = np.where(box.finite, 0, start.shares @ start.centres)
-        spread = start.shares @ (start.scales.diagonal(0, 1, 2) + (start.centres - centre) ** 2)
+        centre = np.where(box.finite, 0, start.weights @ start.centres)
+        spread = start.weights @ (start.scales.diagonal(0, 1, 2) + (start.centres - centre) ** 2)
         spread = np.where(box.finite, _UNIFORM_SPREAD**2, 4 * spread)
         guard = Mixture.of([1], [centre], [np.diag(spread)], GUARD_FREEDOM)
         start = start.joined(Mixture.of([1], guard.centres, guard.scales, freedom), 0.2)

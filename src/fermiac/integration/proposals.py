@@ -248,7 +248,7 @@ class Fitted(_Source):
             start = mixture_at(self.peaks, freedom)
             # A summit that is no proper mode may be the tip of a funnel, far from the mass.
             start = start if starts.modes else start.joined(rough, 0.3)
-        guard = Mixture.of(start.shares, start.centres, 4 * start.scales, GUARD_FREEDOM)
+        guard = Mixture.of(start.weights, start.centres, 4 * start.scales, GUARD_FREEDOM)
         self._adaptation = Adaptation(surface.evaluate, start, guard, target.compiled)
         self._adaptation.run(seed)
 

@@ -29,13 +29,13 @@ class Mixture(NamedTuple):
     """
 
     size: Any
-    shares: Any
+    weights: Any
     centres: Any
     factors: Any
     """Lower triangular: a component's scale matrix is `factor @ factor.T`."""
     inverses: Any
-    freedom: Any
-    log_heights: Any
+    degrees_of_freedom: Any
+    log_coefficients: Any
     """Of each component at its centre, times its share."""
 
     @staticmethod
@@ -61,15 +61,15 @@ class Mixture(NamedTuple):
     def joined(self, other: Mixture, share: float) -> Mixture:
         """With another's components, which hold `share`."""
         return Mixture.of(
-            np.concatenate([(1 - share) * self.shares, share * other.shares]),
+            np.concatenate([(1 - share) * self.weights, share * other.weights]),
             np.concatenate([self.centres, other.centres]),
             np.concatenate([self.scales, other.scales]),
-            np.concatenate([self.freedom, other.freedom]),
+            np.concatenate([self.degrees_of_freedom, other.degrees_of_freedom]),
         )
 
     def widened(self, share: float, factor: float, freedom: float) -> Mixture:
         """With a copy of each component, `factor` times as wide; the copies hold `share`."""
-        wide = Mixture.of(self.shares, self.centres, factor**2 * self.scales, freedom)
+        wide = Mixture.of(self.weights, self.centres, factor**2 * self.scales, freedom)
         return self.joined(wide, share)
 
     def draw(self, rng: Generator) -> Array:
@@ -79,7 +79,7 @@ class Mixture(NamedTuple):
         def visit(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
             left, chosen = state[0], state[1:]
             share, centre, factor, nu = get_row(
-                (self.shares, self.centres, self.factors, self.freedom), k
+                (self.weights, self.centres, self.factors, self.degrees_of_freedom), k
             )
             here = (left >= 0) & ((left < share) | (k == self.size - 1))
             return left - share, *when(here, lambda _: (centre, factor @ z, nu), chosen)
@@ -93,7 +93,7 @@ class Mixture(NamedTuple):
 
         def add(k: Array, total: Array) -> Array:
             centre, inverse, nu, height = get_row(
-                (self.centres, self.inverses, self.freedom, self.log_heights), k
+                (self.centres, self.inverses, self.degrees_of_freedom, self.log_coefficients), k
             )
             z = inverse @ (x - centre)
             return np.logaddexp(total, height - 0.5 * (nu + len(x)) * np.log1p(z @ z / nu))
@@ -102,15 +102,15 @@ class Mixture(NamedTuple):
 
     def log_densities(self, points: Floats) -> Floats:
         """In NumPy: at each row."""
-        terms = self.parts(points)[0]
+        terms = self.terms(points)[0]
         top = np.nan_to_num(terms.max(axis=0), neginf=0)
         with np.errstate(divide="ignore"):
             return np.asarray(top + np.log(np.exp(terms - top).sum(axis=0)))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """In NumPy: a point in each row."""
-        chosen = rng.choice(self.size, count, p=self.shares)
-        nu = self.freedom[chosen, None]
+        chosen = rng.choice(self.size, count, p=self.weights)
+        nu = self.degrees_of_freedom[chosen, None]
         points = rng.standard_normal((count, self.centres.shape[1]))
         points *= np.sqrt(nu / rng.chisquare(nu))
         for k in range(self.size):
@@ -134,7 +134,7 @@ class Mixture(NamedTuple):
             best = trial
         return best
 
-    def parts(self, points: Floats) -> tuple[Floats, Floats]:
+    def terms(self, points: Floats) -> tuple[Floats, Floats]:
         """Each component's term of the log density, and the squared distances from it: (k, n)."""
         columns, squares = np.ascontiguousarray(points.T), np.empty((self.size, len(points)))
         offsets, z = np.empty((2, *columns.shape))
@@ -142,20 +142,20 @@ class Mixture(NamedTuple):
             for centre, inverse, row in zip(self.centres, self.inverses, squares, strict=True):
                 np.matmul(inverse, np.subtract(columns, centre[:, None], out=offsets), out=z)
                 np.einsum("ij,ij->j", z, z, out=row)
-        nu = self.freedom[:, None]
+        nu = self.degrees_of_freedom[:, None]
         falls = 0.5 * (nu + points.shape[1]) * np.log1p(squares / nu)
-        return self.log_heights[:, None] - falls, squares
+        return self.log_coefficients[:, None] - falls, squares
 
     def _improved(self, points: Floats, weights: Floats, steps: int) -> Mixture:
         mixture, dimension = self, points.shape[1]
         for _ in range(steps):
-            terms, squares = mixture.parts(points)
+            terms, squares = mixture.terms(points)
             owned = np.exp(terms - terms.max(axis=0))
             owned *= weights / owned.sum(axis=0)
             shares, fits = owned.sum(axis=1), []
             kept = np.flatnonzero(shares > _LEAST_SHARE)
             for k, old in zip(kept, mixture.scales[kept], strict=True):
-                nu = mixture.freedom[k]
+                nu = mixture.degrees_of_freedom[k]
                 own = np.flatnonzero(owned[k] > _SLIGHT * shares[k] / len(points))
                 pull = owned[k, own] / (nu + squares[k, own])
                 pull /= pull.sum()
@@ -171,14 +171,14 @@ class Mixture(NamedTuple):
                 scale = _shrunk(scale, mixture.factors[k], mixture.inverses[k], noise)
                 fits.append((mixture.centres[k] + shift, scale))
             centres, scales = zip(*fits, strict=True)
-            mixture = Mixture.of(shares[kept], centres, scales, mixture.freedom[kept])
+            mixture = Mixture.of(shares[kept], centres, scales, mixture.degrees_of_freedom[kept])
         return mixture
 
     def _split(self, most: int) -> Mixture:
         """The heaviest components each as two, apart along their longest standardised axis."""
-        parts, chosen = [], np.argsort(-self.shares)[: most - self.size]
+        parts, chosen = [], np.argsort(-self.weights)[: most - self.size]
         for k, scale in enumerate(self.scales):
-            share, centre, nu = self.shares[k], self.centres[k], self.freedom[k]
+            share, centre, nu = self.weights[k], self.centres[k], self.degrees_of_freedom[k]
             if k not in chosen:
                 parts.append((share, centre, scale, nu))
                 continue

@@ -71,7 +71,7 @@ class Frontier:
             if len(self._points) > known:
                 continue
             if by_ratio:
-                self._heights[scout.parts(self._points)[1][0] < self._size] = -np.inf
+                self._heights[scout.terms(self._points)[1][0] < self._size] = -np.inf
             else:
                 barren.append(self._points[row])
         return None

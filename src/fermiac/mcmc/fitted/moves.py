@@ -78,10 +78,10 @@ class Walkers:
 
     def _weigh(self, points: Floats) -> tuple[Floats, Floats]:
         """The log of q, and the squared distance from the likeliest component."""
-        terms, squares = self.mixture.parts(points)
+        terms, squares = self.mixture.terms(points)
         top = terms.max(axis=0)
         # The wide components would make any point look near.
-        narrow = squares[self.mixture.freedom >= self.mixture.freedom[0]]
+        narrow = squares[self.mixture.degrees_of_freedom >= self.mixture.degrees_of_freedom[0]]
         return top + np.log(np.exp(terms - top).sum(axis=0)), narrow.min(axis=0)
 
     def _judged(self, points: Floats, tame: Floats | float) -> tuple[Floats, ...]:
@@ -106,9 +106,9 @@ class Walkers:
         """A proposal for each chain, and whether it moves only a few coordinates."""
         (chains, size), rng, mixture = here.shape, self.rng, self.mixture
         # A t is a normal of random variance. Draw the component and the variance, given the point.
-        terms, squares = mixture.parts(here)
+        terms, squares = mixture.terms(here)
         k = (terms + rng.gumbel(size=terms.shape)).argmax(axis=0)
-        nu, centres = mixture.freedom[k], mixture.centres[k]
+        nu, centres = mixture.degrees_of_freedom[k], mixture.centres[k]
         variance = (nu + squares[k, np.arange(chains)]) / rng.chisquare(nu + size)
         kind, jitter, tiny = rng.random((3, chains, 1))
         sparse = kind < min(max(self.sizes[1] / self.sizes.sum(), 0.15), 0.85)

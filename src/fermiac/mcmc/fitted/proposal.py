@@ -43,7 +43,7 @@ class Proposal:
 
     def _use(self, fit: Mixture) -> None:
         self.fit, wider = fit, 1 + 1.5 / fit.centres.shape[1] ** 0.5
-        self.mixture = fit.widened(_WIDE_SHARE, wider, min(_WIDE_FREEDOM, *fit.freedom))
+        self.mixture = fit.widened(_WIDE_SHARE, wider, min(_WIDE_FREEDOM, *fit.degrees_of_freedom))
         if self.patch:
             self.mixture = self.mixture.joined(self.patch, _PATCH_SHARE)
         if self._anchors:
@@ -67,12 +67,14 @@ class Proposal:
             fits = [old, new]
             if new.size == old.size:  # few points say more about a centre than about a shape
                 blends = (share * new.scales + (1 - share) * old.scales for share in (0.15, 0.5))
-                fits += [Mixture.of(new.shares, new.centres, x, new.freedom) for x in blends]
+                fits += [
+                    Mixture.of(new.weights, new.centres, x, new.degrees_of_freedom) for x in blends
+                ]
             if elaborate:
                 for factor in (1 / 3, 3):
-                    freedom = np.clip(factor * new.freedom, 1, 5 + size)
-                    if (freedom != new.freedom).any():
-                        other = Mixture.of(new.shares, new.centres, new.scales, freedom)
+                    freedom = np.clip(factor * new.degrees_of_freedom, 1, 5 + size)
+                    if (freedom != new.degrees_of_freedom).any():
+                        other = Mixture.of(new.weights, new.centres, new.scales, freedom)
                         fits.append(other.refit(seen, weights))
                 if worth > 10 * size * new.size:
                     fits.append(new.refit(seen, weights, min(2 * new.size, _MOST_COMPONENTS), 1))
@@ -100,7 +102,7 @@ class Proposal:
         self.patch = None
         if weights.sum() > 1e-3 * len(inside):
             # The nearest component stands in for what so few points can't tell.
-            near = self.fit.parts(points)[0].argmax(axis=0)
+            near = self.fit.terms(points)[0].argmax(axis=0)
             k = np.bincount(near, weights).argmax()
             start = Mixture.of([1], self.fit.centres[[k]], 1.5 * self.fit.scales[[k]], 4.0)
             self.patch = start.refit(points, np.minimum(weights, weights.sum() / 4), steps=2)

@@ -84,7 +84,7 @@ class _Level(NamedTuple):
 
 def _component(mixture: Mixture, k: Array, x: Array) -> _Level:
     centre, inverse, nu, height = get_row(
-        (mixture.centres, mixture.inverses, mixture.freedom, mixture.log_heights), k
+        (mixture.centres, mixture.inverses, mixture.degrees_of_freedom, mixture.log_coefficients), k
     )
     z = inverse @ (x - centre)
     value = height - 0.5 * (nu + len(x)) * np.log1p(z @ z / nu)
@@ -120,7 +120,7 @@ class _Frame:
 
         shared, k = repeat(guides.size, consider, (-np.inf, 0))
         centre, self._factor, inverse, self._freedom = get_row(
-            (guides.centres, guides.factors, guides.inverses, guides.freedom), k
+            (guides.centres, guides.factors, guides.inverses, guides.degrees_of_freedom), k
         )
         self._offset = inverse @ (self._origin - centre)
         self.at_origin = self._joint(self._offset, origin.log_target, origin.log_reference, shared)

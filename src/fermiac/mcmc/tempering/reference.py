@@ -53,14 +53,21 @@ class Reference:
     def guides(self) -> Mixture:
         """The components of all the parts."""
         parts = self.parts
-        shares = [share * part.shares for share, part in zip(self._offered, parts, strict=True)]
-        columns = zip(*((part.centres, part.scales, part.freedom) for part in parts), strict=True)
+        shares = [share * part.weights for share, part in zip(self._offered, parts, strict=True)]
+        columns = zip(
+            *((part.centres, part.scales, part.degrees_of_freedom) for part in parts), strict=True
+        )
         return Mixture.of(np.concatenate(shares), *map(np.concatenate, columns))
 
     def mixture(self, broad_share: float, transformed: NDArray[np.bool_]) -> Mixture:
         """All the parts, and a component that is much wider than all of them together."""
         local = self.guides()
-        shares, centres, scales, freedom = local.shares, local.centres, local.scales, local.freedom
+        shares, centres, scales, freedom = (
+            local.weights,
+            local.centres,
+            local.scales,
+            local.degrees_of_freedom,
+        )
         width = np.sqrt(scales.diagonal(axis1=1, axis2=2).max(axis=0))
         extent = np.hypot(centres.std(axis=0), width)
         broad = np.maximum(_BROADER * width, 2 * extent)

@@ -192,7 +192,7 @@ class Ladders(Sampler):
         if not np.isfinite(log.odd_value).all():
             guides = self._guides
             with np.errstate(all="ignore"):
-                bulk = guides.log_heights.min() - self._size / 2 - self._size**0.5 - 3
+                bulk = guides.log_coefficients.min() - self._size / 2 - self._size**0.5 - 3
                 edge = min(bulk, guides.log_densities(self.tops()).min())
                 near = guides.log_densities(log.odd_position) > edge
             log = log._replace(odd_value=np.where(near, log.odd_value, 0.0))

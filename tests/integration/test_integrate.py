@@ -9,6 +9,7 @@ from estimates import holds, refused_or_holds
 
 import fermiac as fm
 from fermiac.integration import sobol
+from fermiac.integration.box import MOST_DIMENSIONS
 
 inf = np.inf
 METHODS = ["auto", "hit-or-miss", "mean", "qmc", "vegas"]
@@ -213,6 +214,15 @@ def test_an_interrupt_keeps_the_work():
         estimate = fm.integrate(f, (0, 1), method="mean", compile=False, seed=1)
     assert abs(estimate.value - 0.5) < 4 * estimate.error < 0.05
     assert pickle.loads(pickle.dumps(estimate)).value == estimate.value
+
+
+def test_the_table_holds_scipys_direction_numbers():
+    """In Gray code order, point 2**j - 1 is the j-th. No polynomial's degree is above 13."""
+    sequence = scipy.stats.qmc.Sobol(MOST_DIMENSIONS, scramble=False)
+    sequence.random()
+    for j, row in enumerate(sobol.directions(MOST_DIMENSIONS)[:16], 1):
+        sequence.fast_forward(2**j - 1 - sequence.num_generated)
+        assert (sequence.random()[0] == row / 2**sobol.DIGITS).all()
 
 
 def test_the_sequence_is_sobols_and_stays_a_net_when_scrambled():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution
-from fermiac.variates.discrete import Discrete
 
 _REACHES = (2**9, 2**14, 2**19)  # from a typical outcome
 _MOST_VALUES = 2**24
@@ -24,6 +23,20 @@ _ROUNDING = 1e-13
 _ASTRAY = 1e-8  # the most, of the probability or of the sum
 _NEVER = 1e-16  # a chance at which a value that isn't finite is passed over, as draws would
 _UNDERFLOWING = 1e-290
+
+
+@runtime_checkable
+class Finite(Protocol):
+    """A table of outcomes, such as `fm.Discrete`."""
+
+    def __init__(self, weights: Floats) -> None:
+        """Makes a table whose values are 0, 1, 2 and so on."""
+
+    @property
+    def values(self) -> NDArray[Any]: ...
+
+    @property
+    def probabilities(self) -> Floats: ...
 
 
 class Outcomes(NamedTuple):
@@ -47,7 +60,7 @@ def of_a_constant(function: Function, volume: float = 1.0) -> Estimate | None:
 
 def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes | None:
     """None if they are spread too widely, or aren't on a lattice."""
-    if isinstance(distribution, Discrete):
+    if isinstance(distribution, Finite):
         possible = distribution.probabilities > 0
         values = distribution.values[possible].astype(typical.dtype)
         return Outcomes(values, distribution.probabilities[possible], ~possible[possible])

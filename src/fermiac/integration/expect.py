@@ -11,7 +11,7 @@ import numpy as np
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import MOST_DIMENSIONS, Box
-from fermiac.integration.exact import Outcomes, of_a_constant, outcomes_of, over_outcomes
+from fermiac.integration.exact import Finite, Outcomes, of_a_constant, outcomes_of, over_outcomes
 from fermiac.integration.integrand import Function, Integrand
 from fermiac.integration.job import Job, goal_of
 from fermiac.model import arguments
@@ -20,7 +20,6 @@ from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, one_per_lane
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
-from fermiac.variates.discrete import Discrete
 
 _MOST_BY_DENSITY = 30  # coordinates
 _FAR_OFF = 6  # standard errors
@@ -50,8 +49,9 @@ def expect(
     integrated over and a discrete one summed over, which is quicker and finds rare events. The
     other options are `integrate`'s.
     """
-    if isinstance(distribution, Discrete) and distribution.values.dtype.kind not in "biuf":
-        g, distribution = _by_index(g, distribution.values), Discrete(distribution.probabilities)
+    if isinstance(distribution, Finite) and distribution.values.dtype.kind not in "biuf":
+        g = _by_index(g, distribution.values)
+        distribution = type(distribution)(distribution.probabilities)
     law = as_distribution(distribution)
     if not (isinstance(method, str) and method in ("auto", "mean")):
         raise InputError(f"method must be 'auto' or 'mean', not {method!r}")

@@ -8,7 +8,6 @@ of two small tables, one for each loop counter.
 from __future__ import annotations
 
 import functools
-import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from fermiac.tracing.tracer import Array, Tracer, node_of
 Bits = NDArray[np.uint64]
 OnCube = Callable[[Array, Any], tuple[Array, Array]]
 
+TABLE = Path(__file__).with_name("sobol_directions.txt")
 DIGITS = 52
 _BITS_OF_ONE = np.uint64(0x3FF << DIGITS)
 _NEARLY_ONE = 1 - 2.0 ** -(DIGITS + 1)
@@ -34,26 +34,27 @@ _REPLICATES = 32
 _REPLICATES_ON_A_LINE = 256  # there a jump falls in one cell, and few replicates may all miss it
 
 
+def direction_numbers(polynomial: int, initial: list[int]) -> list[int]:
+    """Sobol's recurrence, for a polynomial whose coefficients are the bits of an integer."""
+    numbers, degree = list(initial), len(initial)
+    for j in range(degree, DIGITS):
+        numbers.append(numbers[j - degree])
+        for k in range(1, degree + 1):
+            numbers[j] ^= (polynomial >> (degree - k) & 1) * numbers[j - k] << k
+    return numbers
+
+
 @functools.cache
-def _joe_kuo() -> tuple[NDArray[Any], NDArray[Any]]:
-    """SciPy's table, read without the half second that importing scipy.stats takes."""
-    scipy = importlib.util.find_spec("scipy")
-    assert scipy is not None and scipy.origin is not None
-    with np.load(Path(scipy.origin).parent / "stats" / "_sobol_direction_numbers.npz") as table:
-        return table["poly"], table["vinit"]
+def _table() -> list[str]:
+    return [line for line in TABLE.read_text("ascii").splitlines() if not line.startswith("#")]
 
 
 @functools.cache
 def _directions_of(axis: int) -> list[int]:
     numbers = [1] * DIGITS
     if axis:
-        polynomial, first = (column[axis].tolist() for column in _joe_kuo())
-        degree = polynomial.bit_length() - 1
-        numbers[:degree] = first[:degree]
-        for j in range(degree, DIGITS):
-            numbers[j] = numbers[j - degree]
-            for k in range(1, degree + 1):
-                numbers[j] ^= (polynomial >> (degree - k) & 1) * numbers[j - k] << k
+        polynomial, *initial = map(int, _table()[axis - 1].split())
+        numbers = direction_numbers(polynomial, initial)
     return [number << (DIGITS - 1 - j) for j, number in enumerate(numbers)]
 
 

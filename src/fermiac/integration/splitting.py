@@ -16,7 +16,6 @@ from fermiac.integration.box import Box
 from fermiac.integration.integrand import Integrand
 from fermiac.integration.survey import Survey
 from fermiac.model.parameters import Floats
-from fermiac.model.pointwise import distinct
 from fermiac.results.estimate import Estimate
 from fermiac.variates.survey import climb, from_ordinal, ordinal
 
@@ -38,9 +37,7 @@ def parts_of(found: Survey) -> list[Box]:
                 cuts[axis].update(_poles(found.integrand, summit, int(axis)))
         if math.prod(len(places) + 1 for places in cuts) > _MOST_PARTS:
             return [box]
-    ends = (
-        distinct(low, [*xs], high) for low, xs, high in zip(box.low, cuts, box.high, strict=True)
-    )
+    ends = (sorted({low, *xs, high}) for low, xs, high in zip(box.low, cuts, box.high, strict=True))
     return [
         box.part(np.array(pairs)) for pairs in itertools.product(*map(itertools.pairwise, ends))
     ]

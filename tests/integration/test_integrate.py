@@ -249,7 +249,7 @@ def test_a_peak_that_the_pilot_misses_on_a_background():
     ],
 )
 def test_a_product_in_many_dimensions_needs_no_mixture(monkeypatch, f, limits, truth):
-    monkeypatch.delattr("fermiac.integration.plans.Adaptation")
+    monkeypatch.delattr("fermiac.integration.estimators.Adaptation")
     assert holds(fm.integrate(f, [limits] * 100, rtol=5e-3, seed=1), truth)
 
 

@@ -143,7 +143,7 @@ class Accumulator:
         return np.asarray(np.maximum(np.hypot(scatter, _ROUNDING) * self.magnitude, counted))
 
     @property
-    def freedom(self) -> float:
+    def degrees_of_freedom(self) -> float:
         """Of the error, by Satterthwaite's formula."""
         variances, sizes = self._spread
         if len(sizes) == 1:

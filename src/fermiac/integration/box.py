@@ -107,7 +107,7 @@ class Box:
         return np.where(self.finite, logit, np.where(self.half, logs, x))
 
 
-class Warp(NamedTuple):
+class ChangeOfVariables(NamedTuple):
     """A map from the unit cube. Each half of an axis is `origin + reach * z**power`, where z runs
     from 0 at the cube's face to 1 in its middle. A power above 1 flattens a singularity at a limit,
     and a negative one reaches infinity. The arrays are (2, d), for the lower and upper halves.
@@ -118,13 +118,13 @@ class Warp(NamedTuple):
     power: Any
 
     @staticmethod
-    def of(box: Box, centre: Floats, scale: Floats, powers: Floats) -> Warp:
+    def of(box: Box, centre: Floats, scale: Floats, powers: Floats) -> ChangeOfVariables:
         """`centre` and `scale` say where the mass is on the infinite axes."""
         ends, outward = np.array([box.low, box.high]), np.array([[-1.0], [1.0]])
         bounded = np.isfinite(ends)
         middle = np.where(box.finite, (box.start + box.stop) / 2, centre)
         origin = np.where(bounded, ends, middle - outward * scale)
-        return Warp(origin, middle - origin, np.where(bounded, powers, -powers))
+        return ChangeOfVariables(origin, middle - origin, np.where(bounded, powers, -powers))
 
     @property
     def is_linear(self) -> bool:

@@ -15,7 +15,7 @@ from fermiac.backends.user_function import Calling, UserFunction
 from fermiac.errors import InputError
 from fermiac.graph.program import cost
 from fermiac.integration.accumulator import MOST_NUMBERS
-from fermiac.integration.box import Box, Warp
+from fermiac.integration.box import Box, ChangeOfVariables
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise
 from fermiac.tracing.control import when
@@ -189,7 +189,9 @@ class Integrand:
         values = when(inside, lambda _: self._excused(x, core), np.zeros(self.function.size))
         return np.where(values == 0, 0.0, values * weight)
 
-    def on_cube(self, warp: Warp) -> tuple[Callable[[Array, Any], tuple[Array, Array]], Any]:
+    def on_cube(
+        self, change: ChangeOfVariables
+    ) -> tuple[Callable[[Array, Any], tuple[Array, Array]], Any]:
         """`function(u, tables)`, which gives a point and its weighted values, and those tables."""
 
         def linear(u: Array, tables: Any) -> tuple[Array, Array]:
@@ -197,13 +199,13 @@ class Integrand:
             x = start + length * u
             return x, volume * self._excused(x, core)
 
-        def warped(u: Array, tables: Any) -> tuple[Array, Array]:
+        def changed(u: Array, tables: Any) -> tuple[Array, Array]:
             x, jacobian = tables[0].point(u)
             return x, self.weighted(x, jacobian, tables[1])
 
-        if warp.is_linear:
+        if change.is_linear:
             return linear, (self.box.start, self.box.length, self.box.length.prod(), self.core)
-        return warped, (warp, (self.limits, self.core))
+        return changed, (change, (self.limits, self.core))
 
     def _excused(self, x: Array, core: Array) -> Array:
         def excuse(values: Array) -> Array:

@@ -12,10 +12,10 @@ import numpy as np
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import Box
+from fermiac.integration.estimators import METHODS
 from fermiac.integration.exact import of_a_constant
 from fermiac.integration.integrand import Integrand
 from fermiac.integration.job import Job, goal_of
-from fermiac.integration.plans import METHODS
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
 from fermiac.model.curves import integrand_curve

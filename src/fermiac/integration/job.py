@@ -17,13 +17,13 @@ from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import ConvergenceError, ConvergenceWarning, InputError
-from fermiac.integration.choice import best_plan
-from fermiac.integration.goal import Goal, Plan, Runs
+from fermiac.integration.choice import best_estimator
+from fermiac.integration.estimators import Estimators
+from fermiac.integration.goal import Estimator, Goal, Runs
 from fermiac.integration.integrand import Function, Integrand, cost_of
-from fermiac.integration.plans import Plans
 from fermiac.integration.rules import Independent, NotFiniteError
+from fermiac.integration.search import PilotSearch, pilot_search
 from fermiac.integration.splitting import parts_of, summed
-from fermiac.integration.survey import Survey, survey
 from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import one_per_lane
@@ -108,39 +108,42 @@ class Job:
         hints: Floats | None = None,
     ) -> Estimate:
         runs = Runs(self.goal, seed_sequence(self._seed), self._progress)
-        found = _surveyed(integrand, runs, hints)
-        boxes = [] if proposal or found.edges.diverges_at else parts_of(found)
+        found = _searched(integrand, runs, hints)
+        boxes = [] if proposal or found.boundaries.diverges_at else parts_of(found)
         if len(boxes) <= 1 or (self.goal.n or math.inf) < 2 * len(boxes):
-            return self._over_survey(found, runs, method, proposal)
-        parts = [_surveyed(integrand.over(box), runs, hints) for box in boxes]
-        parts = [part for part in parts if part.peaks] or [found]
+            return self._over_part(found, runs, method, proposal)
+        parts = [_searched(integrand.over(box), runs, hints) for box in boxes]
+        parts = [part for part in parts if part.modes] or [found]
         estimate = self._over_parts(parts, runs, method)
         estimate.evaluations += 0 if self.goal.n else integrand.evaluations
         return estimate
 
-    def _over_parts(self, parts: list[Survey], runs: Runs, method: str) -> Estimate:
+    def _over_parts(self, parts: list[PilotSearch], runs: Runs, method: str) -> Estimate:
         def each(goal: Goal) -> Iterator[Estimate]:
             for i, part in enumerate(parts):
                 own = _BRIEFLY if self.interrupted else goal.shared(i, len(parts))
-                yield self._over_survey(part, runs.branch(own), method)
+                yield self._over_part(part, runs.branch(own), method)
 
         whole = summed(estimates := list(each(self.goal)))
         magnitude = np.abs([estimate.value for estimate in estimates]).sum(axis=0)
-        allowed = self.goal.allowed(whole.value, magnitude, hurried=not whole.compiled)
+        allowed = self.goal.allowed(whole.value, magnitude, is_slow=not whole.compiled)
         if self.goal.n or whole.problems or np.all(whole.error <= allowed):
             return whole
         # The parts cancel, so each needs more than the goal's own digits.
         return summed(list(each(replace(self.goal, rtol=0, atol=0.7 * np.ravel(allowed)))))
 
-    def _over_survey(
-        self, found: Survey, runs: Runs, method: str, proposal: Distribution | None = None
+    def _over_part(
+        self, found: PilotSearch, runs: Runs, method: str, proposal: Distribution | None = None
     ) -> Estimate:
         integrand = found.integrand
-        self.diverges |= bool(found.edges.diverges_at)
+        self.diverges |= bool(found.boundaries.diverges_at)
 
-        def problems_of(plan: Plan) -> list[str]:
-            found_first = _survey_problems(found, plan, runs)
-            runs.finish(plan, bool(found_first) or not (found.peaks or runs.pilot(plan).hits.any()))
+        def problems_of(estimator: Estimator) -> list[str]:
+            found_first = _boundary_problems(found, estimator, runs)
+            runs.finish(
+                estimator,
+                bool(found_first) or not (found.modes or runs.pilot(estimator).hits.any()),
+            )
             assert runs.best is not None
             integrand.check(runs.best[1].extremes(2))
             return found_first or runs.problems(
@@ -148,20 +151,22 @@ class Job:
             )
 
         def work() -> list[str]:
-            plans = Plans(found, runs)
+            estimators = Estimators(found, runs)
             if proposal or method != "auto":
-                return problems_of(plans.under(proposal) if proposal else plans.named(method))
-            if found.edges.diverges_at or not found.complete or not plans.peaks:
-                return problems_of(plans.qmc())
-            problems = problems_of(plan := best_plan(plans))
+                return problems_of(
+                    estimators.under(proposal) if proposal else estimators.named(method)
+                )
+            if found.boundaries.diverges_at or not found.complete or not estimators.modes:
+                return problems_of(estimators.qmc())
+            problems = problems_of(estimator := best_estimator(estimators))
             # Trouble that a pilot didn't show may be one that the mixture is free of.
             if (
                 problems
                 and runs.goal.n is None
-                and plan.rule.name != "mixture"
+                and estimator.rule.name != "mixture"
                 and not runs.shortfall
             ):
-                return problems_of(plans.mixture)
+                return problems_of(estimators.mixture)
             return problems
 
         try:
@@ -173,7 +178,7 @@ class Job:
                     "scale the function down"
                 ) from None
             integrand.refuse(fault.point)
-        estimate.notes += found.edges.notes
+        estimate.notes += found.boundaries.notes
         if self.goal.n is None:
             estimate.evaluations += integrand.evaluations
         estimate.compiled = integrand.function.user.compiled
@@ -202,7 +207,7 @@ class Job:
             function.user.check((one_per_lane(draw)(4, runs.seed()),))
 
         def work() -> list[str]:
-            runs.finish(Plan(rule))
+            runs.finish(Estimator(rule))
             assert runs.best is not None
             if draw is not None:
                 function.user.check((runs.best[1].extremes(2),))
@@ -230,55 +235,56 @@ class Job:
             raise
 
 
-def _surveyed(integrand: Integrand, runs: Runs, hints: Floats | None) -> Survey:
+def _searched(integrand: Integrand, runs: Runs, hints: Floats | None) -> PilotSearch:
     with off_the_gpu():
         inside = None if hints is None else np.clip(hints, *integrand.limits)
-        return survey(integrand, runs.seed(), runs.goal.n, inside)
+        return pilot_search(integrand, runs.seed(), runs.goal.n, inside)
 
 
 def _near(points: Point) -> str:
     return f", near {describe(take(points, 0))}"
 
 
-def _survey_problems(found: Survey, plan: Plan, runs: Runs) -> list[str]:
-    edges = found.edges
-    if edges.diverges_at:
+def _boundary_problems(found: PilotSearch, estimator: Estimator, runs: Runs) -> list[str]:
+    boundaries = found.boundaries
+    if boundaries.diverges_at:
         return [
-            f"The integral diverges {edges.diverges_at}: the function's absolute value has no "
+            f"The integral diverges {boundaries.diverges_at}: the function's absolute value has no "
             "finite integral there."
         ]
-    if plan.lost > 1e-15 and runs.is_out_of_reach(plan):
-        if plan.lost > edges.lost:
+    if estimator.lost > 1e-15 and runs.is_out_of_reach(estimator):
+        if estimator.lost > boundaries.lost:
             return [
                 "The integral may diverge in a corner of the limits: it is still growing where a "
                 "float can no longer follow it."
             ]
         return [
-            f"About {edges.lost:.1g} of the integral lies out of a float's reach, {edges.lost_at}. "
-            "Change variables so that a singular limit is at 0, or the tail falls faster."
+            f"About {boundaries.lost:.1g} of the integral lies out of a float's reach, "
+            f"{boundaries.lost_at}. Change variables so that a singular limit is at 0, or the tail "
+            "falls faster."
         ]
     return []
 
 
 def _report(runs: Runs, function: Function, problems: list[str]) -> Estimate:
     assert runs.best is not None
-    (plan, tally), shape = runs.best, function.shape
+    (estimator, run), shape = runs.best, function.shape
 
     def shaped(x: Floats) -> Any:
         return x.reshape(shape) if shape else float(x[0])
 
     notes = []
-    if tally.hits.any() and (never := int((tally.hits == 0).sum())):
-        notes.append(f"{never} of the values had no hits: 0 at all {tally.points:,} points.")
+    if run.hits.any() and (never := int((run.hits == 0).sum())):
+        notes.append(f"{never} of the values had no hits: 0 at all {run.points:,} points.")
     return Estimate(
-        shaped(tally.value),
-        shaped(plan.error(tally)),
-        evaluations=tally.points + tally.spare if runs.goal.n else runs.evaluations,
-        method=plan.rule.name,
+        shaped(run.value),
+        shaped(estimator.error(run)),
+        evaluations=run.points + run.spare if runs.goal.n else runs.evaluations,
+        method=estimator.rule.name,
         problems=problems,
         notes=notes,
         compiled=function.user.compiled,
         compile_note=function.user.note,
-        degrees_of_freedom=tally.freedom if tally.freedom < 250 else None,
+        degrees_of_freedom=run.degrees_of_freedom if run.degrees_of_freedom < 250 else None,
         history=[(n, shaped(value), shaped(error)) for n, value, error in runs.history],
     )

@@ -16,8 +16,8 @@ from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.adaptive import GUARD_FREEDOM, Adaptation, freedom_for
 from fermiac.integration.box import FAR
-from fermiac.integration.peaks import (
-    Peak,
+from fermiac.integration.modes import (
+    Mode,
     Surface,
     described,
     find_peaks,
@@ -55,7 +55,7 @@ class _Source:
     most_k = 0.5
     _is_compiled = True
     evaluations = 0
-    peaks: Sequence[Peak] = ()
+    peaks: Sequence[Mode] = ()
 
     def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
         self.evaluations += count
@@ -107,7 +107,7 @@ class _Source:
         limit = np.where(target.space.transformed, 300, FAR)
         return Surface(target.log_density, evaluate, target.cost if target.compiled else 2e5, limit)
 
-    def _climbed(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Peak]:
+    def _climbed(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Mode]:
         """The peaks above some points, and above others at many distances from them."""
         target, surface = self.target, self._surface()
         count = int(np.clip(1e6 / (surface.cost + 1), 16, 256))

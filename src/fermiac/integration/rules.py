@@ -89,11 +89,15 @@ class Independent(Rule):
 
     def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
         lanes = min(n, self.lanes)
-        streams, tally = Streams.new(seed, lanes), None
+        streams, accumulator = Streams.new(seed, lanes), None
         for _, count in self._counts(n // lanes, stepwise):
             sums = self._launch(streams, None, count, self.tables)
-            tally = tally.plus(sums, count) if tally else Accumulator(sums, np.full(lanes, count))
-            yield tally
-        if tally and (rest := n % lanes):
+            accumulator = (
+                accumulator.plus(sums, count)
+                if accumulator
+                else Accumulator(sums, np.full(lanes, count))
+            )
+            yield accumulator
+        if accumulator and (rest := n % lanes):
             streams = Streams(streams.counter[:rest], streams.increment[:rest])
-            yield tally.plus(self._launch(streams, None, 1, self.tables), 1)
+            yield accumulator.plus(self._launch(streams, None, 1, self.tables), 1)

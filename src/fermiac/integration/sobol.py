@@ -151,15 +151,19 @@ class Net(Rule):
                 None, (own[:lanes], cells), count, (outer ^ base, inner, self.tables)
             )
 
-        tally = None
+        accumulator = None
         for done, count in self._counts(each, stepwise):
             sums, counts = launch(len(own), done, count), np.full(len(own), count)
-            tally = tally.plus(sums, count) if tally else Accumulator(sums, counts, *design[1:3])
-            yield tally
-        assert tally is not None
-        if spare := n - tally.points:
+            accumulator = (
+                accumulator.plus(sums, count)
+                if accumulator
+                else Accumulator(sums, counts, *design[1:3])
+            )
+            yield accumulator
+        assert accumulator is not None
+        if spare := n - accumulator.points:
             for done, count in self._counts(spare // len(own), False):
                 launch(len(own), each + done, count)
             if spare % len(own):
                 launch(spare % len(own), 2 * each, 1)
-            yield replace(tally, spare=spare)
+            yield replace(accumulator, spare=spare)

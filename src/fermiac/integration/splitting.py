@@ -14,7 +14,7 @@ import numpy as np
 
 from fermiac.integration.box import Box
 from fermiac.integration.integrand import Integrand
-from fermiac.integration.survey import Survey
+from fermiac.integration.search import PilotSearch
 from fermiac.model.parameters import Floats
 from fermiac.results.estimate import Estimate
 from fermiac.variates.survey import climb, from_ordinal, ordinal
@@ -27,14 +27,14 @@ _SHARP = 1e-5  # a wider peak is no pole
 _MOST_PARTS = 16
 
 
-def parts_of(found: Survey) -> list[Box]:
+def parts_of(found: PilotSearch) -> list[Box]:
     """Just the whole box if it has no poles, or too many."""
     box = found.integrand.box
     cuts: list[set[float]] = [set() for _ in range(box.dimension)]
-    for peak, summit in zip(found.peaks, found.summits, strict=True):
-        for axis in np.flatnonzero(peak.widths < _SHARP):
+    for mode, location in zip(found.modes, found.locations, strict=True):
+        for axis in np.flatnonzero(mode.widths < _SHARP):
             with found.integrand.function.probing(), np.errstate(all="ignore"):
-                cuts[axis].update(_poles(found.integrand, summit, int(axis)))
+                cuts[axis].update(_poles(found.integrand, location, int(axis)))
         if math.prod(len(places) + 1 for places in cuts) > _MOST_PARTS:
             return [box]
     ends = (sorted({low, *xs, high}) for low, xs, high in zip(box.low, cuts, box.high, strict=True))
@@ -43,16 +43,16 @@ def parts_of(found: Survey) -> list[Box]:
     ]
 
 
-def _poles(integrand: Integrand, summit: Floats, axis: int) -> list[float]:
+def _poles(integrand: Integrand, location: Floats, axis: int) -> list[float]:
     """The very float near a summit at which the function grows as a power, if there is one."""
     box = integrand.box
-    rooms = np.minimum.reduce([summit - box.low, box.high - summit, 1 + abs(summit)])
-    x, room = summit[axis], rooms[axis]
+    rooms = np.minimum.reduce([location - box.low, box.high - location, 1 + abs(location)])
+    x, room = location[axis], rooms[axis]
     if _NEAR * room < 8 * np.spacing(abs(x)):
         return []
 
     def heights(x: Floats) -> Floats:
-        points = np.tile(summit + _ASIDE * rooms, (x.size, 1))
+        points = np.tile(location + _ASIDE * rooms, (x.size, 1))
         points[:, axis] = x.ravel()
         return np.log(integrand.sizes(points).reshape(x.shape))
 

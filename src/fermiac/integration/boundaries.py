@@ -14,19 +14,19 @@ import numpy as np
 from fermiac.integration.integrand import Integrand
 from fermiac.model.parameters import Floats
 
-_RUNGS = 48
+_GRID_POINTS = 48
 _WINDOW = 4  # rungs whose greatest value is taken, as an integrand may oscillate
 _NEGLIGIBLE = 1e-12
 _SLIVER = 1e-6  # of an axis: rounding may spoil the function this close to a limit
 _SINGULAR_DEPTH = 14.0  # factors of e, within which a bounded function's mass is all but spent
 _REGULAR = 0.9  # the least α that needs no warp
-_STEEPEST_WARP = 50.0
+_HIGHEST_POWER = 50.0
 
 
 @dataclass
-class Edges:
+class Boundaries:
     powers: Floats
-    """For a `Warp`."""
+    """For a `ChangeOfVariables`."""
     lost: float = 0.0
     """The share of the integral that lies too near a limit, or too far out, for a float."""
     lost_at: str = ""
@@ -35,10 +35,10 @@ class Edges:
     notes: list[str] = field(default_factory=list)
 
 
-def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
+def probe_boundaries(integrand: Integrand, anchor: Floats, widths: Floats) -> Boundaries:
     """It also narrows the integrand's `limits` and `core`. `widths` are of the mass at `anchor`."""
     box, ends = integrand.box, np.array([integrand.box.low, integrand.box.high])
-    edges = Edges(np.ones_like(ends))
+    boundaries = Boundaries(np.ones_like(ends))
     limits, core = integrand.limits.copy(), integrand.limits.copy()
     at_anchor = integrand.sizes(anchor[None])[0]
     for side, axis in np.ndindex(ends.shape):
@@ -51,8 +51,8 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
             first, origin, direction = float(widths[axis]), anchor[axis], outward
         last = np.clip(abs(limits[side, axis] - origin), 1e-300, None)
         octaves = abs(np.log2(last) - np.log2(first))
-        climb = 8 * np.expm1(np.linspace(0, np.log1p(octaves / 8), _RUNGS))
-        points = np.tile(anchor, (_RUNGS, 1))
+        climb = 8 * np.expm1(np.linspace(0, np.log1p(octaves / 8), _GRID_POINTS))
+        points = np.tile(anchor, (_GRID_POINTS, 1))
         points[:, axis] = origin + direction * np.exp2(
             np.log2(first) + (-climb if bounded else climb)
         )
@@ -67,7 +67,7 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
         if (trough := profile.trough()) is not None:
             limits[side, axis] = points[trough, axis]
             profile = _Profile(distances[: trough + 1], masses[: trough + 1], reference, True)
-            edges.notes.append(
+            boundaries.notes.append(
                 f"Within {distances[trough]:.0e} of {name} = {end:g} the function blows up, after "
                 "settling down further out. That was taken for rounding error, and left out."
             )
@@ -78,14 +78,16 @@ def probe_edges(integrand: Integrand, anchor: Floats, widths: Floats) -> Edges:
         # Where the function is bounded, points that round to the limit stand in for those near it.
         is_harmless = box.finite.all() and decay >= _REGULAR
         if (lost := profile.lost()) == np.inf:
-            edges.diverges_at = edges.diverges_at or where
-        elif lost > max(edges.lost, 1e-4 * is_harmless):
-            edges.lost, edges.lost_at = lost, where
+            boundaries.diverges_at = boundaries.diverges_at or where
+        elif lost > max(boundaries.lost, 1e-4 * is_harmless):
+            boundaries.lost, boundaries.lost_at = lost, where
         if decay < _REGULAR:
-            edges.powers[side, axis] = 1 / max(decay, 1 / _STEEPEST_WARP) if lost < np.inf else 1
-            edges.singular_at = edges.singular_at or (where if bounded else "")
+            boundaries.powers[side, axis] = (
+                1 / max(decay, 1 / _HIGHEST_POWER) if lost < np.inf else 1
+            )
+            boundaries.singular_at = boundaries.singular_at or (where if bounded else "")
     integrand.limits, integrand.core = limits, core
-    return edges
+    return boundaries
 
 
 class _Profile:
@@ -122,11 +124,11 @@ class _Profile:
         above = np.flatnonzero(self.masses > share * self.whole)
         return int(min(max(above, default=0) + beyond, len(self.masses) - 1))
 
-    def decay(self, rung: int) -> float:
+    def decay(self, index: int) -> float:
         """The power α over the rungs that end at this one."""
-        if rung < 2 * _WINDOW:
+        if index < 2 * _WINDOW:
             return np.inf
-        starts = (rung + 1 - 2 * _WINDOW, rung + 1 - _WINDOW)
+        starts = (index + 1 - 2 * _WINDOW, index + 1 - _WINDOW)
         near, far = (i + int(self.masses[i : i + _WINDOW].argmax()) for i in starts)
         if not (self.masses[far] > 0 and self.masses[near] > 0):
             return np.inf

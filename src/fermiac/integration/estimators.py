@@ -11,10 +11,10 @@ import numpy as np
 from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
 from fermiac.integration.adaptive import GUARD_FREEDOM, TELLING, Adaptation, freedom_for
-from fermiac.integration.goal import Plan, Runs
-from fermiac.integration.peaks import marginals, mixture_at
+from fermiac.integration.goal import Estimator, Runs
+from fermiac.integration.modes import marginals, mixture_at
 from fermiac.integration.rules import Independent, Rule
-from fermiac.integration.survey import Survey, surface_of
+from fermiac.integration.search import PilotSearch, surface_of
 from fermiac.integration.vegas import Grid, Mapped, Stratified, Training, train
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, filled
@@ -24,48 +24,50 @@ from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.tracer import Array
 
 METHODS = ("auto", "hit-or-miss", "mean", "qmc", "vegas")
-_WARP_COST, DRAWING_COST = 100, 200  # for each coordinate
+_CHANGE_COST, DRAWING_COST = 100, 200  # for each coordinate
 _SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 _Net = TypeVar("_Net", bound=Mapped)
 
 
-class Plans:
-    def __init__(self, survey: Survey, runs: Runs) -> None:
-        self.survey, self.runs, self.integrand = survey, runs, survey.integrand
+class Estimators:
+    def __init__(self, search: PilotSearch, runs: Runs) -> None:
+        self.search, self.runs, self.integrand = search, runs, search.integrand
         self.box, self.size = self.integrand.box, self.integrand.function.size
         self.rng = np.random.default_rng(runs.seed())
-        self.on_cube, self.tables = self.integrand.on_cube(survey.warp)
-        self.cost = self.integrand.cost + _WARP_COST * self.box.dimension * (
-            not survey.warp.is_linear
+        self.on_cube, self.tables = self.integrand.on_cube(search.change)
+        self.cost = self.integrand.cost + _CHANGE_COST * self.box.dimension * (
+            not search.change.is_linear
         )
-        self.peaks = [peak for peak in survey.peaks if not peak.is_pole]
+        self.modes = [mode for mode in search.modes if not mode.is_pole]
 
-    def named(self, method: str) -> Plan:
-        plans = {"hit-or-miss": self.hit_or_miss, "mean": self.mean, "qmc": self.qmc}
-        return (plans | {"vegas": self.vegas})[method]()
+    def named(self, method: str) -> Estimator:
+        estimators = {"hit-or-miss": self.hit_or_miss, "mean": self.mean, "qmc": self.qmc}
+        return (estimators | {"vegas": self.vegas})[method]()
 
-    def _plan(self, rule: Rule, log_shares: Floats | None = None) -> Plan:
+    def _plan(self, rule: Rule, log_shares: Floats | None = None) -> Estimator:
         if log_shares is None:
-            log_shares = self.survey.log_shares(self.survey.warp.inverse)
-        return Plan(rule, log_shares, self.survey.masses, self.survey.edges.lost, is_surveyed=True)
+            log_shares = self.search.log_shares(self.search.change.inverse)
+        return Estimator(
+            rule, log_shares, self.search.masses, self.search.boundaries.lost, is_searched=True
+        )
 
-    def mean(self) -> Plan:
+    def mean(self) -> Estimator:
         def draw(rng: Any, tables: Any) -> tuple[Array, Array]:
             return self.on_cube(rng.random(self.box.dimension), tables)
 
         return self._plan(Independent("mean", draw, self.tables, self.cost, self.size))
 
-    def hit_or_miss(self) -> Plan:
-        if self.survey.edges.singular_at:
+    def hit_or_miss(self) -> Estimator:
+        if self.search.boundaries.singular_at:
             raise InputError(
-                f"the function is unbounded {self.survey.edges.singular_at}, so no box holds it "
-                "for hit-or-miss; leave method= out"
+                f"the function is unbounded {self.search.boundaries.singular_at}, so no box "
+                "holds it for hit-or-miss; leave method= out"
             )
         u = self.rng.random((2**14 if self.integrand.compiled else 256, self.box.dimension))
         u = np.concatenate(
-            [u, np.clip(self.survey.warp.inverse(self.survey.summits), 1e-9, 1 - 1e-9)]
+            [u, np.clip(self.search.change.inverse(self.search.locations), 1e-9, 1 - 1e-9)]
         )
         kernel = Kernel(lambda _, u, tables: self.on_cube(u, tables)[1])
         values = np.nan_to_num(kernel(None, u, self.tables), nan=0, posinf=0, neginf=0)
@@ -82,7 +84,7 @@ class Plans:
         tables = self.tables, (values.min(axis=0, initial=0), values.max(axis=0, initial=0))
         return self._plan(Independent("hit-or-miss", draw, tables, self.cost + 30, self.size))
 
-    def under(self, proposal: Distribution) -> Plan:
+    def under(self, proposal: Distribution) -> Estimator:
         """A distribution of scalars applies to each coordinate."""
         box, integrand = self.box, self.integrand
 
@@ -94,12 +96,12 @@ class Plans:
             return x, integrand.weighted(x, np.exp(-log_density(x)), bounds)
 
         log_shares = np.zeros(0)
-        if peaks := self.survey.peaks:
+        if modes := self.search.modes:
             with np.errstate(all="ignore"):
-                x, log_jacobian = box.point(np.array([peak.position for peak in peaks]))
+                x, log_jacobian = box.point(np.array([mode.position for mode in modes]))
             heights = Pointwise(log_density, x[0])(x) + log_jacobian
             log_shares = np.array(
-                [peak.log_share(h) for peak, h in zip(peaks, heights, strict=True)]
+                [mode.log_share(h) for mode, h in zip(modes, heights, strict=True)]
             )
         cost = integrand.cost + box.dimension * (DRAWING_COST if proposal.compiled else 1e4)
         bounds = integrand.limits, integrand.core
@@ -116,34 +118,34 @@ class Plans:
     def _net(self) -> Mapped:
         return self._evenly(Mapped)
 
-    def qmc(self) -> Plan:
+    def qmc(self) -> Estimator:
         return self._plan(self._net)
 
-    def mapped(self) -> Plan:
+    def mapped(self) -> Estimator:
         """One net through the grid, which keeps more of its balance than a net in each cell."""
         grid = self._trained(self._net).grid
         return self._plan(self._net.through(grid), self._log_shares(grid))
 
-    def vegas(self) -> Plan:
+    def vegas(self) -> Estimator:
         net = self._evenly(Stratified)
         net.training = self._trained(net)
         return self._plan(net.through(net.training.grid), self._log_shares(net.training.grid))
 
     def _log_shares(self, grid: Grid) -> Floats:
-        return self.survey.log_shares(lambda x: grid.inverse(self.survey.warp.inverse(x)))
+        return self.search.log_shares(lambda x: grid.inverse(self.search.change.inverse(x)))
 
     def _trained(self, net: Mapped) -> Training:
-        survey = self.survey
-        count = int(np.clip(1000 * self.box.dimension * max(len(self.peaks), 1) ** 2, 4096, 2**14))
+        search = self.search
+        count = int(np.clip(1000 * self.box.dimension * max(len(self.modes), 1) ** 2, 4096, 2**14))
         count = count if self.integrand.compiled else count // 4
         with self.integrand.function.probing():
             start, whole = self._first_grid(net, count)
 
         def is_safe(grid: Grid) -> bool:
             """Left to itself a grid keeps one narrow peak at most, and forgets the others."""
-            heavy = (survey.masses.sum(axis=1) > 0.01 * whole) & (len(survey.peaks) > 1)
+            heavy = (search.masses.sum(axis=1) > 0.01 * whole) & (len(search.modes) > 1)
             is_held = self._log_shares(grid)[heavy] > np.log(TELLING / count)
-            return survey.complete and bool(is_held.all())
+            return search.complete and bool(is_held.all())
 
         training = train(net, start, count, self.rng, is_safe)
         self.integrand.evaluations += training.evaluations
@@ -151,30 +153,30 @@ class Plans:
 
     def _first_grid(self, net: Mapped, count: int) -> tuple[Grid, float]:
         """Even, but for the peaks that even points miss; and a guess at the whole mass."""
-        survey, dimension = self.survey, self.box.dimension
-        grid, masses = Grid.even(dimension), survey.masses.sum(axis=1)
-        if not (self.peaks and survey.complete):
+        search, dimension = self.search, self.box.dimension
+        grid, masses = Grid.even(dimension), search.masses.sum(axis=1)
+        if not (self.modes and search.complete):
             return grid, masses.sum()
         values = net.scattered(count, self.rng)[1]
         self.integrand.evaluations += count
         is_blind = values.sum() <= TELLING / 4 * values.max()
         missed = is_blind | (self._log_shares(grid) < np.log(100 / count))
-        missed &= [not peak.is_pole for peak in survey.peaks]
+        missed &= [not mode.is_pole for mode in search.modes]
         whole = masses[missed].sum() + values.mean()
         if not (missed.any() and whole > 0):
             return grid, whole
-        peaks = list(itertools.compress(survey.peaks, missed))
-        each = int(np.clip(count / 4 / len(peaks), 32, 256))
-        positions, weights = marginals(surface_of(self.integrand), peaks, each)
+        modes = list(itertools.compress(search.modes, missed))
+        each = int(np.clip(count / 4 / len(modes), 32, 256))
+        positions, weights = marginals(surface_of(self.integrand), modes, each)
         with np.errstate(all="ignore"):
-            points = survey.warp.inverse(self.box.point(positions)[0])
+            points = search.change.inverse(self.box.point(positions)[0])
         even_share = values.mean() / whole / (dimension if is_blind else 1)
         return grid.at_quantiles(points, weights, even_share), whole
 
     @functools.cached_property
     def _adaptation(self) -> Adaptation:
         box, freedom = self.box, freedom_for(self.box.dimension)
-        start = mixture_at(self.peaks, freedom)
+        start = mixture_at(self.modes, freedom)
         centre = np.where(box.finite, 0, start.weights @ start.centres)
         spread = start.weights @ (start.scales.diagonal(0, 1, 2) + (start.centres - centre) ** 2)
         spread = np.where(box.finite, _UNIFORM_SPREAD**2, 4 * spread)
@@ -187,7 +189,7 @@ class Plans:
         return adaptation
 
     @functools.cached_property
-    def mixture(self) -> Plan:
+    def mixture(self) -> Estimator:
         integrand, dimension = self.integrand, self.box.dimension
 
         def draw(rng: Any, tables: Any) -> tuple[Array, Array]:
@@ -197,14 +199,14 @@ class Plans:
             weight = np.exp(log_jacobian - mixture.log_density(position))
             return x, integrand.weighted(x, weight, bounds)
 
-        proposal, peaks = self._adaptation.proposal, self.survey.peaks
-        heights = proposal.log_densities(np.array([peak.position for peak in peaks]))
-        log_shares = np.array([peak.log_share(h) for peak, h in zip(peaks, heights, strict=True)])
+        proposal, modes = self._adaptation.proposal, self.search.modes
+        heights = proposal.log_densities(np.array([mode.position for mode in modes]))
+        log_shares = np.array([mode.log_share(h) for mode, h in zip(modes, heights, strict=True)])
         cost = integrand.cost + DRAWING_COST * dimension + proposal.size * (200 + 2 * dimension**2)
         tables = proposal.padded(self._adaptation.rows), (integrand.limits, integrand.core)
-        plan = self._plan(Independent("mixture", draw, tables, cost, self.size), log_shares)
-        plan.lost = max(plan.lost, self._share_at_the_brink())
-        return plan
+        estimator = self._plan(Independent("mixture", draw, tables, cost, self.size), log_shares)
+        estimator.lost = max(estimator.lost, self._share_at_the_brink())
+        return estimator
 
     def _share_at_the_brink(self) -> float:
         """Of the mass, that lies about as deep in a corner as the function can be evaluated.

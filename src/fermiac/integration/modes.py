@@ -20,7 +20,7 @@ from fermiac.tracing.control import map_rows
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
 
-_MOST_PEAKS = 128
+_MOST_MODES = 128
 _MOST_ORDINARY = 6
 _DEEP = 60.0  # log mass below the heaviest's, at which a peak is of no account
 _WORTH_COMPILING, _HESSIAN_WORK = 1e9, 8e9
@@ -60,7 +60,7 @@ class Surface:
 
 
 @dataclass
-class Peak:
+class Mode:
     position: Floats
     height: float
     widths: Floats
@@ -94,20 +94,20 @@ def points_to_see(log_shares: Floats) -> Floats:
     return np.asarray(_ENOUGH_HITS * np.exp(-np.clip(log_shares, -600, 0)))
 
 
-def _shares(peaks: Sequence[Peak]) -> Floats:
+def _shares(modes: Sequence[Mode]) -> Floats:
     """By mass, but none under a tenth of an equal one."""
-    masses = np.array([peak.log_mass for peak in peaks])
-    shares = np.maximum(np.exp(masses - np.logaddexp.reduce(masses)), 0.1 / len(peaks))
+    masses = np.array([mode.log_mass for mode in modes])
+    shares = np.maximum(np.exp(masses - np.logaddexp.reduce(masses)), 0.1 / len(modes))
     return np.asarray(shares / shares.sum())
 
 
-def mixture_at(peaks: Sequence[Peak], freedom: float) -> Mixture:
+def mixture_at(modes: Sequence[Mode], freedom: float) -> Mixture:
     """Laplace's approximation at each."""
-    centres, scales = [peak.position for peak in peaks], [peak.scale for peak in peaks]
-    return Mixture.of(_shares(peaks), centres, scales, freedom)
+    centres, scales = [mode.position for mode in modes], [mode.scale for mode in modes]
+    return Mixture.of(_shares(modes), centres, scales, freedom)
 
 
-def marginals(surface: Surface, peaks: Sequence[Peak], count: int) -> tuple[Floats, Floats]:
+def marginals(surface: Surface, modes: Sequence[Mode], count: int) -> tuple[Floats, Floats]:
     """For each axis, a column of `count` positions about each peak, and one of their weights.
 
     They are slices through the summit, stretched to allow for correlation: exact for a product.
@@ -115,70 +115,70 @@ def marginals(surface: Surface, peaks: Sequence[Peak], count: int) -> tuple[Floa
     z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], len(surface.limit)
     groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
     positions, weights = [], []
-    for peak, share in zip(peaks, _shares(peaks), strict=True):
-        lines = (peak.position + z * peak.widths * axes for axes in groups)
+    for mode, share in zip(modes, _shares(modes), strict=True):
+        lines = (mode.position + z * mode.widths * axes for axes in groups)
         heights = np.concatenate([surface.evaluate(line.reshape(-1, size)) for line in lines])
         heights = np.where(heights < np.inf, heights, -np.inf).reshape(size, count).T
-        masses = np.exp(np.minimum(heights - peak.height, 5)) * np.gradient(z, axis=0) + 1e-300
-        positions.append(peak.position + z * np.sqrt(peak.scale.diagonal()))
+        masses = np.exp(np.minimum(heights - mode.height, 5)) * np.gradient(z, axis=0) + 1e-300
+        positions.append(mode.position + z * np.sqrt(mode.scale.diagonal()))
         weights.append(share * masses / masses.sum(axis=0))
     return np.concatenate(positions), np.concatenate(weights)
 
 
 def find_peaks(
-    surface: Surface, starts: Floats, steps: int, is_ordinary: Callable[[Peak], bool]
-) -> tuple[list[Peak], bool, int]:
+    surface: Surface, starts: Floats, steps: int, is_ordinary: Callable[[Mode], bool]
+) -> tuple[list[Mode], bool, int]:
     """The peaks, heaviest first; whether they seem to be all; and the evaluations in climbing.
 
     The search ends after a few peaks that are `ordinary`: ripples that any rule will sample well.
     """
     if starts.shape[1] == 1:
-        summits, calls = _climb_a_line(surface, starts, 2 * steps), 0
+        locations, calls = _climb_a_line(surface, starts, 2 * steps), 0
     else:
         climb = LBFGS(surface.with_gradient)
         calls = 1 if surface.differentiated else starts.shape[1] + 1
-        summits = climb(starts, steps, 1e-5)
-    evaluations = int(summits.evaluations.sum())
-    failed = ~np.isfinite(summits.height) | (abs(summits.position) > surface.limit).any(axis=1)
-    positions, heights = np.where(failed[:, None], starts, summits.position), summits.height
+        locations = climb(starts, steps, 1e-5)
+    evaluations = int(locations.evaluations.sum())
+    failed = ~np.isfinite(locations.height) | (abs(locations.position) > surface.limit).any(axis=1)
+    positions, heights = np.where(failed[:, None], starts, locations.position), locations.height
     if failed.any():
         heights[failed] = surface.evaluate(starts[failed])
     left = np.argsort(-heights, kind="stable")
     left = left[np.isfinite(heights[left])]
-    peaks: list[Peak] = []
+    modes: list[Mode] = []
     ordinary = lonely = 0
-    while len(left) and len(peaks) < _MOST_PEAKS and max(ordinary, lonely) < _MOST_ORDINARY:
+    while len(left) and len(modes) < _MOST_MODES and max(ordinary, lonely) < _MOST_ORDINARY:
         top, left = left[0], left[1:]
-        if peaks and heights[top] < peaks[0].height - _DEEP - 10 * starts.shape[1]:
+        if modes and heights[top] < modes[0].height - _DEEP - 10 * starts.shape[1]:
             left = left[:0]
             break
-        peak = described(surface, positions[top], float(heights[top]))
-        settled = summits.settled[top]
+        mode = described(surface, positions[top], float(heights[top]))
+        settled = locations.settled[top]
         # A climb stalls where the scales are very unequal, and gets on once it knows them.
-        for _ in range(3 * (peak.widths.max() > 30 * peak.widths.min() and not peak.is_pole)):
-            further = climb(peak.position[None], steps, 1e-5, peak.widths)
+        for _ in range(3 * (mode.widths.max() > 30 * mode.widths.min() and not mode.is_pole)):
+            further = climb(mode.position[None], steps, 1e-5, mode.widths)
             evaluations += int(further.evaluations[0])
             is_inside = (abs(further.position) < surface.limit).all()
-            if not (peak.height + 0.1 < further.height[0] < np.inf and is_inside):
+            if not (mode.height + 0.1 < further.height[0] < np.inf and is_inside):
                 break
-            peak, settled = (
+            mode, settled = (
                 described(surface, further.position[0], further.height[0]),
                 further.settled[0],
             )
-        peak.is_pole |= not settled and peak.widths.min() < 1e-9
-        apart = _is_apart(surface, peak, positions[left], heights[left])
-        left, top_again = left[apart], peak.position[None]
-        if not all(_is_apart(surface, p, top_again, np.array([peak.height]))[0] for p in peaks[:4]):
+        mode.is_pole |= not settled and mode.widths.min() < 1e-9
+        apart = _is_apart(surface, mode, positions[left], heights[left])
+        left, top_again = left[apart], mode.position[None]
+        if not all(_is_apart(surface, p, top_again, np.array([mode.height]))[0] for p in modes[:4]):
             ordinary += 1
             continue
-        peaks.append(peak)
-        dull = peak.is_pole or is_ordinary(peak)
+        modes.append(mode)
+        dull = mode.is_pole or is_ordinary(mode)
         ordinary += dull
-        lonely += not dull and bool(apart.all()) and peak.log_mass > peaks[0].log_mass - 7
+        lonely += not dull and bool(apart.all()) and mode.log_mass > modes[0].log_mass - 7
     # Several peaks that only one climb each has reached suggest others that none has.
-    complete = lonely < 3 and not (len(left) and len(peaks) == _MOST_PEAKS)
-    peaks.sort(key=lambda peak: -peak.log_mass)
-    heavy = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _DEEP]
+    complete = lonely < 3 and not (len(left) and len(modes) == _MOST_MODES)
+    modes.sort(key=lambda mode: -mode.log_mass)
+    heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _DEEP]
     return heavy, complete, calls * evaluations
 
 
@@ -203,7 +203,7 @@ def _climb_a_line(surface: Surface, starts: Floats, steps: int) -> Optimum:
     return Optimum(x, heights, ~np.isin(np.arange(len(x)), going), np.zeros(len(x), int))
 
 
-def described(surface: Surface, position: Floats, height: float) -> Peak:
+def described(surface: Surface, position: Floats, height: float) -> Mode:
     size = len(position)
     axes = np.concatenate([np.eye(size), -np.eye(size)])
 
@@ -231,18 +231,18 @@ def described(surface: Surface, position: Floats, height: float) -> Peak:
         scale = curvature_scale(surface.gradients, position, widths)
     elif size > 1 and work < _HESSIAN_WORK:
         scale = curvature_scale(by_differences, position, widths)
-    return Peak(position, height, widths, scale, bool((widths < 1e3 * least).any()))
+    return Mode(position, height, widths, scale, bool((widths < 1e3 * least).any()))
 
 
 def _is_apart(
-    surface: Surface, peak: Peak, positions: Floats, heights: Floats
+    surface: Surface, mode: Mode, positions: Floats, heights: Floats
 ) -> NDArray[np.bool_]:
     """Which of these lower summits have a valley between them and the peak."""
-    apart = np.asarray((abs(positions - peak.position) > 0.5 * peak.widths).any(axis=1))
+    apart = np.asarray((abs(positions - mode.position) > 0.5 * mode.widths).any(axis=1))
     joined = np.flatnonzero(apart)
     for share in (0.52, 0.23, 0.81, 0.97):
         if len(joined):
-            between = surface.evaluate(peak.position + share * (positions[joined] - peak.position))
+            between = surface.evaluate(mode.position + share * (positions[joined] - mode.position))
             joined = joined[between > heights[joined] - 1]
     apart[joined] = False
     return apart

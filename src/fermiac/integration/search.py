@@ -11,10 +11,10 @@ import numpy as np
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.plain import describe, take
 from fermiac.integration.accumulator import power_of_two
-from fermiac.integration.box import FAR, Box, Warp
-from fermiac.integration.edges import Edges, probe_edges
+from fermiac.integration.boundaries import Boundaries, probe_boundaries
+from fermiac.integration.box import FAR, Box, ChangeOfVariables
 from fermiac.integration.integrand import Integrand
-from fermiac.integration.peaks import Peak, Surface, find_peaks
+from fermiac.integration.modes import Mode, Surface, find_peaks
 from fermiac.model.parameters import Floats
 from fermiac.results.weighted import effective_size
 from fermiac.tracing.control import repeat, when
@@ -32,28 +32,28 @@ _ORDINARY = np.log(1e-3)  # a peak that gets this share of uniform points needs 
 
 
 @dataclass
-class Survey:
+class PilotSearch:
     integrand: Integrand
-    peaks: list[Peak]
+    modes: list[Mode]
     """Over the box's positions, heaviest first; none if the integrand was 0 wherever it looked."""
     complete: bool
     """False if there seem to be more peaks, which only evenly spread points would find."""
-    edges: Edges
-    warp: Warp
+    boundaries: Boundaries
+    change: ChangeOfVariables
     masses: Floats
     """Of each peak, for each of the integrand's values."""
 
     def log_shares(self, to_cube: Callable[[Floats], Floats]) -> Floats:
         """The share of points that falls on each peak, if `to_cube` makes the points uniform."""
-        return _log_shares(self.integrand.box, to_cube, self.peaks)
+        return _log_shares(self.integrand.box, to_cube, self.modes)
 
     @property
-    def summits(self) -> Floats:
+    def locations(self) -> Floats:
         box = self.integrand.box
-        return _points(box, np.reshape([peak.position for peak in self.peaks], (-1, box.dimension)))
+        return _points(box, np.reshape([mode.position for mode in self.modes], (-1, box.dimension)))
 
-    def place(self, peak: int) -> str:
-        return describe(take(self.integrand.arguments(self.summits), peak))
+    def place(self, mode: int) -> str:
+        return describe(take(self.integrand.arguments(self.locations), mode))
 
 
 def surface_of(integrand: Integrand) -> Surface:
@@ -76,9 +76,9 @@ def surface_of(integrand: Integrand) -> Surface:
     return Surface(log_density, evaluate, integrand.cost, np.where(box.line, FAR, _DEEPEST))
 
 
-def survey(
+def pilot_search(
     integrand: Integrand, seed: np.random.SeedSequence, n: int | None, hints: Floats | None = None
-) -> Survey:
+) -> PilotSearch:
     """`hints` are points near the mass. A small fixed `n` limits the calls of a slow function."""
     box, rng = integrand.box, np.random.default_rng(seed)
     size = box.dimension
@@ -94,10 +94,10 @@ def survey(
     integrand.check(usual)
     integrand.batch(usual)  # an exception here is no fault of a wild point
     with integrand.function.probing():
-        return _surveyed(integrand, usual, lows, highs, looks, climbs, rng)
+        return _searched(integrand, usual, lows, highs, looks, climbs, rng)
 
 
-def _surveyed(
+def _searched(
     integrand: Integrand,
     usual: Floats,
     lows: Floats,
@@ -105,61 +105,69 @@ def _surveyed(
     looks: float,
     climbs: float,
     rng: np.random.Generator,
-) -> Survey:
+) -> PilotSearch:
     box, size, surface = integrand.box, integrand.box.dimension, surface_of(integrand)
     points = _look(integrand, lows, highs, power_of_two(looks / len(lows)), rng)
     starts = box.position(points)
     starts = starts[np.isfinite(starts).all(axis=1)]
     if len(starts) > climbs:
         starts = _varied(starts, surface.evaluate(starts), int(climbs), rng)
-    plain = Warp.of(box, box.start + box.direction * box.half, np.ones(size), np.ones((2, size)))
-    peaks: list[Peak] = []
+    plain = ChangeOfVariables.of(
+        box, box.start + box.direction * box.half, np.ones(size), np.ones((2, size))
+    )
+    modes: list[Mode] = []
     complete = True
     if len(starts):
-        peaks, complete, evaluations = find_peaks(
+        modes, complete, evaluations = find_peaks(
             surface,
             starts,
             200 if integrand.compiled else 40,
-            lambda peak: _log_shares(box, plain.inverse, [peak])[0] > _ORDINARY,
+            lambda mode: _log_shares(box, plain.inverse, [mode])[0] > _ORDINARY,
         )
         integrand.evaluations += evaluations
-    if not peaks:
+    if not modes:
         for point in usual[~np.isfinite(integrand.batch(usual)).all(axis=1)]:
             integrand.refuse(point)
-        return Survey(integrand, [], True, Edges(np.ones((2, size))), plain, np.zeros((0, 1)))
-    edges = probe_edges(integrand, *_extent(box, peaks))
-    summits = _points(box, np.array([peak.position for peak in peaks]))
-    kept = ((summits >= integrand.limits[0]) & (summits <= integrand.limits[1])).all(axis=1)
-    if edges.notes and not kept.all():
-        again = _surveyed(integrand, usual, lows, highs, looks, climbs, rng)
-        again.edges.notes[:0] = edges.notes
+        return PilotSearch(
+            integrand, [], True, Boundaries(np.ones((2, size))), plain, np.zeros((0, 1))
+        )
+    boundaries = probe_boundaries(integrand, *_extent(box, modes))
+    locations = _points(box, np.array([mode.position for mode in modes]))
+    kept = ((locations >= integrand.limits[0]) & (locations <= integrand.limits[1])).all(axis=1)
+    if boundaries.notes and not kept.all():
+        again = _searched(integrand, usual, lows, highs, looks, climbs, rng)
+        again.boundaries.notes[:0] = boundaries.notes
         return again
-    integrand.check(summits[:2])
-    values = abs(integrand.batch(summits))
-    masses = np.exp(np.minimum([peak.log_mass for peak in peaks], 700))[:, None]
+    integrand.check(locations[:2])
+    values = abs(integrand.batch(locations))
+    masses = np.exp(np.minimum([mode.log_mass for mode in modes], 700))[:, None]
     masses *= 1 if complete else _SIBLINGS
     masses = masses * (values / values.sum(axis=1, keepdims=True))
-    warp = _better_warp(integrand, Warp.of(box, *_extent(box, peaks), edges.powers), rng)
-    return Survey(integrand, peaks, complete, edges, warp, masses)
+    change = _better_change(
+        integrand, ChangeOfVariables.of(box, *_extent(box, modes), boundaries.powers), rng
+    )
+    return PilotSearch(integrand, modes, complete, boundaries, change, masses)
 
 
-def _better_warp(integrand: Integrand, warp: Warp, rng: np.random.Generator) -> Warp:
+def _better_change(
+    integrand: Integrand, change: ChangeOfVariables, rng: np.random.Generator
+) -> ChangeOfVariables:
     """Mild singularities on many axes are worth flattening in a product, but not in a sum.
 
     There the Jacobian's variance, which is multiplied over the axes, is all that is gained.
     """
-    is_mild = (warp.power > 1) & (warp.power < _MILD)
-    if np.prod((warp.power**2 / (2 * warp.power - 1))[is_mild]) < _DEAR:
-        return warp
+    is_mild = (change.power > 1) & (change.power < _MILD)
+    if np.prod((change.power**2 / (2 * change.power - 1))[is_mild]) < _DEAR:
+        return change
     u = rng.random((1024, integrand.box.dimension))
 
     @np.errstate(all="ignore")
-    def evenness(warp: Warp) -> float:
-        x, jacobian = warp.point(u)
+    def evenness(change: ChangeOfVariables) -> float:
+        x, jacobian = change.point(u)
         values = np.nan_to_num(integrand.sizes(x) * jacobian, posinf=0)
         return effective_size(values / values.sum())
 
-    return max(warp, warp._replace(power=np.where(is_mild, 1, warp.power)), key=evenness)
+    return max(change, change._replace(power=np.where(is_mild, 1, change.power)), key=evenness)
 
 
 def _varied(starts: Floats, heights: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -178,23 +186,23 @@ def _points(box: Box, positions: Floats) -> Floats:
         return np.asarray(box.point(positions)[0])
 
 
-def _extent(box: Box, peaks: list[Peak]) -> tuple[Floats, Floats]:
+def _extent(box: Box, modes: list[Mode]) -> tuple[Floats, Floats]:
     """The heaviest true peak as a point, and a standard deviation along each axis."""
-    peak = next((peak for peak in peaks if not peak.is_pole), peaks[0])
-    centre = _points(box, peak.position)
-    spread = np.ones(box.dimension) if peak.is_pole else np.sqrt(peak.scale.diagonal())
+    mode = next((mode for mode in modes if not mode.is_pole), modes[0])
+    centre = _points(box, mode.position)
+    spread = np.ones(box.dimension) if mode.is_pole else np.sqrt(mode.scale.diagonal())
     slope = np.where(box.line, 1, abs(centre - box.start))
     slope = slope * np.where(box.finite, (box.stop - centre) / box.length, 1)
     widths = slope * np.where(box.line, np.minimum(spread, 1e-6 * FAR), np.minimum(spread, 1))
     return centre, np.maximum(widths, 4 * np.spacing(abs(centre)))
 
 
-def _log_shares(box: Box, to_cube: Callable[[Floats], Floats], peaks: list[Peak]) -> Floats:
+def _log_shares(box: Box, to_cube: Callable[[Floats], Floats], modes: list[Mode]) -> Floats:
     # The factors are such that a peak as wide as the points' own density has them all.
-    ends = [peak.position + side * peak.widths for peak in peaks for side in (-1.1, 1.1)]
+    ends = [mode.position + side * mode.widths for mode in modes for side in (-1.1, 1.1)]
     u = to_cube(_points(box, np.reshape(ends, (-1, box.dimension))))
     shares = np.clip(1.5 * abs(u[1::2] - u[::2]), 1e-300, 1)
-    gains = [peak.log_volume - np.log(np.sqrt(2 * np.pi) * peak.widths).sum() for peak in peaks]
+    gains = [mode.log_volume - np.log(np.sqrt(2 * np.pi) * mode.widths).sum() for mode in modes]
     return np.asarray(np.log(shares).sum(axis=1) + gains)
 
 

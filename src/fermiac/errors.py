@@ -38,7 +38,7 @@ class ConvergenceError(RuntimeError):
     --------
     >>> import fermiac as fm
     >>> try:
-    ...     fm.integrate(lambda x: 1 / x, 0, 1, seed=1)
+    ...     fm.integrate(lambda x: 1 / x, (0, 1), seed=1)
     ... except fm.ConvergenceError as error:
     ...     print("diverges" in error.result.problems[0])
     True

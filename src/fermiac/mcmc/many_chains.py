@@ -1,5 +1,7 @@
 """Thousands of short chains, which is what suits a GPU, in place of a few long ones."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fermiac.backends.placement import placement
@@ -12,6 +14,24 @@ _FEWEST = 256  # chains that make a crowd
 _USUAL, _MOST = 2**11, 2**16
 TUNING, JUDGING = 256, 2048  # chains enough for each; the CPU would take too long over all
 _COORDINATES = 2**19  # of all the chains together, since tuning and judging are done on the CPU
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How many chains a run has, and whether they are a few long ones or many short ones."""
+
+    chains: int
+    superchains: int = 0
+    """Many short chains form this many groups, each with one start (Margossian et al. 2024)."""
+
+    @property
+    def scale(self) -> float:
+        """The factor on every budget: a chain among many gets as much as one among few."""
+        return self.chains / CHAINS if self.superchains else 1
+
+    def stride(self, enough: int) -> int:
+        """Many short chains are alike, so one in this many speaks for all."""
+        return max(self.chains // enough, 1) if self.superchains else 1
 
 
 def default_chains(device: str, ess: float, dimension: int) -> int:

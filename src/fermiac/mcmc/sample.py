@@ -186,6 +186,9 @@ class _Job:
                 starts.positions = many_chains.shared_starts(starts.positions, lanes)
             method = self.method or default_method(target, starts)
             sampler = method.sampler(target, starts, self.chains, seeds[1])
+        sampler.layout = many_chains.Layout(  # type: ignore[attr-defined,unused-ignore]
+            self.chains, many_chains.SUPERCHAINS * many_chains.are_many(self.chains)
+        )
         sampler.notes[:0] = starts.notes
         run = Run(sampler, self.clock, self.progress, self.thin)
         if manifest:

@@ -1,4 +1,8 @@
-"""The numbers written in a function, or captured by it: likely places for a narrow feature."""
+"""The numbers written in a function, or captured by it: likely places for a narrow feature.
+
+They are only a hint of where to look. The same function can be spelled without them, so nothing
+that a method promises may depend on them.
+"""
 
 import contextlib
 import functools
@@ -17,25 +21,42 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "fermiac.")
 _PARAMETERS = ("args", "kwds", "dataset", "x", "_parameters", "_histogram")  # of SciPy's objects
 
 
-def landmarks(function: Any) -> Floats:
-    """Sorted, with both signs."""
-    found: list[Any] = [0.0]
-    waiting, seen = deque([function]), dict[int, Any]()
+def constants_in(*things: Any) -> list[Floats]:
+    """The numbers and arrays that these functions or objects hold, however indirectly."""
+    found: list[Any] = []
+    waiting, seen = deque(things), dict[int, Any]()
     while waiting and len(seen) < _MOST_OBJECTS:
         item = waiting.popleft()
         if id(item) in seen:
             continue
         seen[id(item)] = item
-        if isinstance(item, float) or (isinstance(item, int) and abs(item) < 2**1000):
-            found.append(float(item))
+        if _is_number(item):
+            found.append(np.array(float(item)))
         elif isinstance(item, np.ndarray | np.number) or hasattr(type(item), "to_numpy"):
             if (array := np.asarray(item)).dtype.kind in "iuf":
-                found.extend(array.flat[:_MOST_ENTRIES].tolist())
+                part = array if array.size <= _MOST_ENTRIES else array.flat[:_MOST_ENTRIES]
+                found.append(part.astype(float))
+        elif isinstance(item, list | tuple) and all(map(_is_number, item[:_MOST_ENTRIES])):
+            found.append(np.array(item[:_MOST_ENTRIES], float))
         else:
             waiting.extend(_parts(item))
-    numbers = np.array(found, float)
+    return found
+
+
+def signed_numbers(constants: list[Floats]) -> Floats:
+    """Their finite entries and 0, with both signs, sorted."""
+    numbers = np.concatenate([np.zeros(1), *constants], axis=None)
     numbers = numbers[np.isfinite(numbers)]
     return distinct(numbers + 0.0, 0.0 - numbers)
+
+
+def landmarks(function: Any) -> Floats:
+    """The `signed_numbers` that a function holds."""
+    return signed_numbers(constants_in(function))
+
+
+def _is_number(item: Any) -> bool:
+    return isinstance(item, float) or (isinstance(item, int) and abs(item) < 2**1000)
 
 
 def _parts(item: Any) -> Iterable[Any]:

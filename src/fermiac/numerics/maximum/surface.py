@@ -62,7 +62,7 @@ class Surface:
             climber = LBFGS(functools.partial(self._differenced, widths=widths))
         summits = climber(starts, most, tolerance, widths * ~self.space.discrete)
         positions = np.where(np.isfinite(summits.height)[:, None], summits.position, starts)
-        return summits._replace(position=positions, height=self.heights(positions))
+        return summits._replace(position=positions, value=self.heights(positions))
 
     def unbounded(self, position: Floats) -> InputError:
         return InputError(

@@ -96,7 +96,7 @@ class Atlas:
         positions, heights = self._unknown(*self._climb(starts, highest.widths)[:2])
         if len(heights):
             # Along a curved valley a climb stalls long before the top.
-            positions, heights, settled, _ = self._climb(positions, highest.widths, _STRICT)
+            positions, heights, settled, *_ = self._climb(positions, highest.widths, _STRICT)
             settled |= heights > highest.log_density - _LIGHT
             positions, heights = self._unknown(positions[settled], heights[settled])
         fruitless, allowed = 0, len(self._failures) + _MOST_FAILURES

@@ -55,7 +55,7 @@ def summits(
     A climb that stalls hopelessly far below the others, or below `top`, gets a height of -inf.
     """
     climbs, settled = _climb(target, starts, passes, widths, top)
-    return Optimum(climbs.position, climbs.height, settled, np.zeros(len(starts), int))
+    return Optimum.at(climbs.position, climbs.height, settled)
 
 
 def polished(target: Target, starts: Floats, widths: Floats) -> tuple[Floats, Floats]:

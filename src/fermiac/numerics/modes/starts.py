@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,12 @@ class Starts:
     modes: list[Mode] = field(default_factory=list)
     """Those that hold real mass, heaviest first; empty if no search was possible."""
     notes: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def from_data(data: dict[str, Any]) -> Starts:
+        """Rebuild it from what `storage.state.to_data` made of it."""
+        modes = [Mode(**mode) for mode in data["modes"]]
+        return Starts(data["positions"], data["widths"], modes, list(data["notes"]))
 
 
 def find_starts(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
+from fermiac.numerics.modes.mode import Mode as Mode
 
 _FAR = 1e100
 _EDGE = 600.0  # of a logarithmic scale, near where its exponential overflows
@@ -19,57 +19,6 @@ _LEVEL_AT_EDGE = 3.0  # and by this within the range of floats, if its mass is t
 _SINGULAR = 1e-9
 _VALLEY = 1.0  # the fall in log density that separates two modes
 _PATH = np.array([0.02, 0.1, 0.23, 0.37, 0.52, 0.66, 0.79, 0.9, 0.98])
-
-
-@dataclass(eq=False)
-class Mode:
-    position: Floats
-    log_density: float
-    widths: Floats
-    """How far each coordinate alone can go before the log density falls by a half."""
-    log_mass: float
-    """Laplace's estimate, up to a constant that all modes share."""
-    curvature: Floats | None = None
-    """The Hessian of minus the log density in units of `widths`, once `weigh` has measured it."""
-    ridge: list[Floats] = field(default_factory=list)
-    """Other summits of the same height, if the mode is a curved ridge."""
-    inward: Floats | float = 0.0
-    """For each coordinate that lies against a wall, the sign of the way off it; otherwise 0."""
-    overshadowed: bool = False
-    """Whether a high summit was passed over as no guide to its mass, like a funnel's tip."""
-
-    @property
-    def centre(self) -> Floats:
-        middle = np.mean([self.position, *self.ridge], axis=0)
-        return np.asarray(middle + 2 * self.inward * self.widths)
-
-    @property
-    def scale(self) -> Floats:
-        """The covariance of Laplace's approximation, or one that covers the whole of a ridge."""
-        if self.ridge:
-            offsets = np.array([self.position, *self.ridge]) - self.centre
-            return np.asarray(offsets.T @ offsets / len(offsets) + np.diag(self.widths**2))
-        if self.curvature is None:
-            return np.diag(self.widths**2)
-        values, vectors = np.linalg.eigh(self.curvature)
-        values = np.where(values > 1e-12, values, 1.0)
-        widths = self.widths * (1 + np.abs(self.inward))
-        return np.asarray((vectors / values) @ vectors.T * np.outer(widths, widths))
-
-    def scatter(self, target: Target, count: int, rng: np.random.Generator) -> Floats:
-        """Positions about the mode, none of them far down its sides."""
-        size = len(self.widths)
-        positions = np.resize([self.position, *self.ridge], (count, size))
-        waiting = np.arange(count)
-        for shrink in 0.7 ** np.arange(30):
-            steps = rng.normal(size=(len(waiting), size))
-            steps = np.where(self.inward, 2 * self.inward * abs(steps), steps)
-            trial = positions[waiting] + shrink * self.widths * steps
-            near = target.evaluate(trial) > self.log_density - 10 - 2 * size
-            positions[waiting[near]], waiting = trial[near], waiting[~near]
-            if not len(waiting):
-                break
-        return positions
 
 
 def survey(

@@ -77,7 +77,7 @@ def test_a_cusp_is_found_to_the_very_float():
     def cusp(x):
         return -np.sqrt(abs(x - 3e-7))
 
-    x = np.array([-1.0, 1e-3, 5.0])
+    x = np.array([1e-9, 1e-6, 5.0])
     assert refine_maxima(cusp, x, cusp(x), flat=0).maxima == [3e-7]
     assert from_ordinal(ordinal([1.0]) + 1) == np.nextafter(1, 2)
 

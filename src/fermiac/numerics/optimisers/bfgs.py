@@ -102,7 +102,7 @@ class BFGS:
         # The second difference to aim for. Its square is about what the slope's bias loses.
         aim = max(min(0.02, 20 * self._tolerance**0.5), 10 * density.noise)
         aim = np.maximum(aim, 1e-9 * abs(value[:, None]))
-        found = central(density, x, value, free * np.maximum(widths * aim**0.5, 1e-14 * abs(x)))
+        found = central(density, x, value, np.maximum(widths * aim**0.5, 1e-14 * abs(x)) * free)
         gradient = found.slope
         self._walls[:, lanes] = found.ahead == -np.inf, found.behind == -np.inf
         inside = found.bend < np.inf

@@ -1,6 +1,7 @@
 """Maximises a function with walls, jumps or integers, by SciPy's differential evolution."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def evolve(
     from scipy.optimize import differential_evolution
 
     values = np.nan_to_num(function(population), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    best = [population[values.argmax()], float(values.max())]
+    best: list[Any] = [population[values.argmax()], float(values.max())]
     centre, top = best
     units = abs(population - centre).max(axis=0)
     if not (units.any() and np.isfinite(top)):

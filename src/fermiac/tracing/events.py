@@ -5,9 +5,35 @@ and the set of branches that Python would have taken. Both are constants, and co
 function with no branch and no way to fail.
 """
 
+import bisect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
-from fermiac.graph.nodes import Node
+from fermiac.graph.nodes import INT, Node, cast
+
+DEFAULT_LOOP_BUDGET = 10**10
+"""Some seconds' work. A random walk of 10**7 steps takes a tenth of it."""
+
+_budget: ContextVar[Node | int] = ContextVar("budget", default=DEFAULT_LOOP_BUDGET)
+
+
+@contextmanager
+def loop_budget(operations: Node | int) -> Iterator[None]:
+    """Set how much rough arithmetic one call may do in all its loops of unknown length.
+
+    It applies to the functions interpreted inside the block, and may be known only at run time.
+    """
+    token = _budget.set(operations)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def current_budget() -> Node:
+    return cast(_budget.get(), INT)
 
 
 class Failure(NamedTuple):
@@ -27,6 +53,8 @@ class Outcome(NamedTuple):
 
     place: str
     truth: bool
+    is_exception: bool = False
+    """Whether it is instead an exception that was raised there, inside a `try` block."""
 
 
 class Interpretation(NamedTuple):
@@ -38,3 +66,10 @@ class Interpretation(NamedTuple):
     taken: tuple[Node, ...]
     """Words of uint64. Bit k % 64 of word k // 64 is set if the call met `outcomes[k]`."""
     outcomes: tuple[Outcome, ...]
+    places: tuple[tuple[int, str], ...] = ()
+    """In order, each serial from which the nodes come from another of the user's lines."""
+
+    def place_of(self, node: Node) -> str:
+        """The line that made a node, or "". A rolled loop is one node, at its first line."""
+        after = bisect.bisect(self.places, node.serial, key=lambda entry: entry[0])
+        return self.places[after - 1][1] if after else ""

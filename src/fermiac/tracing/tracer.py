@@ -45,6 +45,10 @@ class UntraceableError(Exception):
     """The code does something that can't be put in a graph."""
 
 
+class InexactError(Exception):
+    """Given to `may_raise` where compiled code can't hold Python's value. No handler sees it."""
+
+
 class Layout(NamedTuple):
     """Entry `i` lies at `offset + i · strides` of the flattened base array, always in range."""
 

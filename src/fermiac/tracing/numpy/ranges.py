@@ -26,6 +26,10 @@ def counting(counter: Node, low: int, high: int) -> Iterator[None]:
         _declared.reset(token)
 
 
+def declared_bounds(x: Node) -> Bounds:
+    return (_declared.get() or {}).get(x, (-math.inf, math.inf))
+
+
 def _linear(x: Node | int, depth: int) -> tuple[dict[Node, int], int]:
     """Coefficients of other nodes, and a constant, that add up to `x`."""
     if isinstance(x, int):

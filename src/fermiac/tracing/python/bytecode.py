@@ -46,6 +46,7 @@ class Handler(NamedTuple):
     pushes_position: bool
     catches: bool
     """Whether it is a `try` block's, rather than a `with` block's or the compiler's own."""
+    leaves_with: bool = False
 
 
 class Instruction(NamedTuple):
@@ -53,6 +54,8 @@ class Instruction(NamedTuple):
     arg: Any
     line: int | None
     handler: Handler
+    site: Any = None
+    """Where the value that it tests is in the source. The compiler copies some tests."""
 
 
 def _apply(function: Callable[..., Any], count: int) -> Steps:
@@ -293,17 +296,20 @@ def normalised(code: CodeType) -> list[Instruction]:
     names = {original.offset: original.opname for original in originals}
     handlers: dict[int, Handler] = {}
     for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
-        catches = names[entry.target] == "PUSH_EXC_INFO" and (
-            names[entry.target + 2] != "WITH_EXCEPT_START"
-        )
-        handler = Handler(index_of[entry.target], entry.depth, entry.lasti, catches)
+        handles = names[entry.target] == "PUSH_EXC_INFO"
+        leaves_with = handles and names[entry.target + 2] == "WITH_EXCEPT_START"
+        catches = handles and not leaves_with
+        handler = Handler(index_of[entry.target], entry.depth, entry.lasti, catches, leaves_with)
         handlers.update(dict.fromkeys(range(entry.start, entry.end), handler))
 
     instructions, retests = [], _retests(originals)
+    site = None
     for (op, *args), original in steps:
         arg = args[0] if args else None
+        if "JUMP" not in original.opname and original.opname not in ("TO_BOOL", "COPY"):
+            site = (original.positions, original.argrepr)
         if op in JUMPS:
             arg = index_of[retests.get(original.offset, args[0])]
         line = original.positions.lineno if original.positions else None
-        instructions.append(Instruction(op, arg, line, handlers.get(original.offset, escape)))
+        instructions.append(Instruction(op, arg, line, handlers.get(original.offset, escape), site))
     return [*instructions, *(Instruction(op, None, None, escape) for op in ("escape", "leave"))]

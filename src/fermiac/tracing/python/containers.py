@@ -117,7 +117,7 @@ def sequence_item(machine: Machine, items: Any, index: Any) -> Any:
             return items[index]
         if not isinstance(index, slice):
             packed = lists.packed(items)
-            if machine.catches and not packed.exact:
+            if not packed.exact:
                 outside = (index >= packed.length) | (index < -packed.length)
                 may_raise(node_of(outside), IndexError("list index out of range"))
             return lists.item(packed, index)

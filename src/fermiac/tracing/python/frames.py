@@ -33,22 +33,36 @@ class Frame:
         self.flow = flow_of(function.__code__, function.__code__.co_filename)
         self.instruction = self.flow.instructions[0]
         self.escaped: list[Fork] = []
+        self.is_users = machine.is_users(function)
+        self.may_suppress = False
+        """Whether it has entered a `with` block whose manager may swallow an exception."""
+        self._places: dict[int, str] = {}
 
     @property
     def place(self) -> str:
         """The file, line and source text that it has reached."""
         code = self.function.__code__
         line = self.instruction.line or code.co_firstlineno
-        text = linecache.getline(code.co_filename, line, self.function.__globals__).strip()
-        return f"{code.co_filename}, line {line}" + (f" (`{text}`)" if text else "")
+        if line not in self._places:
+            text = linecache.getline(code.co_filename, line, self.function.__globals__).strip()
+            self._places[line] = f"{code.co_filename}, line {line}" + f" (`{text}`)" * bool(text)
+        return self._places[line]
 
     @property
     def catches(self) -> bool:
-        """Whether it is inside a `try` block."""
+        """Whether an exception raised now may be caught in this frame."""
         handler = self.instruction.handler
-        while not handler.catches and self.flow.instructions[handler.target].op != "escape":
+        while not (handler.catches or (handler.leaves_with and self.may_suppress)):
+            if self.flow.instructions[handler.target].op == "escape":
+                return False
             handler = self.flow.instructions[handler.target].handler
-        return handler.catches
+        return True
+
+    def reach(self, instruction: Instruction) -> None:
+        moved = instruction.line != self.instruction.line
+        self.instruction = instruction
+        if self.is_users and (moved or not self._places):
+            self.machine.recorder.reach(self.place)
 
     def run(self, locals: dict[str, Any]) -> State | None:
         """The state in which the function returns, if any path does."""
@@ -123,7 +137,7 @@ class Frame:
         arrivals: list[State] = []
         going = True
         while going:
-            self.instruction = instruction = instructions[state.at]
+            self.reach(instruction := instructions[state.at])
             state.at += 1
             machine.steps += 1
             try:
@@ -151,7 +165,7 @@ class Frame:
 
     def _step(self, instruction: Instruction, state: State, arrivals: list[State]) -> bool:
         """Carry out an instruction. Returns whether the state goes on."""
-        machine, stack, (op, arg, _, _) = self.machine, state.stack, instruction
+        machine, stack, (op, arg) = self.machine, state.stack, instruction[:2]
         match op:
             case "load":
                 if (value := state.locals.get(arg, UNBOUND)) is UNBOUND:
@@ -186,10 +200,15 @@ class Frame:
                 state.at = arg
             case "branch" | "unless":
                 truth = operations.truth(machine, stack.pop())
+                site = (id(self.flow), instruction.site)
                 if isinstance(truth, Node):
                     targets = (arg, state.at) if op == "branch" else (state.at, arg)
-                    arrivals += self._split(state, truth, *targets)
+                    arrivals += (sides := self._split(state, truth, *targets))
+                    if self.is_users:
+                        machine.recorder.tested(site, truth, sides[0].path, sides[1].path)
                     return False
+                if self.is_users:
+                    machine.recorder.decided(site, truth)
                 state.at = arg if truth == (op == "branch") else state.at
             case "next":
                 self._next(instruction, state, arrivals)

@@ -13,17 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.graph.arithmetic import maximum, where
 from fermiac.graph.control import carry
 from fermiac.graph.nodes import (
     ELEMENTWISE,
     INT,
+    SEVERAL,
     Node,
     const,
     known,
     next_serial,
     placeholder,
 )
-from fermiac.graph.program import ancestors
+from fermiac.graph.program import ancestors, cost
+from fermiac.tracing.events import Failure
 from fermiac.tracing.numpy.ranges import counting
 from fermiac.tracing.python.bytecode import KEEPS_CURSOR, Instruction
 from fermiac.tracing.python.iteration import SPENT, Cursor
@@ -40,6 +43,9 @@ _CONCRETE_STEPS = 300_000  # after which even a loop on data alone is rolled
 _LONGEST_COUNT = 1_000_000  # of a `while` loop whose counter bounds it
 _FEW = 300  # passes that are unrolled if that keeps the gradient
 _SMALL = 64  # entries of carried arrays, up to which passes after an exit are skipped
+_ROUTINE = 20  # operations in a function such as exp, as `cost` has it
+_USUAL_PASSES = 8  # of a loop whose length `cost` can't see
+_IN_PART = ("update", "scatter", "gather")  # they touch only part of their first operand
 
 
 def exhausted(instruction: Instruction, state: State) -> State:
@@ -58,9 +64,9 @@ def run_loop(frame: Frame, state: State) -> list[State]:
     traced_passes, tried = 0, False
     while True:
         machine.spend(0)
-        serial = next_serial()
+        made = machine.recorder.nodes_made()
         results = frame.once_round(state)
-        traced_passes += next_serial() > serial + 1
+        traced_passes += machine.recorder.nodes_made() > made
         again = results.pop(head, None)
         for result in results.values():
             frame.deposit(exits, result)
@@ -95,6 +101,7 @@ class _Roller:
         self.exits: set[int] = set()
         self.start = next_serial()
         self.index = placeholder((), INT)
+        self.machine.varying[self.index] = False
         self.body_start = next_serial()
         state = replace(state, locals={**state.locals, _EXIT: 0})
         self.template = Template(self.machine, state, self.start)
@@ -102,6 +109,7 @@ class _Roller:
     def attempt(self) -> list[State] | None:
         """The states after the loop, or None if its body needs to know which pass it is in."""
         machine, checkpoint = self.machine, self.machine.memory.checkpoint()
+        events = machine.recorder.checkpoint()
         try:
             with counting(self.index, 0, self.count - 1):
                 return self._rolled()
@@ -111,6 +119,7 @@ class _Roller:
             machine.obstacle = error
             self.template.abandon()
             machine.memory.roll_back(checkpoint)
+            machine.recorder.roll_back(events)
             del machine.rolled[self.earlier_loops :]
             machine.resume(self.entry.path, self.entry.version)
             return None
@@ -126,9 +135,16 @@ class _Roller:
                 raise UntraceableError("a loop's length is not known in advance")
             if settled:
                 self._check_worth_rolling(count)
-                self.machine.rolled.append(count)
-                growth = template.growth(again)
-                template.finish(self._loop(count, node_of(end.locals[_EXIT])))
+                growth, status = template.growth(again), node_of(end.locals[_EXIT])
+                flow = self.frame.flow
+                body = (flow.instructions[at] for at in flow.loops[self.entry.at])
+                self.frame.reach(min(body, key=lambda instruction: instruction.line or math.inf))
+                if count == math.inf or (count > _LONGEST_COUNT + 1 and self.exits):
+                    self.machine.rolled.append(math.inf)
+                    self._until_done(count, status)
+                else:
+                    self.machine.rolled.append(count)
+                    template.finish(self._scan(count))
                 return self._ways_out(end, growth)
         raise UntraceableError("what a loop carries from pass to pass keeps changing in type")
 
@@ -197,29 +213,42 @@ class _Roller:
                 return stop + 1
         return math.inf
 
-    def _loop(self, count: float, status: Node) -> list[Node]:
-        """The final value of each slot."""
+    def _until_done(self, count: float, status: Node) -> None:
+        """Make a loop that each lane leaves when it is done, has failed or has spent its budget."""
+        template, machine, recorder = self.template, self.machine, self.machine.recorder
+        reached = self.entry.path.condition(machine.paths.root)
+        reached &= template.before(recorder.status).eq(0)
+        goes_on = status.eq(0) & template.after(recorder.status).eq(0)
+        if count < 2**63:
+            goes_on &= self.index < int(count) - 1
+        price = _price([goes_on, *template.ends.values()], self.start)
+        ends, initial = dict(template.ends), dict(template.initial)
+        if (budget := template.slots.get(recorder.budget)) is None:  # no such loop is inside it
+            budget = placeholder((), INT)
+            ends[budget], initial[budget] = budget, recorder.budget.node
+        left = ends[budget] - price
+        ends[budget] = where(goes_on, left, maximum(left, 0))  # negative only if it was cut short
+        results = [goes_on & (left >= 0), *ends.values()]
+        state = [initial[slot] for slot in ends]
+        finals = _carry("while", reached, state, self.index, list(ends), results, self.start)
+        template.finish(finals[: len(template.ends)])
+        left = finals[list(ends).index(budget)]
+        recorder.set_budget(left)
+        recorder.fail(left < 0, Failure("loop", machine.place))
+
+    def _scan(self, count: float) -> list[Node]:
+        """The final value of each slot, after a fixed number of passes."""
         template, index = self.template, self.index
         slots, ends = list(template.ends), list(template.ends.values())
         initial = [template.initial[slot] for slot in slots]
-        try:
-            if count == math.inf:
-                reached = self.entry.path.condition(self.machine.paths.root)
-                return carry(
-                    "while", reached, initial, index, slots, [status.eq(0), *ends], self.start
-                )
-            status_slot = self.template.state.locals[_EXIT]
-            converging = isinstance(status_slot, Tracer) and all(x.size <= _SMALL for x in slots)
-            if converging and index not in ancestors(ends, lambda node: node.serial < self.start):
-                outer = [placeholder(*slot.type) for slot in slots]
-                active = outer[slots.index(status_slot.node)].eq(0)
-                ends = carry(
-                    "when", active, outer, placeholder((), INT), slots, ends, self.body_start
-                )
-                slots = outer
-            return carry("scan", const(int(count)), initial, index, slots, ends, self.start)
-        except ValueError as error:
-            raise UntraceableError(str(error)) from None
+        status_slot = self.template.state.locals[_EXIT]
+        converging = isinstance(status_slot, Tracer) and all(x.size <= _SMALL for x in slots)
+        if converging and index not in ancestors(ends, lambda node: node.serial < self.start):
+            outer = [placeholder(*slot.type) for slot in slots]
+            active = outer[slots.index(status_slot.node)].eq(0)
+            ends = _carry("when", active, outer, placeholder((), INT), slots, ends, self.body_start)
+            slots = outer
+        return _carry("scan", const(int(count)), initial, index, slots, ends, self.start)
 
     def _ways_out(self, end: State, growth: dict[int, int]) -> list[State]:
         final, paths = self.template.state, self.machine.paths
@@ -238,6 +267,29 @@ class _Roller:
             state = State(final.at, path, version, dict(final.locals), list(final.stack))
             states.append(exhausted(self.instruction, state))
         return [self.frame.pruned(state) for state in states]
+
+
+def _carry(*args: Any) -> list[Node]:
+    try:
+        return carry(*args)
+    except ValueError as error:
+        raise UntraceableError(str(error)) from None
+
+
+def _price(ends: list[Node], start: int) -> int:
+    """The rough arithmetic in one pass. An inner loop of unknown length pays for itself."""
+    total = 1.0
+    for node in ancestors(ends, lambda node: node.serial < start):
+        if node.serial < start or node.op in ("const", "input", "view", "result", "empty"):
+            continue
+        if node.dtype == SEVERAL:
+            fixed = known(node.args[0]) if node.op == "scan" else None
+            total += cost(node.attrs[0], _USUAL_PASSES) * (1 if fixed is None else int(fixed))
+        elif node.op in ELEMENTWISE:
+            total += node.size * (_ROUTINE if callable(ELEMENTWISE[node.op].code) else 1)
+        else:
+            total += max((x.size for x in node.args[node.op in _IN_PART :]), default=1)
+    return int(total)
 
 
 def _stack_name(at: int) -> str:

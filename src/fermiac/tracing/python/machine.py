@@ -10,15 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.nodes import Node, next_serial
+from fermiac.graph.program import ancestors
+from fermiac.tracing.events import Failure, Interpretation
+from fermiac.tracing.intervals import Intervals
 from fermiac.tracing.python import calls, float_errors, outcome, text
 from fermiac.tracing.python.frames import Frame
 from fermiac.tracing.python.heap import Heap, Version
 from fermiac.tracing.python.memory import Memory
 from fermiac.tracing.python.origins import Origin, origin_of, package_of
 from fermiac.tracing.python.paths import Path, Paths
+from fermiac.tracing.python.recorder import Recorder
 from fermiac.tracing.python.stacked import Lists
 from fermiac.tracing.python.values import ATOMS, LocatedError, Raised
 from fermiac.tracing.tracer import (
+    InexactError,
     Storage,
     Tracer,
     UntraceableError,
@@ -41,8 +46,15 @@ class Fork(NamedTuple):
     exception: BaseException
 
 
+def _reason(error: Exception) -> str:
+    """Why a function can't be compiled. A fault of the tracer's own is one more reason."""
+    if isinstance(error, UntraceableError):
+        return str(error)
+    return f"this can't be compiled ({type(error).__name__}: {error})"
+
+
 class Machine:
-    def __init__(self, shortest_rolled: int) -> None:
+    def __init__(self, shortest_rolled: int, with_events: bool) -> None:
         self.paths = Paths()
         self.heap = Heap(self.paths.root)
         self.memory = Memory(self.heap, lambda: self.place)
@@ -61,6 +73,10 @@ class Machine:
         """Why a loop could not be."""
         self.steps, self.exhausted = 0, False
         self._most_steps, self._start = MOST_STEPS, next_serial()
+        self.recorder, self.intervals = Recorder(self, with_events), Intervals()
+        self._most_nodes = self.recorder.nodes_made() + MOST_NODES
+        self.varying: dict[Node, bool] = {}
+        """Whether each node can differ between calls. A loop's counter doesn't."""
         self._package: str | None = None
         self._raised_at: dict[int, tuple[BaseException, str]] = {}
 
@@ -73,18 +89,27 @@ class Machine:
         self.heap.restore(version)
 
     def fork(self, path: Path, exception: BaseException) -> Fork:
-        self._raised_at.setdefault(id(exception), (exception, self.place))
+        if id(exception) not in self._raised_at:
+            self._raised_at[id(exception)] = exception, self.place
+            self.recorder.raised(path, exception)
         return Fork(path, self.heap.save(), exception)
 
     @property
     def place(self) -> str:
         """The innermost line of the user's that is running."""
-        return next((f.place for f in reversed(self.frames) if self.is_users(f.function)), "")
+        return next((f.place for f in reversed(self.frames) if f.is_users), "")
 
     @property
     def catches(self) -> bool:
         """Whether a `try` block is running."""
         return any(frame.catches for frame in self.frames)
+
+    def varies(self, x: Node) -> bool:
+        """Whether a value may depend on the function's arguments, and not on data alone."""
+        for node in ancestors([x], self.varying.__contains__):
+            if node not in self.varying:
+                self.varying[node] = node.op == "input" or any(map(self.varying.get, node.args))
+        return self.varying[x]
 
     def is_users(self, function: FunctionType) -> bool:
         """An installed package is the user's if the function that we were given comes from it."""
@@ -96,7 +121,7 @@ class Machine:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > self._most_steps or next_serial() > self._start + MOST_NODES:
+        if self.steps > self._most_steps or self.recorder.nodes_made() > self._most_nodes:
             self.exhausted = self._most_steps == MOST_STEPS
             cause = f"; it could not be kept as a loop: {self.obstacle}" if self.obstacle else ""
             raise UntraceableError("the function takes too many steps to unroll" + cause)
@@ -132,12 +157,15 @@ class Machine:
         self.forks = []
         try:
             state = frame.run(locals)
-        except UntraceableError as error:
-            if isinstance(error, LocatedError) or not self.is_users(function):
-                raise
-            raise LocatedError(f"{frame.place}: {error}") from error
+        except (LocatedError, Raised, RecursionError):
+            raise
+        except Exception as error:
+            kind = LocatedError if frame.is_users else UntraceableError
+            raise kind(f"{frame.place}: " * frame.is_users + _reason(error)) from error
         finally:
             self.frames.pop()
+            if frame.is_users and self.frames:
+                self.recorder.reach(self.place)
             self.forks, self._most_steps = earlier, limit
         self.forks += frame.escaped
         if state is None:
@@ -148,14 +176,19 @@ class Machine:
         return state.stack[0]
 
     def _may_raise(self, condition: Node, exception: Exception) -> None:
-        """The raise hook. With no handler in sight, NaN mostly comes of itself."""
-        quiet = self.memory.logs or type(exception) in (ValueError, OverflowError)
-        if not quiet or self.catches:
+        """The raise hook."""
+        if self.intervals.never(condition):
+            return
+        if isinstance(exception, InexactError):
+            self.recorder.fail(condition, Failure("inexact", self.place, exception))
+        elif not self.catches:
+            self.recorder.fail(condition, Failure("raise", self.place, exception))
+        else:
             raising, going = self.paths.split(self.path, condition)
             self.forks.append(self.fork(raising, exception))
             self.memory.enter(going)
 
-    def run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Interpretation:
         before: dict[Storage, Node] = {}
 
         def before_write(storage: Storage) -> Node | None:
@@ -163,7 +196,7 @@ class Machine:
                 before.setdefault(storage, storage.node)
             return self.memory.before_write(storage)
 
-        def hooked() -> Any:
+        def hooked() -> Interpretation:
             self.memory.enter(self.paths.root)
             write_hook.set(before_write)
             promote_hook.set(self.memory.target)
@@ -180,7 +213,7 @@ class Machine:
         finally:
             self.heap.undo()
 
-    def _result(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _result(self, function: Any, args: Any, kwargs: Any) -> Interpretation:
         name = calls.name_of(function)
         try:
             args, kwargs = self._own_copy(args), self._own_copy(kwargs)
@@ -191,8 +224,8 @@ class Machine:
             raise UntraceableError(message) from raised.exception
         except RecursionError:
             raise UntraceableError(f"{name}: values or calls are nested too deeply") from None
-        except UntraceableError as error:
-            message = str(error) if isinstance(error, LocatedError) else f"{name}: {error}"
+        except Exception as error:
+            message = str(error) if isinstance(error, LocatedError) else f"{name}: {_reason(error)}"
             raise UntraceableError(message) from error
 
     def _own_copy(self, x: Any) -> Any:

@@ -181,13 +181,16 @@ class Memory:
             raise UntraceableError(ALIASED)
         if self._links:
             self._spoil_links(self._owner(storage))
-        for log in self.logs:
-            log.setdefault(storage, storage.node)
+        self.note_write(storage)
         birth = self.birth(storage)
         if birth is self.heap.path:
             return None
         condition = self.heap.path.condition(birth)
         return None if condition.op == "const" and condition.attrs[0] else condition
+
+    def note_write(self, storage: Storage) -> None:
+        for log in self.logs:
+            log.setdefault(storage, storage.node)
 
     def freeze(self, x: Any) -> None:
         """Refuse later changes to an array, because a copy has taken its place."""

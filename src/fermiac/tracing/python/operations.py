@@ -8,7 +8,7 @@ import operator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from fermiac.tracing.python import containers, objects
+from fermiac.tracing.python import containers, objects, prelude
 from fermiac.tracing.python.bytecode import NULL
 from fermiac.tracing.python.heap import snapshot
 from fermiac.tracing.python.iteration import Cursor, listed, source_of
@@ -196,6 +196,8 @@ def context_method(machine: Machine, manager: Any, name: str) -> Any:
     method = class_attribute(type(manager), name)
     if not (is_open(method) or isinstance(manager, contextlib.nullcontext | contextlib.suppress)):
         raise UntraceableError(f"`with` a {type(manager).__name__} can't be compiled")
+    if not isinstance(manager, prelude.Setting | contextlib.nullcontext):
+        machine.frames[-1].may_suppress = True
     return MethodType(method, manager)
 
 

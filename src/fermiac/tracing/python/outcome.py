@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from fermiac.graph.arithmetic import where
-from fermiac.graph.nodes import Node
+from fermiac.graph.nodes import FLOAT, Node
 from fermiac.graph.program import ancestors
+from fermiac.tracing.events import Interpretation
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.stacked import is_stacked
@@ -24,21 +25,39 @@ from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
+    from fermiac.tracing.python.recorder import Recorder
 
 
-def settled(machine: Machine, value: Any, start: int) -> Any:
-    """The result over all paths: NaN on those that raised."""
-    value = _plain(machine, value)
+def settled(machine: Machine, value: Any, start: int) -> Interpretation:
+    """The result over all paths: NaN on those that failed."""
+    value, recorder = _plain(machine, value), machine.recorder
     returned = machine.path.condition(machine.paths.root)
-    if returned.op != "const":
-        value = _either(returned, value, None)
-    made = ancestors(_nodes(value), lambda node: node.serial < start)
+    if returned.op != "const" or recorder.status.node.op != "const":
+        value = _spoiled(value, returned, recorder)
+    result = recorder.interpretation(value)
+    outputs = [*_nodes(value), result.status, *result.taken]
+    made = ancestors(outputs, lambda node: node.serial < start)
     for node in made:
         if place := machine.memory.spoiled.get(node):
             raise LocatedError(f"{place}: {ALIASED}")
         if node.op == "input" and node.serial > start:
             raise UntraceableError("a value is used outside the loop that made it")
-    return value
+    return result
+
+
+def _spoiled(x: Any, returned: Node, recorder: Recorder) -> Any:
+    if isinstance(x, dict):
+        return {key: _spoiled(item, returned, recorder) for key, item in x.items()}
+    if isinstance(x, tuple | list):
+        items = [_spoiled(item, returned, recorder) for item in x]
+        return tuple_like(x, items) if isinstance(x, tuple) else items
+    if x is None or isinstance(x, str):
+        return x
+    node = node_of(x)
+    if node.dtype != FLOAT and recorder.records_branches:
+        return x
+    node = where(returned, node, math.nan)
+    return Tracer(node if recorder.status.node.op == "const" else node + recorder.poison.node)
 
 
 def _plain(machine: Machine, x: Any) -> Any:

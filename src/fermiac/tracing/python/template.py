@@ -96,6 +96,10 @@ class Template:
             return self.initial[self.slots[storage]]
         return self._log.get(storage, storage.node)
 
+    def after(self, storage: Storage) -> Node:
+        """What an older array holds after a pass."""
+        return self.ends[self.slots[storage]] if storage in self.slots else storage.node
+
     def _made_of(self, node: Node) -> list[Node]:
         return ancestors([node], lambda x: x.serial < self.start)
 

@@ -357,10 +357,10 @@ def test_a_function_that_drifts_is_refused():
 
 
 def test_a_function_that_disagrees_with_its_compiled_form_is_called_as_it_is(monkeypatch):
-    from fermiac.backends import user_function
+    from fermiac.model import trace
 
-    honest = user_function.interpret
-    monkeypatch.setattr(user_function, "interpret", lambda f, x: honest(f, x - 1))
+    honest = trace.interpret_with_events
+    monkeypatch.setattr(trace, "interpret_with_events", lambda f, x: honest(f, x - 1))
     draws = fm.sample(normal, X0, seed=0)
     assert "compiled" in draws.compile_note
     assert_mean(draws, "x", 0)

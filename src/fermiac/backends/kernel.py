@@ -16,9 +16,10 @@ from fermiac.backends.layout import suits_one_lane
 from fermiac.backends.placement import placement
 from fermiac.backends.runner import Runner
 from fermiac.collector import collector_paused
-from fermiac.graph.nodes import INT, UINT, Node, Type, cast, placeholder
+from fermiac.graph.nodes import INT, UINT, Node, Type, cast, dtype_for, placeholder
 from fermiac.graph.program import Graph, cost, seal
-from fermiac.tracing.control import ambient
+from fermiac.tracing.control import Cell, ambient
+from fermiac.tracing.observation import MissingNotebook, Notebook, Observer, observing
 from fermiac.tracing.random import Generator, streams
 from fermiac.tracing.subroutine import type_of
 from fermiac.tracing.tracer import Tracer, node_of
@@ -90,14 +91,18 @@ class Kernel:
         function: Callable[..., Any],
         alone: bool = False,
         merge: Callable[[Any, Any], Any] | None = None,
+        lazy: bool = False,
     ) -> None:
-        """`alone` says that it will be called with one lane at a time.
+        """`alone` says that it will be called with one lane at a time. A `lazy` kernel is left to
+        the NumPy evaluator in launches that are too small to pay for compiling.
 
         With `merge`, a GPU may divide each lane among many threads. `function` then has a fourth
         argument: None for a whole lane, or else (index, count) of the part to do, with a generator
         of its own. The count is a power of two. `merge` joins the results of two parts.
         """
         self._function, self._alone, self._merge = function, alone, merge
+        self._lazy = lazy
+        self._observers: list[Observer] = []
         self.runner: Runner | None = None
 
     def __call__(
@@ -107,50 +112,76 @@ class Kernel:
         runner = self.runner or self.prepare(streams, own, shared)
         state = [streams.counter, streams.increment] if streams else []
         args = [*state, *leaves_like(self._arguments, (own, shared))]
-        targets = (
-            None if out is None else [*leaves_like(self._result, out), *[None] * bool(streams)]
-        )
-        if out is None and (remembered := memo.get()):
-            name = getattr(self._function, "__qualname__", "")
-            results = remembered(name, args, lambda: runner(len(args[0]), args, None))
-        else:
-            results = runner(len(args[0]), args, targets)
+        targets = None if out is None else leaves_like(self._result, out)
+        while True:
+            settings = leaves(tuple(observer.settings() for observer in self._observers))
+            outputs = iter(self._launch(runner, [*args, *settings], targets))
+            result, notes = refill((self._result, self._notes), outputs)
+            # Calls into Python are too costly to make twice, and may have effects.
+            pairs = zip(self._observers, notes, strict=True)
+            if not any([observer.review(x, runner.is_compilable) for observer, x in pairs]):  # noqa: C419
+                break
         if streams:
-            streams.counter = results.pop()
-        return refill(self._result, results)
+            streams.counter = next(outputs)
+        return result
+
+    def _launch(self, runner: Runner, args: list[Any], targets: Any) -> list[Any]:
+        if targets is None and (remembered := memo.get()):
+            name = getattr(self._function, "__qualname__", "")
+            return remembered(name, args, lambda: runner(len(args[0]), args, None))
+        return runner(len(args[0]), args, targets or ())
 
     def prepare(self, streams: Streams | None, own: Any = None, shared: Any = None) -> Runner:
         """Trace and compile for arguments like these."""
         with compiling():
-            state = [placeholder((), UINT) for _ in range(2 if streams else 0)]
-            each = [placeholder(*type_of(np.asarray(x)[0])) for x in leaves(own)]
-            common = [placeholder(*type_of(x)) for x in leaves(shared)]
-            rng = Generator(*map(Tracer, state)) if state else None
-            in_parts = self._merge is not None and placement.get().is_gpu
-            part = [placeholder((), INT) for _ in range(2 * in_parts)]
-            rng = Generator(Tracer(_leap(state, part[0])), rng.increment) if rng and part else rng
-            args = refill((own, shared), map(Tracer, each + common))
-            with ambient(rng):
-                more = [tuple(map(Tracer, part)) or None] if self._merge else []
-                result = self._function(rng, *args, *more)
-            outputs = [node_of(x) for x in leaves(result)]
-            if rng:
-                outputs.append(_leap(state, part[1]) if part else node_of(rng.counter))
-            graph, data = seal(part + state + each + common, outputs)
-            self._arguments, self._result = tree_map(lambda _: 0, ((own, shared), result))
-            sharing = [i >= len(part + state + each) for i in range(len(graph.inputs))]
-            merge = self._merging(graph.output_types) if part else None
-            # A lane alone would pay for whole vectors, and for gathers where it needs only loads.
-            width = 1 if self._alone or suits_one_lane(graph, sharing) else None
-            self.runner = Runner(graph, sharing, width, data, merge)
-        return self.runner
+            while True:
+                try:
+                    self.runner = self._traced(bool(streams), own, shared)
+                    return self.runner
+                except MissingNotebook as missing:
+                    self._observers.append(missing.observer)
+
+    def _traced(self, is_random: bool, own: Any, shared: Any) -> Runner:
+        settings = tuple(observer.settings() for observer in self._observers)
+        state = [placeholder((), UINT) for _ in range(2 * is_random)]
+        each = [placeholder(x.shape[1:], dtype_for(x.dtype)) for x in map(np.asarray, leaves(own))]
+        common = [placeholder(*type_of(x)) for x in leaves((shared, settings))]
+        *args, settings = refill((own, shared, settings), map(Tracer, each + common))
+
+        rng = Generator(*map(Tracer, state)) if state else None
+        in_parts = self._merge is not None and placement.get().is_gpu
+        part = [placeholder((), INT) for _ in range(2 * in_parts)]
+        rng = Generator(Tracer(_leap(state, part[0])), rng.increment) if rng and part else rng
+        args += [tuple(map(Tracer, part)) or None] if self._merge else []
+
+        pairs = zip(self._observers, settings, strict=True)
+        notebooks = {observer: Notebook(x, Cell(observer.blank(x))) for observer, x in pairs}
+        cells = [notebook.notes for notebook in notebooks.values()]
+        with observing(notebooks), ambient(rng, *cells):
+            result = self._function(rng, *args)
+        notes = tuple(cell.value for cell in cells)
+        outputs = [node_of(x) for x in leaves((result, notes))]
+        if rng:
+            outputs.append(_leap(state, part[1]) if part else node_of(rng.counter))
+
+        graph, data = seal(part + state + each + common, outputs)
+        self._arguments, self._result, self._notes = tree_map(
+            lambda _: 0, ((own, shared), result, notes)
+        )
+        sharing = [i >= len(part + state + each) for i in range(len(graph.inputs))]
+        merge = self._merging(graph.output_types) if part else None
+        # A lane alone would pay for whole vectors, and for gathers where it needs only loads.
+        width = 1 if self._alone or suits_one_lane(graph, sharing) else None
+        return Runner(graph, sharing, width, data, merge, self._lazy)
 
     def _merging(self, types: list[Type]) -> Graph:
         assert self._merge is not None
         pairs = [placeholder((2, *shape), dtype) for shape, dtype in types]
-        first, second = ([Tracer(pair)[i] for pair in pairs] for i in range(2))
-        merged = leaves(self._merge(refill(self._result, first), refill(self._result, second)))
-        outputs = [node_of(x) for x in (*merged, *first[len(merged) :])]
+        halves = [[Tracer(pair)[i] for pair in pairs] for i in range(2)]
+        first, second = (refill((self._result, self._notes), half) for half in halves)
+        notes = zip(self._observers, first[1], second[1], strict=True)
+        merged = leaves((self._merge(first[0], second[0]), *(o.merge(a, b) for o, a, b in notes)))
+        outputs = [node_of(x) for x in (*merged, *halves[0][len(merged) :])]
         return seal(pairs, outputs, arrays_too=True)[0]
 
     def cost(self) -> float:

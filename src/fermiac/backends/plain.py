@@ -9,14 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fermiac.backends.suppress import suppressed_warnings
-from fermiac.backends.watchdog import Watchdog
+from fermiac.backends.watchdog import IMPATIENCE, Watchdog
 from fermiac.errors import InputError
 from fermiac.tracing.trees import leaves, tree_map
 
 Point: TypeAlias = tuple[Any, ...] | dict[str, Any]
 """A function's arguments, by position or by name."""
-
-IMPATIENCE = 20  # once a probe has hung, the others get this much less time
 
 
 def describe(point: Point) -> str:
@@ -66,6 +64,7 @@ class Plain:
     def map(self, points: Point, seeds: Sequence[Any], patience: float = 0) -> list[Any]:
         """The result at each of a batch of points, or NaN out of the function's domain.
 
+        A function that draws has no domain to be out of, so all its exceptions are raised.
         The function gets a copy of its point, and a NumPy generator for a seed that isn't None.
         With `patience` the points are probes: an exception gives NaN, and so does a call that
         lasts longer than that many seconds.
@@ -92,7 +91,7 @@ class Plain:
                             result = self._call(points, row[1:], row[0])
                         results.append(result if isinstance(result, float) else _kept(result))
             except (Exception, Watchdog.Overdue) as error:
-                if not (patience or is_out_of_domain(error)):
+                if not (patience or (seeds[0] is None and is_out_of_domain(error))):
                     where = describe(take(points, len(results))) or "a random trial"
                     error.add_note(f"The function was called at {where}.")
                     raise

@@ -1,6 +1,7 @@
 """Runs a graph on many lanes, on whichever back end can take it."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +12,10 @@ from numpy.typing import NDArray
 from fermiac.backends.evaluator import Evaluator
 from fermiac.backends.placement import Arrays, Launch, Placement, Program, placement, stored
 from fermiac.errors import InputError
-from fermiac.graph.program import Graph
+from fermiac.graph.program import Graph, cost
+
+_WORTH_COMPILING = 3e7  # operations
+_CALL_OVERHEAD = 2000  # a NumPy call costs as much as this many entries
 
 
 def is_compilable(graph: Graph) -> bool:
@@ -21,7 +25,8 @@ def is_compilable(graph: Graph) -> bool:
 class Runner:
     """The inputs marked `shared` are the same for all lanes; the others have a row for each.
 
-    `data` and `merge` are as in `Program`. Each call goes to the `placement` that is current then.
+    `data` and `merge` are as in `Program`. Each call goes to the `placement` that is current then,
+    unless the runner is `lazy` and the call is small.
     """
 
     def __init__(
@@ -31,16 +36,22 @@ class Runner:
         width: int | None = None,
         data: Arrays = (),
         merge: Graph | None = None,
+        lazy: bool = False,
     ) -> None:
-        self.graph, self._compiles = graph, is_compilable(graph)
+        self.graph, self.is_compilable = graph, is_compilable(graph)
         last = len(graph.inputs) - len(data)
+        self._data = [np.asarray(x)[None] for x in data]
         pairs = zip(data, graph.inputs[last:], strict=True)
-        data = [np.asarray(x, self._stored(type.dtype), order="C") for x, type in pairs]
-        self._program = Program(graph, tuple(shared), width, data, merge)
+        words = [np.asarray(x, stored(type.dtype), order="C") for x, type in pairs]
+        self._program = Program(graph, tuple(shared), width, words, merge)
         self._inputs = list(zip(graph.inputs, shared, strict=True))[2 if merge else 0 : last]
         self._outputs = graph.output_types
         self._launchers: WeakKeyDictionary[Placement, Launch] = WeakKeyDictionary()
-        self._launcher()
+        self._fewest_compiled = (
+            _WORTH_COMPILING / max(cost(graph), 1) - _CALL_OVERHEAD if lazy else 0
+        )
+        if not lazy:
+            self._launcher()
 
     @functools.cached_property
     def _evaluator(self) -> Evaluator:
@@ -54,41 +65,40 @@ class Runner:
         return cpu.compile_kernel(*self._program[:3])
 
     def __call__(
-        self, lanes: int, args: Sequence[Any], out: Sequence[NDArray[Any] | None] | None = None
+        self, lanes: int, args: Sequence[Any], out: Sequence[NDArray[Any] | None] = ()
     ) -> list[NDArray[Any]]:
         """The outputs, a row for each lane; written into the arrays of `out`, where it has any."""
+        launch = self._launcher() if lanes >= self._fewest_compiled else None
+        held = stored if launch else str
         inputs = []
         for arg, ((shape, dtype), shared) in zip(args, self._inputs, strict=True):
-            inputs.append(array := np.asarray(arg, self._stored(dtype), order="C"))
+            inputs.append(array := np.asarray(arg, held(dtype), order="C"))
             if array.shape != (expected := shape if shared else (lanes, *shape)):
                 raise ValueError(f"expected an array of shape {expected}, not {array.shape}")
         outputs = []
-        for given, (shape, dtype) in zip(
-            out or [None] * len(self._outputs), self._outputs, strict=True
-        ):
-            layout = (lanes, *shape), np.dtype(self._stored(dtype))
+        for given, (shape, dtype) in itertools.zip_longest(out or (), self._outputs):
+            layout = (lanes, *shape), np.dtype(held(dtype))
             outputs.append(array := np.empty(*layout) if given is None else given)
-            if (array.shape, array.dtype) != layout or not array.flags.carray:
+            if given is not None and (
+                (array.shape, array.dtype) != layout or not array.flags.carray
+            ):
                 raise ValueError(f"an output needs a contiguous array of shape and type {layout}")
-        if launch := self._launcher():
+        if launch:
             launch(lanes, inputs, outputs)
         elif lanes:
-            pairs = zip((*inputs, *self._program.data), self._program.shared, strict=True)
-            batches = [x[None] if shared else x for x, shared in pairs]
-            for output, result in zip(outputs, self._evaluator(batches), strict=True):
+            pairs = zip(inputs, self._inputs, strict=True)
+            batches = [x[None] if shared else x for x, (_, shared) in pairs]
+            for output, result in zip(outputs, self._evaluator(batches + self._data), strict=True):
                 output[...] = result
         return [x.astype(t.dtype, copy=False) for x, t in zip(outputs, self._outputs, strict=True)]
 
     def _launcher(self) -> Launch | None:
         place = placement.get()
-        if not self._compiles and place.is_gpu:
+        if not self.is_compilable and place.is_gpu:
             raise InputError(
                 "device='cuda' runs only compiled code, and a function or distribution of this run "
                 "can't be compiled. Use device='cpu'"
             )
-        if self._compiles and place not in self._launchers:
+        if self.is_compilable and place not in self._launchers:
             self._launchers[place] = place.launcher(self._program)
         return self._launchers.get(place)
-
-    def _stored(self, dtype: str) -> str:
-        return stored(dtype) if self._compiles else dtype

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
 from fermiac.backends.kernel import Kernel, Streams, compiling
 from fermiac.backends.placement import placed
-from fermiac.backends.plain import IMPATIENCE, Plain, Point, describe, rows_of, take
-from fermiac.errors import InputError
+from fermiac.backends.plain import Plain, Point, describe, rows_of, take
+from fermiac.backends.watchdog import IMPATIENCE
+from fermiac.errors import InputError, warn
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.graph.nodes import Node, placeholder
 from fermiac.graph.program import Graph, close, inline
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_NOTICEABLE_SECONDS = 2.0
 _RELATIVE_ERROR = 1e-7
 _LEAST_PATIENCE = 1.0  # seconds for a probe, or as long as this many ordinary calls:
 _PATIENCE = 400
@@ -66,11 +68,15 @@ class MismatchError(Exception):
 
 
 def checked(job: Callable[[Calling], Result], calling: Calling) -> Result:
+    """The job's result; from a second, uncompiled attempt if its compiled function proves wrong."""
+    start = time.monotonic()
     with placed(calling.device, calling.executor):
         try:
             return job(calling)
         except MismatchError as mismatch:
             note = calling.why_not_compiled(mismatch)
+        if time.monotonic() - start > _NOTICEABLE_SECONDS:
+            warn(f"The run is starting again, and will be slower. {note}")
         return job(replace(calling, compile=False, note=note))
 
 

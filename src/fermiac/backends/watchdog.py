@@ -4,9 +4,37 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Sized
+from collections.abc import Callable, Sized
+from typing import TypeVar
 
+Result = TypeVar("Result")
+
+IMPATIENCE = 20  # once a probe has hung, the others get this much less time
 _PAUSE = 0.025  # seconds between looks
+_LEAST_SECONDS = 1.0  # for a probe, or as long as this many ordinary calls:
+_ORDINARY_CALLS = 400
+
+
+class TimeLimit:
+    """How long a probe of one function may take, learnt from its ordinary calls."""
+
+    def __init__(self) -> None:
+        self._seconds_per_call, self._has_hung = 0.0, False
+
+    def timed(self, calls: Callable[[float], Result], count: int, are_probes: bool) -> Result:
+        """`calls(seconds)` makes `count` calls, each within that time; 0 is no limit."""
+        limit = 0.0
+        if are_probes:  # until a call has been timed, there is no telling what is too long
+            limit = max(_LEAST_SECONDS, _ORDINARY_CALLS * (self._seconds_per_call or 1e3))
+            limit /= IMPATIENCE if self._has_hung else 1
+        start = time.perf_counter()
+        result = calls(limit)
+        seconds = time.perf_counter() - start
+        if not (are_probes and self._seconds_per_call):
+            self._seconds_per_call = seconds / count
+        elif seconds > limit + 20 * count * self._seconds_per_call:
+            self._has_hung = True
+        return result
 
 
 class Watchdog:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fermiac.backends.plain import Point
-from fermiac.backends.user_function import UserFunction
+from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.results.plottable import Curve
@@ -36,19 +36,21 @@ def log_density_curve(target: Target) -> Curve | None:
     return Curve(at)
 
 
-def integrand_curve(function: UserFunction, shape: tuple[int, ...], limits: Floats) -> Curve | None:
+def integrand_curve(function: Function, shape: tuple[int, ...], limits: Floats) -> Curve | None:
     """`shape` is that of the function's argument."""
     if not _can_keep(function, len(limits)):
         return None
     return Curve(lambda rows: _probe(function, (rows.reshape(-1, *shape),)), limits)
 
 
-def _can_keep(function: UserFunction, coordinates: int) -> bool:
+def _can_keep(function: Function, coordinates: int) -> bool:
     """An executor may have been shut down by the time a picture is made."""
     return coordinates <= _MOST_COORDINATES and (function.compiled or not function.calling.executor)
 
 
-def _probe(function: UserFunction, points: Point) -> Floats:
-    function.probing = True
-    with np.errstate(all="ignore"):
+def _probe(function: Function, points: Point) -> Floats:
+    if not isinstance(function, Function):
+        function.probing = True  # type: ignore[unreachable]
+        return np.asarray(function.batch(points))
+    with function.probing(), np.errstate(all="ignore"):
         return np.asarray(function.batch(points))

@@ -1,5 +1,6 @@
 """Runs traced code on many points, or for many draws, compiling only when that pays."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,19 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends import memory
-from fermiac.backends.evaluator import Evaluator
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.backends.runner import is_compilable
 from fermiac.graph.arrays import row
 from fermiac.graph.nodes import INT, Shape, cast
-from fermiac.graph.program import cost
-from fermiac.tracing.control import ambient, empty, map_rows, rehearse, repeat, set_row
+from fermiac.tracing.control import empty, map_rows, rehearse, repeat, set_row
 from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.random import Generator
 from fermiac.tracing.random.bits import Stream
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, Tracer, node_of
-from fermiac.tracing.trees import leaves, refill
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -31,8 +28,6 @@ FEW = 2**15
 ROW = 1024
 """Entries of the output that one lane fills."""
 
-_WORTH_COMPILING = 3e7  # operations
-_CALL_OVERHEAD = 2000  # a NumPy call costs as much as this many entries
 _EVALUATED_LANES = 2**13  # at a time, which bounds the evaluator's memory
 
 
@@ -40,31 +35,20 @@ class Pointwise:
     """`function(point)` for each row of a record of arrays. Traced code calls `routine`."""
 
     def __init__(self, function: Callable[[Any], Any], example: Any = 0.0) -> None:
-        self.routine = routine = Subroutine.of(function, example)
-        self.cost = cost(routine.graph)
-        self._kernel = Kernel(lambda _, point, __: routine(point))
-        self._evaluate = Evaluator(routine.graph)
+        self._function, self._example = function, example
+        self._kernel = Kernel(lambda _, point, __: function(point), lazy=True)
+
+    @functools.cached_property
+    def routine(self) -> Subroutine:
+        return Subroutine.of(self._function, self._example)
 
     def __call__(self, points: Any) -> Any:
-        count, routine = len(leaves(points)[0]), self.routine
-        if not count or (count + _CALL_OVERHEAD) * self.cost > _WORTH_COMPILING:
-            if self._kernel.runner is None:
-                self._kernel.prepare(None, refill(points, map(_one_row, leaves(points))))
-            return self._kernel(None, points)
-        data = [node.attrs[0][None] for node in routine.data]
-        results = self._evaluate([*leaves(points), *data])
-        return refill(
-            routine.structure, (x if len(x) == count else x.repeat(count, 0) for x in results)
-        )
+        return self._kernel(None, points)
 
     def anywhere(self, x: Any) -> Any:
         """For a function of one float: at each entry of a number or array."""
         x = np.asarray(x, float)
         return self(x.ravel()).reshape(x.shape)[()]
-
-
-def _one_row(column: NDArray[Any]) -> NDArray[Any]:
-    return np.zeros((1, *column.shape[1:]), column.dtype)
 
 
 def filled(law: Distribution, shape: Shape, rng: Generator) -> Array:
@@ -77,18 +61,8 @@ def filled(law: Distribution, shape: Shape, rng: Generator) -> Array:
 def one_per_lane(draw: Callable[[Generator], Any]) -> Callable[[int, np.random.SeedSequence], Any]:
     """A function of (n, seed) that gives n results of `draw`, each from a stream of its own."""
 
-    def seeded(state: tuple[Array, Array]) -> Any:
-        rng = Generator(*state)
-        with ambient(rng):
-            return draw(rng)
-
-    pointwise = Pointwise(seeded, (np.uint64(0), np.uint64(1)))
-
-    def run(n: int, seed: np.random.SeedSequence) -> Any:
-        streams = Streams.new(seed, n)
-        return pointwise((streams.counter, streams.increment))
-
-    return run
+    kernel = Kernel(lambda rng, *_: draw(rng), lazy=True)
+    return lambda n, seed: kernel(Streams.new(seed, n))
 
 
 class Rows:
@@ -124,7 +98,7 @@ class Rows:
         (length, *shape), dtype = runner.graph.output_types[0]
         lanes = -(-n // length)
         streams, rows = Streams.new(seed, lanes), np.empty((lanes, length, *shape), dtype)
-        batch = lanes if is_compilable(runner.graph) else _EVALUATED_LANES
+        batch = lanes if runner.is_compilable else _EVALUATED_LANES
         notes = []
         for start in range(0, lanes, batch):
             part = slice(start, start + batch)

@@ -33,17 +33,30 @@ def check_signature(logp: Any, example: Point, args: Sequence[Any], kwargs: dict
         ) from None
 
 
-def one_number(result: Any) -> Array:
-    value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
-    if value.dtype.kind not in "iuf":
+def numbers(result: Any, what: str, kinds: str = "biuf") -> Array:
+    """What `what` returned, traced or not, as floats. `kinds` are the NumPy kinds allowed."""
+    try:
+        value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
+    except ValueError:
+        raise InputError(f"{what} must return values of one shape") from None
+    if value.dtype.kind == "O" and hasattr(result, "__float__"):
+        value = np.asarray(float(result))
+    if value.dtype.kind not in kinds:
         hint = "; is a return missing?" if result is None else ""
-        raise InputError(f"the log density must be a real number, not {result!r}{hint}")
+        raise InputError(f"{what} must return a real number, not {result!r:.80}{hint}")
+    return value.astype(float)
+
+
+def one_number(result: Any, what: str = "the log density", kinds: str = "iuf") -> Array:
+    if isinstance(result, float):
+        return result
+    value = numbers(result, what, kinds)
     if value.size != 1:
         raise InputError(
-            f"the log density must be one number, not an array of shape {value.shape}; "
+            f"{what} must return one number for one point, not an array of shape {value.shape}; "
             "is a sum missing?"
         )
-    return value.reshape(()).astype(float)
+    return value.reshape(())
 
 
 def with_partials(parameters: Mapping[str, Parameter], result: Any) -> tuple[Any, ...]:

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
 from fermiac.backends.plain import Point, take
-from fermiac.backends.user_function import Calling, MismatchError, UserFunction
+from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
-from fermiac.graph.program import cost
 from fermiac.model.blobs import Blobs, stacked
 from fermiac.model.budget import Budget
+from fermiac.model.comparison import Call
+from fermiac.model.edges import edge_between
+from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 from fermiac.model.returns import (
     Paired,
@@ -29,13 +31,14 @@ from fermiac.model.returns import (
 from fermiac.model.space import Space
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
-from fermiac.tracing.tracer import Array
+from fermiac.tracing.tracer import Array, UntraceableError
 from fermiac.tracing.trees import leaves
 
 _LOG_DENSITY_ERROR = 1e-6
 _BLOBS_CHECKED = 8
-_TAME = 20.0
-_NEGLIGIBLE = 20.0
+_TAME = 20.0  # on the unconstrained scale; further out, arithmetic may well overflow
+_NEGLIGIBLE = 20.0  # in log density, below the lowest of some typical points
+_JITTER = 1e-9  # takes a point off a corner or a cusp
 
 
 class Target:
@@ -58,7 +61,7 @@ class Target:
     ) -> None:
         self.space, self.has_density = space, logp is not None
         self._jacobian = jacobian and self.has_density
-        self.helpers: list[tuple[UserFunction, Callable[[Any], Point]]] = []
+        self.helpers: list[tuple[Function, Callable[[Any], Point]]] = []
         """The user's other functions in this run, and the point that each takes of the values."""
         self.uncompiled_helper = ""
         logp = _nothing if logp is None else logp
@@ -67,13 +70,14 @@ class Target:
         self.has_blobs = False
         self.noise = 0.0
         """The most that two calls at one point were seen to differ by."""
+        self._lowest = -np.inf
         self.change = 0.0
         """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
-            UserFunction, example=example, calling=calling, args=args, kwargs=kwargs
+            Function, example=example, calling=calling, args=args, kwargs=kwargs
         )
         if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
             raise InputError(f"gradient must be a function or True, not {gradient!r}")
@@ -83,9 +87,13 @@ class Target:
         self._functions = [self.function]
         if not self.compiled and gradient is not True:
             self.function.observe = self._blobs.observe
+        if self.function.compiled:
+            self.function.witnesses.lowest = -np.inf
         with compiling():
-            self.log_density = self._unconstrained(self.function)
-        self.cost = cost(self.log_density.graph)
+            self._density = self._unconstrained(self.function)
+        self.log_density = functools.partial(self.log_density)  # type: ignore[method-assign]
+        self.log_density.data = self._density.data  # type: ignore[attr-defined]
+        self.cost = Budget.of(self._density.graph).cost
         """Roughly the arithmetic in one evaluation, if it is compiled."""
         self._values = Kernel(lambda _, position, __: self.log_density(position))
         self._both = Kernel(lambda _, position, __: self.with_gradient(position))
@@ -102,12 +110,17 @@ class Target:
 
     @property
     def note(self) -> str:
-        """Why it isn't `compiled`."""
+        """Why it isn't `compiled`, or why it has no gradient although it is."""
+        if self.compiled and self.has_density and self.why_no_gradient:
+            return f"The function is compiled, but has no gradient: {self.why_no_gradient}"
         return self.function.note or self.uncompiled_helper
+
+    def log_density(self, position: Array) -> Array:
+        return self._watched(position, lambda limit: self._density(position, limit))
 
     @functools.cached_property
     def _differentiated(self) -> Subroutine | str:
-        density = self.log_density
+        density = self._density
         if not self.has_density:
             return "There is no density."
         if self._gradient and not self.function.compiled:
@@ -135,8 +148,25 @@ class Target:
                 "this method needs a gradient: pass gradient=, or leave method= out. "
                 + self._differentiated
             )
-        result: tuple[Array, Array] = self._differentiated(position)
-        return result
+        differentiated, gradients = self._differentiated, []
+
+        def call(loop_limit: Array) -> Any:
+            value_and_events, gradient = differentiated(position, loop_limit)
+            gradients.append(gradient)
+            return value_and_events
+
+        return self._watched(position, call), gradients[0]
+
+    def _watched(self, position: Array, call: Callable[[Array], Any]) -> Array:
+        if not self.function.compiled:
+            return call(0)[0]
+        return self.function.witnesses.watch(call, position, self._as_a_call)
+
+    def _as_a_call(self, position: Floats, value: Floats) -> Call:
+        natural, log_jacobian = self.space.natural(position)
+        added = float(log_jacobian) if self._jacobian else 0.0
+        with np.errstate(invalid="ignore"):
+            return Call(self.space.point(natural), None, np.ravel(value - added), added)
 
     def evaluate(self, positions: Floats) -> Floats:
         """The log density at each row, from outside any kernel. +inf is refused."""
@@ -176,24 +206,46 @@ class Target:
     def check_nan(self, position: Floats, lowest: float) -> None:
         """Where compiled code gave NaN, the user's may raise, and then they must hear of it.
 
-        It may also have a value, as when pandas sums over a gap. That is a mismatch, unless the
-        value is negligible beside the `lowest` of the draws.
+        It may also have a value, which is a mismatch unless that is negligible beside the `lowest`
+        of the draws. An error of arithmetic counts as no density.
         """
+        if self.function.compiled:
+            witnesses, point = self.function.witnesses, take(self._points(position[None]), 0)
+            if witnesses.has_no_result(point):  # `check` has judged those
+                return
         with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
             if lowest - _NEGLIGIBLE < self.evaluate_here(position[None])[0] < np.inf:
                 self.check(position[None], np.array([np.nan]))
 
+    def refuse_nan_gradient(self, positions: Floats) -> None:
+        """Raise, naming the line, if the gradient is NaN all about one of these and it has mass.
+
+        Mass is judged beside the points last given to `check`.
+        """
+        jitter = 1 + _JITTER * np.random.default_rng(0).standard_normal(positions.shape)
+        positions = np.where(self.space.discrete, positions, (positions + _JITTER) * jitter)
+        with self.probing():
+            values, gradients = self._both(None, positions)
+        faulty = (values > self._lowest) & np.isnan(gradients).any(axis=1)
+        if not faulty.any():
+            return
+        position = positions[np.where(faulty, values, -np.inf).argmax()]
+        place = "the gradient that was given"
+        if self.function.compiled:
+            place = self.function.place_of_nan_gradient(take(self._points(position[None]), 0))
+        raise InputError(
+            f"{place}: the gradient is NaN at {self.space.describe(position)}, although the log "
+            "density is finite. Rewrite that so that nothing in it is infinite or 0 / 0, or pass "
+            "compile=False to do without the gradient"
+        )
+
     @contextlib.contextmanager
     def probing(self) -> Iterator[None]:
         """For wild points of our own choosing, where a call that fails only gives NaN."""
-        before = self.function.probing
-        try:
+        with contextlib.ExitStack() as stack:
             for function in self._functions:
-                function.probing = True
+                stack.enter_context(function.probing())
             yield
-        finally:
-            for function in self._functions:
-                function.probing = before
 
     def _points(self, positions: Floats) -> Point:
         return self.space.point(self.space.natural(positions)[0])
@@ -201,7 +253,7 @@ class Target:
     def refuse_infinity(self, positions: Floats, values: Floats) -> None:
         # Far out, a parameter rounds to the edge of its set, where a pole is no fault.
         infinite = np.flatnonzero(values == np.inf)
-        if self.function.probing:  # and at a wild probe it is likely an overflow
+        if self.function.is_probing:  # and at a wild probe it is likely an overflow
             infinite = infinite[abs(positions[infinite]).max(axis=1) < _TAME]
         for position in positions[infinite[:20]]:
             natural = self.space.natural(position[None])[0]
@@ -216,13 +268,31 @@ class Target:
                 )
 
     def check(self, positions: Floats, values: Floats) -> None:
-        """Raise MismatchError unless the user's own function agrees with these log densities."""
+        """Raise MismatchError unless the user's own function agrees with these log densities.
+
+        They also show where the mass is, and so which of the faults seen elsewhere matter.
+        """
+        if (finite := np.isfinite(values)).any():
+            self._lowest = values[finite].min() - _NEGLIGIBLE
+            if self.function.compiled:
+                self.function.witnesses.lowest = self._lowest
+                self._refuse_unfinished(positions[np.where(finite, values, -np.inf).argmax()])
         natural, log_jacobian = self.space.natural(positions)
         with np.errstate(invalid="ignore"):
             own = values - log_jacobian if self._jacobian else values
         error = _LOG_DENSITY_ERROR + 1e-14 * abs(np.nan_to_num(log_jacobian)).max(initial=0)
         self.function.check(self.space.point(natural), own, atol=error)
         self.check_helpers(positions)
+
+    def _refuse_unfinished(self, typical: Floats) -> None:
+        """A loop that doesn't end counts as no density, which is right only where there is none."""
+        witnesses = self.function.witnesses
+        if (unfinished := witnesses.unfinished) is not None:
+            with self.probing():
+                value, position = edge_between(self.evaluate, typical, unfinished)
+            witnesses.unfinished = None
+            if value > self._lowest:
+                witnesses.refuse_failure(take(self._points(position[None]), 0))
 
     def check_helpers(self, positions: Floats) -> None:
         for function, point in self.helpers:
@@ -246,26 +316,30 @@ class Target:
         points = self.space.point(natural)
         if self.function.compiled:
             # Blobs that aren't numbers, or that disagree, come from the function itself.
-            with contextlib.suppress(MismatchError):
-                function = self._wrap(self._logp, pick=numeric_blobs, returns=0.0)
-                if function.compiled:
-                    columns = function.batch(points)
-                    some = np.linspace(0, len(columns[0]) - 1, _BLOBS_CHECKED).astype(int)
-                    function.check(take(points, some), take(columns, some), _LOG_DENSITY_ERROR)
-                    if len({column.shape for column in columns}) > 1:
-                        return stacked(list(zip(*columns, strict=True)))
-                    return np.asarray(columns[0] if len(columns) == 1 else np.stack(columns, 1))
+            with contextlib.suppress(MismatchError, UntraceableError):
+                function = self.function.reading(numeric_blobs)
+                columns = function.batch(points)
+                some = np.linspace(0, len(columns[0]) - 1, _BLOBS_CHECKED).astype(int)
+                function.check(take(points, some), take(columns, some), _LOG_DENSITY_ERROR)
+                if len({column.shape for column in columns}) > 1:
+                    return stacked(list(zip(*columns, strict=True)))
+                return np.asarray(columns[0] if len(columns) == 1 else np.stack(columns, 1))
         return self._blobs.at(points, self.function.results)
 
-    def _unconstrained(self, function: UserFunction) -> Subroutine:
-        def log_density(position: Array) -> Array:
+    def _unconstrained(self, function: Function) -> Subroutine:
+        """From a position and a limit on loops, to the log density and the call's events."""
+
+        def log_density(position: Array, loop_limit: Array) -> tuple[Array, Any]:
             values, log_jacobian = self.space.constrain(position)
             if not self.has_density:
-                return 0.0
-            value = leaves(function(self.space.point(values)))[0]
-            return value + log_jacobian if self._jacobian else value
+                return 0.0, ()
+            if function.compiled:
+                value, _, events = function.with_events(self.space.point(values), None, loop_limit)
+            else:
+                value, events = leaves(function(self.space.point(values)))[0], ()
+            return value + log_jacobian if self._jacobian else value, events
 
-        return Subroutine.of(log_density, np.zeros(self.space.dimension))
+        return Subroutine.of(log_density, np.zeros(self.space.dimension), 0)
 
     def _first(self, result: Any) -> Array:
         if isinstance(result, float):

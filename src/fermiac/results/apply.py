@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.plain import take
-from fermiac.backends.user_function import Calling, MismatchError, UserFunction
+from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
+from fermiac.model.function import Function
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -22,16 +23,16 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
     points = dict(columns)
     if any(column.dtype.kind not in "biuf" for column in points.values()):
         return _as_it_is(f, columns), "The function is called as it is: it takes Python objects."
-    function = UserFunction(f, take(points, 0), Calling(), returns=0.0)
+    function = Function(f, take(points, 0), Calling(), returns=0.0)
     if not function.compiled:
         return _as_it_is(f, columns), function.note
-    results = function.batch(points)
-    is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
-    outputs = np.stack(results, axis=1) if is_row else results
-    if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all():
-        sums = outputs.reshape(len(outputs), -1).sum(axis=1)
-        rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
-        with contextlib.suppress(MismatchError):
+    with contextlib.suppress(MismatchError):
+        results = function.batch(points)
+        is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
+        outputs = np.stack(results, axis=1) if is_row else results
+        if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all():
+            sums = outputs.reshape(len(outputs), -1).sum(axis=1)
+            rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
             function.check(take(points, rows), take(results, rows))
             return outputs, ""
     return _as_it_is(f, columns), "The function is called as it is: its compiled form differs."

@@ -42,9 +42,9 @@ _cells: ContextVar[tuple[Cell, ...]] = ContextVar("cells", default=())
 
 
 @contextmanager
-def ambient(carried: Cell | Generator | None) -> Iterator[None]:
-    cell = _GeneratorCell(carried) if isinstance(carried, Generator) else carried
-    token = _cells.set((*_cells.get(), *([cell] if cell else [])))
+def ambient(*carried: Cell | Generator | None) -> Iterator[None]:
+    cells = [_GeneratorCell(x) if isinstance(x, Generator) else x for x in carried if x]
+    token = _cells.set((*_cells.get(), *cells))
     try:
         yield
     finally:

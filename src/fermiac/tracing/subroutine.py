@@ -14,6 +14,7 @@ from fermiac.graph.gradient import value_and_gradient
 from fermiac.graph.nodes import Node, Type, cast, const, dtype_for, placeholder
 from fermiac.graph.program import Graph, freeze, inline, seal
 from fermiac.graph.squares import compress_squares
+from fermiac.tracing.observation import observing
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.tracing.trees import leaves, refill, tree_map
 
@@ -36,7 +37,12 @@ class Subroutine:
     def of(function: Callable[..., Any], *examples: Any) -> Subroutine:
         """Trace a function for arguments like these records of arrays."""
         inputs = [placeholder(*type_of(x)) for x in leaves(examples)]
-        result = function(*refill(examples, map(Tracer, inputs)))
+        with observing(None):
+            return Subroutine.between(inputs, function(*refill(examples, map(Tracer, inputs))))
+
+    @staticmethod
+    def between(inputs: list[Node], result: Any) -> Subroutine:
+        """From placeholders to a record that was traced from them."""
         graph, data = freeze(inputs, compress_squares([node_of(x) for x in leaves(result)]))
         return Subroutine(graph, tuple(map(const, data)), tree_map(lambda _: 0, result))
 

@@ -1,22 +1,22 @@
 """The function that a user gives a sampler, evaluated on arrays of points."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fermiac.backends.plain import describe, is_out_of_domain
-from fermiac.backends.suppress import suppressed_warnings
-from fermiac.backends.user_function import Calling, UserFunction, checked
+from fermiac.backends.plain import describe
+from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError
-from fermiac.graph.control import Opaque, call_opaque
-from fermiac.graph.nodes import FLOAT, Type
-from fermiac.model.pointwise import Floats, Pointwise
-from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
+from fermiac.model.budget import Budget
+from fermiac.model.function import Function
+from fermiac.model.pointwise import Floats
+from fermiac.model.returns import one_number
+from fermiac.tracing.tracer import Array
 from fermiac.variates.sampler import Sampler, without_caches
 
+_SCIPY_COST = 2000.0  # of one entry, when SciPy's own distribution is called on an array
 _CHECKED_POINTS = 8
 _NEGATIVE_ROUNDING = 1e-12  # of the greatest value
 
@@ -30,24 +30,27 @@ class Formula:
         self.kind, self.function = kind, function
         self._calling, self._example = calling, example
         self._greatest = 0.0
-        self.trusted = False
-        """Checks end with the set-up, since what the function captured may change afterwards."""
+        self._is_trusted = False
         self.compiled, self.note = self._user.compiled, self._user.note
-        self.quick = self.compiled or self._takes_arrays
-        """Whether it is cheap to evaluate at very many points."""
+        self.quick = not self.budget.calls_python
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
 
     @functools.cached_property
-    def _user(self) -> UserFunction:
-        return UserFunction(
-            self.function, (self._example,), self._calling, pick=self._number, returns=0.0
-        )
+    def _user(self) -> Function:
+        def wrapped(calling: Calling) -> Function:
+            pick = functools.partial(one_number, what=self.kind, kinds="biuf")
+            return Function(
+                self.function, (self._example,), calling, pick=pick, returns=0.0, lazy=True
+            )
 
-    @functools.cached_property
-    def _pointwise(self) -> Pointwise:
-        return Pointwise(self.traced, self._example)
+        function = wrapped(self._calling)
+        if not function.compiled and self._takes_arrays:
+            return wrapped(Calling(compile=False, note=function.note, vectorized=True))
+        if function.compiled:
+            function.witnesses.is_closed = self._is_trusted
+        return function
 
     @property
     def _takes_arrays(self) -> bool:
@@ -57,14 +60,26 @@ class Formula:
         home = (owner if frozen is None else type(frozen)).__module__
         return home.startswith("scipy.stats._") and not np.shape(self._example)
 
+    @property
+    def budget(self) -> Budget:
+        return Budget(_SCIPY_COST) if self._user.calling.vectorized else self._user.budget
+
+    def trust(self) -> None:
+        """Checks end with the set-up, since what the function captured may change afterwards."""
+        self._is_trusted = True
+        if self.compiled:
+            self._user.witnesses.is_closed = True
+
     def traced(self, x: Array) -> Array:
-        if self._user.compiled:
-            return self._user((x,))
-        opaque = Opaque(lambda points: [self._called(points)], (Type((), FLOAT),))
-        return Tracer(call_opaque(opaque, [node_of(x)])[0])
+        return self._user((x,))
 
     def __call__(self, points: Any) -> Floats:
-        values: Floats = self._pointwise(points) if self.compiled else self._called(points)
+        try:
+            values: Floats = self._user.batch((points,))
+        except Exception as error:
+            if hasattr(error, "__notes__"):
+                error.add_note("If it isn't defined there, give support=.")
+            raise
         return values
 
     def logs(self, points: Any) -> Floats:
@@ -93,50 +108,13 @@ class Formula:
 
     def check(self, points: Any) -> None:
         """Raise MismatchError unless the user's own function agrees, at some of these points."""
-        if self.compiled and len(points) and not self.trusted:
+        if self.compiled and len(points) and not self._is_trusted:
             some = points[:: -(-len(points) // _CHECKED_POINTS)]
             self._user.check((some,), self(some), atol=1e-9 if self.kind == "logpdf" else 1e-300)
 
     def call_once(self, point: Any) -> None:
         """Let the function's own exception be heard: compiled code gives NaN for it."""
-        self._called(np.array([point]))
-
-    def _called(self, points: Any) -> Floats:
-        # Searches reach wild points on purpose.
-        with suppressed_warnings():
-            if self._takes_arrays:
-                with contextlib.suppress(OverflowError):  # at some point that is then found
-                    return np.asarray(self.function(points), float).reshape(len(points))
-                if len(points) > 1:
-                    return np.concatenate([self._called(x) for x in np.array_split(points, 2)])
-            return np.fromiter(map(self._at, np.array(points)), float, len(points))
-
-    def _at(self, point: Any) -> Any:
-        try:
-            value = self.function(point)
-        except Exception as error:
-            if is_out_of_domain(error) or isinstance(error, ZeroDivisionError):
-                return np.nan
-            error.add_note(
-                f"The function was called at {describe((point,))}. If it isn't defined there, "
-                "give support=."
-            )
-            raise
-        return value if isinstance(value, float) else self._number(value)
-
-    def _number(self, result: Any) -> Array:
-        value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
-        if value.dtype.kind == "O" and hasattr(result, "__float__"):
-            return float(result)
-        if value.dtype.kind not in "biuf":
-            hint = "; is a return missing?" if result is None else ""
-            raise InputError(f"{self.kind} must return a real number, not {result!r}{hint}")
-        if value.size != 1:
-            raise InputError(
-                f"{self.kind} must return one number for one point, not an array of shape "
-                f"{value.shape}; is a sum or product missing?"
-            )
-        return value.reshape(()).astype(float)
+        self._user.explain((np.asarray(point),))
 
 
 class FormulaSampler(Sampler):
@@ -145,7 +123,7 @@ class FormulaSampler(Sampler):
     def _start(self, set_up: Callable[[Calling], None], compile: bool) -> None:
         """`set_up` assigns the formula. It runs again if the compiled function proves wrong."""
         checked(set_up, Calling(bool(compile)))
-        self._formula.trusted = True
+        self._formula.trust()
 
     @property
     def compiled(self) -> bool:

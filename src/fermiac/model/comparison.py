@@ -1,0 +1,91 @@
+"""Compares one call of a compiled function with the user's own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
+from fermiac.backends.kernel import Streams
+from fermiac.backends.plain import Point, describe, take
+from fermiac.backends.rounding import rounded_at_random
+from fermiac.tracing.trees import leaves, tree_map
+
+if TYPE_CHECKING:
+    from fermiac.model.function import Function
+
+_RELATIVE_ERROR = 1e-7
+_SPREADS = 10  # a difference of so many times the spread of random roundings is still rounding
+
+
+class Call(NamedTuple):
+    """What compiled code was given, and what it gave."""
+
+    point: Point
+    state: Any
+    """The generator's (counter, increment), if the function draws."""
+    result: NDArray[np.float64]
+    log_jacobian: float = 0.0
+    """Of a log density: what is added to it, on the scale on which it is sampled."""
+
+
+class Disagreement(NamedTuple):
+    call: Call
+    own: NDArray[np.float64]
+    """The user's function's result; NaN if it raised."""
+    text: str
+
+
+def own_result(function: Function, call: Call, users: set[str] | None = None) -> NDArray[Any]:
+    """The user's function, with the same random numbers. `users` learns who drew them."""
+    rng = call.state and Replay(set() if users is None else users, *call.state)
+    return flat(function.picked(take(call.point, None), [rng])[0])
+
+
+def disagreement(function: Function, call: Call, atol: float) -> Disagreement | None:
+    """None if the two agree, or differ only by rounding. NaN, -inf and an exception are alike."""
+    got, where = call.result, describe(call.point) or "a random trial"
+    users: set[str] = set()
+
+    def own() -> tuple[NDArray[Any], str]:
+        try:
+            want = own_result(function, call, users)
+        except Exception as error:
+            return np.where(np.isfinite(got).all(), np.nan, got), f"it raises {error!r} at {where}."
+        return want, f"at {where} it gives {want.squeeze()}, and compiled {got.squeeze()}."
+
+    try:
+        want, text = own()
+    except Replay.TooLong:
+        return None
+    allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
+    if agree(got, want, allowed):
+        return None
+    if not agree(own()[0], want, 0):
+        return Disagreement(call, want, f"it gave two different values at {where}.")
+    if "scipy" in users and _draws_alike(function, call.point):
+        return None
+    return None if _is_rounding(function, call, want, allowed) else Disagreement(call, want, text)
+
+
+def _is_rounding(function: Function, call: Call, want: NDArray[Any], allowed: Any) -> bool:
+    """Whether other roundings of the same arithmetic would move the result as far."""
+    arguments = [*leaves((call.point, call.state)), function.witnesses.loop_limit]
+    others = rounded_at_random(
+        lambda *x: function.trace.inlined(function.traced_result, [*x]), arguments
+    )
+    with np.errstate(invalid="ignore"):
+        spread = np.nan_to_num(abs(others - call.result), posinf=0).max(axis=0)
+    return any(agree(got, want, allowed + _SPREADS * spread) for got in (call.result, *others))
+
+
+def _draws_alike(function: Function, point: Point) -> bool:
+    """SciPy's `rvs` makes other use of the same numbers, so only distributions can agree."""
+    points = tree_map(lambda x: np.repeat(x[None], COMPARED, axis=0), point)
+    with function.probing():
+        ours = function.batch(points, Streams.new(np.random.SeedSequence(0), COMPARED))
+    ours = np.hstack([np.reshape(x, (COMPARED, -1)) for x in leaves(ours)])
+    theirs = np.array([flat(x) for x in function.picked(points, range(COMPARED))])
+    return look_alike(ours, theirs)

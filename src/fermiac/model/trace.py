@@ -1,0 +1,80 @@
+"""The one trace of a user's function, from which all its compiled forms are made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.plain import Plain, Point, rows_of, take
+from fermiac.graph.arithmetic import where
+from fermiac.graph.nodes import INT, UINT, Node, cast, const, placeholder
+from fermiac.graph.program import close, inline
+from fermiac.tracing.events import Failure
+from fermiac.tracing.observation import observing
+from fermiac.tracing.python import interpret_with_events
+from fermiac.tracing.random import Generator
+from fermiac.tracing.subroutine import Subroutine, type_of
+from fermiac.tracing.tracer import Tracer, is_traced, node_of
+from fermiac.tracing.trees import leaves, refill
+
+FINITE = 1
+"""The event of a call that ended well, with a finite result."""
+
+
+class Trace:
+    """A call's events are bits of 64-bit words: `FINITE`, then its failures, then its branches.
+
+    The first word is left out if the function can't fail, and a plain formula has no words at all.
+    """
+
+    def __init__(self, plain: Plain, example: Point, random: bool) -> None:
+        point = [placeholder(*type_of(x)) for x in leaves(example)]
+        state = [placeholder((), UINT) for _ in range(2 * random)]
+        self._inputs = [*point, *state, placeholder((), INT)]
+        rng = Generator(*map(Tracer, state)) if random else None
+        batch_of_one = None if plain.vectorized else ()
+        args, kwargs = plain.arguments(take(refill(example, map(Tracer, point)), batch_of_one), rng)
+        with observing(None):
+            self._found = found = interpret_with_events(plain.function, *args, **kwargs)
+        self.value = rows_of(found.value, 1)[0] if plain.vectorized else found.value
+        """What the function returns, with Tracers in it."""
+        self._counter = rng.counter if rng else None
+        self.failures, self.outcomes = found.failures, found.outcomes
+        self.failure_words = len(self.failures) // 64 + 1 if self.failures else 0
+        self.words = self.failure_words + len(found.taken)
+        self.is_constant = not (is_traced(self.value) or self.failures)
+
+    def subroutine(self, result: Any) -> Subroutine:
+        """From (point, generator state, loop limit) to (result, generator counter, events)."""
+        events = (*self._failure_words(result), *self._found.taken)
+        return Subroutine.between(self._inputs, (result, self._counter, tuple(map(Tracer, events))))
+
+    def _failure_words(self, result: Any) -> list[Node]:
+        status, words = self._found.status, []
+        for word in range(self.failure_words):
+            bit = const(1, UINT) << cast(status & 63, UINT)
+            words.append(
+                where((status >> 6).eq(word), bit, const(0, UINT))
+                if self.failure_words > 1
+                else bit
+            )
+        if any(failure.kind != "raise" for failure in self.failures):
+            is_finite = node_of(np.isfinite(Tracer(node_of(leaves(result)[0]))).all())
+            words[0] = where(is_finite | status.ne(0), words[0], const(0, UINT))
+        return words
+
+    def failure_in(self, events: int) -> Failure | None:
+        bits = (events & ((1 << 64 * self.failure_words) - 1)) >> 1
+        return self.failures[bits.bit_length() - 1] if bits else None
+
+    def events_of(self, *kinds: str) -> int:
+        """The bits of the failures of these kinds."""
+        return sum(2 << k for k, failure in enumerate(self.failures) if failure.kind in kinds)
+
+    def inlined(self, result: Any, arguments: list[Any]) -> Any:
+        """A record that was made from `value`, traced again on other arguments."""
+        graph, constants = close(
+            self._inputs, [node_of(x) for x in leaves(result)], lambda _: False
+        )
+        return refill(result, map(Tracer, inline(graph, [*map(node_of, arguments), *constants])))

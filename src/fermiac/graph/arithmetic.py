@@ -6,12 +6,14 @@ In the code, `{0}` and `{1}` are operands, `{T}` is their LLVM type and `{R}` th
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fermiac.graph.nodes import (
     BOOL,
+    ELEMENTWISE,
     FLOAT,
     INT,
     UINT,
@@ -23,6 +25,36 @@ from fermiac.graph.nodes import (
     define,
     elementwise,
 )
+
+
+class Shortcut(NamedTuple):
+    """Two ways to one value, between which `rounding.keep_rounding` chooses.
+
+    A node of a shortcut has the arguments of both, and is the quick way until a choice is made.
+    """
+
+    quick: str
+    arguments: int
+    """How many of the first arguments are the quick way's."""
+    strict: str
+
+
+SHORTCUTS: dict[str, Shortcut] = {}
+STRICT = {"multiply": "strict_multiply", "add": "strict_add"}
+"""For an operation, one that rounds as Python does, and is never fused or reordered."""
+
+
+def define_shortcut(name: str, quick: str, strict: str, more: int) -> None:
+    """`strict` takes `more` arguments."""
+    entry = ELEMENTWISE[quick]
+    count = len(entry.partials)
+
+    def leading(function: Any, extra: int) -> Any:
+        return function and (lambda *args: function(*args[: count + extra]))
+
+    partials = [*(leading(partial, 1) for partial in entry.partials), *[lambda *_: 0] * more]
+    define(Elementwise(name, leading(entry.value, 0), partials))
+    SHORTCUTS[name] = Shortcut(quick, count, strict)
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Node:
@@ -106,12 +138,15 @@ def _known_choice(condition: Node, a: Node, b: Node) -> Node | None:
 
 def _by_reciprocal(a: Node, b: Node) -> Node | None:
     """Division is many times slower than multiplication, so a shared divisor is inverted once."""
-    if a.size <= 8 or "to_float64" in (a.op, b.op):  # ratios of integers get rounded and compared
+    if a.size <= 8 or "to_float64" in (a.op, b.op):  # a ratio of integers may be a whole number
         return None
     if b.op == "const":
         size = np.abs(b.attrs[0])
-        return None if ((size > 0) & (size < 1e-300)).any() else a * (1.0 / b)
-    return a * (1.0 / b) if a.size > b.size else None
+        if ((size > 0) & (size < 1e-300)).any():
+            return None
+    elif a.size <= b.size:
+        return None
+    return elementwise("divide_by_reciprocal", a, 1.0 / b, a, b)
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
@@ -242,3 +277,5 @@ define(
     _conversion("bits_of", lambda x: x.view(INT), INT, float64="bitcast"),
     _conversion("from_bits", lambda x: x.view(FLOAT), FLOAT, int64="bitcast", uint64="bitcast"),
 )
+define(*(replace(ELEMENTWISE[quick], name=strict) for quick, strict in STRICT.items()))
+define_shortcut("divide_by_reciprocal", "multiply", "divide", 2)

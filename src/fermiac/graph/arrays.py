@@ -29,6 +29,7 @@ from fermiac.graph.nodes import (
     common_dtype,
     const,
     define,
+    elementwise,
     make,
     unexpanded,
     view,
@@ -36,6 +37,10 @@ from fermiac.graph.nodes import (
 
 if TYPE_CHECKING:
     from fermiac.graph.gradient import Pullback
+
+SUMS = ("sum", "pairwise", "in_turn", "compensated")
+"""In any order; in NumPy's; one after another; and along the first axis, as Python 3.12's `sum`."""
+LONGEST_ORDERED = 1000  # terms; a longer sum is divided into tiles, whatever it decides
 
 
 def empty(shape: Shape, dtype: str = FLOAT) -> Node:
@@ -141,20 +146,25 @@ def stack(parts: Sequence[Operand]) -> Node:
     return concatenate([reshape(node, (1, *node.shape)) for node in map(as_node, parts)])
 
 
-def reduce(kind: str, x: Node, axes: Sequence[int] | None = None) -> Node:
-    """The "sum", "max" or "min" along some axes (all by default), which are dropped."""
+def reduce(kind: str, x: Node, axes: Sequence[int] | None = None, quick: bool = False) -> Node:
+    """One of `SUMS`, the "max" or the "min" along some axes (all by default), which are dropped.
+
+    With `quick`, even a short sum of repeated floats may become a product.
+    """
     axes = tuple(range(x.ndim) if axes is None else sorted(axes))
     shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
-    if kind == "sum" and x.dtype == BOOL:
-        x = cast(x, INT)
+    if kind in SUMS and x.dtype != FLOAT:
+        kind, x = "sum", cast(x, INT) if x.dtype == BOOL else x
     if x.size == math.prod(shape):
         return reshape(x, shape)
     distinct = unexpanded(x)
-    if 0 < distinct.size < x.size:
+    is_short = x.size <= LONGEST_ORDERED * math.prod(shape)
+    rounds = kind in SUMS and x.dtype == FLOAT and is_short and not (quick and kind == "sum")
+    if 0 < distinct.size < x.size and not rounds:
         distinct = reshape(distinct, (1,) * (x.ndim - distinct.ndim) + distinct.shape)
         repeats = math.prod(x.shape[axis] // distinct.shape[axis] for axis in axes)
         total = reduce(kind, distinct, axes)
-        return broadcast(total * repeats if kind == "sum" else total, shape)
+        return broadcast(total * repeats if kind in SUMS else total, shape)
     return make("reduce", (x,), (kind, axes), shape, x.dtype)
 
 
@@ -162,6 +172,8 @@ def combine(kind: str, a: Node, b: Node) -> Node:
     """One step of a reduction. Compiled code may also "compound" rates: (1 + a)(1 + b) - 1."""
     if kind == "compound":
         return fma(a, b + 1.0, b)
+    if kind in SUMS[1:]:
+        return elementwise("strict_add", a, b)
     return a + b if kind == "sum" else maximum(a, b) if kind == "max" else minimum(a, b)
 
 
@@ -170,7 +182,8 @@ def sum_to(x: Node, shape: Shape) -> Node:
     if x.shape == shape:
         return x
     padded = (1,) * (x.ndim - len(shape)) + shape
-    return reshape(reduce("sum", x, [a for a, n in enumerate(padded) if n != x.shape[a]]), shape)
+    axes = [axis for axis, n in enumerate(padded) if n != x.shape[axis]]
+    return reshape(reduce("sum", x, axes, quick=True), shape)
 
 
 def _strided(x: NDArray[Any], shape: Shape, strides: Shape, offset: int) -> NDArray[Any]:
@@ -225,7 +238,16 @@ def _concatenate_value(step: Node, *parts: NDArray[Any]) -> NDArray[Any]:
 
 def _reduce_value(step: Node, x: NDArray[Any]) -> Any:
     kind, axes = step.attrs
-    return getattr(x, kind)(tuple(axis + 1 for axis in axes))
+    if kind in ("in_turn", "compensated") and x.size:
+        terms = np.moveaxis(x, axes[0] + 1, 0)
+        totals = terms.cumsum(0)
+        if kind == "in_turn":
+            return totals[-1]
+        share = totals[1:] - totals[:-1]
+        error = ((totals[:-1] - (totals[1:] - share)) + (terms[1:] - share)).sum(0)
+        return np.where(np.isfinite(error), totals[-1] + error, totals[-1])
+    x = np.ascontiguousarray(x) if kind == "pairwise" else x
+    return getattr(x, "sum" if kind in SUMS else kind)(tuple(axis + 1 for axis in axes))
 
 
 def _pull_view(back: Pullback, node: Node, cotangent: Node) -> None:
@@ -289,7 +311,7 @@ def _expand_concatenate(step: Node, *parts: Node) -> Node:
 def _pull_reduce(back: Pullback, node: Node, cotangent: Node) -> None:
     (x,), (kind, axes) = node.args, node.attrs
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
-    if kind == "sum":
+    if kind in SUMS:
         back.add(x, broadcast(reshape(cotangent, kept), x.shape))
         return
     extreme = x.eq(reshape(node, kept))

@@ -1,17 +1,24 @@
 """Reverse-mode differentiation, from graph to graph.
 
 A value that a select or an index leaves unused has a cotangent of exactly zero, while its
-derivative may be NaN or infinite. Wherever that can happen, zero times anything is zero.
+derivative may be NaN or infinite. So has an infinite value behind an operation that levels off.
+Wherever either can happen, zero times anything is zero.
+
+A slope that is infinite at the edge of a domain, as that of `sqrt` at 0, counts as 0, which is
+right for any function that is smooth there. Where an infinity may instead stand for a finite slope,
+as in `1 / (1 + 1 / x)` at 0, the gradient stays NaN unless a partial of zero comes after it.
 """
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from fermiac.graph.arithmetic import isfinite, where
 from fermiac.graph.arrays import empty, row, sum_to, with_row, zeros
 from fermiac.graph.control import scan, when
+from fermiac.graph.infinities import at_the_limit, is_finite, is_linear, levels_off, operation
 from fermiac.graph.nodes import (
     BOOL,
     ELEMENTWISE,
@@ -35,15 +42,33 @@ class NotDifferentiableError(Exception):
     """The graph has an operation with no derivative on the way from its inputs to its result."""
 
 
+class _Care(enum.Flag):
+    """What a cotangent may hold."""
+
+    NONE = 0
+    UNUSED = enum.auto()
+    """Zeros for entries that have no effect."""
+    LEVEL = enum.auto()
+    """Zeros from an operation that has levelled off."""
+    INVERSE = enum.auto()
+    """Zeros from a division by infinity, which vanish no faster than a simple pole grows."""
+    STEEP = enum.auto()
+    """Infinities or NaN, though the value is finite."""
+
+
+_ZEROS = _Care.UNUSED | _Care.LEVEL | _Care.INVERSE
+
+
 class Pullback:
     """One forward pass over a graph, and the cotangents gathered on the way back."""
 
     def __init__(self, varied: Sequence[Node]) -> None:
         self._active = {node for node in varied if node.dtype == FLOAT}
-        self._tape: list[Callable[[], None]] = []
+        self.tape: list[Callable[[], None]] = []
         self._cotangents: dict[Node, Node] = {}
-        self._partly_zero: set[Node] = set()
-        self._selecting = False
+        self._cares: dict[Node, _Care] = {}
+        self._care = _Care.NONE
+        """For the cotangents that are being passed on."""
 
     def wants(self, node: Node) -> bool:
         return node in self._active
@@ -53,8 +78,8 @@ class Pullback:
 
     def set(self, node: Node, cotangent: Node, partly_zero: bool = False) -> None:
         self._cotangents[node] = cotangent
-        if partly_zero or self._selecting:
-            self._partly_zero.add(node)
+        if care := self._care | _Care.UNUSED if partly_zero else self._care:
+            self._cares[node] = self._cares.get(node, care) | care
 
     def add(self, node: Node, cotangent: Node, partly_zero: bool = False) -> None:
         if self.wants(node):
@@ -63,48 +88,71 @@ class Pullback:
 
     def finite(self, x: Node) -> Node:
         """An operand for a rule that mixes entries, such that a zero cotangent gives zero."""
-        return where(isfinite(x), x, 0.0) if self._selecting and self.wants(x) else x
+        return where(isfinite(x), x, 0.0) if self._care & _ZEROS and self.wants(x) else x
 
     def forward(self, graph: Graph, args: Sequence[Node]) -> list[Node]:
         values: list[Any] = list(args)
         for step in graph.steps:
-            operands = [values[arg] for arg in step.args]
-            if step.op == "result":
-                values.append(operands[0][step.attrs[0]])
-            elif step.dtype == SEVERAL:
-                values.append(self._forward_several(replay(step, operands)))
-            else:
-                values.append(node := replay(step, operands))
-                if node.dtype == FLOAT and any(map(self.wants, operands)):
-                    self._record(node)
+            values.append(self.apply(step, [values[arg] for arg in step.args]))
         return [values[output] for output in graph.outputs]
 
+    def apply(self, step: Any, operands: list[Any]) -> Any:
+        """Repeat a step or node on these operands. That of a loop or call is a list of nodes."""
+        if step.op == "result":
+            return operands[0][step.attrs[0]]
+        node = replay(step, operands)
+        if step.dtype == SEVERAL:
+            return self._forward_several(node)
+        if node.dtype == FLOAT and any(map(self.wants, operands)):
+            self._record(node)
+        return node
+
     def backward(self) -> None:
-        for pull in reversed(self._tape):
+        for pull in reversed(self.tape):
             pull()
 
     def _record(self, node: Node) -> None:
         entry = ELEMENTWISE.get(node.op)
         if entry is None or entry.partials:
             self._active.add(node)
-            self._tape.append(lambda: self._pull(node))
+            self.tape.append(lambda: self._pull(node))
 
     def _pull(self, node: Node) -> None:
         if node not in self._cotangents:
             return
-        cotangent, self._selecting = self._cotangents[node], node in self._partly_zero
+        cotangent, care = self._cotangents[node], self._cares.get(node, _Care.NONE)
+        name, args = operation(node), node.args
+        if _Care.INVERSE in care and name != "divide" and not is_linear(node):
+            care = care & ~_Care.INVERSE | _Care.LEVEL
+        self._care = care
         if node.op in OPS:
             op = OPS[node.op]
             assert op.pull is not None
-            self._selecting |= op.selects and (node.op != "view" or node.size < node.args[0].size)
+            if op.selects and (node.op != "view" or node.size < args[0].size):
+                self._care |= _Care.UNUSED
             op.pull(self, node, cotangent)
             return
-        for arg, partial in zip(node.args, ELEMENTWISE[node.op].partials, strict=True):
-            if self.wants(arg):
-                if partial is None:
-                    raise NotDifferentiableError(f"{node.op} has no derivative in that argument")
-                term = self._times(cotangent, partial(node, *node.args))
-                self.add(arg, sum_to(broadcast(term, node.shape), arg.shape), node.op == "where")
+        if name == "multiply" and args[0] is args[1] and args[0].op == "sqrt":
+            self.add(args[0].args[0], cotangent)  # right at 0 too
+            return
+        for position, rule in enumerate(ELEMENTWISE[node.op].partials):
+            if not self.wants(arg := args[position]):
+                continue
+            if rule is None:
+                raise NotDifferentiableError(f"{name} has no derivative in that argument")
+            partial = rule(node, *args)
+            if isinstance(partial, int) and not partial:
+                continue
+            self._care = care
+            term = self._times(cotangent, at_the_limit(node, position, partial))
+            if name == "divide" and position and _Care.INVERSE in care and _Care.UNUSED not in care:
+                term = where(arg.eq(0.0), cotangent * partial, term)
+                self._care |= _Care.STEEP
+            if name == "cbrt":
+                self._care |= _Care.STEEP
+            elif levels_off(node, position):
+                self._care |= _Care.INVERSE if name == "divide" else _Care.LEVEL
+            self.add(arg, sum_to(broadcast(term, node.shape), arg.shape), name == "where")
 
     def _times(self, cotangent: Node, partial: Operand) -> Node:
         if isinstance(partial, int):
@@ -116,7 +164,11 @@ class Pullback:
         if distinct.op == "const" and (distinct.attrs[0] == 1).all():
             return partial
         product = cotangent * partial
-        return where(cotangent.eq(0.0), 0.0, product) if self._selecting else product
+        if _Care.STEEP in self._care:
+            product = where(partial.eq(0.0), 0.0, product)
+        if self._care & _ZEROS and not is_finite(partial):
+            product = where(cotangent.eq(0.0), 0.0, product)
+        return product
 
     def _forward_several(self, node: Node) -> list[Node]:
         first = node.attrs[0]
@@ -134,11 +186,11 @@ class Pullback:
 
         def pull_if_used() -> None:
             if any(result in self._cotangents for result in results):
-                self._selecting = True
+                self._care = _Care.UNUSED
                 pull()
 
         self._active.update(result for result in results if result.dtype == FLOAT)
-        self._tape.append(pull_if_used)
+        self.tape.append(pull_if_used)
         return results
 
     def _pull_several(self, node: Node, results: list[Node]) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.graph.arithmetic import SHORTCUTS
 from fermiac.graph.nodes import (
     ELEMENTWISE,
     FLOAT,
@@ -212,7 +213,8 @@ def cost(graph: Graph, unknown: float = 30) -> float:
                 passes = int(literal_value(graph.steps[length]))
             total += passes * cost(step.attrs[0], unknown) if passes else 0
         elif step.op in ELEMENTWISE:
-            total += math.prod(step.shape) * (20 if callable(ELEMENTWISE[step.op].code) else 1)
+            entry = ELEMENTWISE[SHORTCUTS[step.op].quick if step.op in SHORTCUTS else step.op]
+            total += math.prod(step.shape) * (20 if callable(entry.code) else 1)
         elif step.op not in ("view", "literal", "result", "empty"):
             read = [
                 graph.type_of(arg).shape for arg in step.args[step.op in ("update", "scatter") :]

@@ -155,7 +155,8 @@ def _factorings(x: Node) -> list[tuple[Node, Node]]:
     """The ways to write `x` as factor * other in which the factor may be simple."""
     if x.op == "divide" and (_scalar(x.args[1]) is not None or known(x.args[1]) is not None):
         return [(1.0 / x.args[1], x.args[0])]
-    return [(x.args[0], x.args[1]), (x.args[1], x.args[0])] if x.op == "multiply" else []
+    is_product = x.op in ("multiply", "divide_by_reciprocal")
+    return [(x.args[0], x.args[1]), (x.args[1], x.args[0])] if is_product else []
 
 
 def _merged(form: Linear) -> Linear | None:

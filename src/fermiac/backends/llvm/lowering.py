@@ -12,7 +12,8 @@ import numpy as np
 from fermiac.backends.llvm.reuse import donors
 from fermiac.backends.llvm.schedule import LOOPS, Schedule, Stage
 from fermiac.backends.llvm.tiling import may_be_tiled
-from fermiac.graph.arrays import combine, empty, reduce, row
+from fermiac.graph.arithmetic import SHORTCUTS
+from fermiac.graph.arrays import SUMS, combine, empty, reduce, reshape, row
 from fermiac.graph.control import scan
 from fermiac.graph.maths.logistic import sum_with_one_logarithm
 from fermiac.graph.nodes import (
@@ -30,6 +31,7 @@ from fermiac.graph.nodes import (
 )
 from fermiac.graph.products import is_long, product_by_rows
 from fermiac.graph.program import Graph, Step, replay, seal
+from fermiac.graph.sums import compensated_sum, pairwise_sum
 
 _INLINED_STEPS = 80  # a smaller function costs less to compile again than to call
 
@@ -68,7 +70,10 @@ def _expands(step: Step) -> bool:
     if step.op == "call":
         is_short = sum(1 for _ in step.attrs[0].all_steps()) <= _INLINED_STEPS
         return is_short and not may_be_tiled(step.attrs[0])
-    return step.op in OPS and OPS[step.op].expand is not None
+    if step.op == "reduce":
+        kind = step.attrs[0]
+        return kind == "compensated" or (kind == "pairwise" and math.prod(step.shape) == 1)
+    return step.op in SHORTCUTS or (step.op in OPS and OPS[step.op].expand is not None)
 
 
 def _simplified(graph: Graph, by_rows: bool) -> Graph:
@@ -90,6 +95,12 @@ def _simplified(graph: Graph, by_rows: bool) -> Graph:
             elif step.op == "call":
                 inlined[len(values)] = rewritten(step.attrs[0], operands)
                 node = replay(step, operands)
+            elif step.op in SHORTCUTS:
+                quick, count, _ = SHORTCUTS[step.op]
+                node = replay(step._replace(op=quick), operands[:count])
+            elif step.op == "reduce":
+                ordered = pairwise_sum if step.attrs[0] == "pairwise" else compensated_sum
+                node = reshape(ordered(*operands), step.shape)
             elif step.op == "matmul" and by_rows and is_long(*operands):
                 node = product_by_rows(*operands)
             else:
@@ -111,7 +122,7 @@ def _store(x: Node, value: Node, strides: Shape, offset: Node | int, add: bool =
 
 
 def _identity(kind: str, dtype: str) -> Node:
-    if kind in ("sum", "compound") or dtype == BOOL:
+    if kind in (*SUMS, "compound") or dtype == BOOL:
         return const(kind == "min", dtype)
     low, high = (
         (-math.inf, math.inf) if dtype == FLOAT else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -184,7 +195,7 @@ class _Lowering:
             return row(self._replayed(value), i)
         if step.op == "reduce":
             axes = [axis - 1 for axis in step.attrs[1]]
-            return reduce(step.attrs[0], self._row(step.args[0], i, rows), axes)
+            return reduce(step.attrs[0], self._row(step.args[0], i, rows), axes, quick=True)
         if step.op == "gather":
             x, positions = self.node(step.args[0]), self._row(step.args[1], i, rows)
             if not positions.shape:
@@ -202,8 +213,8 @@ class _Lowering:
         part = self._row(step.args[step.op != "reduce"], i, rows)
         if step.op == "reduce":
             kind, axes = step.attrs
-            part = reduce(kind, part, [axis - 1 for axis in axes[1:]])
-            if kind == "sum" and part.shape:
+            part = reduce(kind, part, [axis - 1 for axis in axes[1:]], quick=True)
+            if kind in SUMS and part.shape:
                 return _store(total, part, c_strides(part.shape), 0, add=True)
             return combine(kind, total, part)
         if step.op == "scatter":

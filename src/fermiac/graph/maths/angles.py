@@ -6,7 +6,7 @@ import numpy as np
 
 from fermiac.graph.arithmetic import fma, sqrt, where
 from fermiac.graph.maths.coefficients import ARCTAN, HALF_PI
-from fermiac.graph.maths.routines import bits_of, copysign, polynomial, routine
+from fermiac.graph.maths.routines import bits_of, copysign, inside_domain, polynomial, routine
 from fermiac.graph.nodes import Node, as_node
 
 
@@ -27,7 +27,16 @@ def _angle(y: Node, x: Node) -> Node:
     return copysign(fma(quarters, HALF_PI[0], fma(quarters, HALF_PI[1], rest)), y)
 
 
-@routine(np.arctan2, lambda _, y, x: x / (x * x + y * y), lambda _, y, x: -y / (x * x + y * y))
+def _over_squared_radius(size: Node, y: Node, x: Node) -> Node:
+    """At the origin the angle has no slope, but its product with a squared radius has: 0."""
+    return where(size.eq(0.0), 0.0, size / (x * x + y * y))
+
+
+@routine(
+    np.arctan2,
+    lambda _, y, x: _over_squared_radius(x, y, x),
+    lambda _, y, x: -_over_squared_radius(y, y, x),
+)
 def arctan2(y: Node, x: Node) -> Node:
     return _angle(y, x)
 
@@ -41,11 +50,11 @@ def _other_side(x: Node) -> Node:
     return sqrt(fma(-x, x, 1.0))
 
 
-@routine(np.arcsin, lambda _, x: 1.0 / _other_side(x))
+@routine(np.arcsin, lambda _, x: inside_domain(1.0 / _other_side(x)))
 def arcsin(x: Node) -> Node:
     return _angle(x, _other_side(x))
 
 
-@routine(np.arccos, lambda _, x: -1.0 / _other_side(x))
+@routine(np.arccos, lambda _, x: inside_domain(-1.0 / _other_side(x)))
 def arccos(x: Node) -> Node:
     return _angle(_other_side(x), x)

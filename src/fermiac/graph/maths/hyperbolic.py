@@ -6,7 +6,7 @@ import numpy as np
 
 from fermiac.graph.arithmetic import fma, sqrt, where
 from fermiac.graph.maths.exponential import exp, expm1, log1p
-from fermiac.graph.maths.routines import at_most, copysign, rarely, routine
+from fermiac.graph.maths.routines import at_most, copysign, inside_domain, rarely, routine
 from fermiac.graph.nodes import Node
 
 _HUGE = 1e150  # squares overflow not far above
@@ -49,7 +49,7 @@ def arcsinh(x: Node) -> Node:
     return copysign(_log1p_or_log_of_twice(abs(x), excess), x)
 
 
-@routine(np.arccosh, lambda _, x: 1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0)))
+@routine(np.arccosh, lambda _, x: inside_domain(1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0))))
 def arccosh(x: Node) -> Node:
     t = where(x < 1.0, math.nan, x - 1.0)
     return _log1p_or_log_of_twice(x, t + sqrt(fma(t, t, t + t)))

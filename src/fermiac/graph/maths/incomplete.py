@@ -28,6 +28,7 @@ from fermiac.graph.maths.routines import (
     continued_fraction,
     copysign,
     exact_sum,
+    inside_domain,
     polynomial,
     rarely,
     routine,
@@ -102,7 +103,7 @@ def _gamma_slope_in_shape(y: Node, a: Node, x: Node, upper: Node) -> Node:
 @routine(
     lambda a, x, upper: np.where(upper, special().gammaincc(a, x), special().gammainc(a, x)),
     _gamma_slope_in_shape,
-    lambda _, a, x, upper: (1.0 - 2.0 * upper) * _gamma_density(a, x),
+    lambda _, a, x, upper: (1.0 - 2.0 * upper) * inside_domain(_gamma_density(a, x)),
     None,
 )
 def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
@@ -168,7 +169,7 @@ def _beta_slope_in_shape(area: Node, a: Node, b: Node, x: Node, y: Node) -> Node
     lambda a, b, x, y: np.where(x < y, special().betainc(a, b, x), special().betaincc(b, a, y)),
     _beta_slope_in_shape,
     lambda area, a, b, x, y: -_beta_slope_in_shape(1.0 - area, b, a, y, x),
-    lambda _, a, b, x, y: exp(xlogy(a - 1.0, x) + xlogy(b - 1.0, y) - betaln(a, b)),
+    lambda _, a, b, x, y: inside_domain(exp(xlogy(a - 1.0, x) + xlogy(b - 1.0, y) - betaln(a, b))),
     lambda *_: np.False_,  # its part is counted with x
 )
 def beta_tail(a: Node, b: Node, x: Node, y: Node) -> Node:

@@ -92,8 +92,8 @@ def sum_with_one_logarithm(x: Node) -> Node:
     """
     is_worthwhile = _FEWEST_COMPOUNDED <= x.size <= MOST_COMPOUNDED
     if is_worthwhile and (found := _without_logarithms(x, _DEEPEST)):
-        return reduce("sum", broadcast(found[0], x.shape)) + found[1]
-    return reduce("sum", x)
+        return reduce("sum", broadcast(found[0], x.shape), quick=True) + found[1]
+    return reduce("sum", x, quick=True)
 
 
 def _without_logarithms(x: Node, depth: int) -> tuple[Operand, Operand] | None:

@@ -120,6 +120,11 @@ def at_least(x: Node, limit: Operand) -> Node:
     return where(x < limit, limit, x)
 
 
+def inside_domain(slope: Node) -> Node:
+    """A slope that is infinite only at the edge of a domain, where it counts as 0."""
+    return where(abs(slope).eq(np.inf), 0.0, slope)
+
+
 def copysign(size: Operand, sign: Operand) -> Node:
     return elementwise("copysign", size, sign)
 

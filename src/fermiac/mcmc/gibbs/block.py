@@ -155,11 +155,11 @@ class Given:
         # NaN and +inf are reported to the user, so they must be those of the function as written.
         when(~(value.sum() < np.inf), look_at_the_whole, None)
         finite = np.isfinite(value)
-        tally(self.whole, walls=0 if value.shape else ~finite)
+        count_evaluation(self.whole, walls=0 if value.shape else ~finite)
         return np.where(finite, value, -np.inf)
 
 
-def tally(density: Logged, walls: Array = 0) -> None:
+def count_evaluation(density: Logged, walls: Array = 0) -> None:
     """Traced: count work that stands in for one evaluation."""
     log = density.value
     density.value = log._replace(evaluations=log.evaluations + 1, walls=log.walls + walls)

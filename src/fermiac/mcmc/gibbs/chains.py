@@ -21,7 +21,7 @@ from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
 
-_SETTLING = 3  # stretches
+_EARLY_CHUNKS = 3  # stretches
 _LARGEST = 2.0**53  # of the integers that a coordinate holds exactly
 _TELLING = 200  # draws
 _LIKELY = -2.0  # log density, beside the value that a chain holds
@@ -80,7 +80,7 @@ class SweepChains(Chains):
             # Most evaluations are then without a gradient.
             self.work_per_evaluation = target.cost + move.work * (target.space.dimension + 8)
         self.rng = np.random.default_rng(seed.spawn(1)[0])
-        self._stretches = 0
+        self._chunks = 0
         self._found: list[str] | None = None
         self._watch_integers()
         if len({update.how for update in move.updates}) > 1:
@@ -88,7 +88,7 @@ class SweepChains(Chains):
             self.notes.append(f"Updated {'; '.join(parts)}.")
 
     def advance(self, count: int, thin: int) -> Chunk:
-        stretch = super().advance(count, thin)
+        chunk = super().advance(count, thin)
         space = self.target.space
         if (beyond := space.discrete & (abs(self.state.position) > _LARGEST).any(axis=0)).any():
             label = space.label(int(beyond.argmax()))
@@ -97,21 +97,21 @@ class SweepChains(Chains):
                 f"{label} a proper prior or bounds"
             )
         if self._still.any():
-            self._still &= (stretch.positions == self._first).all(axis=(0, 1))
-            self._kept += stretch.log_densities.size
+            self._still &= (chunk.positions == self._first).all(axis=(0, 1))
+            self._kept += chunk.log_densities.size
         for update, own in zip(self.move.updates, self.state.own.updates, strict=True):
             update.inspect(own)
         # A wrong conditional can make warm-up very slow, so it is looked for early.
-        self._stretches += 1
-        if self._stretches >= _SETTLING and (abs(self.state.log_density) < PRECISE).all():
+        self._chunks += 1
+        if self._chunks >= _EARLY_CHUNKS and (abs(self.state.log_density) < PRECISE).all():
             self._examine()
-        return stretch
+        return chunk
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         super().warm_up(length, progress)
         self._watch_integers()
-        if trail := self.state.own.trail:
-            trail[0][:, 0], trail[1][:] = self.state.position, 1
+        if recorder := self.state.own.recorder:
+            recorder[0][:, 0], recorder[1][:] = self.state.position, 1
         if length != 0:
             self._examine()
 
@@ -126,7 +126,7 @@ class SweepChains(Chains):
     def _stuck_integers(self) -> list[str]:
         """An integer that never changes is taken as certain, so the density must bear that out."""
         space, (lower, upper) = self.target.space, self.target.space.bounds()
-        positions, heights = self.state.position[:8], self.state.log_density[:8]
+        positions, log_ps = self.state.position[:8], self.state.log_density[:8]
         for name, place in space.slices.items():
             axes = place.start + np.flatnonzero((self._still & (lower < upper))[place])[:16]
             if not len(axes):
@@ -135,7 +135,7 @@ class SweepChains(Chains):
             trials[np.arange(len(axes)), :, :, axes] += np.array([[1], [-1]])
             with self.target.probing():
                 rises = self.target.evaluate(trials.reshape(-1, space.dimension))
-            rises = np.fmax(rises.reshape(trials.shape[:3]) - heights, -np.inf)
+            rises = np.fmax(rises.reshape(trials.shape[:3]) - log_ps, -np.inf)
             likely = (rises.max(axis=1) > _LIKELY).mean(axis=1) > 0.5
             if likely.any():
                 label = space.label(int(axes[likely.argmax()]))
@@ -157,7 +157,7 @@ class SweepChains(Chains):
         return self._found
 
     def path(self) -> Floats | None:
-        if not (trail := self.state.own.trail):
+        if not (recorder := self.state.own.recorder):
             return None
-        rows, counts = trail
+        rows, counts = recorder
         return np.asarray(rows[:, : min(counts.min(), rows.shape[1] - 1)])

@@ -9,10 +9,10 @@ import numpy as np
 
 from fermiac.backends.plain import describe
 from fermiac.errors import InputError
-from fermiac.mcmc.gibbs.block import Block, tally
+from fermiac.mcmc.gibbs.block import Block, count_evaluation
 from fermiac.mcmc.gibbs.contradiction import contradiction
+from fermiac.mcmc.gibbs.drawing import Drawing, values_by_name
 from fermiac.mcmc.gibbs.sweep import State, Update
-from fermiac.mcmc.kernels.drawing import Drawing, values_by_name
 from fermiac.mcmc.move import Report
 from fermiac.model.parameters import Floats
 from fermiac.tracing.control import when
@@ -49,9 +49,9 @@ class Conditional(Update):
             coordinates[name] = np.ravel(parameter.unconstrain(value))
             allowed = allowed & np.isfinite(coordinates[name]).all()
         after = State(values, coordinates)
-        if self.trail:
-            self.trail.visit(after.position())
-        tally(density)
+        if self.recorder:
+            self.recorder.visit(after.position())
+        count_evaluation(density)
 
         def note_fault(_: Any) -> Any:
             # One that was handed a bad value is not to blame.

@@ -13,7 +13,7 @@ import numpy as np
 
 from fermiac.backends.kernel import Streams
 from fermiac.mcmc.gibbs.block import Block
-from fermiac.mcmc.kernels.drawing import Drawing
+from fermiac.mcmc.gibbs.drawing import Drawing
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
 
@@ -80,7 +80,7 @@ def contradiction(
 def _step(
     log_density: Callable[[Floats], Floats],
     z: Floats,
-    height: Floats,
+    log_p: Floats,
     centre: Floats,
     spread: Floats,
     space: Space,
@@ -101,9 +101,9 @@ def _step(
         trial = np.where(discrete, wrapped, trial)
     trial = np.where(moved, trial, z)
     ratio = 0.5 * np.where(moved & ~discrete, turned**2 - standard**2, 0).sum(axis=2)
-    heights = log_density(trial)
-    taken = np.log(rng.random(height.shape)) < heights - height + ratio
-    return np.where(taken[..., None], trial, z), np.where(taken, heights, height)
+    log_ps = log_density(trial)
+    taken = np.log(rng.random(log_p.shape)) < log_ps - log_p + ratio
+    return np.where(taken[..., None], trial, z), np.where(taken, log_ps, log_p)
 
 
 def _score(change: Floats) -> tuple[float, int]:

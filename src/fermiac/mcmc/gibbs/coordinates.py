@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Spot
+from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Point
 from fermiac.mcmc.move import Chain, Move, Report, Window
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
@@ -58,18 +58,18 @@ class Coordinatewise(Move):
         count = len(chain.position) if self.colours is None else int(self.colours.max()) + 1
         update = self._update_one if self.colours is None else self._update_colour
 
-        def next_update(i: Array, here: Spot) -> Spot:
+        def next_update(i: Array, here: Point) -> Point:
             i = np.where(tuning.rate > 0, i, rng.integers(count)) if self._random else i
             here = update(rng, density, here, axes, i)
             self.visit(density, here.x)
             return here
 
-        position, log_density = repeat(count, next_update, Spot(*chain[:2]))
+        position, log_density = repeat(count, next_update, Point(*chain[:2]))
         jump = chain.own + tuning.rate * (abs(position - chain.position) - chain.own)
         jump = np.clip(jump, self._least_jump + 1e-15 * abs(position), 1e100)
         return Chain(position, log_density, np.where(tuning.rate > 0, jump, chain.own)), {}
 
-    def _update_one(self, rng: Generator, density: Any, here: Spot, axes: Axis, i: Array) -> Spot:
+    def _update_one(self, rng: Generator, density: Any, here: Point, axes: Axis, i: Array) -> Point:
         def moved(x: Array) -> Array:
             position = here.x.copy()
             set_row(position, i, x)
@@ -78,13 +78,13 @@ class Coordinatewise(Move):
         axis = get_row(axes, i)
         if self._discrete.all() or not self._discrete.any():
             axis = axis._replace(discrete=self._discrete[0])
-        spot = Spot(get_row(here.x, i), here.log_density)
-        spot = self._along(rng, lambda x: density.log_density(moved(x)), spot, axis, True)
-        return Spot(moved(spot.x), spot.log_density)
+        current = Point(get_row(here.x, i), here.log_density)
+        current = self._along(rng, lambda x: density.log_density(moved(x)), current, axis, True)
+        return Point(moved(current.x), current.log_density)
 
     def _update_colour(
-        self, rng: Generator, density: Any, here: Spot, axes: Axis, i: Array
-    ) -> Spot:
+        self, rng: Generator, density: Any, here: Point, axes: Axis, i: Array
+    ) -> Point:
         assert self.colours is not None
         wanted = i == self.colours if self.colours.any() else True
 
@@ -92,14 +92,16 @@ class Coordinatewise(Move):
             return density.by_coordinate(select(wanted, x, here.x), i)
 
         # Rehearsed, so that it costs nothing if no line asks for it.
-        spot = Spot(here.x, rehearse(lambda: along(here.x)))
-        spot = self._along(rng, along, spot, axes, wanted)
-        return here._replace(x=select(wanted, spot.x, here.x))
+        current = Point(here.x, rehearse(lambda: along(here.x)))
+        current = self._along(rng, along, current, axes, wanted)
+        return here._replace(x=select(wanted, current.x, here.x))
 
-    def _along(self, rng: Generator, along: Along, spot: Spot, axis: Axis, wanted: Array) -> Spot:
+    def _along(
+        self, rng: Generator, along: Along, current: Point, axis: Axis, wanted: Array
+    ) -> Point:
         for line in self._lines:
-            spot = line(rng, along, spot, axis, wanted)
-        return spot
+            current = line(rng, along, current, axis, wanted)
+        return current
 
     def adapt(self, window: Window, own: Floats) -> Floats:
         recent = window.positions[:, window.positions.shape[1] // 2 :]

@@ -27,17 +27,17 @@ class Axis(NamedTuple):
     """Of a logistic law that covers the coordinate's own."""
 
 
-class Spot(NamedTuple):
+class Point(NamedTuple):
     x: Any
     log_density: Any
 
 
 Along = Callable[[Array], Array]
-Line = Callable[[Generator, Along, Spot, Axis, Array], Spot]
+Line = Callable[[Generator, Along, Point, Axis, Array], Point]
 """`line(rng, log_density, here, axis, wanted)`. Entries that aren't wanted may end anywhere."""
 
 
-def slice_step(rng: Generator, log_density: Along, here: Spot, axis: Axis, wanted: Array) -> Spot:
+def slice_step(rng: Generator, log_density: Along, here: Point, axis: Axis, wanted: Array) -> Point:
     """Neal 2003, "Slice sampling": a bracket about the point shrinks until a try is in the slice.
 
     Shrinking costs only the logarithm of the excess width. So in place of stepping out, the bracket
@@ -49,15 +49,15 @@ def slice_step(rng: Generator, log_density: Along, here: Spot, axis: Axis, wante
     width = _BRACKET * axis.jump / np.sqrt(rng.random(shape))
     low = origin - width * rng.random(shape)
 
-    def attempt(i: Array, state: tuple[Spot, Array, Array, Array]) -> tuple[Array, Any]:
+    def attempt(i: Array, state: tuple[Point, Array, Array, Array]) -> tuple[Array, Any]:
         found, waiting, low, high = state
         point = low + (high - low) * rng.random(shape)
         x = np.where(waiting, np.where(axis.discrete, np.rint(point), point), found.x)
-        height = log_density(x)
-        inside = waiting & (height >= level) & (height > -np.inf)
+        log_p = log_density(x)
+        inside = waiting & (log_p >= level) & (log_p > -np.inf)
         waiting = waiting & ~inside
         low, high = select(point < origin, (point, high), (low, point))
-        state = select(inside, Spot(x, height), found), waiting, low, high
+        state = select(inside, Point(x, log_p), found), waiting, low, high
         return waiting.any() & (i < _MOST_SHRINKS), state
 
     return loop(attempt, (here, np.broadcast_to(wanted, shape), low, low + width))[0]
@@ -71,7 +71,7 @@ def grid_step(points: int) -> Line:
     are near the point, with a random spacing and the point at a random place among them.
     """
 
-    def line(rng: Generator, log_density: Along, here: Spot, axis: Axis, _: Array) -> Spot:
+    def line(rng: Generator, log_density: Along, here: Point, axis: Axis, _: Array) -> Point:
         shape = np.shape(here.x)
         is_near = rng.random(shape) < 0.5
         spacing = _WINDOW / points * axis.jump / np.sqrt(rng.random(shape))
@@ -96,7 +96,7 @@ def grid_step(points: int) -> Line:
 def lattice_step(points: int, is_every_value: bool) -> Line:
     """Choose among the integers that are a whole number of strides away, over the whole range."""
 
-    def line(rng: Generator, log_density: Along, here: Spot, axis: Axis, _: Array) -> Spot:
+    def line(rng: Generator, log_density: Along, here: Point, axis: Axis, _: Array) -> Point:
         first: Array = axis.lower
         stride: Array = 1.0
         if not is_every_value:
@@ -108,7 +108,7 @@ def lattice_step(points: int, is_every_value: bool) -> Line:
             return np.broadcast_to(first + i * stride, np.shape(here.x)), 0
 
         nowhere = np.full(np.shape(here.x), -np.inf)
-        return _chosen(rng, log_density, Spot(here.x, nowhere), nowhere, candidate, points)
+        return _chosen(rng, log_density, Point(here.x, nowhere), nowhere, candidate, points)
 
     return line
 
@@ -116,22 +116,22 @@ def lattice_step(points: int, is_every_value: bool) -> Line:
 def _chosen(
     rng: Generator,
     log_density: Along,
-    first: Spot,
+    first: Point,
     log_mass: Array,
     candidate: Callable[[Array], tuple[Array, Array]],
     count: int,
-) -> Spot:
+) -> Point:
     """One of `first` and of `count` pairs (point, log of its cell's size), chosen in one pass."""
 
-    def offer(i: Array, state: tuple[Spot, Array, Array]) -> tuple[Spot, Array, Array]:
+    def offer(i: Array, state: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
         chosen, top, total = state  # the total mass so far, in units of the greatest
         x, log_size = candidate(i)
-        height = log_density(x)
-        log_mass = height + log_size
+        log_p = log_density(x)
+        log_mass = log_p + log_size
         ratio = np.where(log_mass > -np.inf, np.exp(-abs(log_mass - top)), 0.0)
         higher = log_mass > top
         total = np.where(higher, total * ratio + 1, total + ratio)
         taken = rng.random(np.shape(x)) * total < np.where(higher, 1.0, ratio)
-        return select(taken, Spot(x, height), chosen), np.where(higher, log_mass, top), total
+        return select(taken, Point(x, log_p), chosen), np.where(higher, log_mass, top), total
 
     return repeat(count, offer, (first, log_mass, np.ones(np.shape(first.x))))[0]

@@ -34,7 +34,7 @@ class State(NamedTuple):
         return np.concatenate(list((self.coordinates | (changed or {})).values()))
 
 
-class Trail(Cell):
+class PathRecorder(Cell):
     """The first positions that a chain passes through, and how many it has passed."""
 
     def visit(self, position: Array) -> None:
@@ -48,7 +48,7 @@ class Update(ABC):
 
     move: Move | None = None
     """What it has to tune, if anything."""
-    trail: Trail | None = None
+    recorder: PathRecorder | None = None
 
     def __init__(self, block: Block, how: str) -> None:
         self.block, self.how = block, how
@@ -95,12 +95,12 @@ class MoveUpdate(Update):
         given = Given(block, state.values, density, lambda z: state.position(parts(z)), by_colour)
         start = np.concatenate([state.coordinates[name] for name in block.names])
         if by_colour:
-            height = 0.0
+            log_p = 0.0
         elif block.is_pruned:  # rehearsed, so that it costs nothing if the move doesn't ask for it
-            height = rehearse(lambda: given.log_density(start))
+            log_p = rehearse(lambda: given.log_density(start))
         else:
-            height = given.log_density(start)
-        chain, report = move.step(rng, given, Chain(start, height, own), tuning)
+            log_p = given.log_density(start)
+        chain, report = move.step(rng, given, Chain(start, log_p, own), tuning)
         if not isinstance(move, Coordinatewise):
             self._visit(given, chain.position)
         values = block.space.constrain(chain.position)[0]
@@ -108,13 +108,13 @@ class MoveUpdate(Update):
         return after, chain.own, report
 
     def _visit(self, given: Given, position: Array) -> None:
-        if self.trail:
-            self.trail.visit(given.whole_position(position))
+        if self.recorder:
+            self.recorder.visit(given.whole_position(position))
 
 
 class Own(NamedTuple):
     updates: tuple[Any, ...]
-    trail: Any
+    recorder: Any
 
 
 class Sweep(Move):
@@ -127,9 +127,9 @@ class Sweep(Move):
     ) -> None:
         self._space, self.updates = target.space, updates
         self._random, self._frozen = random and len(updates) > 1, False
-        self._trail = Trail(None) if record_path else None
+        self._recorder = PathRecorder(None) if record_path else None
         for update in updates:
-            update.trail = self._trail
+            update.recorder = self._recorder
         self._moves = {i: update.move for i, update in enumerate(updates) if update.move}
         moves = self._moves.values()
         self.adaptive = any(move.adaptive for move in moves)
@@ -143,8 +143,8 @@ class Sweep(Move):
     def initial(self, chains: int) -> Own:
         size = self._space.dimension
         room = min(_LONGEST_PATH, _PATH_ENTRIES // size) + 2
-        trail = self._trail and (np.zeros((chains, room, size)), np.zeros(chains, dtype=int))
-        return Own(tuple(update.initial(chains) for update in self.updates), trail)
+        recorder = self._recorder and (np.zeros((chains, room, size)), np.zeros(chains, dtype=int))
+        return Own(tuple(update.initial(chains) for update in self.updates), recorder)
 
     def step(self, rng: Generator, density: Any, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
         chain, stacks = self.run(rng, density, chain, tuning, Plan(1, 1, 1))
@@ -164,9 +164,9 @@ class Sweep(Move):
             set_row(stacks, i, (*chain[:2], self._published(report)))
             return chain, stacks
 
-        if self._trail:
-            self._trail.value = chain.own.trail
-        with ambient(self._trail) if self._trail else contextlib.nullcontext():
+        if self._recorder:
+            self._recorder.value = chain.own.recorder
+        with ambient(self._recorder) if self._recorder else contextlib.nullcontext():
             chain = chain._replace(own=chain.own.updates)
             blank: Report = {}
             for i in self._moves:
@@ -175,7 +175,7 @@ class Sweep(Move):
                 blank |= {name: np.zeros((), x.dtype) for name, x in report.items()}
             stacks = plan.stacks(chain, self._published(blank))
             chain, stacks = repeat(plan.count, draw, (chain, stacks))
-        return chain._replace(own=Own(chain.own, self._trail and self._trail.value)), stacks
+        return chain._replace(own=Own(chain.own, self._recorder and self._recorder.value)), stacks
 
     def _state(self, position: Array) -> State:
         coordinates = {name: position[place] for name, place in self._space.slices.items()}

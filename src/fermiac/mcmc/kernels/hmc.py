@@ -10,7 +10,7 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.mcmc.adaptation.metric import Metric
-from fermiac.mcmc.kernels.leapfrog import DIVERGENT, Phase, at_rest, leapfrog
+from fermiac.mcmc.kernels.leapfrog import DIVERGENT, IntegratorState, at_rest, leapfrog
 from fermiac.mcmc.method import MoveMethod
 from fermiac.mcmc.move import Chain, Density, Report, SteppingMove, Window, followed
 from fermiac.model.arguments import whole_number
@@ -77,9 +77,14 @@ class Hamiltonian(SteppingMove):
         start = start._replace(momentum=rng.standard_normal(len(chain.position)))
         energy = start.energy()
 
-        def advance(i: Array, state: tuple[Phase, Array]) -> tuple[Array, tuple[Phase, Array]]:
-            phase = leapfrog(density, tuning.metric, state[0], size)
-            return (i + 1 < steps) & (phase.energy() - energy < DIVERGENT), (phase, i + 1)
+        def advance(
+            i: Array, state: tuple[IntegratorState, Array]
+        ) -> tuple[Array, tuple[IntegratorState, Array]]:
+            state_after = leapfrog(density, tuning.metric, state[0], size)
+            return (i + 1 < steps) & (state_after.energy() - energy < DIVERGENT), (
+                state_after,
+                i + 1,
+            )
 
         end, taken = loop(advance, (start, 0))
         error = end.energy() - energy

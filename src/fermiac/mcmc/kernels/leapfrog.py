@@ -20,10 +20,10 @@ _LENIENT = 3  # of the halvings
 _WALL = 1000.0  # a fall in log density that nothing crosses, such as a penalty of -1e10
 
 
-class Phase(NamedTuple):
+class IntegratorState(NamedTuple):
     position: Array
     log_density: Array
-    force: Array
+    gradient: Array
     """The gradient, in standard coordinates like the momentum."""
     momentum: Array
 
@@ -41,8 +41,8 @@ class Refinement(NamedTuple):
     """How often a step may be halved."""
 
 
-class Stepped(NamedTuple):
-    end: Phase
+class MacroStep(NamedTuple):
+    end: IntegratorState
     energy: Array
     jump: Array
     """The part of the change in energy that comes from steps and walls in the density."""
@@ -53,56 +53,67 @@ class Stepped(NamedTuple):
         return self.jump >= _WALL
 
 
-def at_rest(density: Density, metric: Metric, position: Array) -> Phase:
+def at_rest(density: Density, metric: Metric, position: Array) -> IntegratorState:
     log_density, gradient = density.with_gradient(position)
-    return Phase(position, log_density, metric.transposed_times(gradient), np.zeros(len(position)))
+    return IntegratorState(
+        position, log_density, metric.transposed_times(gradient), np.zeros(len(position))
+    )
 
 
-def leapfrog(density: Density, metric: Metric, start: Phase, size: Array) -> Phase:
-    halfway = start.momentum + 0.5 * size * start.force
+def leapfrog(
+    density: Density, metric: Metric, start: IntegratorState, size: Array
+) -> IntegratorState:
+    halfway = start.momentum + 0.5 * size * start.gradient
     end = at_rest(density, metric, start.position + size * metric.times(halfway))
-    return end._replace(momentum=start.momentum + 0.5 * size * (start.force + end.force))
+    return end._replace(momentum=start.momentum + 0.5 * size * (start.gradient + end.gradient))
 
 
 def refined_step(
-    density: Density, metric: Metric, start: Phase, energy: Array, size: Array, limits: Refinement
-) -> Stepped:
+    density: Density,
+    metric: Metric,
+    start: IntegratorState,
+    energy: Array,
+    size: Array,
+    limits: Refinement,
+) -> MacroStep:
     """One step of that size from a phase of that energy. An energy of inf means that it failed."""
 
-    def further(step: Stepped, size: Array) -> Stepped:
+    def further(step: MacroStep, size: Array) -> MacroStep:
         end = leapfrog(density, metric, step.end, size)
         now, fall = end.energy(), step.end.log_density - end.log_density
         # No shorter step can mend a jump, so it doesn't count against the tolerance.
         jumps = (fall == np.inf) | (abs(now - step.energy - fall) < _CLIFF * abs(fall))
         return step._replace(end=end, energy=now, jump=step.jump + np.where(jumps, fall, 0.0))
 
-    def is_stopped(step: Stepped, origin: Phase, size: Array, tolerance: Array) -> Array:
+    def is_stopped(
+        step: MacroStep, origin: IntegratorState, size: Array, tolerance: Array
+    ) -> Array:
         """Whether it met a wall, other than by a kick so hard that a shorter step might not."""
 
         def is_gentle(_: Array) -> Array:
-            return size**2 * (origin.force @ origin.force) <= 8 * tolerance
+            return size**2 * (origin.gradient @ origin.gradient) <= 8 * tolerance
 
         return when(step.at_wall(), is_gentle, False)
 
-    def split(origin: Phase, energy: Array, halvings: Array) -> tuple[Stepped, Array]:
+    def split(origin: IntegratorState, energy: Array, halvings: Array) -> tuple[MacroStep, Array]:
         """The step in 2**halvings parts, and whether that settles it."""
         parts = 1 << halvings
         # At a pole the error is the same at every scale, so the finest steps need only be stable.
         tolerance = np.where(halvings > limits.halvings - _LENIENT, DIVERGENT, limits.tolerance)
 
-        def part(i: Array, state: tuple[Stepped, Array, Array]) -> tuple[Array, Array]:
+        def part(i: Array, state: tuple[MacroStep, Array, Array]) -> tuple[Array, Array]:
             step = further(state[0], size / parts)
             smooth = step.energy - step.jump
             low, high = np.minimum(state[1], smooth), np.maximum(state[2], smooth)
             return (i + 1 < parts) & (high - low <= tolerance), (step, low, high)
 
-        step, low, high = loop(part, (Stepped(origin, energy, 0.0, halvings), energy, energy))
+        step, low, high = loop(part, (MacroStep(origin, energy, 0.0, halvings), energy, energy))
         return step, is_stopped(step, origin, size / parts, tolerance) | (high - low <= tolerance)
 
-    def refine(result: Stepped) -> Stepped:
+    def refine(result: MacroStep) -> MacroStep:
         """Forwards with ever more halvings until one does; then backwards with each fewer."""
 
-        def attempt(_: Array, state: tuple[Stepped, Array, Array]) -> tuple[Array, Array]:
+        def attempt(_: Array, state: tuple[MacroStep, Array, Array]) -> tuple[Array, Array]:
             result, halvings, back = state
             origin = when(back, lambda _: (result.end.reversed(), result.energy), (start, energy))
             trial, settled = split(*origin, halvings)
@@ -119,7 +130,7 @@ def refined_step(
 
         return loop(attempt, (result, 1, False))[0]
 
-    step = further(Stepped(start, energy, 0.0), size)
+    step = further(MacroStep(start, energy, 0.0), size)
     settled = abs(step.energy - step.jump - energy) <= limits.tolerance
     settled |= is_stopped(step, start, size, limits.tolerance)
     return when(~settled & (limits.halvings > 0), refine, step)

@@ -13,8 +13,8 @@ from fermiac.errors import InputError
 from fermiac.mcmc.gibbs.block import Block
 from fermiac.mcmc.gibbs.chains import BlockMethod, Setting
 from fermiac.mcmc.gibbs.methods import Slice, by_kind, move_update
+from fermiac.mcmc.gibbs.proposals import ProposalUpdate
 from fermiac.mcmc.gibbs.sweep import Update
-from fermiac.mcmc.kernels.proposals import ProposalUpdate
 from fermiac.mcmc.kernels.walks import FixedWalk, RandomWalk
 from fermiac.mcmc.method import MoveMethod
 from fermiac.mcmc.move import Move

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.mcmc.kernels.leapfrog import DIVERGENT, Phase, Refinement, at_rest, refined_step
+from fermiac.mcmc.kernels.leapfrog import (
+    DIVERGENT,
+    IntegratorState,
+    Refinement,
+    at_rest,
+    refined_step,
+)
 from fermiac.mcmc.method import MoveMethod
 from fermiac.mcmc.move import (
     Chain,
@@ -68,7 +74,7 @@ class Settings(NamedTuple):
     """Turns in smaller subtrees are ignored."""
 
 
-class Accumulator(NamedTuple):
+class Totals(NamedTuple):
     """Scalars about the trajectory so far. Weights are relative to its first point's."""
 
     first_energy: Array
@@ -88,11 +94,11 @@ class Accumulator(NamedTuple):
 class Candidate(NamedTuple):
     position: Array
     log_density: Array
-    force: Array
+    gradient: Array
     energy: Array
 
 
-class Marks(NamedTuple):
+class UTurnCheckpoints(NamedTuple):
     """Where the latest subtree of each size began: 2 leaves, 4, 8 and so on."""
 
     first: Array
@@ -105,15 +111,15 @@ class Marks(NamedTuple):
 class Tree(NamedTuple):
     """The momenta of both ends point outwards, and `momenta` sums them all towards `edge`."""
 
-    edge: Phase
+    edge: IntegratorState
     energy: Array
-    far: Phase
+    far: IntegratorState
     far_energy: Array
     momenta: Array
     chosen: Candidate
     new_chosen: Candidate
-    marks: Marks
-    tally: Accumulator
+    checkpoints: UTurnCheckpoints
+    totals: Totals
 
 
 class NoUTurn(SteppingMove):
@@ -140,8 +146,8 @@ class NoUTurn(SteppingMove):
     ) -> tuple[Chain, Any]:
         def tick(_: Array, state: Any) -> tuple[Array, Any]:
             tree, fresh, size, done, stacks = state
-            tree = when(fresh, lambda tree: _planted(rng, tree, size), tree)
-            tree, ended, diverged = _grown(rng, density, tree, tuning)
+            tree = when(fresh, lambda tree: _new_tree(rng, tree, size), tree)
+            tree, ended, diverged = _add_leaf(rng, density, tree, tuning)
             report = _report(tree, size, diverged)
 
             def keep(stacks: Any) -> Any:
@@ -158,11 +164,15 @@ class NoUTurn(SteppingMove):
             return done < plan.count * plan.thin, (tree, ended, size, done, stacks)
 
         here = at_rest(density, tuning.metric, chain.position)
-        start = Candidate(here.position, here.log_density, here.force, 0.0)
-        marks = stack_for(Marks(here.force, here.force, here.force), _DEEPEST)
-        tree = Tree(here, 0.0, here, 0.0, here.momentum, start, start, marks, Accumulator(0.0, 0.0))
+        start = Candidate(here.position, here.log_density, here.gradient, 0.0)
+        checkpoints = stack_for(
+            UTurnCheckpoints(here.gradient, here.gradient, here.gradient), _DEEPEST
+        )
+        tree = Tree(
+            here, 0.0, here, 0.0, here.momentum, start, start, checkpoints, Totals(0.0, 0.0)
+        )
         stacks = plan.stacks(
-            chain, _report(tree._replace(tally=Accumulator(0.0, 0.0, n_steps=1)), 0.0, False)
+            chain, _report(tree._replace(totals=Totals(0.0, 0.0, n_steps=1)), 0.0, False)
         )
         tree, _, size, _, stacks = loop(tick, (tree, True, chain.own, 0, stacks))
         return Chain(tree.chosen.position, tree.chosen.log_density, size), stacks
@@ -224,67 +234,65 @@ def _least_speed(positions: Floats) -> tuple[float, int]:
     return float(jumps.min()), int(jumps.argmin())
 
 
-def _planted(rng: Generator, tree: Tree, size: Array) -> Tree:
+def _new_tree(rng: Generator, tree: Tree, size: Array) -> Tree:
     """A new trajectory of one point, at the last draw."""
-    position, log_density, force, _ = tree.chosen
-    edge = Phase(position, log_density, force, rng.standard_normal(len(position)))
+    position, log_density, gradient, _ = tree.chosen
+    edge = IntegratorState(position, log_density, gradient, rng.standard_normal(len(position)))
     energy = edge.energy()
-    tally = Accumulator(
-        energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER), rng.random() > _UNREFINED
-    )
+    totals = Totals(energy, size * rng.uniform(1 - _JITTER, 1 + _JITTER), rng.random() > _UNREFINED)
     chosen = tree.chosen._replace(energy=energy)
-    return Tree(edge, energy, edge.reversed(), energy, edge.momentum, chosen, *tree[6:8], tally)
+    return Tree(edge, energy, edge.reversed(), energy, edge.momentum, chosen, *tree[6:8], totals)
 
 
-def _grown(
+def _add_leaf(
     rng: Generator, density: Density, tree: Tree, tuning: StepTuning
 ) -> tuple[Tree, Array, Array]:
     """The tree with one more point; whether it has ended; and whether by diverging."""
-    tally, settings = tree.tally, tuning.settings
-    limits = settings.refinement._replace(halvings=settings.refinement.halvings * tally.refines)
-    step = refined_step(density, tuning.metric, tree.edge, tree.energy, tally.size, limits)
-    error = step.energy - tally.first_energy
+    totals, settings = tree.totals, tuning.settings
+    limits = settings.refinement._replace(halvings=settings.refinement.halvings * totals.refines)
+    step = refined_step(density, tuning.metric, tree.edge, tree.energy, totals.size, limits)
+    error = step.energy - totals.first_energy
     broken = ~(error < DIVERGENT) | step.at_wall()
     weight = np.where(broken | ~step.reversible, 0.0, np.exp(np.minimum(-error, 500.0)))
     # The step size is tuned on the errors that it causes, not on steps in the density.
-    jumps = tally.jumps + step.jump
+    jumps = totals.jumps + step.jump
     smooth = when(jumps != 0, lambda _: np.exp(jumps - error), weight)
-    tally = tally._replace(
-        leaves=tally.leaves + 1,
+    totals = totals._replace(
+        leaves=totals.leaves + 1,
         jumps=jumps,
-        new_weight=tally.new_weight + weight,
-        n_steps=tally.n_steps + 1,
-        acceptance=tally.acceptance
+        new_weight=totals.new_weight + weight,
+        n_steps=totals.n_steps + 1,
+        acceptance=totals.acceptance
         + np.where(broken | (step.halvings > 0), 0.0, np.minimum(smooth, 1.0)),
-        refined=tally.refined | (step.halvings > 0),
+        refined=totals.refined | (step.halvings > 0),
     )
-    new = Candidate(step.end.position, step.end.log_density, step.end.force, step.energy)
-    new_chosen = when(rng.random() * tally.new_weight < weight, lambda _: new, tree.new_chosen)
+    new = Candidate(step.end.position, step.end.log_density, step.end.gradient, step.energy)
+    new_chosen = when(rng.random() * totals.new_weight < weight, lambda _: new, tree.new_chosen)
     momenta = tree.momenta + step.end.momentum
-    marks, turned, whole_turned = _turns(tree, step.end.momentum, momenta, settings.min_depth)
+    checkpoints, turned, whole_turned = _turns(tree, step.end.momentum, momenta, settings.min_depth)
     tree = tree._replace(
         edge=step.end,
         energy=step.energy,
         momenta=momenta,
         new_chosen=new_chosen,
-        marks=marks,
-        tally=tally,
+        checkpoints=checkpoints,
+        totals=totals,
     )
     failed = broken | turned | ~step.reversible
-    complete = ~failed & (tally.leaves == 1 << tally.depth)
-    ended = failed | (complete & (whole_turned | (tally.depth + 1 >= settings.max_depth)))
-    tree = when(complete, lambda tree: _doubled(rng, tree, ended), tree)
-    return tree, ended, broken & ~step.at_wall() & tally.refines
+    complete = ~failed & (totals.leaves == 1 << totals.depth)
+    ended = failed | (complete & (whole_turned | (totals.depth + 1 >= settings.max_depth)))
+    tree = when(complete, lambda tree: _merge_halves(rng, tree, ended), tree)
+    return tree, ended, broken & ~step.at_wall() & totals.refines
 
 
 def _turns(
     tree: Tree, momentum: Array, momenta: Array, min_depth: Array
-) -> tuple[Marks, Array, Array]:
+) -> tuple[UTurnCheckpoints, Array, Array]:
     """Mark the subtrees that a new leaf opens, and check those that it closes.
 
     Returns the marks, whether a subtree has turned, and whether the whole tree has.
     """
-    leaf, depth = tree.tally.leaves, tree.tally.depth
+    leaf, depth = tree.totals.leaves, tree.totals.depth
 
     def opens(level: Array) -> Array:
         return (level < depth) & (leaf & ((2 << level) - 1) == 0)
@@ -292,16 +300,16 @@ def _turns(
     def closes(level: Array) -> Array:
         return (leaf + 1) & ((1 << np.minimum(level + 1, depth)) - 1) == 0
 
-    def mark(level: Array, marks: Marks) -> tuple[Array, Marks]:
-        set_row(marks, level, Marks(momentum, tree.edge.momentum, tree.momenta))
-        return opens(level + 1), marks
+    def record(level: Array, checkpoints: UTurnCheckpoints) -> tuple[Array, UTurnCheckpoints]:
+        set_row(checkpoints, level, UTurnCheckpoints(momentum, tree.edge.momentum, tree.momenta))
+        return opens(level + 1), checkpoints
 
     def outcome(level: Array, turned: Array) -> tuple[Array, Any]:
         whole, turned = level == depth, turned & (level + 1 >= min_depth)
         return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
 
     def check(i: Array, _: Any) -> tuple[Array, Any]:
-        whole, left, right = i + 1 == depth, get_row(marks, i + 1), get_row(marks, i)
+        whole, left, right = i + 1 == depth, get_row(checkpoints, i + 1), get_row(checkpoints, i)
         first = np.where(whole, -tree.far.momentum, left.first)
         before = np.where(whole, 0.0, left.before)
         # A turn of nearly a full circle shows only in each half with one point of the other.
@@ -309,26 +317,26 @@ def _turns(
         across |= _turned(momenta - right.before + right.previous, right.previous, momentum)
         return outcome(i + 1, _turned(momenta - before, first, momentum) | across)
 
-    marks = loop(mark, tree.marks, start=opens(0))
+    checkpoints = loop(record, tree.checkpoints, start=opens(0))
     last = tree.edge.momentum  # a pair of points needs no marks
     go, turns = outcome(0, closes(0) & _turned(last + momentum, last, momentum))
     turned, whole_turned = loop(check, turns, start=closes(0) & go)
-    return marks, turned, whole_turned
+    return checkpoints, turned, whole_turned
 
 
 def _turned(momenta: Array, first: Array, last: Array) -> Array:
     return ~((momenta @ first > 0) & (momenta @ last > 0))
 
 
-def _doubled(rng: Generator, tree: Tree, ended: Array) -> Tree:
+def _merge_halves(rng: Generator, tree: Tree, ended: Array) -> Tree:
     """Join the new half to the old, favouring its points, and choose the end to grow next."""
-    tally = tree.tally
-    takes_new = rng.random() * tally.weight < tally.new_weight
-    tally = tally._replace(
-        depth=tally.depth + 1, leaves=0, weight=tally.weight + tally.new_weight, new_weight=0.0
+    totals = tree.totals
+    takes_new = rng.random() * totals.weight < totals.new_weight
+    totals = totals._replace(
+        depth=totals.depth + 1, leaves=0, weight=totals.weight + totals.new_weight, new_weight=0.0
     )
     tree = tree._replace(
-        chosen=when(takes_new, lambda _: tree.new_chosen, tree.chosen), tally=tally
+        chosen=when(takes_new, lambda _: tree.new_chosen, tree.chosen), totals=totals
     )
 
     def turn_round(tree: Tree) -> Tree:
@@ -339,10 +347,10 @@ def _doubled(rng: Generator, tree: Tree, ended: Array) -> Tree:
 
 def _report(tree: Tree, size: Array, diverged: Array) -> Report:
     return {
-        "acceptance_rate": tree.tally.acceptance / tree.tally.n_steps,
+        "acceptance_rate": tree.totals.acceptance / tree.totals.n_steps,
         "diverging": diverged,
         "energy": tree.chosen.energy,
-        "n_steps": tree.tally.n_steps,
+        "n_steps": tree.totals.n_steps,
         "step_size": size,
-        "_refined": tree.tally.refined,
+        "_refined": tree.totals.refined,
     }

@@ -11,9 +11,9 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
-from fermiac.mcmc.gibbs.block import Block, Given, tally
+from fermiac.mcmc.gibbs.block import Block, Given, count_evaluation
+from fermiac.mcmc.gibbs.drawing import Drawing, numbers, values_by_name
 from fermiac.mcmc.gibbs.sweep import MoveUpdate
-from fermiac.mcmc.kernels.drawing import Drawing, numbers, values_by_name
 from fermiac.mcmc.kernels.walks import accept_or_stay
 from fermiac.mcmc.move import Chain, Move, Report
 from fermiac.model.parameters import Floats, Integer
@@ -58,7 +58,7 @@ class Proposing(Move):
             return accept_or_stay(rng, density, chain, position, ratio)
 
         allowed = np.isfinite(position).all()
-        when(~allowed, lambda _: tally(given.whole), None)
+        when(~allowed, lambda _: count_evaluation(given.whole), None)
         after, chance = when(allowed, test, (chain, 0.0))
         return after, {"acceptance_rate": chance}
 
@@ -172,8 +172,8 @@ class Independent(Proposing):
         target, place, space = self.block.target, self.block.coordinates, self.block.space
         count = _WALKERS if target.compiled else _WALKERS // 16
         here = np.resize(positions, (count, positions.shape[1]))
-        heights, log_proposal = target.evaluate(here), Kernel(self._log_proposal)
-        first, usual = here.copy(), heights - log_proposal(None, here[:, place])
+        log_ps, log_proposal = target.evaluate(here), Kernel(self._log_proposal)
+        first, usual = here.copy(), log_ps - log_proposal(None, here[:, place])
         spread = here[:, place].std(axis=0)
         spread = np.where(spread > 0, spread, 1.0) + space.discrete
         for _ in range(_STEPS):
@@ -182,9 +182,9 @@ class Independent(Proposing):
             there = here.copy()
             there[:, place] += np.where(space.discrete, np.rint(step), step)
             above = target.evaluate(there)
-            taken = above - heights > np.log(rng.random(count))
-            here[taken], heights[taken] = there[taken], above[taken]
-        excess = heights - log_proposal(None, here[:, place]) - usual
+            taken = above - log_ps > np.log(rng.random(count))
+            here[taken], log_ps[taken] = there[taken], above[taken]
+        excess = log_ps - log_proposal(None, here[:, place]) - usual
         if (missed := excess > _UNREACHED).sum() < max(_MISSABLE * count, 3):
             return ""
         nearest = here[missed][abs(here - first)[missed].sum(axis=1).argmin()]

@@ -3,8 +3,8 @@ import pytest
 from invariance import assert_invariant, assert_not_invariant
 
 import fermiac as fm
-from fermiac.mcmc.kernels import nuts, walks
-from fermiac.mcmc.kernels.leapfrog import Refinement
+from fermiac.mcmc.kernels import metropolis, nuts
+from fermiac.mcmc.kernels.leapfrog import WithinOrbit
 
 
 def tilted(move):
@@ -15,11 +15,12 @@ def tilted(move):
     return move
 
 
-def no_u_turn(scale, refinement=None):
+def no_u_turn(scale, within_orbit=None):
     def make(space):
         move = tilted(fm.NUTS().move(space, np.full(3, scale)))
-        if refinement:
-            move._final = move._final._replace(refinement=refinement)
+        if within_orbit:
+            depths = move.adaptation.trajectory
+            depths._final = depths._final._replace(within_orbit=within_orbit)
         return move
 
     return make
@@ -34,11 +35,23 @@ def random_walk(space):
     [
         no_u_turn(0.05),
         no_u_turn(0.5),
-        no_u_turn(0.7, Refinement(0.2, 6)),
+        no_u_turn(0.7, WithinOrbit(0.2, 6)),
+        no_u_turn(0.7, WithinOrbit(0.2, 1)),
+        no_u_turn(0.7, WithinOrbit(0.2, 2)),
+        fm.NUTS.plain(),
         random_walk,
         lambda space: fm.Metropolis(scale=0.8).move(space, np.ones(3)),
     ],
-    ids=["long trajectories", "short trajectories", "often refined", "adaptive walk", "fixed walk"],
+    ids=[
+        "long trajectories",
+        "short trajectories",
+        "often halved",
+        "one halving",
+        "two halvings",
+        "plain",
+        "adaptive walk",
+        "fixed walk",
+    ],
 )
 def test_kernel_keeps_the_target(make_move):
     assert_invariant(make_move)
@@ -60,17 +73,17 @@ def test_nuts_that_ignores_turns_in_subtrees_fails(monkeypatch):
 
 
 def test_nuts_that_ignores_the_way_back_fails(monkeypatch):
-    honest = nuts.refined_step
+    honest = nuts.macro_step
 
     def careless(*args):
         step = honest(*args)
         return step._replace(reversible=step.halvings >= 0)
 
-    monkeypatch.setattr(nuts, "refined_step", careless)
-    assert_not_invariant(no_u_turn(0.7, Refinement(0.2, 6)))
+    monkeypatch.setattr(nuts, "macro_step", careless)
+    assert_not_invariant(no_u_turn(0.7, WithinOrbit(0.2, 6)))
 
 
 def test_random_walk_that_accepts_too_often_fails(monkeypatch):
-    honest = walks.accept_or_stay
-    monkeypatch.setattr(walks, "accept_or_stay", lambda *args: honest(*args, 0.5))
+    honest = metropolis.accept_or_stay
+    monkeypatch.setattr(metropolis, "accept_or_stay", lambda *args: honest(*args, 0.5))
     assert_not_invariant(random_walk)

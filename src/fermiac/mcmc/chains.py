@@ -1,43 +1,32 @@
-"""Independent chains that repeat one move, and their warm-up."""
+"""Independent chains that repeat one move."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.mcmc import many_chains
-from fermiac.mcmc.adaptation.convergence import have_mixed, stuck_chains
+from fermiac.mcmc.adaptation.convergence import have_mixed, is_stuck
+from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once
 from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
+from fermiac.mcmc.move import joined as joined
 from fermiac.mcmc.sampler import Log, Logged, Sampler
+from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.tracing.control import ambient
 from fermiac.tracing.random import Generator
 from fermiac.tracing.trees import tree_map
 
-_WINDOWS = (6, 6, 8, 12, 20, 32, 50, 80, 130, 200, 300)  # in draws' worth of steps
-_FEWEST_WINDOWS = 5
-_LAST_WINDOW = 20  # for the step size alone
-_WARMUP_WORK = 3e9  # beyond this, and the evaluations below, warm-up ends with what it has
-_WARMUP_EVALUATIONS = 1_000_000
-_WARMUP_CALLS = 100_000
-_STRETCH_WORK = 2e9  # a fraction of a second
-_EFFICIENT_STRETCH = 32  # draws
-_STRETCH_CALLS = 512
-_STRETCH_ENTRIES = 16_384  # for each chain, so that a block's draws stay in its core's cache
-
-
-def joined(chunks: Iterable[Chunk]) -> Chunk:
-    parts = [chunk.arrays() for chunk in chunks]
-    return Chunk(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
-
 
 class Chains(Sampler):
     """One chain starts at each position. All help with tuning, and the first `chains` are kept."""
+
+    checkpointed = ("move", "state", "streams", "_evaluations_per_step", "_drawn")
 
     def __init__(
         self,
@@ -49,15 +38,15 @@ class Chains(Sampler):
         seed: np.random.SeedSequence,
     ) -> None:
         super().__init__(name, target, chains)
-        size = target.space.dimension
+        entries = target.space.dimension + 8  # of a draw, with its report
         self.move, self.steps_per_draw = move, move.steps_per_draw
-        self.work_per_evaluation = target.cost * (3 if move.uses_gradient else 1) + move.work * (
-            size + 8
+        self.budget = target.budget.with_overhead(
+            move.work * entries, times=3 if move.uses_gradient else 1
         )
-        log_densities = target.evaluate(positions)
-        self.state = Chain(positions, log_densities, move.initial(len(positions)))
+        own = move.adaptation.initial(len(positions))
+        self.state = Chain(positions, target.evaluate(positions), own)
         self.streams = Streams.new(seed, len(positions))
-        self._capacity = int(np.clip(_STRETCH_ENTRIES // (size + 8), 8, 256))
+        self._capacity = int(np.clip(KERNELS.chunk_entries // entries, 8, 256))
         self._capacity = min(self._capacity, max(2**24 // positions.size, 1))
         if many_chains.are_many(chains):  # every launch sends back the whole of its stacks
             self._capacity = min(self._capacity, many_chains.FIRST_LOOK // 2)
@@ -76,13 +65,9 @@ class Chains(Sampler):
 
     def advance(self, count: int, thin: int) -> Chunk:
         lanes = len(self.streams)
-        allowed = (
-            _STRETCH_WORK / self.work_per_evaluation if self.target.compiled else _STRETCH_CALLS
-        )
-        allowed *= many_chains.allowance(lanes)
+        allowed = self.budget.scaled(many_chains.allowance(lanes)).evaluations(KERNELS.chunk)
         affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
-        # Lanes idle at the end of a stretch, so costly ones grow as there is more to keep.
-        least = min(1 + self._drawn // 4, _EFFICIENT_STRETCH) if self.target.compiled else 1
+        least = min(1 + self._drawn // 4, self.budget.evaluations(KERNELS.efficient_chunk))
         count = int(min(count, self._capacity, max(affordable, least)))
         self._drawn += count
         own, shared = (self.state, self.new_log(lanes)), (self.move.tuning, count, thin)
@@ -91,89 +76,84 @@ class Chains(Sampler):
         self.read_log(log)
         return Chunk(*tree_map(lambda x: x[:, :count], stacks))
 
-    def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
-        move, window = self.move, None
+    def stages(self, length: int | None) -> list[Stage]:
+        """Windows that tune everything, and then one for the step size alone."""
+        if length == 0:
+            return [once(self._freeze)]
         if length is None:
-            window = self._warm_up_until_mixed(progress)
-        elif length:
+            budget = self.budget.scaled(many_chains.allowance(self.chains))
+            lengths, last = list(KERNELS.windows), float(KERNELS.last_window)
+            learn, evaluations = self._adapt_until_mixed, budget.evaluations(KERNELS.warm_up)
+        else:
             *lengths, last = _split(length / self.steps_per_draw)
-            for draws in lengths:
-                self._adapt(self._window(draws, progress))
-            window = self._window(last, progress)
-        self.state = self.state._replace(own=move.freeze(window, self.state.own))
-        self.state = tree_map(lambda x: x[: self.chains], self.state)
+            learn, evaluations = self._adapt, 2**62
+        plan = listed([self._span(draws) for draws in lengths])
+        tuning = Stage(plan, learn, evaluations, self._keep, self.stuck)
+        if length is None and not self.move.adaptation.learns:
+            return [tuning, once(self._freeze)]
+        return [tuning, Stage(listed([self._span(last)]), self._freeze)]
+
+    def _span(self, draws: float) -> Span:
+        steps = max(round(draws * self.steps_per_draw), 1)
+        thin = min(self.steps_per_draw, max(steps // KERNELS.windows[0], 1))
+        return steps // thin, thin
+
+    def stuck(self, window: Window) -> NDArray[np.bool_]:
+        """Which chains to replace."""
+        return is_stuck(window)
+
+    def _keep(self, rows: Any) -> None:
+        self.state = tree_map(lambda x: x[rows], self.state)
+
+    def _adapt_until_mixed(self, window: Window) -> bool:
+        self._adapt(window)
+        # The early windows cut trajectories short, so one more must follow them.
+        may_end = self.warming.window > len(KERNELS.early_depths)
+        all_healthy = len(window.healthy) == len(window.positions)
+        return may_end and all_healthy and have_mixed(_some_chains(window))
+
+    def _adapt(self, window: Window) -> bool:
+        if self.move.adaptation.learns:
+            window = _some_chains(window)
+            if self.move.uses_gradient or self._has_cheap_gradient():
+                flat = window.positions.reshape(-1, window.positions.shape[2])
+                window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
+            self.state = self.state._replace(own=self.move.adaptation.adapt(window, self.state.own))
+        return False
+
+    def _has_cheap_gradient(self) -> bool:
+        """A move that needs none still gets a better metric from one."""
+        return not (self.budget.calls_python or self.target.why_no_gradient)
+
+    def _freeze(self, window: Window | None = None) -> bool:
+        self.state = self.state._replace(own=self.move.adaptation.freeze(window, self.state.own))
+        self._keep(slice(self.chains))
         self._drawn = 0
         self.streams = Streams(
             self.streams.counter[: self.chains], self.streams.increment[: self.chains]
         )
-
-    def _warm_up_until_mixed(self, progress: Callable[[int], None]) -> Window:
-        affordable = max(_WARMUP_EVALUATIONS, _WARMUP_WORK / self.work_per_evaluation)
-        affordable *= many_chains.allowance(self.chains)
-        most = self.evaluations + (affordable if self.target.compiled else _WARMUP_CALLS)
-        for count, draws in enumerate(_WINDOWS, 1):
-            window = self._window(draws, progress)
-            self._adapt(window)
-            mixed = count >= _FEWEST_WINDOWS and have_mixed(_some_chains(window))
-            if mixed or self.evaluations > most:
-                break
-        return self._window(_LAST_WINDOW, progress) if self.move.adaptive else window
-
-    def _window(self, draws: float, progress: Callable[[int], None]) -> Window:
-        steps = max(round(draws * self.steps_per_draw), 1)
-        thin = min(self.steps_per_draw, max(steps // 6, 1))
-        left, walls = steps // thin, 0
-        chunks = []
-        while left:
-            chunks.append(self.advance(left, thin))
-            left -= chunks[-1].positions.shape[1]
-            walls += self.walls
-            progress(self.evaluations)
-        return Window(
-            **vars(joined(chunks)),
-            gradients=None,
-            walls=walls > 0.02 * draws * len(self.streams),
-        )
-
-    def _adapt(self, window: Window) -> None:
-        lost, found = stuck_chains(window)
-        if len(lost):
-            rows = np.arange(len(self.streams))
-            rows[lost] = np.resize(found, len(lost))
-            self.state = tree_map(lambda x: x[rows], self.state)
-            window = _of_chains(window, found)
-        if not self.move.adaptive:
-            return
-        window = _some_chains(window)
-        if self.move.uses_gradient or (self.target.compiled and not self.target.why_no_gradient):
-            flat = window.positions.reshape(-1, window.positions.shape[2])
-            window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
-        self.state = self.state._replace(own=self.move.adapt(window, self.state.own))
+        return True
 
     def may_miss_a_neck(self) -> bool:
         space = self.target.space
         return self.target.has_density and not (self.move.uses_gradient or space.discrete.any())
 
     def prepare_retry(self, diverged: bool) -> str:
-        return self.move.prepare_retry(diverged)
+        return self.move.adaptation.prepare_retry(diverged)
 
 
 def _some_chains(window: Window) -> Window:
-    return _of_chains(
-        window, slice(None, None, many_chains.stride(len(window.positions), many_chains.TUNING))
-    )
-
-
-def _of_chains(window: Window, rows: Any) -> Window:
-    reports = {name: x[rows] for name, x in window.reports.items()}
-    return Window(window.positions[rows], window.log_densities[rows], reports, None, window.walls)
+    """Healthy chains, enough to tune on."""
+    stride = many_chains.stride(len(window.healthy), many_chains.TUNING)
+    everyone = len(window.healthy) == len(window.positions)
+    return window.of_chains(slice(None, None, stride) if everyone else window.healthy[::stride])
 
 
 def _split(total: float) -> list[float]:
     """Windows that add up to a length that the user chose. The last is for the step size alone."""
     last = min(0.15 * total, 100)
     lengths: list[float] = []
-    for draws in itertools.chain(_WINDOWS, itertools.repeat(_WINDOWS[-1])):
+    for draws in itertools.chain(KERNELS.windows, itertools.repeat(KERNELS.windows[-1])):
         left = total - last - sum(lengths)
         lengths.append(draws if left >= 2 * draws else left)
         if left < 2 * draws:

@@ -24,6 +24,11 @@ def refuse_integers(
         raise InputError(f"{type(method).__name__} can't move the integer {label}; {way_out}")
 
 
+def check_target_accept(target_accept: float) -> None:
+    if not 0 < target_accept < 1:
+        raise InputError(f"target_accept must be between 0 and 1, not {target_accept}")
+
+
 class Method(ABC):
     """A user's choice of method. It holds settings only, so one can serve many runs."""
 

@@ -1,38 +1,47 @@
-"""What a Markov transition provides, so that chains can run it and warm-up can tune it."""
+"""A move is a kernel, which makes one transition, and an adaptation, which tunes the kernel."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.adaptation.metric import Metric, fit_metric
 from fermiac.model.parameters import Floats
 from fermiac.storage.state import Stateful
 from fermiac.tracing.control import rehearse, repeat, set_row, stack_for
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
+from fermiac.tracing.trees import tree_map
 
 Report = dict[str, Any]
 """Scalars about one transition. Names that start with _ are for tuning; the rest are ArviZ's."""
 
 
 class Density(Protocol):
-    """A traced log density of a vector. It is finite or -inf."""
+    """The target, as a kernel sees it: a function of the unconstrained position."""
 
-    def log_density(self, position: Array) -> Array: ...
+    def log_density(self, position: Array) -> Array:
+        """A number that is finite or -inf."""
 
-    def with_gradient(self, position: Array) -> tuple[Array, Array]: ...
+    def with_gradient(self, position: Array) -> tuple[Array, Array]:
+        """The log density and its gradient."""
 
 
 class Chain(NamedTuple):
+    """The state of one chain."""
+
     position: Any
+    """A vector of all the parameters, on the unconstrained scale."""
     log_density: Any
     own: Any
-    """Whatever else the move keeps for each chain."""
+    """Whatever else the move keeps for each chain, such as its step size."""
+
+
+Transition = Callable[[Generator, Any, Chain, Any], tuple[Chain, Report]]
+"""`kernel(rng, density, chain, tuning)`, which leaves the density invariant for any tuning."""
 
 
 @dataclass
@@ -47,58 +56,50 @@ class Chunk:
         return self.positions, self.log_densities, self.reports
 
 
+def joined(chunks: Iterable[Chunk]) -> Chunk:
+    parts = [chunk.arrays() for chunk in chunks]
+    return Chunk(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
+
+
 @dataclass
 class Window(Chunk):
-    """A stretch of warm-up."""
+    """The draws of warm-up between two changes of tuning."""
 
-    gradients: Floats | None
-    walls: bool
-    """Whether any chain tried a point where the density is zero."""
+    healthy: NDArray[np.intp]
+    """The chains that were not found stuck and replaced."""
+    walls: bool = False
+    """Whether the chains often tried points where the density is zero."""
+    gradients: Floats | None = None
+
+    def of_chains(self, rows: Any) -> Window:
+        """Of those chains alone."""
+        positions, log_densities, reports = tree_map(lambda x: x[rows], self.arrays())
+        healthy = np.arange(len(positions))
+        return replace(
+            self, positions=positions, log_densities=log_densities, reports=reports, healthy=healthy
+        )
 
 
-class Move(Stateful, ABC):
-    """A transition that leaves the density invariant, for any fixed `tuning`.
+class Adaptation(Stateful):
+    """Holds a kernel's tuning. This one never changes it; a subclass that does sets `learns`.
 
-    `step` and `run` are traced, for one chain. The rest is plain NumPy, between stretches, where
-    `own` has a leading axis of chains.
+    `update` is traced, for one chain. The rest is plain NumPy, between windows, where `own` has a
+    leading axis of chains.
     """
 
-    uses_gradient = False
-    adaptive = True
-    steps_per_draw = 1
-    """Roughly how many steps make a fresh draw. Warm-up counts its time in these."""
-    work = 50.0
-    """Roughly the move's own arithmetic for each evaluation, for each coordinate."""
-    tuning: Any = None
-    """A record of arrays, shared by all chains. Its shapes never change."""
+    checkpointed = ("tuning",)
+    learns = False
+
+    def __init__(self, tuning: Any = None, own: Any = None) -> None:
+        self.tuning, self._first = tuning, own
 
     def initial(self, chains: int) -> Any:
         """`own` for new chains."""
-        return None
+        return tree_map(lambda x: np.repeat(np.asarray(x)[None], chains, axis=0), self._first)
 
-    @abstractmethod
-    def step(
-        self, rng: Generator, density: Density, chain: Chain, tuning: Any
-    ) -> tuple[Chain, Report]:
-        """One transition."""
-
-    def run(
-        self, rng: Generator, density: Density, chain: Chain, tuning: Any, plan: Plan
-    ) -> tuple[Chain, Any]:
-        """The last state, and the stacked (position, log density, report) of each kept draw."""
-
-        def step(_: Array, state: tuple[Chain, Report]) -> tuple[Chain, Report]:
-            return self.step(rng, density, state[0], tuning)
-
-        report = rehearse(lambda: self.step(rng, density, chain, tuning)[1])
-        report = {name: np.zeros(np.shape(x), x.dtype) for name, x in report.items()}
-
-        def draw(i: Array, state: tuple[Chain, Any]) -> tuple[Chain, Any]:
-            chain, last = repeat(plan.thin, step, (state[0], report))
-            set_row(state[1], i, (chain.position, chain.log_density, last))
-            return chain, state[1]
-
-        return repeat(plan.count, draw, (chain, plan.stacks(chain, report)))
+    def update(self, before: Chain, after: Chain, report: Report, tuning: Any) -> Any:
+        """Traced: a chain's new `own` after a transition. It must not change once frozen."""
+        return after.own
 
     def adapt(self, window: Window, own: Any) -> Any:
         """Learn from a window of warm-up, and return the chains' new `own`."""
@@ -124,58 +125,80 @@ class Plan(NamedTuple):
         return stack_for((chain.position, chain.log_density, report), self.capacity)
 
 
-class StepTuning(NamedTuple):
-    metric: Metric
-    acceptance: Any
-    rate: Any
-    """How fast each chain's step size follows its acceptance; 0 after warm-up."""
-    settings: Any = None
+class Move(Stateful):
+    """A kernel, and the adaptation that tunes it."""
 
+    checkpointed = ("adaptation",)
+    # TRANSITIONAL-BEGIN
+    uses_gradient, steps_per_draw, work, adaptive = False, 1, 50.0, True
 
-class SteppingMove(Move):
-    """A move that takes steps shaped by a shared metric. Each chain's `own` is its step size.
+    def __getattr__(self, name: str) -> Any:
+        if name == "adaptation":
+            self.adaptation = own = Adaptation()
+            own.learns = self.adaptive
+            if hasattr(type(self), "adapt"):
+                own.adapt = self.adapt  # type: ignore[method-assign]
+            return own
+        if name in ("initial", "freeze", "prepare_retry"):
+            return getattr(self.adaptation, name)
+        raise AttributeError(name)
 
-    During warm-up a chain's step follows its own acceptance (Robbins and Monro), so that one in a
-    narrow place isn't left behind. Afterwards all use the same.
-    """
-
-    tuning: StepTuning
+    # TRANSITIONAL-END
 
     def __init__(
-        self, widths: Floats, step: float, acceptance: float, settings: Any = None
+        self,
+        kernel: Transition,
+        adaptation: Adaptation | None = None,
+        *,
+        uses_gradient: bool = False,
+        steps_per_draw: int = 1,
+        work: float = 50.0,
     ) -> None:
-        self.tuning = StepTuning(Metric.diagonal(widths), acceptance, 1.0, settings)
-        self._usual_step = step
-        self._least_step = 0.0
-        self._windows = 0
+        self.kernel, self.adaptation = kernel, adaptation or Adaptation()
+        self.uses_gradient, self.steps_per_draw, self.work = uses_gradient, steps_per_draw, work
 
-    def initial(self, chains: int) -> Floats:
-        return np.full(chains, self._usual_step)
+    @property
+    def tuning(self) -> Any:
+        """A record of arrays, shared by all chains. Its shapes never change."""
+        return self.adaptation.tuning
 
-    def adapt(self, window: Window, own: Floats) -> Floats:
-        old = self.tuning.metric
-        metric = fit_metric(old, window.positions, window.gradients, window.walls)
-        self._windows += 1
-        self.tuning = self.tuning._replace(metric=metric, rate=max(1 / self._windows, 0.3))
-        if abs(np.log(metric.widths() / old.widths())).max() > 1:
-            return np.minimum(np.maximum(own, self._usual_step / 4), self._usual_step)
-        return np.full_like(own, max(middle(own), self._least_step))
+    @tuning.setter
+    def tuning(self, tuning: Any) -> None:
+        self.adaptation.tuning = tuning
 
-    def freeze(self, window: Window | None, own: Floats) -> Floats:
-        self.tuning = self.tuning._replace(rate=0.0)
-        if window is None:
-            return own
-        steps = window.reports["step_size"][:, window.positions.shape[1] // 3 :]
-        usual = np.exp(middle(np.log(steps).mean(axis=1)))
-        return np.full_like(own, max(usual, self._least_step))
+    def step(
+        self, rng: Generator, density: Density, chain: Chain, tuning: Any
+    ) -> tuple[Chain, Report]:
+        """Traced: one transition, and the adaptation's update after it."""
+        after, report = self.kernel(rng, density, chain, tuning)
+        return after._replace(own=self.adaptation.update(chain, after, report, tuning)), report
+
+    def run(
+        self, rng: Generator, density: Density, chain: Chain, tuning: Any, plan: Plan
+    ) -> tuple[Chain, Any]:
+        """Traced: the last state, and the stacked (position, log density, report) of each draw."""
+
+        def step(_: Array, state: tuple[Chain, Report]) -> tuple[Chain, Report]:
+            return self.step(rng, density, state[0], tuning)
+
+        report = rehearse(lambda: self.step(rng, density, chain, tuning)[1])
+        report = {name: np.zeros(np.shape(x), x.dtype) for name, x in report.items()}
+
+        def draw(i: Array, state: tuple[Chain, Any]) -> tuple[Chain, Any]:
+            chain, last = repeat(plan.thin, step, (state[0], report))
+            set_row(state[1], i, (chain.position, chain.log_density, last))
+            return chain, state[1]
+
+        return repeat(plan.count, draw, (chain, plan.stacks(chain, report)))
 
 
-def middle(values: Floats) -> float:
-    """The upper median. NumPy's own first loads `numpy.ma`, which outlasts a short warm-up."""
-    return float(np.sort(values)[len(values) // 2])
+# TRANSITIONAL-BEGIN
+def __getattr__(name: str) -> Any:
+    if name not in ("StepTuning", "followed"):
+        raise AttributeError(name)
+    from fermiac.mcmc.adaptation import step_size
+
+    return step_size.StepTuning if name == "StepTuning" else step_size.adapted_step_size
 
 
-def followed(step: Array, acceptance: Array, tuning: StepTuning) -> Array:
-    """Traced: the step size after a transition with that chance of acceptance."""
-    change = tuning.rate * (acceptance - tuning.acceptance)
-    return step * (1 + change * (1 + 0.5 * change))  # the exponential, near enough, and 1 at 0
+# TRANSITIONAL-END

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.mcmc.adaptation.warm_up import Stage, WarmUp
 from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -18,23 +20,62 @@ from fermiac.tracing.tracer import Array
 
 
 class Sampler(Stateful, ABC):
+    """Chains that can be warmed up and advanced."""
+
+    checkpointed = (
+        "notes",
+        "evaluations",
+        "steps_per_draw",
+        "nan_at",
+        "nan_gradient_at",
+        "_nan_gradient_log_density",
+        "warming",
+    )
+
     def __init__(self, name: str, target: Target, chains: int) -> None:
         self.name, self.target, self.chains = name, target, chains
         self.notes: list[str] = []
         """What was done, for the summary."""
         self.evaluations = 0
-        self.work_per_evaluation = target.cost
-        """Rough arithmetic. Limits are set in these terms, so that no result depends on a clock."""
-        self.counts_calls = not target.compiled
-        """Whether each evaluation takes Python's time, so that limits are set in calls instead."""
+        self.budget = target.budget
+        """The price of one evaluation, with the sampler's own work for it."""
         self.steps_per_draw = 1
+        """Roughly how many steps make a fresh draw."""
+        self.warming = WarmUp()
         self.walls = 0
-        """How many evaluations found no density, in the last stretch."""
+        """How many evaluations found no density, in the last chunk."""
         self.nan_at: Floats | None = None
+        """A position at which the density was NaN."""
+        self.nan_gradient_at: Floats | None = None
+        """Of those at which the density was finite and its gradient NaN, the most probable."""
+        self._nan_gradient_log_density = -np.inf
 
-    @abstractmethod
+    # TRANSITIONAL-BEGIN
+    @property
+    def counts_calls(self) -> bool:
+        return self.budget.calls_python
+
+    @counts_calls.setter
+    def counts_calls(self, value: bool) -> None:
+        self.budget = replace(self.budget, calls_python=value)
+
+    @property
+    def work_per_evaluation(self) -> float:
+        return self.budget.cost
+
+    @work_per_evaluation.setter
+    def work_per_evaluation(self, value: float) -> None:
+        self.budget = replace(self.budget, cost=value)
+
+    # TRANSITIONAL-END
+
+    def stages(self, length: int | None) -> list[Stage]:
+        """A warm-up of that many steps, or of as many as it takes, that ends with tuning frozen."""
+        return []
+
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
-        """Tune for that many steps, or for as long as it takes, and then freeze all tuning."""
+        """Go through the `stages`, or through what is left of them if restored in mid-way."""
+        self.warming.run(self, self.stages(length), progress)
 
     @abstractmethod
     def advance(self, count: int, thin: int) -> Chunk:
@@ -68,8 +109,9 @@ class Sampler(Stateful, ABC):
         return []
 
     def new_log(self, lanes: int) -> Log:
-        counts = np.zeros(lanes, dtype=int)
-        return Log(counts, counts, np.zeros(lanes), np.zeros((lanes, self.target.space.dimension)))
+        counts, positions = np.zeros(lanes, int), np.zeros((lanes, self.target.space.dimension))
+        best = np.full(lanes, self._nan_gradient_log_density)
+        return Log(counts, counts, np.zeros(lanes), positions, best, positions)
 
     def read_log(self, log: Log) -> None:
         self.evaluations += int(log.evaluations.sum())
@@ -78,14 +120,23 @@ class Sampler(Stateful, ABC):
         nans = log.odd_position[np.isnan(log.odd_value)]
         if len(nans):
             self.nan_at = nans[abs(nans).max(axis=1).argmin()]
+        best = log.nan_gradient_value.argmax()
+        if log.nan_gradient_value[best] > self._nan_gradient_log_density:
+            self._nan_gradient_log_density = float(log.nan_gradient_value[best])
+            self.nan_gradient_at = log.nan_gradient_position[best].copy()
 
 
 class Log(NamedTuple):
+    """What one lane has seen of the density."""
+
     evaluations: Any
     walls: Any
     odd_value: Any
     """The last NaN or +inf that the density gave, if any."""
     odd_position: Any
+    nan_gradient_value: Any
+    """The highest log density at which the gradient was NaN."""
+    nan_gradient_position: Any
 
 
 class Logged(Cell):
@@ -100,10 +151,14 @@ class Logged(Cell):
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
         value, gradient = self._target.with_gradient(position)
-        return self._noted(position, value), gradient
+        value, log = self._noted(position, value), self.value
+        # A sum of squares is NaN only if an entry is; infinite entries don't make it so.
+        faulty = np.isnan(gradient @ gradient) & (value > log.nan_gradient_value)
+        self.value = Log(*log[:4], *when(faulty, lambda _: (value, position), log[4:]))
+        return value, gradient
 
     def _noted(self, position: Array, value: Array) -> Array:
         log, finite = self.value, np.isfinite(value)
-        odd = when(~(value < np.inf), lambda _: (value, position), log[2:])
-        self.value = Log(log.evaluations + 1, log.walls + ~finite, *odd)
+        odd = when(~(value < np.inf), lambda _: (value, position), log[2:4])
+        self.value = Log(log.evaluations + 1, log.walls + ~finite, *odd, *log[4:])
         return np.where(finite, value, -np.inf)

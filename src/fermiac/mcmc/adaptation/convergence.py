@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.move import Chunk
-
-_MIXED = 1.35  # total over within-chain variance
-_NEGLIGIBLE = 25.0  # log mass
+from fermiac.mcmc.move import Chunk, Window
+from fermiac.mcmc.settings.kernels import KERNELS
 
 
 def have_mixed(window: Chunk) -> bool:
     """Whether the chains cover the same ground, and the log density has stopped drifting."""
+    if isinstance(window, Window) and len(window.healthy) < len(window.positions):
+        return False
     values = np.concatenate([window.positions, window.log_densities[..., None]], axis=2)
     chains, draws, size = values.shape
     with np.errstate(all="ignore"):
@@ -20,24 +20,32 @@ def have_mixed(window: Chunk) -> bool:
         ratio = total / values.var(axis=1).mean(axis=0)
         drift = values[:, : draws // 2].mean(axis=(0, 1)) ** 2 / total
     # Among many coordinates, some look slow by chance.
-    allowed = _MIXED + 0.03 * np.log(size)
+    allowed = KERNELS.mixed + 0.03 * np.log(size)
     return not ((ratio > allowed) | (drift > 0.06 + 2 / (chains * draws))).any()
 
 
-def stuck_chains(window: Chunk) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The chains that are somewhere of negligible mass, and the others.
+def is_stuck(window: Chunk) -> NDArray[np.bool_]:
+    """For each chain, whether it is somewhere of negligible mass.
 
     A low density alone proves nothing, since a wide mode can be low and heavy. So a chain is
     credited for every coordinate along which it roams further than the highest chain does.
     """
     recent = window.log_densities[:, window.log_densities.shape[1] // 2 :]
     best = recent.mean(axis=1).argmax()
-    shortfall = (
-        recent[best].min() - recent.max(axis=1) - _NEGLIGIBLE - 3 * window.positions.shape[2] ** 0.5
-    )
+    margin = KERNELS.negligible + 3 * window.positions.shape[2] ** 0.5
+    shortfall = recent[best].min() - recent.max(axis=1) - margin
     if (shortfall > 0).any():
         with np.errstate(all="ignore"):
             is_whole = (window.positions % 1 == 0).all(axis=(0, 1))  # an integer is a unit wide
             spread = np.log(np.ptp(window.positions, axis=1) + is_whole)
             shortfall -= np.fmax(spread - spread[best], 0).sum(axis=1)
-    return np.flatnonzero(shortfall > 0), np.flatnonzero(~(shortfall > 0))
+    return np.asarray(shortfall > 0)
+
+
+# TRANSITIONAL-BEGIN
+def stuck_chains(window: Chunk) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    stuck = is_stuck(window)
+    return np.flatnonzero(stuck), np.flatnonzero(~stuck)
+
+
+# TRANSITIONAL-END

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fermiac.backends.kernel import compiling
 from fermiac.errors import InputError
+from fermiac.mcmc.adaptation.warm_up import Stage, once
 from fermiac.mcmc.chains import Chains
 from fermiac.mcmc.gibbs.contradiction import PRECISE
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
@@ -64,6 +65,7 @@ class BlockMethod(Method):
 
 
 class SweepChains(Chains):
+    checkpointed = ("rng", "_chunks", "_found", "_still", "_kept", "_first")
     move: Sweep
 
     def __init__(
@@ -78,7 +80,7 @@ class SweepChains(Chains):
         super().__init__(name, target, move, positions, chains, seed)
         if any(isinstance(update.move, Coordinatewise) for update in move.updates):
             # Most evaluations are then without a gradient.
-            self.work_per_evaluation = target.cost + move.work * (target.space.dimension + 8)
+            self.budget = target.budget.with_overhead(move.work * (target.space.dimension + 8))
         self.rng = np.random.default_rng(seed.spawn(1)[0])
         self._chunks = 0
         self._found: list[str] | None = None
@@ -107,13 +109,14 @@ class SweepChains(Chains):
             self._examine()
         return chunk
 
-    def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
-        super().warm_up(length, progress)
+    def stages(self, length: int | None) -> list[Stage]:
+        checks = [once(self._examine)] if length != 0 else []
+        return [*super().stages(length), once(self._begin_sampling), *checks]
+
+    def _begin_sampling(self) -> None:
         self._watch_integers()
-        if recorder := self.state.own.recorder:
-            recorder[0][:, 0], recorder[1][:] = self.state.position, 1
-        if length != 0:
-            self._examine()
+        if path := self.state.own.path:
+            path[0][:, 0], path[1][:] = self.state.position, 1
 
     def problems(self) -> list[str]:
         is_judged = self.target.has_density and self._kept >= _TELLING and self._still.any()
@@ -157,7 +160,7 @@ class SweepChains(Chains):
         return self._found
 
     def path(self) -> Floats | None:
-        if not (recorder := self.state.own.recorder):
+        if not (path := self.state.own.path):
             return None
-        rows, counts = recorder
+        rows, counts = path
         return np.asarray(rows[:, : min(counts.min(), rows.shape[1] - 1)])

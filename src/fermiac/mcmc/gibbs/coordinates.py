@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Point
-from fermiac.mcmc.move import Chain, Move, Report, Window
+from fermiac.mcmc.move import Adaptation, Chain, Move, Report, Window
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.tracing.control import get_row, rehearse, repeat, select, set_row
@@ -25,14 +25,43 @@ class Tuning(NamedTuple):
     spread: Any
 
 
+class JumpAdaptation(Adaptation):
+    """Each chain's `own` is how far each coordinate usually moves."""
+
+    learns = True
+
+    def __init__(self, space: Space, widths: Floats) -> None:
+        self._least_jump = np.where(space.discrete, 0.5, 1e-300)
+        lower, upper = space.bounds()
+        self._unbounded = ~(upper - lower < np.inf)
+        tuning = Tuning(_RATE, np.zeros(len(widths)), np.ones(len(widths)))
+        super().__init__(tuning, own=np.maximum(widths, self._least_jump))
+
+    def update(self, before: Chain, after: Chain, report: Report, tuning: Tuning) -> Array:
+        jump = before.own + tuning.rate * (abs(after.position - before.position) - before.own)
+        jump = np.clip(jump, self._least_jump + 1e-15 * abs(after.position), 1e100)
+        return np.where(tuning.rate > 0, jump, before.own)
+
+    def adapt(self, window: Window, own: Floats) -> Floats:
+        recent = window.positions[:, window.positions.shape[1] // 2 :]
+        with np.errstate(all="ignore"):
+            spread = np.fmax(recent.std(axis=(0, 1)), np.median(own, axis=0))
+        # A logistic law's quantiles are an interval's natural scale already.
+        centre = np.where(self._unbounded, np.median(recent, axis=(0, 1)), 0.0)
+        self.tuning = Tuning(_RATE, centre, np.where(self._unbounded, spread, 1.0))
+        return own
+
+    def freeze(self, window: Window | None, own: Floats) -> Floats:
+        self.tuning = self.tuning._replace(rate=0.0)
+        return np.tile(np.quantile(own, 0.7, axis=0), (len(own), 1))
+
+
 class Coordinatewise(Move):
-    """Each chain's `own` is how far each coordinate usually moves.
+    """Applies each of the `lines` along every coordinate.
 
     With `colours` the density must have `by_coordinate`. With `random`, the coordinates are picked
     at random once warm-up is over.
     """
-
-    work = 20.0
 
     def __init__(
         self,
@@ -42,18 +71,15 @@ class Coordinatewise(Move):
         colours: NDArray[Any] | None = None,
         random: bool = False,
     ) -> None:
+        super().__init__(self._step, JumpAdaptation(space, widths), work=20.0)
         self._lines, self.colours, self._random = lines, colours, random
         self._discrete, (self._lower, self._upper) = space.discrete, space.bounds()
-        self._least_jump = np.where(space.discrete, 0.5, 1e-300)
-        self._first_jump = np.maximum(widths, self._least_jump)
-        self.tuning = Tuning(_RATE, np.zeros(len(widths)), np.ones(len(widths)))
         self.visit: Callable[[Any, Array], None] = lambda density, position: None
         """Traced: told of the position after each update."""
 
-    def initial(self, chains: int) -> Floats:
-        return np.tile(self._first_jump, (chains, 1))
-
-    def step(self, rng: Generator, density: Any, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
+    def _step(
+        self, rng: Generator, density: Any, chain: Chain, tuning: Any
+    ) -> tuple[Chain, Report]:
         axes = Axis(chain.own, self._discrete, self._lower, self._upper, *tuning[1:])
         count = len(chain.position) if self.colours is None else int(self.colours.max()) + 1
         update = self._update_one if self.colours is None else self._update_colour
@@ -65,9 +91,7 @@ class Coordinatewise(Move):
             return here
 
         position, log_density = repeat(count, next_update, Point(*chain[:2]))
-        jump = chain.own + tuning.rate * (abs(position - chain.position) - chain.own)
-        jump = np.clip(jump, self._least_jump + 1e-15 * abs(position), 1e100)
-        return Chain(position, log_density, np.where(tuning.rate > 0, jump, chain.own)), {}
+        return Chain(position, log_density, chain.own), {}
 
     def _update_one(self, rng: Generator, density: Any, here: Point, axes: Axis, i: Array) -> Point:
         def moved(x: Array) -> Array:
@@ -102,17 +126,3 @@ class Coordinatewise(Move):
         for line in self._lines:
             current = line(rng, along, current, axis, wanted)
         return current
-
-    def adapt(self, window: Window, own: Floats) -> Floats:
-        recent = window.positions[:, window.positions.shape[1] // 2 :]
-        # A logistic law's quantiles are an interval's natural scale already.
-        free = ~(self._upper - self._lower < np.inf)
-        with np.errstate(all="ignore"):
-            spread = np.fmax(recent.std(axis=(0, 1)), np.median(own, axis=0))
-        centre = np.where(free, np.median(recent, axis=(0, 1)), 0.0)
-        self.tuning = Tuning(_RATE, centre, np.where(free, spread, 1.0))
-        return own
-
-    def freeze(self, window: Window | None, own: Floats) -> Floats:
-        self.tuning = self.tuning._replace(rate=0.0)
-        return np.tile(np.quantile(own, 0.7, axis=0), (len(own), 1))

@@ -15,8 +15,8 @@ from fermiac.mcmc.gibbs.conditional import Conditional
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
 from fermiac.mcmc.gibbs.lines import Line, grid_step, lattice_step, slice_step
 from fermiac.mcmc.gibbs.sweep import MoveUpdate, Update
-from fermiac.mcmc.kernels.nuts import NUTS
 from fermiac.mcmc.method import Method, MoveMethod, refuse_integers
+from fermiac.mcmc.methods.nuts import NUTS
 from fermiac.model.arguments import whole_number
 from fermiac.model.parameters import Integer
 from fermiac.model.target import Target

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +14,7 @@ from fermiac.errors import InputError
 from fermiac.mcmc.gibbs.block import Block, Given, count_evaluation
 from fermiac.mcmc.gibbs.drawing import Drawing, numbers, values_by_name
 from fermiac.mcmc.gibbs.sweep import MoveUpdate
-from fermiac.mcmc.kernels.walks import accept_or_stay
+from fermiac.mcmc.kernels.metropolis import accept_or_stay
 from fermiac.mcmc.move import Chain, Move, Report
 from fermiac.model.parameters import Floats, Integer
 from fermiac.tracing.control import map_rows, when
@@ -27,20 +27,20 @@ _UNREACHED = math.log(1e4)  # times the usual ratio of the density to the propos
 _MISSABLE = 0.005  # of the mass
 
 
-class Proposing(Move):
+class Proposing(Move, ABC):
     """The Hastings term is for the natural scale, so the Jacobians are taken out of the odds."""
 
-    adaptive = False
-    steps_per_draw = 4
-
     def __init__(self, block: Block) -> None:
+        super().__init__(self._step, steps_per_draw=4)
         self.block = block
 
     @abstractmethod
     def propose(self, rng: Generator, values: dict[str, Array]) -> tuple[dict[str, Array], Array]:
         """Traced: the block's new values, and log q(here | there) - log q(there | here)."""
 
-    def step(self, rng: Generator, density: Any, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
+    def _step(
+        self, rng: Generator, density: Any, chain: Chain, tuning: Any
+    ) -> tuple[Chain, Report]:
         space, given = self.block.space, density
         assert isinstance(given, Given)
         values, log_jacobian = space.constrain(chain.position)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fermiac.mcmc.gibbs.block import Block, Given
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
-from fermiac.mcmc.move import Chain, Move, Plan, Report, Window
+from fermiac.mcmc.move import Adaptation, Chain, Move, Plan, Report, Window
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.tracing.control import Cell, ambient, get_row, rehearse, repeat, set_row, when
@@ -81,7 +81,7 @@ class MoveUpdate(Update):
             move.visit = self._visit
 
     def initial(self, chains: int) -> Any:
-        return self.move.initial(chains)
+        return self.move.adaptation.initial(chains)
 
     def apply(
         self, rng: Generator, density: Any, state: State, own: Any, tuning: Any
@@ -114,39 +114,88 @@ class MoveUpdate(Update):
 
 class Own(NamedTuple):
     updates: tuple[Any, ...]
-    recorder: Any
+    path: Any
+
+
+class SweepAdaptation(Adaptation):
+    """Hands each update's adaptation its own part of a window.
+
+    The tuning is each update's, and whether warm-up is over.
+    """
+
+    checkpointed = ("_moves",)
+
+    def __init__(self, updates: Sequence[Update], path_shape: tuple[int, int] | None) -> None:
+        self._updates, self._path_shape = updates, path_shape
+        self._moves = [update.move for update in updates]
+        self.learns = any(part.learns for _, part in self._parts())
+        self._gather_tuning(frozen=False)
+
+    def _parts(self) -> list[tuple[int, Adaptation]]:
+        return [(i, move.adaptation) for i, move in enumerate(self._moves) if move]
+
+    def _gather_tuning(self, frozen: bool) -> None:
+        self.tuning = tuple(move and move.tuning for move in self._moves), frozen
+
+    def initial(self, chains: int) -> Own:
+        shape = self._path_shape
+        path = shape and (np.zeros((chains, *shape)), np.zeros(chains, dtype=int))
+        return Own(tuple(update.initial(chains) for update in self._updates), path)
+
+    def _window_of(self, window: Window, i: int) -> Window:
+        place, prefix = self._updates[i].block.coordinates, f"_{i}:"
+        return replace(
+            window,
+            positions=window.positions[..., place],
+            gradients=None if window.gradients is None else window.gradients[..., place],
+            reports={k.removeprefix(prefix): x for k, x in window.reports.items() if prefix in k},
+        )
+
+    def adapt(self, window: Window, own: Own) -> Own:
+        owns = list(own.updates)
+        for i, part in self._parts():
+            owns[i] = part.adapt(self._window_of(window, i), owns[i])
+        self._gather_tuning(frozen=False)
+        return own._replace(updates=tuple(owns))
+
+    def freeze(self, window: Window | None, own: Own) -> Own:
+        owns = list(own.updates)
+        for i, part in self._parts():
+            owns[i] = part.freeze(window and self._window_of(window, i), owns[i])
+        self._gather_tuning(frozen=True)
+        return own._replace(updates=tuple(owns))
+
+    def prepare_retry(self, diverged: bool) -> str:
+        changes = dict.fromkeys(part.prepare_retry(diverged) for _, part in self._parts())
+        self._gather_tuning(frozen=not any(changes))
+        return " and ".join(filter(None, changes))
 
 
 class Sweep(Move):
     """Only kept draws cost an evaluation of the whole density. Warm-up always goes in turn."""
 
-    work = 5.0
-
     def __init__(
         self, target: Target, updates: Sequence[Update], random: bool, record_path: bool
     ) -> None:
         self._space, self.updates = target.space, updates
-        self._random, self._frozen = random and len(updates) > 1, False
+        self._random = random and len(updates) > 1
         self._recorder = PathRecorder(None) if record_path else None
         for update in updates:
             update.recorder = self._recorder
         self._moves = {i: update.move for i, update in enumerate(updates) if update.move}
-        moves = self._moves.values()
-        self.adaptive = any(move.adaptive for move in moves)
-        self.uses_gradient = any(m.uses_gradient for m in moves) and not target.why_no_gradient
-        self.steps_per_draw = max((move.steps_per_draw for move in moves), default=1)
-        self._gather_tuning()
-
-    def _gather_tuning(self) -> None:
-        self.tuning = tuple(u.move and u.move.tuning for u in self.updates), self._frozen
-
-    def initial(self, chains: int) -> Own:
-        size = self._space.dimension
+        moves, size = self._moves.values(), target.space.dimension
         room = min(_LONGEST_PATH, _PATH_ENTRIES // size) + 2
-        recorder = self._recorder and (np.zeros((chains, room, size)), np.zeros(chains, dtype=int))
-        return Own(tuple(update.initial(chains) for update in self.updates), recorder)
+        super().__init__(
+            self._step,
+            SweepAdaptation(updates, (room, size) if record_path else None),
+            uses_gradient=any(m.uses_gradient for m in moves) and not target.why_no_gradient,
+            steps_per_draw=max((move.steps_per_draw for move in moves), default=1),
+            work=5.0,
+        )
 
-    def step(self, rng: Generator, density: Any, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
+    def _step(
+        self, rng: Generator, density: Any, chain: Chain, tuning: Any
+    ) -> tuple[Chain, Report]:
         chain, stacks = self.run(rng, density, chain, tuning, Plan(1, 1, 1))
         return chain, get_row(stacks[2], 0)
 
@@ -165,7 +214,7 @@ class Sweep(Move):
             return chain, stacks
 
         if self._recorder:
-            self._recorder.value = chain.own.recorder
+            self._recorder.value = chain.own.path
         with ambient(self._recorder) if self._recorder else contextlib.nullcontext():
             chain = chain._replace(own=chain.own.updates)
             blank: Report = {}
@@ -214,32 +263,3 @@ class Sweep(Move):
             elif not (self._random or name.startswith("_")):
                 shown.setdefault(name, x)
         return reports | shown
-
-    def _part(self, window: Window, i: int) -> Window:
-        place, prefix = self.updates[i].block.coordinates, f"_{i}:"
-        return replace(
-            window,
-            positions=window.positions[..., place],
-            gradients=None if window.gradients is None else window.gradients[..., place],
-            reports={k.removeprefix(prefix): x for k, x in window.reports.items() if prefix in k},
-        )
-
-    def adapt(self, window: Window, own: Own) -> Own:
-        owns = list(own.updates)
-        for i, move in self._moves.items():
-            owns[i] = move.adapt(self._part(window, i), owns[i])
-        self._gather_tuning()
-        return own._replace(updates=tuple(owns))
-
-    def freeze(self, window: Window | None, own: Own) -> Own:
-        owns, self._frozen = list(own.updates), True
-        for i, move in self._moves.items():
-            owns[i] = move.freeze(window and self._part(window, i), owns[i])
-        self._gather_tuning()
-        return own._replace(updates=tuple(owns))
-
-    def prepare_retry(self, diverged: bool) -> str:
-        changes = dict.fromkeys(move.prepare_retry(diverged) for move in self._moves.values())
-        self._frozen = not any(changes)
-        self._gather_tuning()
-        return " and ".join(filter(None, changes))

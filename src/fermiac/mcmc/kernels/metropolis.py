@@ -1,75 +1,66 @@
-"""Metropolis-Hastings: propose a point, and move there with the chance that keeps the target."""
+"""The Metropolis-Hastings test (Hastings 1970), and random walks with normal steps."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from fermiac.errors import InputError
-from fermiac.mcmc.gibbs.block import Block
-from fermiac.mcmc.gibbs.chains import BlockMethod, Setting
-from fermiac.mcmc.gibbs.methods import Slice, by_kind, move_update
-from fermiac.mcmc.gibbs.proposals import ProposalUpdate
-from fermiac.mcmc.gibbs.sweep import Update
-from fermiac.mcmc.kernels.walks import FixedWalk, RandomWalk
-from fermiac.mcmc.method import MoveMethod
-from fermiac.mcmc.move import Move
-from fermiac.mcmc.sampler import Sampler
-from fermiac.model.parameters import Floats
-from fermiac.model.space import Space
-from fermiac.model.target import Target
-from fermiac.numerics.modes.starts import Starts
+from fermiac.mcmc.move import Chain, Density, Report
+from fermiac.tracing.control import select
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
 
 
-@dataclass(frozen=True)
-class Metropolis(BlockMethod, MoveMethod):
-    """A random walk with normal steps, which learns their size and shape unless given a `scale`.
+def acceptance_probability(log_ratio: Array) -> Array:
+    """min(1, exp(log_ratio)), and 0 for NaN."""
+    return np.where(log_ratio > -np.inf, np.exp(np.minimum(log_ratio, 0.0)), 0.0)
 
-    `scale` is the steps' standard deviation on the unconstrained scale: one number, or one for
-    each coordinate. An integer's step is rounded. Without a scale, integers are enumerated.
 
-    A `proposal` takes the place of the walk, and works on the natural scale. A distribution is an
-    independence proposal: a univariate one applies to each entry, and a dict has one by name. A
-    function takes `rng` and the point, and returns the proposed point and
-    log q(x | y) - log q(y | x). With named parameters it takes them by name and proposes a dict.
+def metropolis_test(rng: Generator | np.random.Generator, log_ratio: Array) -> tuple[Array, Array]:
+    """Whether to accept, and the probability of that."""
+    # Testing on the log scale spares the next step from waiting for an exponential.
+    accepted = log_ratio > -rng.standard_exponential(np.shape(log_ratio))
+    return accepted, acceptance_probability(log_ratio)
+
+
+def accept_or_stay(
+    rng: Generator, density: Density, chain: Chain, proposed: Array, log_ratio: Array = 0
+) -> tuple[Chain, Array]:
+    """The chain after the test of a proposed position, and the probability that it had of moving.
+
+    `log_ratio` is log q(here | proposed) - log q(proposed | here).
     """
+    log_density = density.log_density(proposed)
+    accepted, probability = metropolis_test(rng, log_density - chain.log_density + log_ratio)
+    return Chain(*select(accepted, (proposed, log_density), chain[:2]), chain.own), probability
 
-    proposal: Any = None
-    scale: ArrayLike | None = None
 
-    handles_integers = True
+def step(rng: Generator, density: Density, chain: Chain, tuning: Any) -> tuple[Chain, Report]:
+    """A random walk that is shaped by a metric. The chain's `own` is its step size."""
+    jump = chain.own * tuning.metric.times(rng.standard_normal(len(chain.position)))
+    chain, probability = accept_or_stay(rng, density, chain, chain.position + jump)
+    return chain, {"acceptance_rate": probability, "step_size": chain.own}
 
-    def __post_init__(self) -> None:
-        if self.proposal is not None and self.scale is not None:
-            raise InputError("scale is for the random walk; give a proposal or a scale, not both")
-        if isinstance(self.proposal, int | float | np.number | np.ndarray | list):
-            raise InputError(
-                "a proposal is a function or a distribution; for a step size use scale="
-            )
 
-    def move(self, space: Space, widths: Floats) -> Move:
-        """The random walk."""
-        if self.scale is None:
-            return RandomWalk(widths)
-        scale = np.asarray(self.scale)
-        fits = scale.dtype.kind in "iuf" and scale.shape in ((), widths.shape)
-        if not (fits and ((scale > 0) & (scale < np.inf)).all()):
-            raise InputError(f"scale must be one positive number or {len(widths)}, not {scale}")
-        return FixedWalk(np.broadcast_to(scale, widths.shape).astype(float), space.discrete)
+def scaled_step(
+    discrete: NDArray[np.bool_], rng: Generator, density: Density, chain: Chain, scale: Any
+) -> tuple[Chain, Report]:
+    """A random walk with a scale for each coordinate. An integer's step is rounded."""
+    jump = scale * rng.standard_normal(len(chain.position))
+    jump = np.where(discrete, np.rint(jump), jump)
+    chain, probability = accept_or_stay(rng, density, chain, chain.position + jump)
+    return chain, {"acceptance_rate": probability}
 
-    def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
-        if self.proposal is not None:
-            return [ProposalUpdate(Block(setting.target, names), self.proposal)]
-        integers, walked = by_kind(setting.target, names) if self.scale is None else ([], names)
-        walk = [move_update(setting, walked, self)] if walked else []
-        return Slice().block_updates(setting, integers) + walk
 
-    def sampler(
-        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
-    ) -> Sampler:
-        is_plain = self.proposal is None and not target.space.discrete.any()
-        return (MoveMethod if is_plain else BlockMethod).sampler(self, target, starts, chains, seed)
+# TRANSITIONAL-BEGIN
+def __getattr__(name: str) -> Any:
+    if name != "Metropolis":
+        raise AttributeError(name)
+    from fermiac.mcmc.methods.metropolis import Metropolis
+
+    return Metropolis
+
+
+# TRANSITIONAL-END

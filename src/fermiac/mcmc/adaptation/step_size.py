@@ -1,0 +1,109 @@
+"""Adapts a step size after every step, and a metric after every window, as Stan does.
+
+During warm-up each chain's step size follows its own acceptance (Robbins and Monro 1951), so that
+a chain in a narrow place isn't left behind. Afterwards all use the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.mcmc.adaptation.metric import fit_metric
+from fermiac.mcmc.adaptation.trajectory import TrajectoryAdaptation
+from fermiac.mcmc.kernels.metric import Metric
+from fermiac.mcmc.move import Adaptation, Chain, Report, Window
+from fermiac.mcmc.settings.kernels import KERNELS
+from fermiac.model.parameters import Floats
+from fermiac.tracing.tracer import Array
+
+
+class StepTuning(NamedTuple):
+    """What `WindowAdaptation` hands a kernel. The step size is each chain's `own`."""
+
+    metric: Metric
+    target_accept: Any
+    rate: Any
+    """How fast a chain's step size follows its acceptance; 0 after warm-up."""
+    settings: Any = None
+    """The kernel's others, such as the length of a trajectory."""
+
+
+def adapted_step_size(step_size: Array, acceptance: Array, tuning: StepTuning) -> Array:
+    """Traced: the step size after a transition with that probability of acceptance."""
+    change = tuning.rate * (acceptance - tuning.target_accept)
+    return step_size * (1 + change * (1 + 0.5 * change))  # exp, near enough, and exactly 1 at 0
+
+
+class WindowAdaptation(Adaptation):
+    """Tunes a step size and a metric, for a kernel that reports both acceptance and step size."""
+
+    checkpointed = ("_windows", "trajectory")
+    learns = True
+
+    def __init__(
+        self,
+        widths: Floats,
+        step_size: float,
+        target_accept: float,
+        *,
+        damping: float = 1.0,
+        fit: Callable[[Metric, Floats, Floats | None, bool], Metric] = fit_metric,
+        trajectory: TrajectoryAdaptation | None = None,
+    ) -> None:
+        settings = trajectory and trajectory.settings
+        super().__init__(StepTuning(Metric.diagonal(widths), target_accept, 1.0, settings))
+        self._first, self._damping, self._fit = float(step_size), damping, fit
+        self.trajectory, self._windows = trajectory, 0
+
+    def update(self, before: Chain, after: Chain, report: Report, tuning: StepTuning) -> Array:
+        acceptance = report["acceptance_rate"]
+        if "_uninformative" in report:
+            acceptance = np.where(report["_uninformative"], tuning.target_accept, acceptance)
+        return adapted_step_size(before.own, acceptance, tuning)
+
+    def adapt(self, window: Window, own: Floats) -> Floats:
+        old = self.tuning.metric
+        metric = self._fit(old, window.positions, window.gradients, window.walls)
+        self._windows += 1
+        if self.trajectory:
+            self.trajectory.adapt(window, metric, self._windows)
+        self._retune(metric=metric, rate=max(1 / self._windows, KERNELS.least_rate) / self._damping)
+        # After so great a change of metric, the old step sizes say little.
+        if abs(np.log(metric.widths() / old.widths())).max() > 1:
+            return np.clip(own, self._first / 4, self._first)
+        return self._shared(own, own)
+
+    def freeze(self, window: Window | None, own: Floats) -> Floats:
+        if self.trajectory:
+            self.trajectory.freeze()
+        self._retune(rate=0.0)
+        if window is None:
+            return own
+        steps = window.reports["step_size"][:, window.positions.shape[1] // 3 :]
+        return self._shared(np.exp(np.log(steps).mean(axis=1)), own)
+
+    def prepare_retry(self, diverged: bool) -> str:
+        accept = self.tuning.target_accept
+        if not self.trajectory or (diverged and accept > KERNELS.highest_accept):
+            return ""
+        if not (self.trajectory.prepare_retry() or diverged):
+            return ""
+        accept = 1 - (1 - accept) / 3 if diverged else accept
+        self._retune(target_accept=accept, rate=KERNELS.least_rate)
+        return f"smaller steps (acceptance {accept:.2f})" if diverged else "a longer warm-up"
+
+    def _retune(self, **changes: Any) -> None:
+        settings = self.trajectory and self.trajectory.settings
+        self.tuning = self.tuning._replace(settings=settings, **changes)
+
+    def _shared(self, step_sizes: Floats, like: Floats) -> Floats:
+        """The median chain's, for all. `np.median` would import `numpy.ma`, which takes 10 ms."""
+        median = np.sort(step_sizes)[len(step_sizes) // 2]
+        # Beside a pole no step is accepted often enough; elsewhere halving makes up the rest.
+        halves = self.trajectory is not None and self.trajectory.halves_steps
+        return np.full_like(
+            like, max(median, halves * self._first * (1 - self.tuning.target_accept) / 10)
+        )

@@ -1,0 +1,131 @@
+"""The one loop of warm-up (burn-in): draw a window, replace stuck chains, learn from the window.
+
+A sampler describes its warm-up as a list of stages, each a run of windows. The loop's own place is
+declared state, so a sampler that is saved between two windows goes on from there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.mcmc.adaptation.convergence import is_stuck
+from fermiac.mcmc.move import Chunk, Window, joined
+from fermiac.mcmc.settings.kernels import KERNELS
+from fermiac.storage.state import Stateful
+
+if TYPE_CHECKING:
+    from fermiac.mcmc.sampler import Sampler
+
+Span = tuple[int, int]
+"""A window of `count` draws, each the last of `thin` steps."""
+
+
+class Stage(NamedTuple):
+    """Windows that serve one purpose. Whatever its functions change must be declared state."""
+
+    plan: Callable[[int], Span | None]
+    """Gets ready for the window of that index and gives its span, or None to end the stage."""
+    learn: Callable[[Window], bool | None] = lambda window: False
+    """Tunes on a window, and returns True if the stage has done its job."""
+    evaluations: float = math.inf
+    """The stage ends with the window in which it has spent more than this."""
+    keep: Callable[[NDArray[np.intp]], None] | None = None
+    """Gives chain i the state of chain `rows[i]`. With it, stuck chains are replaced."""
+    stuck: Callable[[Window], NDArray[np.bool_]] = is_stuck
+    draw: Callable[[int, int], Chunk] | None = None
+    """In place of the sampler's `advance`."""
+    cuts_short: bool = False
+    """Whether the limit on evaluations also ends a window that is under way."""
+
+
+def listed(spans: Sequence[Span]) -> Callable[[int], Span | None]:
+    """The plan of a stage whose windows are known beforehand."""
+    return lambda index: spans[index] if index < len(spans) else None
+
+
+def once(action: Callable[[], Any]) -> Stage:
+    """A stage with no windows."""
+
+    def plan(_: int) -> None:
+        action()
+
+    return Stage(plan)
+
+
+class WarmUp(Stateful):
+    """How far a sampler's warm-up has come."""
+
+    checkpointed = ("under_way", "stage", "window", "steps", "began_at")
+
+    def __init__(self) -> None:
+        self.under_way = False
+        """Whether a warm-up has begun and not ended. If so, `run` goes on with it."""
+        self.between_windows = False
+        """True during those calls of `progress` at which the sampler may be saved."""
+        self.stage = self.window = self.steps = 0
+        """The windows and steps are those of this stage."""
+        self.began_at = 0
+        """The sampler's evaluations when this stage began."""
+
+    def run(
+        self, sampler: Sampler, stages: Sequence[Stage], progress: Callable[[int], None]
+    ) -> None:
+        if not self.under_way:
+            self.under_way = True
+            self._begin(0, sampler)
+        while self.stage < len(stages):
+            if self._next_window(sampler, stages[self.stage], progress):
+                self._begin(self.stage + 1, sampler)
+            self.between_windows = True
+            try:
+                progress(sampler.evaluations)
+            finally:
+                self.between_windows = False
+        self.under_way = False
+
+    def _begin(self, stage: int, sampler: Sampler) -> None:
+        self.stage, self.window, self.steps, self.began_at = stage, 0, 0, sampler.evaluations
+
+    def _next_window(self, sampler: Sampler, stage: Stage, progress: Callable[[int], None]) -> bool:
+        """Returns whether the stage is over."""
+        span = stage.plan(self.window)
+        if span is None:
+            return True
+        end = self.began_at + stage.evaluations
+        window = _draw(sampler, stage, span, end if stage.cuts_short else math.inf, progress)
+        self.window += 1
+        self.steps += window.positions.shape[1] * span[1]
+        if stage.keep:
+            _replace_stuck_chains(window, stage.stuck(window), stage.keep)
+        return bool(stage.learn(window)) or sampler.evaluations > end
+
+
+def _draw(
+    sampler: Sampler, stage: Stage, span: Span, end: float, progress: Callable[[int], None]
+) -> Window:
+    (left, thin), walls = span, 0
+    chunks: list[Chunk] = []
+    while left and not (chunks and sampler.evaluations > end):
+        chunks.append((stage.draw or sampler.advance)(left, thin))
+        left -= chunks[-1].positions.shape[1]
+        walls += sampler.walls
+        progress(sampler.evaluations)
+    draws = joined(chunks)
+    fresh_draws = draws.log_densities.size * thin / sampler.steps_per_draw
+    healthy = np.arange(len(draws.positions))
+    return Window(**vars(draws), healthy=healthy, walls=walls > KERNELS.walled * fresh_draws)
+
+
+def _replace_stuck_chains(
+    window: Window, stuck: NDArray[np.bool_], keep: Callable[[NDArray[np.intp]], None]
+) -> None:
+    """Each takes the state of a healthy one, and parts from it with its own random numbers."""
+    if stuck.any():
+        rows, window.healthy = np.arange(len(stuck)), np.flatnonzero(~stuck)
+        rows[stuck] = np.resize(window.healthy, stuck.sum())
+        keep(rows)

@@ -1,0 +1,77 @@
+"""The constants of the transitions and of their warm-up."""
+
+from dataclasses import dataclass
+
+from fermiac.model.budget import Limit
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    # Hamiltonian dynamics
+    divergent: float = 1000.0
+    """The energy error of a divergence (Hoffman and Gelman 2014). So great a fall is a wall."""
+    deepest: int = 15
+    """The most doublings that NUTS has room for."""
+    discontinuous: float = 0.05
+    """A change in energy with under this share in the momentum is a jump in the density."""
+    lenient_halvings: int = 3
+    """At a pole the error is the same at every scale, so the finest steps need only be stable."""
+    unhalved: float = 0.2
+    """The share of trajectories that halve no step, and so can step over a thin barrier."""
+    hmc_jitter: float = 0.2
+    """Of the step size, since a fixed length can resonate with the target (Neal 2011)."""
+    hmc_steps: tuple[int, int] = (16, 512)
+    """The most in a trajectory: in the first window, and after doubling in each."""
+
+    # The length of NUTS's trajectories
+    early_depths: tuple[int, ...] = (2, 3, 5, 8)
+    """In the first windows. Until the metric is good, long trajectories are wasted, and would carry
+    a chain from a poor start far out onto a plateau, as where a hierarchy's scale is near 0."""
+    usual_halving: tuple[float, int] = (10.0, 8)
+    strict_halving: tuple[float, int] = (1.5, 11)
+    """A step's tolerance in energy, and the most halvings."""
+    often_halved: float = 0.01
+    """If this share of the draws halve a step, the curvature varies, and halving becomes strict."""
+    slow: float = 0.25
+    """A mean squared jump, as a share of that between independent draws."""
+    cost_exponent: float = 0.8
+    """Under 1, since long trajectories reach the tails better than their jumps show."""
+
+    # The step size
+    least_rate: float = 0.3
+    """The rate of adaptation falls as 1 / windows (Robbins and Monro 1951), but only to this."""
+    highest_accept: float = 0.97
+    """A retry asks for no more than this; from 0.8, that is two retries."""
+
+    # The metric
+    dense_up_to: int = 128
+    low_rank_up_to: int = 20_000
+    low_rank: int = 24
+    """Beyond these dimensions, a metric has this rank at most, and then is diagonal."""
+    least_eigenvalue: tuple[float, float] = (1.2, 1.4)
+    """Dense and of low rank. A direction nearer to 1 than this gains less than it costs."""
+    walled: float = 0.02
+    """The share of draws that meet zero density, beyond which gradients overstate the widths."""
+
+    # Windows of warm-up, in draws' worth of steps
+    windows: tuple[int, ...] = (6, 6, 8, 12, 20, 32, 50, 80, 130, 200, 300)
+    """They grow as Stan's do, but start short, since the chains pool their draws."""
+    last_window: int = 20
+    """For the step size alone."""
+    warm_up: Limit = Limit(work=3e9, calls=100_000, least=1_000_000)
+    """Beyond it, warm-up ends with what it has."""
+    mixed: float = 1.35
+    """Total over within-chain variance: an R-hat of 1.16."""
+    negligible: float = 25.0
+    """Log mass, beside the best chain's."""
+
+    # One launch of the compiled loop
+    chunk: Limit = Limit(work=2e9, calls=512)
+    """A fraction of a second, so that Ctrl-C and the progress bar are heard."""
+    chunk_entries: int = 16_384
+    """For each chain, so that a block's draws stay in its core's cache."""
+    efficient_chunk: Limit = Limit(most=32, calls=1)
+    """In draws. Lanes idle at the end of a chunk, so even costly chunks grow to this."""
+
+
+KERNELS = KernelSettings()

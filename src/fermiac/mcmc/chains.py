@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.mcmc import many_chains
 from fermiac.mcmc.adaptation.convergence import have_mixed, is_stuck
 from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once
+from fermiac.mcmc.many_chains import CHAINS
 from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
 from fermiac.mcmc.move import joined as joined
 from fermiac.mcmc.sampler import Log, Logged, Sampler
@@ -38,21 +39,24 @@ class Chains(Sampler):
         seed: np.random.SeedSequence,
     ) -> None:
         super().__init__(name, target, chains)
-        entries = target.space.dimension + 8  # of a draw, with its report
+        self._entries = target.space.dimension + 8  # of a draw, with its report
         self.move, self.steps_per_draw = move, move.steps_per_draw
         self.budget = target.budget.with_overhead(
-            move.work * entries, times=3 if move.uses_gradient else 1
+            move.work * self._entries, times=3 if move.uses_gradient else 1
         )
         own = move.adaptation.initial(len(positions))
         self.state = Chain(positions, target.evaluate(positions), own)
         self.streams = Streams.new(seed, len(positions))
-        self._capacity = int(np.clip(KERNELS.chunk_entries // entries, 8, 256))
-        self._capacity = min(self._capacity, max(2**24 // positions.size, 1))
-        if many_chains.are_many(chains):  # every launch sends back the whole of its stacks
-            self._capacity = min(self._capacity, many_chains.FIRST_LOOK // 2)
         self._evaluations_per_step = 0.0
         self._drawn = 0
         self._kernel = Kernel(self._run)
+
+    @functools.cached_property
+    def _capacity(self) -> int:
+        """The most draws in a chunk. A GPU sends back the whole of its stacks, so they're short."""
+        most = 16 if self.layout.superchains else 256
+        cached = max(KERNELS.chunk_entries // self._entries, 8)
+        return min(most, cached, max(2**24 // (max(self.chains, CHAINS) * self._entries), 1))
 
     def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
         (chain, log), (tuning, count, thin) = own, shared
@@ -65,7 +69,7 @@ class Chains(Sampler):
 
     def advance(self, count: int, thin: int) -> Chunk:
         lanes = len(self.streams)
-        allowed = self.budget.scaled(many_chains.allowance(lanes)).evaluations(KERNELS.chunk)
+        allowed = self.budget.scaled(self.layout.scale).evaluations(KERNELS.chunk)
         affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
         least = min(1 + self._drawn // 4, self.budget.evaluations(KERNELS.efficient_chunk))
         count = int(min(count, self._capacity, max(affordable, least)))
@@ -81,7 +85,7 @@ class Chains(Sampler):
         if length == 0:
             return [once(self._freeze)]
         if length is None:
-            budget = self.budget.scaled(many_chains.allowance(self.chains))
+            budget = self.budget.scaled(self.layout.scale)
             lengths, last = list(KERNELS.windows), float(KERNELS.last_window)
             learn, evaluations = self._adapt_until_mixed, budget.evaluations(KERNELS.warm_up)
         else:
@@ -110,16 +114,23 @@ class Chains(Sampler):
         # The early windows cut trajectories short, so one more must follow them.
         may_end = self.warming.window > len(KERNELS.early_depths)
         all_healthy = len(window.healthy) == len(window.positions)
-        return may_end and all_healthy and have_mixed(_some_chains(window))
+        return may_end and all_healthy and have_mixed(self._tuning_chains(window))
 
     def _adapt(self, window: Window) -> bool:
         if self.move.adaptation.learns:
-            window = _some_chains(window)
+            window = self._tuning_chains(window)
             if self.move.uses_gradient or self._has_cheap_gradient():
                 flat = window.positions.reshape(-1, window.positions.shape[2])
                 window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
             self.state = self.state._replace(own=self.move.adaptation.adapt(window, self.state.own))
         return False
+
+    def _tuning_chains(self, window: Window) -> Window:
+        """Healthy chains, enough to tune on."""
+        stride = self.layout.stride(KERNELS.tuning_chains)
+        if len(window.healthy) < len(window.positions):
+            return window.of_chains(window.healthy[::stride])
+        return window.of_chains(slice(None, None, stride))  # with no copy
 
     def _has_cheap_gradient(self) -> bool:
         """A move that needs none still gets a better metric from one."""
@@ -140,13 +151,6 @@ class Chains(Sampler):
 
     def prepare_retry(self, diverged: bool) -> str:
         return self.move.adaptation.prepare_retry(diverged)
-
-
-def _some_chains(window: Window) -> Window:
-    """Healthy chains, enough to tune on."""
-    stride = many_chains.stride(len(window.healthy), many_chains.TUNING)
-    everyone = len(window.healthy) == len(window.positions)
-    return window.of_chains(slice(None, None, stride) if everyone else window.healthy[::stride])
 
 
 def _split(total: float) -> list[float]:

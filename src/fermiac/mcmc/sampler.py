@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.mcmc.adaptation.warm_up import Stage, WarmUp
+from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -22,6 +23,8 @@ from fermiac.tracing.tracer import Array
 class Sampler(Stateful, ABC):
     """Chains that can be warmed up and advanced."""
 
+    weighs_modes = False
+    """Whether its own `shortfall` judges the weights of the modes."""
     checkpointed = (
         "notes",
         "evaluations",
@@ -34,6 +37,8 @@ class Sampler(Stateful, ABC):
 
     def __init__(self, name: str, target: Target, chains: int) -> None:
         self.name, self.target, self.chains = name, target, chains
+        self.layout = Layout(chains)
+        """`sample` sets it once the sampler is built."""
         self.notes: list[str] = []
         """What was done, for the summary."""
         self.evaluations = 0

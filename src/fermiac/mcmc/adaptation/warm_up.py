@@ -1,7 +1,7 @@
 """The one loop of warm-up (burn-in): draw a window, replace stuck chains, learn from the window.
 
 A sampler describes its warm-up as a list of stages, each a run of windows. The loop's own place is
-declared state, so a sampler that is saved between two windows goes on from there.
+declared state, so a sampler that is saved in mid-way goes on from there.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from fermiac.mcmc.adaptation.convergence import is_stuck
 from fermiac.mcmc.move import Chunk, Window, joined
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.storage.state import Stateful
+from fermiac.tracing.trees import tree_map
 
 if TYPE_CHECKING:
     from fermiac.mcmc.sampler import Sampler
@@ -60,65 +61,69 @@ def once(action: Callable[[], Any]) -> Stage:
 class WarmUp(Stateful):
     """How far a sampler's warm-up has come."""
 
-    checkpointed = ("under_way", "stage", "window", "steps", "began_at")
+    checkpointed = (
+        "under_way",
+        "stage",
+        "window",
+        "steps",
+        "began_at",
+        "_span",
+        "_drawn",
+        "_walls",
+    )
 
     def __init__(self) -> None:
         self.under_way = False
         """Whether a warm-up has begun and not ended. If so, `run` goes on with it."""
-        self.between_windows = False
-        """True during those calls of `progress` at which the sampler may be saved."""
         self.stage = self.window = self.steps = 0
-        """The windows and steps are those of this stage."""
+        """The windows and steps are those that this stage has completed."""
         self.began_at = 0
         """The sampler's evaluations when this stage began."""
+        self._span: Span | None = None
+        self._drawn: list[Any] = []
+        self._walls = 0
 
     def run(
         self, sampler: Sampler, stages: Sequence[Stage], progress: Callable[[int], None]
     ) -> None:
+        """The sampler may be saved in any call of `progress`."""
         if not self.under_way:
             self.under_way = True
             self._begin(0, sampler)
         while self.stage < len(stages):
-            if self._next_window(sampler, stages[self.stage], progress):
+            if self._advance(sampler, stages[self.stage]):
                 self._begin(self.stage + 1, sampler)
-            self.between_windows = True
-            try:
-                progress(sampler.evaluations)
-            finally:
-                self.between_windows = False
+            progress(sampler.evaluations)
         self.under_way = False
 
     def _begin(self, stage: int, sampler: Sampler) -> None:
         self.stage, self.window, self.steps, self.began_at = stage, 0, 0, sampler.evaluations
 
-    def _next_window(self, sampler: Sampler, stage: Stage, progress: Callable[[int], None]) -> bool:
-        """Returns whether the stage is over."""
-        span = stage.plan(self.window)
-        if span is None:
+    def _advance(self, sampler: Sampler, stage: Stage) -> bool:
+        """Draw a chunk, and learn from the window if it is full. Says whether the stage is over."""
+        self._span = self._span or stage.plan(self.window)
+        if self._span is None:
             return True
-        end = self.began_at + stage.evaluations
-        window = _draw(sampler, stage, span, end if stage.cuts_short else math.inf, progress)
-        self.window += 1
-        self.steps += window.positions.shape[1] * span[1]
+        (left, thin), end = self._span, self.began_at + stage.evaluations
+        chunk = (stage.draw or sampler.advance)(left, thin)
+        # Sums depend on the order in memory, and a checkpoint's arrays are in C's order.
+        self._drawn.append(tree_map(np.ascontiguousarray, chunk.arrays()))
+        self._walls += sampler.walls
+        self._span = left - chunk.positions.shape[1], thin
+        if self._span[0] and not (stage.cuts_short and sampler.evaluations > end):
+            return False
+        window = self._close_window(thin, sampler.steps_per_draw)
         if stage.keep:
             _replace_stuck_chains(window, stage.stuck(window), stage.keep)
         return bool(stage.learn(window)) or sampler.evaluations > end
 
-
-def _draw(
-    sampler: Sampler, stage: Stage, span: Span, end: float, progress: Callable[[int], None]
-) -> Window:
-    (left, thin), walls = span, 0
-    chunks: list[Chunk] = []
-    while left and not (chunks and sampler.evaluations > end):
-        chunks.append((stage.draw or sampler.advance)(left, thin))
-        left -= chunks[-1].positions.shape[1]
-        walls += sampler.walls
-        progress(sampler.evaluations)
-    draws = joined(chunks)
-    fresh_draws = draws.log_densities.size * thin / sampler.steps_per_draw
-    healthy = np.arange(len(draws.positions))
-    return Window(**vars(draws), healthy=healthy, walls=walls > KERNELS.walled * fresh_draws)
+    def _close_window(self, thin: int, steps_per_draw: int) -> Window:
+        draws = joined(Chunk(*arrays) for arrays in self._drawn)
+        chains, count = draws.log_densities.shape
+        walls = self._walls > KERNELS.walled * chains * count * thin / steps_per_draw
+        self.window, self.steps = self.window + 1, self.steps + count * thin
+        self._span, self._drawn, self._walls = None, [], 0
+        return Window(**vars(draws), healthy=np.arange(chains), walls=walls)
 
 
 def _replace_stuck_chains(

@@ -60,6 +60,8 @@ class KernelSettings:
     """For the step size alone."""
     warm_up: Limit = Limit(work=3e9, calls=100_000, least=1_000_000)
     """Beyond it, warm-up ends with what it has."""
+    tuning_chains: int = 256
+    """Of a GPU's thousands. The CPU would take too long over all."""
     mixed: float = 1.35
     """Total over within-chain variance: an R-hat of 1.16."""
     negligible: float = 25.0

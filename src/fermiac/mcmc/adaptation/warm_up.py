@@ -17,7 +17,6 @@ from fermiac.mcmc.adaptation.convergence import is_stuck
 from fermiac.mcmc.move import Chunk, Window, joined
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.storage.state import Stateful
-from fermiac.tracing.trees import tree_map
 
 if TYPE_CHECKING:
     from fermiac.mcmc.sampler import Sampler
@@ -106,8 +105,7 @@ class WarmUp(Stateful):
             return True
         (left, thin), end = self._span, self.began_at + stage.evaluations
         chunk = (stage.draw or sampler.advance)(left, thin)
-        # Sums depend on the order in memory, and a checkpoint's arrays are in C's order.
-        self._drawn.append(tree_map(np.ascontiguousarray, chunk.arrays()))
+        self._drawn = [*self._drawn, chunk.arrays()]
         self._walls += sampler.walls
         self._span = left - chunk.positions.shape[1], thin
         if self._span[0] and not (stage.cuts_short and sampler.evaluations > end):

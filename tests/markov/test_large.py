@@ -117,7 +117,7 @@ def test_what_no_method_can_vouch_for_is_refused():
 def test_queues_whose_law_spans_more_than_floats_can(guess, monkeypatch):
     if guess:
         monkeypatch.setattr(solving, "_heavy_state", lambda rates: guess)
-    monkeypatch.setattr(solving.thinning, "stationary", None)
+    monkeypatch.setattr(solving.state_reduction, "stationary", None)
     law = fm.MarkovChain(tandem(80, 1e-4, 0.4, 0.5)).stationary().reshape(80, 80)
     queues = [(1 - load) * load ** np.arange(60.0) for load in (1e-4 / 0.4, 1e-4 / 0.5)]
     assert_allclose(law[:60, :60], np.outer(*queues), rtol=1e-12, atol=1e-285)

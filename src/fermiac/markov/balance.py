@@ -32,7 +32,7 @@ def balanced_weights(matrix: Matrix, roots: Indices, tolerance: float = 0.0) -> 
     to_parent = upward[np.diff(rows[upward], prepend=-1) > 0]
     weights, above = Wide.of(np.ones(size + 1)), np.full(size + 1, size)
     weights[rows[to_parent]], above[rows[to_parent]] = ratio(to_parent), columns[to_parent]
-    while above.min() < size:  # each pass doubles the stretch of ancestors multiplied in
+    while above.min() < size:  # each pass doubles the number of ancestors multiplied in
         weights = weights * weights[above]
         above = above[above]
 
@@ -50,7 +50,7 @@ def stationary(rates: Matrix) -> Floats:
     weights = balanced_weights(rates, np.zeros(1, np.intp))
     if weights is None:
         raise Unsolved
-    return weights.shares()
+    return weights.normalised()
 
 
 def metropolis(weights: Floats, proposal: Matrix) -> Matrix:

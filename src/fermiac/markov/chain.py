@@ -45,7 +45,7 @@ class MarkovChain(Plottable):
 
     def __init__(self, P: Any, states: Iterable[Any] | None = None) -> None:
         self._matrix, self._labels = checking.transition_matrix(P, states)
-        self._tally: fitting.Accumulator | None = None
+        self._counts: fitting.TransitionCounts | None = None
         # Answers are kept, so the matrix must not change under them.
         (self._matrix if is_dense(self._matrix) else self._matrix.data).flags.writeable = False
 
@@ -63,9 +63,9 @@ class MarkovChain(Plottable):
         None and NaN are gaps, and no move is counted across one. ``prior`` adds a count to every
         move, or is a matrix of such counts. ``absorbing`` names states that can't be left.
         """
-        tally, labels = fitting.tally(sequences, states, prior, absorbing)
-        chain = cls(tally.matrix(labels), labels.names)
-        chain._tally = tally
+        counts, labels = fitting.count_transitions(sequences, states, prior, absorbing)
+        chain = cls(counts.matrix(labels), labels.names)
+        chain._counts = counts
         return chain
 
     @classmethod
@@ -113,10 +113,10 @@ class MarkovChain(Plottable):
         """Of a fitted chain: a matrix of lower bounds on the probabilities, and one of upper."""
         return self._fitted().interval(checking.fraction(level, "level"))
 
-    def _fitted(self) -> fitting.Accumulator:
-        if self._tally is None:
+    def _fitted(self) -> fitting.TransitionCounts:
+        if self._counts is None:
             raise InputError("Only a chain from MarkovChain.fit has counts and intervals.")
-        return self._tally
+        return self._counts
 
     # Structure
 

@@ -16,13 +16,13 @@ from fermiac.markov.labels import Labels, listing, plain
 _MOST_DENSE = 2000  # states; a larger fit is sparse
 
 
-class Accumulator(NamedTuple):
+class TransitionCounts(NamedTuple):
     counts: Matrix
     prior: Matrix | None
     absorbing: Indices
 
     def matrix(self, labels: Labels) -> Matrix:
-        """Each row's shares of its counts, prior ones included."""
+        """The counts, prior ones included, over each row's total."""
         total = self.counts if self.prior is None else self.counts + self.prior
         rows, columns, values = entries(total)
         free = ~np.isin(rows, self.absorbing)
@@ -56,9 +56,9 @@ class Accumulator(NamedTuple):
         return lower, upper
 
 
-def tally(
+def count_transitions(
     data: Any, states: Iterable[Any] | None, prior: Any, absorbing: Any
-) -> tuple[Accumulator, Labels]:
+) -> tuple[TransitionCounts, Labels]:
     labels = None if states is None else Labels(states)
     values, ends = _end_to_end(data, labels)
     codes, seen = _encode(values, getattr(getattr(data, "dtype", None), "categories", None))
@@ -83,7 +83,7 @@ def tally(
     left = stuck[counts.sum(axis=1)[stuck] > counts.diagonal()[stuck]]
     if len(left):
         raise InputError(f"absorbing names {listing(labels.at(left))}, which the data do leave.")
-    return Accumulator(counts, _prior_counts(prior, labels), stuck), labels
+    return TransitionCounts(counts, _prior_counts(prior, labels), stuck), labels
 
 
 def _end_to_end(data: Any, labels: Labels | None) -> tuple[NDArray[Any], Indices]:

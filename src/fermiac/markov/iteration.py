@@ -51,7 +51,7 @@ def _while_promising(errors: list[float], jumps: Matrix) -> Iterator[int]:
 
 
 class _Groups:
-    """Sets of states whose shares of the mass come from elimination, not from iteration."""
+    """Sets of states whose masses come from elimination: iterative aggregation-disaggregation."""
 
     def __init__(self, flow: Matrix, of_state: Indices) -> None:
         self.of_state, self.count = of_state, int(of_state.max()) + 1

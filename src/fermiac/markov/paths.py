@@ -25,7 +25,7 @@ _OUTCOME = 2**OUTCOME_BITS - 1
 _DRAW_BITS = 10  # several steps share an outcome of up to this many bits
 _SMALL_TABLE = 2**15  # slots
 _LONGEST = 2**14  # steps in one run of the kernel, so that its paths stay in cache
-_STRETCH = 2**19  # steps of all paths together, where they must be copied into place
+_CHUNK = 2**19  # steps of all paths together, where they must be copied into place
 _FEW_PATHS = 3  # too few to be worth a vector
 _WORTH_COMPILING = 2**21  # steps, for a kernel of exactly their length
 
@@ -92,21 +92,19 @@ class Walker:
         alone = paths <= _FEW_PATHS
         visited = np.empty((paths, length), np.int64)
         if length <= _LONGEST and visited.size >= _WORTH_COMPILING:
-            stretch, room = length, visited
+            chunk, room = length, visited
         else:
             # Few lengths, so that few kernels are compiled; and whole draws, so that runs join up.
-            wanted = min(
-                max(length, 8), _STRETCH if alone else _LONGEST, max(_STRETCH // paths, 256)
-            )
+            wanted = min(max(length, 8), _CHUNK if alone else _LONGEST, max(_CHUNK // paths, 256))
             draws = 1 << ((wanted - 1) // self.form.digits).bit_length()
-            stretch = draws * self.form.digits
-            room = np.empty((paths, stretch), np.int64)
+            chunk = draws * self.form.digits
+            room = np.empty((paths, chunk), np.int64)
         shapes = tuple(np.shape(table) for table in self.tables)
-        kernel = _kernel(stretch, self.form, alone, shapes)
-        for time in range(0, length, stretch):
+        kernel = _kernel(chunk, self.form, alone, shapes)
+        for time in range(0, length, chunk):
             _, states = kernel(streams, states, self.tables, out=(room, None))
             if room is not visited:
-                visited[:, time : time + stretch] = room[:, : length - time]
+                visited[:, time : time + chunk] = room[:, : length - time]
         return visited
 
 

@@ -1,6 +1,6 @@
 """A transition matrix from a CSV file, as spreadsheets save it.
 
-The matrix is the stretch of rows that hold numbers. Names may stand above it, to its left, both or
+The matrix is the block of rows that hold numbers. Names may stand above it, to its left, both or
 neither, and anything further above or below is a title or a note.
 """
 

@@ -85,7 +85,7 @@ def _class_gap(block: Matrix, leak: Floats | None) -> float:
 def _scale(block: Matrix, weights: Wide | None) -> Floats:
     """The root of the stationary law: scaled by it, a matrix is as near to symmetric as can be."""
     try:
-        law = solving.stationary(block) if weights is None else weights.shares()
+        law = solving.stationary(block) if weights is None else weights.normalised()
     except ConvergenceError:
         return np.ones(block.shape[0])
     return np.sqrt(np.maximum(law, elimination.NEGLIGIBLE))

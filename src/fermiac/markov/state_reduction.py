@@ -107,7 +107,7 @@ def stationary(rates: Matrix) -> Floats:
         weights, inward = step.spread(weights), step.inward
         inflow = (weights[inward.source] * inward.rate).sum_by(inward.target, step.size)
         weights[step.removed] = inflow[step.removed] / step.leaving[step.removed]
-    return weights.shares()
+    return weights.normalised()
 
 
 def accumulated(rates: Matrix, gains: Floats) -> Floats:

@@ -65,7 +65,7 @@ class Wide:
         with np.errstate(over="ignore", under="ignore"):
             return np.asarray(np.ldexp(self.mantissa, shift))
 
-    def shares(self) -> Floats:
+    def normalised(self) -> Floats:
         """Each number over the sum of all."""
         scaled = self.floats(int(self.exponent.max()))
         return scaled / float(scaled.sum())

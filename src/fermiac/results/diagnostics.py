@@ -1,4 +1,4 @@
-"""Whether chains agree, and how many independent draws they are worth.
+"""Whether chains agree, and their effective sample size.
 
 R-hat and the effective sample sizes are the rank-normalised ones of Vehtari, Gelman, Simpson,
 Carpenter and Bürkner (2021). They equal ArviZ's to five digits, except that:

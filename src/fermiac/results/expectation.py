@@ -27,8 +27,8 @@ def check_outputs(outputs: NDArray[Any], columns: Columns) -> None:
         raise InputError(f"f returned {outputs[row]} at {point}; it must be finite at every draw")
 
 
-def chain_mean(outputs: NDArray[Any], worth: Callable[[], float]) -> Estimate:
-    """The mean of ``outputs`` (chain, draw, *shape), from chains of the ESS that `worth` finds."""
+def chain_mean(outputs: NDArray[Any], least_ess: Callable[[], float]) -> Estimate:
+    """The mean of ``outputs`` (chain, draw, *shape), from chains whose ESS `least_ess` finds."""
     chains, draws, *shape = outputs.shape
     found = moments(outputs.reshape(chains, draws, -1))
     constant = found.sd == 0
@@ -48,7 +48,7 @@ def chain_mean(outputs: NDArray[Any], worth: Callable[[], float]) -> Estimate:
         )
     is_event = outputs.dtype.kind == "b"
     if constant.any() and (is_event or constant.all()):
-        ess = worth()
+        ess = least_ess()
         problems.append(
             f"{named(constant)} had the same value at every draw: these draws can't show what "
             f"happens with a probability below about {min(1, 2 * UNSEEN / ess):.1g}."

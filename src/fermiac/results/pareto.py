@@ -74,7 +74,7 @@ def judge_tails(ordered: Floats, ess: float) -> tuple[float, bool]:
 
     k is nan where neither tail can be fitted.
     """
-    # Correlated draws say less about a tail: keep about as many as they are worth.
+    # Correlated draws say less about a tail: keep about as many as their effective sample size.
     step = max(1, int(ordered.size / np.fmax(ess, _FEWEST_KEPT)))
     length = tail_length(ordered.size // step)
     if length < _SHORTEST_TAIL:

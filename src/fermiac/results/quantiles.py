@@ -51,20 +51,20 @@ def _rational(coefficients: tuple[tuple[float, ...], ...], x: Floats) -> Floats:
     return above / below
 
 
-def student_quantile(tail: float, freedom: float) -> float:
+def student_quantile(tail: float, df: float) -> float:
     """The value that Student's t exceeds with a chance of `tail`, which is under a half.
 
-    With t = sqrt(freedom) sinh(u), the density of u goes as cosh(u)^-freedom. That is smooth and
+    With t = sqrt(df) sinh(u), the density of u goes as cosh(u)^-df. That is smooth and
     log-concave, so Newton's method on the log of its tail converges from anywhere.
     """
     nodes, weights = _gauss_legendre()
 
     def log_density(u: Any) -> Any:
-        return -freedom * (u + np.log1p(np.expm1(-2 * u) / 2))
+        return -df * (u + np.log1p(np.expm1(-2 * u) / 2))
 
     def beyond(u: float) -> float:
         """The mass beyond u, over the density there."""
-        length = (40 / freedom + 9 / freedom**0.5) / _PANELS
+        length = (40 / df + 9 / df**0.5) / _PANELS
         points = u + length * (np.arange(_PANELS)[:, None] + nodes)
         return float(length * (np.exp(log_density(points) - log_density(u)) @ weights).sum())
 
@@ -72,7 +72,7 @@ def student_quantile(tail: float, freedom: float) -> float:
     for _ in range(12):
         mass = beyond(u)
         u += mass * (log_density(u) + math.log(mass) - goal)
-    return math.sqrt(freedom) * float(np.sinh(u))
+    return math.sqrt(df) * float(np.sinh(u))
 
 
 def beta_quantile(probability: ArrayLike, a: Floats, b: Floats) -> Floats:

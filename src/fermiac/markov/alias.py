@@ -9,18 +9,20 @@ from itertools import pairwise
 import numpy as np
 
 from fermiac.markov.common import Floats, Indices
+from fermiac.markov.settings import SETTINGS
 from fermiac.numerics.alias import pair_off
 
 OUTCOME_BITS = 26
 SHARE_BITS = 63 - OUTCOME_BITS
-_BATCH = 2**16  # slots handled together, in cache
 
 
 def alias_table(chances: Floats, outcomes: Indices, starts: Indices) -> Indices:
     """For each slot, its own share above the bits of its alias. Rows begin at ``starts``."""
     table = np.empty(len(chances), np.int64)
     batches = np.unique(
-        np.append(np.searchsorted(starts, range(0, len(table), _BATCH)), len(starts) - 1)
+        np.append(
+            np.searchsorted(starts, range(0, len(table), 4 * SETTINGS.cached)), len(starts) - 1
+        )
     )
     for first, last in pairwise(batches):
         slots = slice(starts[first], starts[last])

@@ -11,14 +11,11 @@ from contextlib import suppress
 import numpy as np
 
 from fermiac.markov.common import Floats, Matrix, Unsolved
+from fermiac.markov.settings import SETTINGS
 
-AGREEMENT = 1e-4  # between two computations of a gap, relative to it
 _POWERS = (7, 61), (9, 67)  # for each run: one for a few restarts, then one for as long as it takes
-_FEW_RESTARTS = 2
 _BASIS = 24
 _WARM_UP = 64  # steps
-_FAR_FROM_ONE = 0.9  # a modulus whose gap needs fewer digits of it
-_VANISHED = 1e-13
 
 
 def gap(matrix: Matrix, top: Floats | None, symmetric: bool, most_work: float) -> float:
@@ -35,7 +32,7 @@ def gap(matrix: Matrix, top: Floats | None, symmetric: bool, most_work: float) -
         1 - (_lanczos(deflated(m), x, steps) if symmetric else _arnoldi(deflated(m), x, steps, p))
         for m, x, p in zip((matrix, matrix.T), starts, _POWERS, strict=True)
     )
-    if abs(first - second) > AGREEMENT * max(first, 1e-11):
+    if abs(first - second) > SETTINGS.gap_tolerance * max(first, SETTINGS.least_sparse_gap):
         raise Unsolved
     return first
 
@@ -60,7 +57,7 @@ def _largest(
 
 def _lanczos(step: Callable[[Floats], Floats], start: Floats, steps: float) -> float:
     """Real eigenvalues are found from the ends inwards, so no power is needed."""
-    return _largest(step, start, steps / _BASIS / 10, 1e-12, symmetric=True)
+    return _largest(step, start, steps / _BASIS / 10, SETTINGS.tolerance, symmetric=True)
 
 
 def _arnoldi(
@@ -70,7 +67,7 @@ def _arnoldi(
     for _ in range(_WARM_UP):
         start = step(start / np.linalg.norm(start))
         rates.append(float(np.linalg.norm(start)))
-        if rates[-1] < _VANISHED:
+        if rates[-1] < 1e-13:
             raise Unsolved  # what is left is rounding
     rate = float(np.exp(np.log(rates[_WARM_UP // 2 :]).mean()))  # keeps powers in range
 
@@ -83,7 +80,7 @@ def _arnoldi(
         return float(rate * _largest(multiply, start, restarts, tolerance) ** (1 / power))
 
     with suppress(Unsolved):
-        return by_power(powers[0], _FEW_RESTARTS, 1e-12)
-    return by_power(
-        powers[1], 2 * steps / powers[1] / _BASIS, 1e-5 if rate < _FAR_FROM_ONE else 1e-12
-    )
+        return by_power(powers[0], restarts=2, tolerance=SETTINGS.tolerance)
+    # The gap of a modulus far from 1 needs fewer digits of it.
+    tolerance = SETTINGS.gap_tolerance / 10 if rate < 0.9 else SETTINGS.tolerance
+    return by_power(powers[1], 2 * steps / powers[1] / _BASIS, tolerance)

@@ -7,11 +7,11 @@ them. A spanning tree then gives the whole law, and every other move checks it.
 import numpy as np
 
 from fermiac.markov.common import Floats, Indices, Matrix, Unsolved, assembled, entries
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.structure import depths
 from fermiac.markov.wide import Wide
 
 _ROUNDING = 2 * np.finfo(float).eps  # of one ratio of moves, multiplied in
-_BATCH = 2**15  # moves checked at a time; the first batch settles most chains that fail
 
 
 def balanced_weights(matrix: Matrix, roots: Indices, tolerance: float = 0.0) -> Wide | None:
@@ -37,7 +37,8 @@ def balanced_weights(matrix: Matrix, roots: Indices, tolerance: float = 0.0) -> 
         above = above[above]
 
     upper = np.flatnonzero(rows < columns)
-    for batch in np.split(upper, range(_BATCH, len(upper), _BATCH)):
+    # The first batch settles most chains that fail.
+    for batch in np.split(upper, range(SETTINGS.cached, len(upper), SETTINGS.cached)):
         here, there = rows[batch], columns[batch]
         mismatch = np.abs((weights[there] * ratio(batch) / weights[here]).floats() - 1)
         if not (mismatch <= tolerance + _ROUNDING * (depth[here] + depth[there] + 2)).all():

@@ -17,8 +17,8 @@ from fermiac.errors import ConvergenceError, InputError
 from fermiac.markov import balance, checking, fitting, powers, solving, spectrum
 from fermiac.markov.common import Floats, Matrix, is_dense, restricted
 from fermiac.markov.description import describe
-from fermiac.markov.elimination import NEGLIGIBLE
 from fermiac.markov.labels import listing
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.structure import Classes
 from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.results.display import as_html, as_text
@@ -26,8 +26,6 @@ from fermiac.results.plottable import Plottable
 
 if TYPE_CHECKING:
     from fermiac.markov.paths import Walker
-
-_REVERSIBLE = 1e-10  # relative difference between two flows that still counts as balance
 
 
 class MarkovChain(Plottable):
@@ -179,7 +177,7 @@ class MarkovChain(Plottable):
         recurrent = np.flatnonzero(classes.recurrent)
         roots = np.searchsorted(recurrent, classes.firsts()[classes.closed])
         block = restricted(self._matrix, recurrent)
-        return balance.balanced_weights(block, roots, _REVERSIBLE) is not None
+        return balance.balanced_weights(block, roots, SETTINGS.balance_tolerance) is not None
 
     def reversed(self) -> MarkovChain:
         """The stationary chain run backwards in time."""
@@ -190,7 +188,7 @@ class MarkovChain(Plottable):
             )
         if self.is_reversible:
             return self
-        if self._class_laws.min() < NEGLIGIBLE:
+        if self._class_laws.min() < SETTINGS.negligible:
             rare = self._labels.names[int(self._class_laws.argmin())]
             raise ConvergenceError(f"State {rare!r} is too rare for its past to be found.")
         return self._like(balance.reverse(self._matrix, self._class_laws))
@@ -291,7 +289,7 @@ class MarkovChain(Plottable):
 
         That is from the worst state, or from ``start`` if it is given.
         """
-        if checking.fraction(distance, "distance") < 1e-12:
+        if checking.fraction(distance, "distance") < SETTINGS.tolerance:
             raise InputError(
                 f"distance must be 1e-12 or more to stand out from rounding: {distance}."
             )

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.markov.settings import SETTINGS
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # a 2-D array, or a SciPy CSR array with no stored zeros
-
-_CACHED = 2**14  # entries
 
 
 class Unsolved(Exception):
@@ -77,7 +77,7 @@ def reordered(matrix: Matrix, states: Indices, out: Floats | None = None) -> Mat
     if not is_dense(matrix):
         return matrix[states][:, states]
     out = np.empty((len(states), len(states))) if out is None else out
-    step = _CACHED // len(matrix) + 1
+    step = SETTINGS.cached // len(matrix) + 1
     for first in range(0, len(states), step):
         band = slice(first, first + step)
         matrix[states[band]].take(states, axis=1, out=out[band], mode="wrap")  # so unbuffered

@@ -23,12 +23,10 @@ from fermiac.markov.common import (
     sparse,
 )
 from fermiac.markov.elimination import Blocks, eliminate
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.structure import components, depths, search
 
-_UNCUT = 24  # parts this small are eliminated whole
 _MOST_LEVELS = 200
-_MOST_OPERATIONS = 5e12
-_STACK_ENTRIES = 2**18  # a stack of fronts that stays in cache
 
 
 @dataclass
@@ -72,7 +70,7 @@ def _cut(graph: Matrix, part: Indices, count: int) -> Mask:
     hubs = degree > 10 * degree.mean() + 20
     if hubs.any():
         cut = np.where(np.isin(part, part[hubs]), hubs, cut)
-    return np.asarray(cut | ((sizes <= _UNCUT) | np.isinf(least))[part])
+    return np.asarray(cut | ((sizes <= SETTINGS.leaf_size) | np.isinf(least))[part])
 
 
 def _dissect(rates: Matrix, root: int) -> list[_Level]:
@@ -96,7 +94,7 @@ def _dissect(rates: Matrix, root: int) -> list[_Level]:
 
 
 def _check_cost(numbers: float, operations: float) -> None:
-    if 8 * numbers > memory.limit() or operations > _MOST_OPERATIONS:
+    if 8 * numbers > memory.limit() or operations > SETTINGS.most_operations:
         raise Unsolved(
             f"elimination would take at least {memory.describe(8 * numbers)} "
             f"and {operations:.0e} operations"
@@ -204,7 +202,7 @@ class _Layout:
     def stacks(self) -> Iterator[Indices]:
         changes = np.diff(self._own[self._order]) | np.diff(self.side[self._order])
         for alike in np.split(self._order, np.flatnonzero(changes) + 1):
-            height = max(1, _STACK_ENTRIES // int(self.side[alike[0]]) ** 2)
+            height = max(1, 16 * SETTINGS.cached // int(self.side[alike[0]]) ** 2)
             yield from np.split(alike, range(height, len(alike), height))
 
     def states(self, stack: Indices) -> Iterator[Indices]:

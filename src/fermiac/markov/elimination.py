@@ -15,18 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.markov.common import Floats, Indices, Unsolved, reordered
+from fermiac.markov.settings import SETTINGS
 
-_PANELS = 32, 192  # the fewest and most states eliminated by one large matrix product
 _SLACK = 2**17  # never touched; with it, malloc keeps all that a call frees for the next
 _SMALLEST_BLOCK = 8
 _SMALL_STACK = 48**2  # entries, for which a call from Python costs more than the arithmetic
-_QUICK_EXIT = 1 / 16  # a share of a state's moves; a pivot then loses four bits at the very most
 
 # Underflow is the one way left to lose accuracy. It shifts a rate by less than _UNDERFLOW in all,
 # and one more right-hand side bounds the effect of that on each entry of the answer.
 _UNDERFLOW = 1e-312
-_TOLERANCE = 1e-12
-NEGLIGIBLE = 1e-285
 _OUT_OF_RANGE = "its probabilities span more than the range of floating point"
 
 
@@ -60,7 +57,7 @@ def _visits(rates: Floats, leaving: Floats) -> Floats:
         diagonal = system.reshape(len(rates), -1)[:, :: size + 1]
         diagonal[:] = 0
         diagonal[:] = total = leaving - system.sum(axis=2)
-        if (leaving > _QUICK_EXIT * total + NEGLIGIBLE).all():
+        if (leaving > SETTINGS.quick_exit * total + SETTINGS.negligible).all():
             return np.linalg.inv(system.mT).mT  # columns that dominate are never pivoted
     if size <= _SMALLEST_BLOCK:
         return _visits_state_by_state(rates, leaving)
@@ -109,7 +106,7 @@ def dense_blocks(rates: Floats, root: int) -> Iterator[Blocks]:
     used, spare = np.empty((2, rates.size + _SLACK))[:, : rates.size]
     front = reordered(rates, states[0], used.reshape(rates.shape))[None]
     while (size := states.shape[1]) > 1:
-        count = min(max(size // 8, _PANELS[0]), _PANELS[1], size - 1)
+        count = min(max(size // 8, SETTINGS.panels[0]), SETTINGS.panels[1], size - 1)
         room = spare[: (size - count) ** 2].reshape(1, size - count, -1)
         visits, exits, inflow, front = eliminate(front, count, room)
         own, states, used, spare = states[:, :count], states[:, count:], spare, used
@@ -184,6 +181,6 @@ def _substitute(steps: list[tuple[Indices, Indices, Floats, Floats]], known: Flo
 
 
 def _check_underflow(answer: Floats, influence: Floats) -> None:
-    harmless = _UNDERFLOW * influence <= _TOLERANCE * answer + NEGLIGIBLE
+    harmless = _UNDERFLOW * influence <= SETTINGS.tolerance * answer + SETTINGS.negligible
     if not (harmless.all() and np.isfinite(answer).all()):
         raise Unsolved(_OUT_OF_RANGE)

@@ -12,8 +12,7 @@ from fermiac.errors import InputError
 from fermiac.markov.checking import square_matrix
 from fermiac.markov.common import Floats, Indices, Matrix, assembled, dense, entries, sparse
 from fermiac.markov.labels import Labels, listing, plain
-
-_MOST_DENSE = 2000  # states; a larger fit is sparse
+from fermiac.markov.settings import SETTINGS
 
 
 class TransitionCounts(NamedTuple):
@@ -75,7 +74,7 @@ def count_transitions(
 
     size = len(labels)
     sources, targets = codes[:-1][observed], codes[1:][observed]
-    if size <= _MOST_DENSE:
+    if size <= SETTINGS.dense_fit:
         counts = np.bincount(sources * size + targets, None, size**2).reshape(size, size)
     else:
         counts = sparse((np.ones(len(sources), np.int64), (sources, targets)), (size, size))

@@ -12,16 +12,11 @@ import numpy as np
 
 from fermiac.markov import elimination
 from fermiac.markov.common import Floats, Indices, Matrix, Unsolved, moves, sparse
+from fermiac.markov.settings import SETTINGS
 
 _STAY = 0.125  # some laziness damps periodic chains
 _BATCH = 8  # steps between tests
 _WINDOW = 6  # batches over which progress is judged
-_MOST_STEPS = 20_000
-_MOST_WORK = 1e10  # moves followed
-_TOLERANCE = 1e-12
-_CUTS = 100  # new borders between groups, each time that progress stalls
-_MOST_GROUPS = 1000
-_REGROUPINGS = 3
 _TOO_SLOW = "it mixes too slowly, or comes too near to splitting, for iteration to be trusted"
 
 
@@ -39,13 +34,13 @@ def _lazy_jumps(rates: Matrix) -> tuple[Matrix, Floats]:
 
 def _while_promising(errors: list[float], jumps: Matrix) -> Iterator[int]:
     """Count steps, a batch at a time, while ``errors`` is on course to reach the tolerance."""
-    batches = int(min(_MOST_STEPS, _MOST_WORK / jumps.nnz)) // _BATCH
+    batches = int(min(SETTINGS.most_iterations, SETTINGS.most_moves / (2 * jumps.nnz))) // _BATCH
     for done in range(max(batches, 2 * _WINDOW)):
         if done >= 2 * _WINDOW:
             before, now = errors[-1 - _WINDOW], errors[-1]
             if not now < before:
                 return
-            if _WINDOW * log(now / _TOLERANCE) > (batches - done) * log(before / now):
+            if _WINDOW * log(now / SETTINGS.tolerance) > (batches - done) * log(before / now):
                 return
         yield (done + 1) * _BATCH
 
@@ -70,9 +65,9 @@ class _Groups:
 
     def split_by(self, values: Floats) -> Indices:
         """Finer groups, divided at the widest gaps between ``values``."""
-        ordered = np.sort(values)
-        borders = np.sort(ordered[np.argsort(np.diff(ordered))[-_CUTS:]])
-        pairs = self.of_state * (_CUTS + 1) + np.searchsorted(borders, values)
+        ordered, cuts = np.sort(values), SETTINGS.most_groups // 10
+        borders = np.sort(ordered[np.argsort(np.diff(ordered))[-cuts:]])
+        pairs = self.of_state * (cuts + 1) + np.searchsorted(borders, values)
         return np.unique(pairs, return_inverse=True)[1]
 
 
@@ -90,7 +85,7 @@ def stationary(rates: Matrix) -> Floats:
     rng = np.random.default_rng(0)
     mass = np.ones(size)
     of_state: Indices = np.zeros(size, np.intp)
-    for _ in range(_REGROUPINGS + 1):
+    for _ in range(SETTINGS.regroupings + 1):
         groups = _Groups(flow, of_state)
         probe = mass * rng.uniform(0.5, 1.5, size)
         errors: list[float] = []
@@ -100,13 +95,13 @@ def stationary(rates: Matrix) -> Floats:
                 mass, probe = flow @ mass, flow @ probe
             mass, probe = groups.rebalance(mass), groups.rebalance(probe)
             errors.append(float(np.ptp(np.log(probe / mass)) + np.ptp(np.log(previous / mass))))
-            if errors[-1] <= _TOLERANCE:
+            if errors[-1] <= SETTINGS.tolerance:
                 law = mass * duration
-                if np.ptp(flow @ mass / mass) <= _TOLERANCE and np.isfinite(law).all():
+                if np.ptp(flow @ mass / mass) <= SETTINGS.tolerance and np.isfinite(law).all():
                     return law / float(law.sum())
                 raise Unsolved(_TOO_SLOW)
         of_state = groups.split_by(probe / mass)
-        if of_state.max() >= _MOST_GROUPS or not np.isfinite(errors[-1]):
+        if of_state.max() >= SETTINGS.most_groups or not np.isfinite(errors[-1]):
             break
     raise Unsolved(_TOO_SLOW)
 
@@ -135,6 +130,6 @@ def accumulated(rates: Matrix, gains: Floats) -> Floats:
         errors.append(
             (steps + 1) * float((misfit / (total + term)).max(initial=0, where=misfit != 0))
         )
-        if errors[-1] <= _TOLERANCE:
+        if errors[-1] <= SETTINGS.tolerance:
             return np.pad(total + scale * lasting, ((0, 1), (0, 0)))
     raise Unsolved(_TOO_SLOW)

@@ -18,13 +18,12 @@ from fermiac.graph.nodes import INT
 from fermiac.markov.alias import OUTCOME_BITS, SHARE_BITS, alias_table
 from fermiac.markov.common import Floats, Indices, Matrix, dense, is_dense, sparse
 from fermiac.markov.labels import Labels
+from fermiac.markov.settings import SETTINGS
 from fermiac.tracing.control import empty, get_row, repeat, set_row
 from fermiac.tracing.tracer import Array
 
 _OUTCOME = 2**OUTCOME_BITS - 1
 _DRAW_BITS = 10  # several steps share an outcome of up to this many bits
-_SMALL_TABLE = 2**15  # slots
-_LONGEST = 2**14  # steps in one run of the kernel, so that its paths stay in cache
 _CHUNK = 2**19  # steps of all paths together, where they must be copied into place
 _FEW_PATHS = 3  # too few to be worth a vector
 _WORTH_COMPILING = 2**21  # steps, for a kernel of exactly their length
@@ -58,7 +57,7 @@ class Walker:
             raise InputError(f"simulate takes {_OUTCOME:,} states at most, not {size:,}.")
         bits = max((size - 1).bit_length(), 1)
         count = np.count_nonzero(matrix) if is_dense(matrix) else matrix.nnz
-        if size**2 > max(3 * count, _SMALL_TABLE):
+        if size**2 > max(3 * count, 2 * SETTINGS.cached):
             stored = sparse(matrix)
             starts, columns = stored.indptr.astype(np.int64), stored.indices.astype(np.int64)
             tables = _Tables(alias_table(stored.data, columns, starts), starts, columns)
@@ -91,11 +90,13 @@ class Walker:
         paths = len(states)
         alone = paths <= _FEW_PATHS
         visited = np.empty((paths, length), np.int64)
-        if length <= _LONGEST and visited.size >= _WORTH_COMPILING:
+        if length <= SETTINGS.cached and visited.size >= _WORTH_COMPILING:
             chunk, room = length, visited
         else:
             # Few lengths, so that few kernels are compiled; and whole draws, so that runs join up.
-            wanted = min(max(length, 8), _CHUNK if alone else _LONGEST, max(_CHUNK // paths, 256))
+            wanted = min(
+                max(length, 8), _CHUNK if alone else SETTINGS.cached, max(_CHUNK // paths, 256)
+            )
             draws = 1 << ((wanted - 1) // self.form.digits).bit_length()
             chunk = draws * self.form.digits
             room = np.empty((paths, chunk), np.int64)

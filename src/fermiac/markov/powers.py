@@ -11,17 +11,13 @@ import numpy as np
 from fermiac.backends import memory
 from fermiac.errors import ConvergenceError
 from fermiac.markov.common import Floats, Indices, Matrix, dense, is_dense, sparse
-from fermiac.markov.elimination import NEGLIGIBLE
+from fermiac.markov.settings import SETTINGS
 
 _SPARSE_ENTRY = 16  # bytes
-_DENSE_SHARE = 0.05  # above this share of nonzeros, a dense product is quicker
 _SAMPLED_ROWS = 16
 _SAMPLED_STEPS = 1024
 _BLAS_GAIN = 50  # operations of a matrix product in the time of one in a vector product
 _STEP_OVERHEAD = 5000  # of one step from Python, in operations
-_MOST_WORK = 2e10  # moves followed, one step at a time
-_MOST_SQUARINGS = 1100  # 2**1100 steps outlast the least probability that a float holds
-_SETTLED = 1e-12
 _ROUNDING = 4e-15
 _USE_DISTRIBUTION = "For one start, use distribution(start, n)."
 
@@ -33,7 +29,7 @@ def _product(left: Matrix, right: Matrix) -> Matrix:
             np.diff(right.indptr)[left.indices], left.indptr[:-1], dtype=np.int64
         )
         filled = int(np.minimum(terms, size).sum())
-        if filled < _DENSE_SHARE * size**2 or 4 * 8 * size**2 > memory.limit():
+        if filled < SETTINGS.dense_product * size**2 or 4 * 8 * size**2 > memory.limit():
             _require_room(_sample(left) @ right)
             product = left @ right
             product.data /= np.repeat(product.sum(axis=1), np.diff(product.indptr))
@@ -106,10 +102,10 @@ def advance(law: Floats, matrix: Matrix, steps: int, limit: Callable[[], Floats 
     is_fixed_route = not is_dense(matrix) and matrix.nnz == size  # so its powers stay sparse
     if is_fixed_route and steps > _SAMPLED_STEPS:
         return np.asarray(law @ power(matrix, steps))
-    if squaring < min(stepping, 10 * _MOST_WORK) and 4 * 8 * size**2 <= memory.limit():
+    if squaring < min(stepping, 10 * SETTINGS.most_moves) and 4 * 8 * size**2 <= memory.limit():
         return np.asarray(law @ power(dense(matrix), steps))
 
-    most = int(_MOST_WORK / _step_cost(matrix))
+    most = int(SETTINGS.most_moves / _step_cost(matrix))
     goal = limit() if steps > most else None
     backwards = matrix.T
     if steps <= most or goal is not None:
@@ -119,9 +115,11 @@ def advance(law: Floats, matrix: Matrix, steps: int, limit: Callable[[], Floats 
                 continue
             # A law within a factor of another in every entry stays so as both move on.
             if goal is None:
-                if (np.abs(law - before) <= _SETTLED / (10 * (steps - step)) * law).all():
+                if (np.abs(law - before) <= SETTINGS.tolerance / (10 * (steps - step)) * law).all():
                     break
-            elif np.allclose(law / law.sum(), goal, rtol=_SETTLED, atol=NEGLIGIBLE):
+            elif np.allclose(
+                law / law.sum(), goal, rtol=SETTINGS.tolerance, atol=SETTINGS.negligible
+            ):
                 return np.array(goal)
     if steps > most:
         raise ConvergenceError(
@@ -155,8 +153,10 @@ def _first_power(
     """The least n, from 1, at which a lasting property holds: square past it, then bisect."""
     squares = [matrix]
     while not holds(squares[-1]):
-        if len(squares) > _MOST_SQUARINGS:
-            raise ConvergenceError(f"The chain has not mixed after 2**{_MOST_SQUARINGS} steps.")
+        if len(squares) > SETTINGS.most_squarings:
+            raise ConvergenceError(
+                f"The chain has not mixed after 2**{SETTINGS.most_squarings} steps."
+            )
         memory.require((len(squares) + 3) * matrix.nbytes, f"Keeping {len(squares)} powers")
         squares.append(multiply(squares[-1], squares[-1]))
     squares.pop()
@@ -183,15 +183,17 @@ def mixing_time(matrix: Matrix, law: Floats, distance: float, start: Floats | No
     """The first step within a total variation ``distance`` of ``law``, from the worst start."""
 
     def is_near(laws: Floats) -> bool:
-        return bool(np.abs(laws - law).sum(axis=-1).max() / 2 <= distance * (1 + _SETTLED))
+        return bool(
+            np.abs(laws - law).sum(axis=-1).max() / 2 <= distance * (1 + SETTINGS.tolerance)
+        )
 
     size = len(law)
     if start is None:
         if 1 - law.min() <= distance:
             return 0
         return _first_power(dense(matrix), _product, is_near)
-    most = int(_MOST_WORK / _step_cost(matrix))
-    can_square = size**3 <= _MOST_WORK
+    most = int(SETTINGS.most_moves / _step_cost(matrix))
+    can_square = size**3 <= SETTINGS.most_moves
     backwards, current = matrix.T, start
     for step in range(size if can_square else most):
         if is_near(current):

@@ -22,19 +22,16 @@ from fermiac.markov.common import (
     sparse,
 )
 from fermiac.markov.dissection import Dissection
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.structure import Classes, can_reach, components, depths
 
-_ONE_FRONT = 600  # a sparse chain of so few states is eliminated as a dense one
-_SMALL_WORLD = 50  # with every state this near, a chain has no short cuts but may mix quickly
-_THIN = 2.2  # neighbours of a state, on average; a tree has 2
-_STACK = 2**14  # entries of small classes that are eliminated together
 _LEAK = 1e-200
 
 _Method = Callable[[], Floats]
 
 
 def _dense_if_small(rates: Matrix) -> Matrix:
-    return dense(rates) if rates.shape[0] <= _ONE_FRONT else rates
+    return dense(rates) if rates.shape[0] <= SETTINGS.dense_elimination else rates
 
 
 def _blocks(rates: Matrix, root: int) -> Iterator[elimination.Blocks]:
@@ -48,7 +45,7 @@ def _is_thin(rates: Matrix) -> bool:
     """Whether all but the last state form a line, ring or tree, or nearly so."""
     inner = rates[:-1, :-1]
     neighbours = (inner + inner.T).nnz - np.count_nonzero(inner.diagonal())
-    return bool(neighbours <= _THIN * inner.shape[0])
+    return bool(neighbours <= SETTINGS.tree_degree * inner.shape[0])
 
 
 def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) -> list[_Method]:
@@ -57,7 +54,7 @@ def _in_order(rates: Matrix, blocked: _Method, thin: _Method, iterate: _Method) 
     if _is_thin(rates):
         return [thin, blocked, iterate]
     busiest = np.diff(rates.indptr).argmax(keepdims=True)
-    if depths(rates, busiest).max() <= _SMALL_WORLD:
+    if depths(rates, busiest).max() <= SETTINGS.small_diameter:
         return [iterate, blocked, thin]
     return [blocked, iterate, thin]
 
@@ -122,7 +119,7 @@ def class_laws(classes: Classes) -> Floats:
         return stationary(classes.matrix)
     laws, sizes = classes.recurrent.astype(float), classes.sizes[classes.closed]
     for size in set(sizes.tolist()) - {1}:
-        alike, height = classes.closed[sizes == size], max(_STACK // size**2, 1)
+        alike, height = classes.closed[sizes == size], max(SETTINGS.cached // size**2, 1)
         for stack in np.split(alike, range(height, len(alike), height)):
             members = np.array([classes.members(number) for number in stack])
             laws[members] = _laws_together(classes, stack, members)

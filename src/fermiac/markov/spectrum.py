@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fermiac.errors import ConvergenceError
-from fermiac.markov import arnoldi, balance, elimination, powers, solving
+from fermiac.markov import arnoldi, balance, powers, solving
 from fermiac.markov.common import (
     Floats,
     Matrix,
@@ -23,15 +23,10 @@ from fermiac.markov.common import (
     moves,
     sparse,
 )
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.structure import Classes
 from fermiac.markov.wide import Wide
 
-_FEW_STATES = 500  # for which all eigenvalues are as quickly found as one
-_MOST_DENSE = 3000  # states of a sparse class whose eigenvalues are all computed
-_CLEAR_GAP = 1e-6  # one that rounding leaves nine digits of
-_LEAST_SPARSE_GAP = 1e-11
-_MOST_SQUARINGS = 1100
-_MOST_WORK = 1e10  # entries multiplied, in a run of Arnoldi's method
 _NUDGE = 1e-15
 
 
@@ -59,21 +54,21 @@ def _class_gap(block: Matrix, leak: Floats | None) -> float:
     weights = balance.balanced_weights(block, np.zeros(1, np.intp), _NUDGE)
     symmetric = weights is not None
     scale = _scale(block, weights) if leak is None else None
-    if not is_dense(block) and size > _MOST_DENSE:
+    if not is_dense(block) and size > SETTINGS.most_eigenvalues:
         return _sparse_gap(_similar(block, scale, symmetric), scale, symmetric)
-    if size > _FEW_STATES and not symmetric:
+    if size > SETTINGS.dense_eigenvalues and not symmetric:
         with suppress(Unsolved):
             similar = _similar(block, scale, symmetric)
-            if (gap := arnoldi.gap(similar, scale, symmetric, size**3)) >= _CLEAR_GAP:
+            if (gap := arnoldi.gap(similar, scale, symmetric, size**3)) >= SETTINGS.clear_gap:
                 return gap
     block = dense(block)
     # With the outside as one more state, rows sum to 1 and powers stay accurate.
     chain = block if leak is None else np.block([[block, leak[:, None]], [np.zeros(size), 1]])
     squarings = 0
-    while squarings < _MOST_SQUARINGS:
+    while squarings < SETTINGS.most_squarings:
         similar = _similar(chain[:size, :size], scale, symmetric)
         gap = _dense_gap(similar, rank, symmetric)
-        if gap >= _CLEAR_GAP:
+        if gap >= SETTINGS.clear_gap:
             if not symmetric:
                 _check_conditioning(similar, rank, gap)
             return -expm1(ldexp(log1p(-gap), -squarings)) if squarings else gap
@@ -88,7 +83,7 @@ def _scale(block: Matrix, weights: Wide | None) -> Floats:
         law = solving.stationary(block) if weights is None else weights.normalised()
     except ConvergenceError:
         return np.ones(block.shape[0])
-    return np.sqrt(np.maximum(law, elimination.NEGLIGIBLE))
+    return np.sqrt(np.maximum(law, SETTINGS.negligible))
 
 
 def _similar(block: Matrix, scale: Floats | None, symmetric: bool) -> Matrix:
@@ -116,7 +111,7 @@ def _check_conditioning(matrix: Floats, rank: int, gap: float) -> None:
     order = rng.permutation(len(matrix))
     nudged = (matrix * (1 + _NUDGE * rng.standard_normal(matrix.shape)))[order][:, order]
     other = _dense_gap(nudged.T, rank, symmetric=False)
-    if abs(other - gap) > arnoldi.AGREEMENT * gap:
+    if abs(other - gap) > SETTINGS.gap_tolerance * gap:
         raise ConvergenceError(
             "The spectral gap of this chain is too sensitive to rounding to be found: two "
             f"computations gave {gap:.6g} and {other:.6g}. Use mixing_time() instead."
@@ -138,15 +133,15 @@ def _sparse_gap(block: Matrix, top: Floats | None, symmetric: bool) -> float:
         gap = _gap_of(np.concatenate(ends), 1)
     else:
         try:
-            gap = arnoldi.gap(block, top, symmetric, _MOST_WORK)
+            gap = arnoldi.gap(block, top, symmetric, SETTINGS.most_moves / 2)
         except Unsolved:
             raise ConvergenceError(
                 f"Can't find the spectral gap of a sparse class of {size:,} states: its largest "
                 "eigenvalues lie too close together. Use mixing_time(start=...) instead."
             ) from None
-    if gap < _LEAST_SPARSE_GAP:
+    if gap < SETTINGS.least_sparse_gap:
         raise ConvergenceError(
-            f"The spectral gap is under {_LEAST_SPARSE_GAP:g}, too small to find accurately "
+            f"The spectral gap is under {SETTINGS.least_sparse_gap:g}, too small to find accurately "
             f"for a sparse class of {size:,} states."
         )
     return gap

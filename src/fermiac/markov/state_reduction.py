@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.markov.common import Floats, Indices, Mask, Matrix, Unsolved, moves, ranges
+from fermiac.markov.settings import SETTINGS
 from fermiac.markov.wide import Wide
-
-_MOST_MOVES = 8_000_000  # at one time
-_MOST_WORK = 120_000_000  # moves handled, over all rounds
 
 
 class _Moves(NamedTuple):
@@ -74,7 +72,7 @@ def _rounds(rates: Matrix) -> Iterator[_Round]:
         onward = counts[inward.target]
         handled = len(graph.source) + int(onward.sum())
         work += handled
-        if handled > _MOST_MOVES or work > _MOST_WORK:
+        if handled > SETTINGS.most_reduced_moves or work > 15 * SETTINGS.most_reduced_moves:
             raise Unsolved("it has too many moves to eliminate one state at a time")
         first = inward.where(np.repeat(np.arange(len(onward)), onward))
         second = outward.where(ranges((np.cumsum(counts) - counts)[inward.target], onward))

@@ -20,8 +20,8 @@ from fermiac.markov.common import (
     restricted,
     sparse,
 )
+from fermiac.markov.settings import SETTINGS
 
-_FEW_STATES = 128  # whose reach is found by squaring
 _FEW_CLASSES = 4
 
 
@@ -37,7 +37,7 @@ class Classes:
     def find(matrix: Matrix) -> "Classes":
         if is_dense(matrix) and _is_irreducible(matrix):
             return Classes(matrix, np.zeros(len(matrix), np.intp), np.ones(1, bool))
-        graph = matrix if matrix.shape[0] <= _FEW_STATES else sparse(matrix)
+        graph = matrix if matrix.shape[0] <= SETTINGS.dense_reach else sparse(matrix)
         count, found = components(graph)
         if count == 1:
             return Classes(matrix, found, np.ones(1, bool))

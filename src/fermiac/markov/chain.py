@@ -29,12 +29,22 @@ if TYPE_CHECKING:
 
 
 class MarkovChain(Plottable):
-    """A finite Markov chain. ``P[i, j]`` is the probability of moving from state i to state j.
+    """A finite Markov chain.
 
-    ``P`` is nested lists, an array, a SciPy sparse matrix or a DataFrame. States are named by their
-    labels (0, 1, ... by default), and vectors are arrays in the order of ``states``.
+    States are named by their labels, and vectors are arrays in the order of `states`.
 
-    >>> weather = MarkovChain([[0.9, 0.1], [0.5, 0.5]], states=["sun", "rain"])
+    Parameters
+    ----------
+    P : nested lists, ndarray, SciPy sparse matrix or DataFrame
+        ``P[i, j]`` is the probability of moving from state i to state j. A row whose sum is off
+        1 by the rounding of its digits is rescaled.
+    states : iterable, optional
+        A label for each state. By default a DataFrame's own, or else 0, 1, ...
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> weather = fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]], states=["sun", "rain"])
     >>> weather.hitting_time("rain")
     array([10.,  0.])
     """
@@ -56,10 +66,29 @@ class MarkovChain(Plottable):
         prior: Any = 0,
         absorbing: Any = (),
     ) -> MarkovChain:
-        """Estimate the chain from one sequence of labels, a list of them, or an array's rows.
+        """Estimate the chain by counting the moves in observed sequences.
 
-        None and NaN are gaps, and no move is counted across one. ``prior`` adds a count to every
-        move, or is a matrix of such counts. ``absorbing`` names states that can't be left.
+        Parameters
+        ----------
+        sequences : sequence of labels, list of them, or 2-D array with one in each row
+            None and NaN are gaps, and no move is counted across one.
+        states : iterable, optional
+            The labels, in order. By default those seen, sorted.
+        prior : float or matrix, default 0
+            A count to add to every move, or a matrix of such counts.
+        absorbing : state or collection of states, optional
+            States that can't be left.
+
+        Returns
+        -------
+        MarkovChain
+            It also has `counts` and `interval`.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain.fit(["a", "a", "b", "a"]).matrix.tolist()
+        [[0.5, 0.5], [1.0, 0.0]]
         """
         counts, labels = fitting.count_transitions(sequences, states, prior, absorbing)
         chain = cls(counts.matrix(labels), labels.names)
@@ -68,7 +97,30 @@ class MarkovChain(Plottable):
 
     @classmethod
     def read(cls, path: str | PathLike[str], *, encoding: str = "utf-8-sig") -> MarkovChain:
-        """Read the matrix from a CSV file, with or without the names of its states."""
+        """Read the matrix from a CSV file, with or without the names of its states.
+
+        Parameters
+        ----------
+        path : str or path
+            Cells may be separated by commas, semicolons, tabs or spaces.
+        encoding : str, default "utf-8-sig"
+            The file's text encoding.
+
+        Returns
+        -------
+        MarkovChain
+            Its states follow the order of the rows.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "weather.csv")
+        ...     _ = path.write_text("sun,0.9,0.1\\nrain,0.5,0.5")
+        ...     fm.MarkovChain.read(path).states
+        ['sun', 'rain']
+        """
         from fermiac.markov.reading import read
 
         matrix, labels = read(path, encoding)
@@ -78,7 +130,28 @@ class MarkovChain(Plottable):
     def metropolis(
         cls, target: Any, proposal: Any, states: Iterable[Any] | None = None
     ) -> MarkovChain:
-        """The Metropolis-Hastings chain for a weight per state and a matrix of proposals."""
+        """The Metropolis-Hastings chain with a given stationary law.
+
+        Parameters
+        ----------
+        target : array_like or dict
+            A weight for each state. They need not sum to 1.
+        proposal : matrix or MarkovChain
+            The probability of proposing each move.
+        states : iterable, optional
+            A label for each state, in the order of the rows.
+
+        Returns
+        -------
+        MarkovChain
+            It is reversible.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain.metropolis([1, 3], [[0, 1], [1, 0]]).stationary()
+        array([0.25, 0.75])
+        """
         if not isinstance(proposal, MarkovChain):
             if states is None and not hasattr(proposal, "columns") and hasattr(target, "keys"):
                 states = list(target.keys())
@@ -108,7 +181,25 @@ class MarkovChain(Plottable):
         return self._fitted().counts.copy()
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Of a fitted chain: a matrix of lower bounds on the probabilities, and one of upper."""
+        """Equal-tailed Beta intervals for the probabilities of a fitted chain.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability that each interval holds. Without a prior, Jeffreys' is used.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (states, states)
+            The ends of each move's interval.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> lower, upper = fm.MarkovChain.fit([0, 0, 1, 1] * 100).interval()
+        >>> print(f"{lower[0, 1]:.2f} to {upper[0, 1]:.2f}")
+        0.43 to 0.57
+        """
         return self._fitted().interval(checking.fraction(level, "level"))
 
     def _fitted(self) -> fitting.TransitionCounts:
@@ -180,7 +271,19 @@ class MarkovChain(Plottable):
         return balance.balanced_weights(block, roots, SETTINGS.balance_tolerance) is not None
 
     def reversed(self) -> MarkovChain:
-        """The stationary chain run backwards in time."""
+        """The stationary chain run backwards in time.
+
+        Returns
+        -------
+        MarkovChain
+            This very chain, if it is reversible.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0, 1, 0], [0, 0, 1], [1, 0, 0]]).reversed().distribution(0)
+        array([0., 0., 1.])
+        """
         if transient := self.transient:
             raise InputError(
                 f"A chain with transient states has no reversal: {listing(transient)} would never "
@@ -196,11 +299,47 @@ class MarkovChain(Plottable):
     # After n steps
 
     def power(self, n: int) -> Any:
-        """The probabilities of moving in exactly ``n`` steps. Sparse if the chain is."""
+        """The probabilities of moving in exactly `n` steps.
+
+        Parameters
+        ----------
+        n : int
+            The number of steps, of any size.
+
+        Returns
+        -------
+        ndarray or sparse array of shape (states, states)
+            Sparse if the chain is.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).power(2)[1]
+        array([0.7, 0.3])
+        """
         return powers.power(self._matrix, checking.step_count("n", n))
 
     def distribution(self, start: Any, n: int = 1) -> Floats:
-        """The law ``n`` steps after ``start``: a state, or probabilities listed or by label."""
+        """The law of the state after `n` steps.
+
+        Parameters
+        ----------
+        start : state, array_like or dict
+            A state, or probabilities in a list or by label.
+        n : int, default 1
+            The number of steps.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            The probability of each state.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).distribution(1, 2)
+        array([0.7, 0.3])
+        """
         return self._advance(checking.start_law(start, self._labels), checking.step_count("n", n))
 
     def _advance(self, law: Floats, steps: int) -> Floats:
@@ -217,9 +356,29 @@ class MarkovChain(Plottable):
         *,
         log: bool = False,
     ) -> float:
-        """The probability of being in each state of ``path`` at its time (0, 1, ... by default).
+        """The probability of being in each state of `path` at its time.
 
-        ``start`` is the state or law at time 0. Without it, the first state is taken as given.
+        Parameters
+        ----------
+        path : iterable of states
+            The states visited.
+        start : state, array_like or dict, optional
+            The state or law at time 0. Without it, the first state of `path` is taken as given.
+        times : iterable of int, optional
+            In rising order; by default 0, 1, ...
+        log : bool, default False
+            Whether to return the logarithm, which doesn't underflow on a long path.
+
+        Returns
+        -------
+        float
+            The joint probability, or its logarithm.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).path_probability([1, 1, 0])
+        0.25
         """
         if not isinstance(path, Iterable) or self._labels.find(path) is not None:
             path = [path]
@@ -258,14 +417,38 @@ class MarkovChain(Plottable):
             )
 
     def stationary(self) -> Floats:
-        """The law that a step leaves unchanged. Refuses if there is more than one."""
+        """The law that a step leaves unchanged. Refuses if there is more than one.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            Small entries are as accurate as large ones.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).stationary().round(3)
+        array([0.833, 0.167])
+        """
         self._require_one_closed_class(
             "its stationary law is not unique. stationaries() gives one for each."
         )
         return self._class_laws.copy()
 
     def stationaries(self) -> Floats:
-        """A row for each of ``closed_classes``. Every stationary law is a mixture of these."""
+        """The stationary law of each closed class.
+
+        Returns
+        -------
+        ndarray of shape (closed classes, states)
+            In the order of `closed_classes`. Every stationary law is a mixture of these.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]).stationaries().tolist()
+        [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
+        """
         return np.multiply(self._membership().T, self._class_laws, order="C")
 
     def _membership(self) -> NDArray[np.bool_]:
@@ -277,7 +460,19 @@ class MarkovChain(Plottable):
         return np.asarray(classes.of_state[:, None] == classes.closed)
 
     def limit(self) -> Floats:
-        """The limit of ``power(n)``. Refuses if the chain is periodic."""
+        """The limit of ``power(n)``. Refuses if the chain is periodic.
+
+        Returns
+        -------
+        ndarray of shape (states, states)
+            From each start, the law in the long run.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]).limit()[1]
+        array([0.25, 0.  , 0.75])
+        """
         self._require_aperiodic("its powers cycle and have no limit")
         size = len(self._labels)
         what = f"The limit of {size:,} states, a dense matrix,"
@@ -285,9 +480,25 @@ class MarkovChain(Plottable):
         return self.absorption() @ self.stationaries()
 
     def mixing_time(self, distance: float = 0.25, *, start: Any = None) -> int:
-        """The first step within a total variation ``distance`` of the stationary law.
+        """The first step at which the chain's law is near the stationary one.
 
-        That is from the worst state, or from ``start`` if it is given.
+        Parameters
+        ----------
+        distance : float, default 0.25
+            How near, in total variation.
+        start : state, array_like or dict, optional
+            By default, the worst state.
+
+        Returns
+        -------
+        int
+            The number of steps.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).mixing_time(0.01)
+        5
         """
         if checking.fraction(distance, "distance") < SETTINGS.tolerance:
             raise InputError(
@@ -310,9 +521,25 @@ class MarkovChain(Plottable):
     # Getting there
 
     def hitting_probability(self, target: Any, *, avoid: Any = ()) -> Floats:
-        """From each state, the chance of ever reaching ``target`` without meeting ``avoid``.
+        """The chance of ever reaching `target` without meeting `avoid`.
 
-        Each is a state or a collection of states.
+        Parameters
+        ----------
+        target : state or collection of states
+            Where the chain is to arrive.
+        avoid : state or collection of states, optional
+            States that must not be visited first.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            The probability from each start.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]).hitting_probability(0)
+        array([1.  , 0.25, 0.  ])
         """
         goal, barred = self._labels.subset(target, "target"), self._labels.subset(avoid, "avoid")
         if both := self._labels.at(np.flatnonzero(goal & barred)):
@@ -320,7 +547,24 @@ class MarkovChain(Plottable):
         return solving.hitting_probability(self._matrix, goal, barred)
 
     def hitting_time(self, target: Any) -> Floats:
-        """From each state, the mean number of steps to ``target``: inf if it may be missed."""
+        """The mean number of steps until `target` is reached.
+
+        Parameters
+        ----------
+        target : state or collection of states
+            Where the chain is to arrive.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            From each start: 0 on the target, and inf if it may be missed.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).hitting_time(0)
+        array([0., 2.])
+        """
         return self._time_to(self._labels.subset(target, "target"))
 
     def _time_to(self, goal: NDArray[np.bool_]) -> Floats:
@@ -331,13 +575,42 @@ class MarkovChain(Plottable):
         return time
 
     def return_time(self, state: Any = None) -> Any:
-        """The mean number of steps between visits to ``state``, or an array of it for each."""
+        """The mean number of steps between visits to a state.
+
+        Parameters
+        ----------
+        state : state, optional
+            By default, each of them.
+
+        Returns
+        -------
+        float or ndarray of shape (states,)
+            One over the stationary probability within its class; inf for a transient state.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).return_time()
+        array([1.2, 6. ])
+        """
         at = slice(None) if state is None else self._labels.position(state, "state")
         with np.errstate(divide="ignore", over="ignore"):
             return 1 / self._class_laws[at]
 
     def absorption(self) -> Floats:
-        """The chance of ending in each of ``closed_classes`` (columns) from each state (rows)."""
+        """The chance of ending in each closed class.
+
+        Returns
+        -------
+        ndarray of shape (states, closed classes)
+            A row for each start, and columns in the order of `closed_classes`.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]).absorption()[1]
+        array([0.25, 0.75])
+        """
         chances, transient = self._membership().astype(float), ~self._classes.recurrent
         if chances.shape[1] == 1:
             return np.ones(chances.shape)
@@ -346,7 +619,19 @@ class MarkovChain(Plottable):
         return np.asarray(np.minimum(chances, 1))
 
     def absorption_time(self) -> Floats:
-        """From each state, the mean number of steps until a closed class is entered."""
+        """The mean number of steps until a closed class is entered.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            From each start.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]).absorption_time()
+        array([0.  , 1.25, 0.  ])
+        """
         return self._time_to(self._classes.recurrent)
 
     # Paths
@@ -360,9 +645,29 @@ class MarkovChain(Plottable):
     def simulate(
         self, steps: int, start: Any = None, paths: int | None = None, seed: Seed = None
     ) -> NDArray[Any]:
-        """The labels visited, the start first: shape ``(steps + 1,)`` or ``(paths, steps + 1)``.
+        """Draw paths of the chain.
 
-        ``start`` is a state (by default the first), or a law from which each path draws its own.
+        Parameters
+        ----------
+        steps : int
+            The number of moves in a path.
+        start : state, array_like or dict, optional
+            A state (by default the first), or a law from which each path draws its own.
+        paths : int, optional
+            How many independent paths.
+        seed : int, SeedSequence or Generator, optional
+            The same seed gives the same result.
+
+        Returns
+        -------
+        ndarray of shape (steps + 1,), or (paths, steps + 1)
+            The labels visited, the start first.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.MarkovChain([[0.9, 0.1], [0.5, 0.5]]).simulate(10, paths=3, seed=1).shape
+        (3, 11)
         """
         law = checking.start_law(self._labels.names[0] if start is None else start, self._labels)
         steps = whole_number("steps", steps, 0)

@@ -23,7 +23,7 @@ class Settings:
     least_sparse_gap: float = 1e-11
     """Where no power fits in memory: rounding is then a tenth of `gap_tolerance`."""
     quick_exit: float = 1 / 16
-    """LAPACK inverts a block if this much of each row leaves it: a pivot loses four bits at most."""
+    """LAPACK inverts a block if this much of each row leaves it: a pivot loses 4 bits at most."""
 
     # Limits on work, each a minute or less on one core
 

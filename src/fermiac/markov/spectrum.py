@@ -141,7 +141,7 @@ def _sparse_gap(block: Matrix, top: Floats | None, symmetric: bool) -> float:
             ) from None
     if gap < SETTINGS.least_sparse_gap:
         raise ConvergenceError(
-            f"The spectral gap is under {SETTINGS.least_sparse_gap:g}, too small to find accurately "
-            f"for a sparse class of {size:,} states."
+            f"The spectral gap is under {SETTINGS.least_sparse_gap:g}, too small to find "
+            f"accurately for a sparse class of {size:,} states."
         )
     return gap

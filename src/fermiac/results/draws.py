@@ -27,12 +27,57 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Draws(Plottable, Mapping[str, NDArray[Any]]):
-    """Draws by parameter name, each of shape (chain, draw, *shape).
+    """Draws from Markov chains: a mapping from each parameter's name to an array.
 
-    ``problems`` says in plain sentences why they can't be trusted, and is empty otherwise;
-    ``notes`` says what the run did. ``stats`` holds the sampler's record of each draw, under
-    ArviZ's names. ``extras``, such as ``draws["blobs"]``, can be looked up but are not parameters:
-    they are neither listed nor diagnosed.
+    `fm.sample` and `fm.load` return one. Make one yourself to diagnose draws from elsewhere.
+    Every argument but `values` becomes an attribute.
+
+    Parameters
+    ----------
+    values : mapping of str to array_like
+        Each parameter's draws, of shape (chain, draw, *shape).
+    stats : mapping of str to array_like, optional
+        The sampler's record of each draw, under ArviZ's names.
+    extras : mapping of str to array_like, optional
+        Arrays such as ``draws["blobs"]``, which can be looked up but are neither listed nor
+        diagnosed.
+    method : str, optional
+        The sampler's name.
+    problems : sequence of str, optional
+        Why the draws can't be trusted, in plain sentences; empty if they can.
+    notes : sequence of str, optional
+        What the run did.
+    evaluations : int, optional
+        How often the log density was evaluated.
+    seconds : mapping of str to float, optional
+        The time spent on "compile", "warmup" and "sampling".
+    compiled : bool, optional
+        Whether the log density was compiled.
+    compile_note : str, optional
+        Why it was not.
+    diagnostics : Diagnostics, optional
+        Those already computed from `values`.
+    log_evidence : Estimate, optional
+        The logarithm of the density's integral, if the method finds it.
+    path : mapping of str to ndarray, optional
+        With ``Gibbs(record_path=True)``, the values after each single update.
+    superchains : int, optional
+        The number of groups of consecutive chains that nested R-hat compares.
+    log_density : Curve, optional
+        The log density of one or two numbers, for pictures.
+
+    Attributes
+    ----------
+    chains, draws : int
+        The lengths of the first two axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> draws = fm.Draws({"x": np.random.default_rng(1).normal(3, 1, (4, 1000))})
+    >>> draws["x"].shape, draws.rhat["x"] < 1.01
+    ((4, 1000), True)
     """
 
     _pictures = "draws"
@@ -75,9 +120,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         self.log_evidence = log_evidence
         self.log_density = log_density
         self.superchains = superchains
-        """On a GPU, the number of groups of consecutive chains that nested R-hat compares."""
         self.path = path
-        """With ``Gibbs(record_path=True)``: by name, the values after each single update."""
         if diagnostics is not None:
             self.diagnostics = diagnostics
 
@@ -143,7 +186,22 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         return self._by_name(mean_errors(self.diagnostics, self._fixed()))
 
     def summary(self) -> Summary:
-        """A table of means, quantiles and diagnostics, with the run's notes and problems."""
+        """A table of means, quantiles and diagnostics, with the run's notes and problems.
+
+        Returns
+        -------
+        Summary
+            It prints as a table, takes a column's name or (row, column) as an index, and has
+            ``.to_pandas()``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> draws = fm.Draws({"x": np.random.default_rng(1).normal(3, 1, (4, 1000))})
+        >>> round(draws.summary()["x", "mean"])
+        3
+        """
         facts = [f"{_count(self.chains, 'chain')} of {_count(self.draws, 'draw')}"]
         if "diverging" in self.stats:
             facts.append(_count(self.divergences, "divergence"))
@@ -159,10 +217,26 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         )
 
     def expect(self, f: Callable[..., Any]) -> Estimate:
-        """The mean of ``f`` over the draws, with its Monte Carlo error.
+        """The mean of a function over the draws, with its Monte Carlo error.
 
-        ``f`` is written for one draw and takes the parameters that it names, as in
-        ``draws.expect(lambda mu, tau: mu > tau)``. It may return an array.
+        Parameters
+        ----------
+        f : callable
+            Written for one draw. It takes the parameters that it names, as in ``lambda mu, tau: mu
+            > tau``, and may return an array.
+
+        Returns
+        -------
+        Estimate
+            Its error allows for autocorrelation.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> draws = fm.Draws({"x": np.random.default_rng(1).normal(3, 1, (4, 1000))})
+        >>> round(draws.expect(lambda x: x > 3).value, 1)
+        0.5
         """
         size = self.chains * self.draws
         if not size:
@@ -185,9 +259,25 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         return outputs.reshape(self.chains, self.draws, *outputs.shape[1:]), note
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a Zarr store in ArviZ's layout, which ``fm.load`` and xarray open.
+        """Write a Zarr store in ArviZ's layout, which `fm.load` and xarray open.
 
-        ``overwrite`` lets it replace another store, but never anything else.
+        Parameters
+        ----------
+        path : str or path
+            The folder to make.
+        overwrite : bool, default False
+            Whether it may replace another store. It never replaces anything else.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> import tempfile
+        >>> draws = fm.Draws({"x": np.random.default_rng(1).normal(3, 1, (4, 1000))})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     draws.save(f"{folder}/run.zarr")
+        ...     fm.load(f"{folder}/run.zarr").chains
+        4
         """
         from fermiac.storage.writing import save
 
@@ -197,7 +287,20 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         return {"values": self._values, "stats": self.stats, "extras": self.extras}
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a column per label and a row per (chain, draw)."""
+        """The draws as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each of `labels`, and a row for each (chain, draw).
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> list(fm.Draws({"z": np.zeros((4, 10, 2))}).to_pandas())
+        ['z[0]', 'z[1]']
+        """
         import pandas as pd
 
         index = pd.MultiIndex.from_product(
@@ -208,7 +311,20 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         return pd.concat(frames, axis=1).set_axis(self.labels, axis=1)
 
     def to_arviz(self) -> Any:
-        """ArviZ's own container, with ``stats`` and ``extras`` as its ``sample_stats``."""
+        """The draws in ArviZ's own container. It needs ArviZ 0.22 or later.
+
+        Returns
+        -------
+        arviz.InferenceData, or xarray.DataTree from ArviZ 1.0
+            `stats` and `extras` are its "sample_stats".
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> fm.Draws({"z": np.zeros((4, 10, 2))}).to_arviz().posterior["z"].shape
+        (4, 10, 2)
+        """
         import arviz
 
         if clashes := {"chain", "draw"} & set(self):

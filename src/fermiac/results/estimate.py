@@ -16,11 +16,36 @@ _MOST_ROWS = 30
 
 @dataclass(eq=False, repr=False)
 class Estimate(Plottable):
-    """A ``value`` and one standard ``error``: floats, or arrays of one shape.
+    """A Monte Carlo answer with its standard error. Every argument becomes an attribute.
 
-    ``problems`` says in plain sentences why it can't be trusted, and is empty otherwise; ``notes``
-    says what the run did. An error that comes from a few replicates has ``degrees_of_freedom``.
-    ``history`` holds (evaluations, value, error) as the run went on.
+    Parameters
+    ----------
+    value, error : float, or ndarray of one shape
+        The answer, and one standard error.
+    evaluations : int, optional
+        How often the function was evaluated.
+    method : str, optional
+        The estimator's name.
+    problems : list of str, optional
+        Why it can't be trusted, in plain sentences; empty if it can.
+    notes : list of str, optional
+        What the run did.
+    compiled : bool, optional
+        Whether the function was compiled.
+    compile_note : str, optional
+        Why it was not.
+    degrees_of_freedom : float, optional
+        Of an error that comes from a few replicates.
+    history : list of tuple, optional
+        (evaluations, value, error) as the run went on.
+    integrand : Curve, optional
+        The function of one or two numbers, for pictures.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> fm.Estimate(3.14182, 0.0016)
+    3.1418 ± 0.0016
     """
 
     _pictures = "estimate"
@@ -44,7 +69,24 @@ class Estimate(Plottable):
         self.value, self.error = (value, error) if value.ndim else (float(value), float(error))
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """The lower and upper ends of a confidence interval."""
+        """A confidence interval: Student's if there are `degrees_of_freedom`, or else normal.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability that it holds the truth.
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+            Its ends, in the shape of `value`.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> [round(end, 2) for end in fm.Estimate(10.0, 1.0).interval()]
+        [8.04, 11.96]
+        """
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
         tail = (1 - level) / 2

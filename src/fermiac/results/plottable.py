@@ -13,11 +13,28 @@ class Plottable:
     """The module of `fermiac.plots` that draws this class. It loads Matplotlib, so it waits."""
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
-        """Draw a picture, and return its Matplotlib `Axes`, or its `Figure` if it has several.
+        """Draw a picture.
 
-        Either way, ``result.plot().figure.savefig("picture.pdf")`` saves it. `ax=` draws into
-        your own axes. docs/plots.md lists each `kind` and its options, as does the error for an
-        unknown one.
+        docs/plots.md lists each `kind` and its options, as does the error for an unknown one.
+
+        Parameters
+        ----------
+        kind : str, optional
+            Which picture. The default depends on what is drawn.
+        **options
+            Those of that kind. ``ax=`` draws into your own axes.
+
+        Returns
+        -------
+        matplotlib Axes, or Figure if there are several
+            Either way, ``.figure.savefig("picture.pdf")`` saves it.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> import matplotlib.pyplot as plt
+        >>> axes = fm.Discrete([1, 2, 3]).plot(seed=1)
+        >>> plt.close(axes.figure)
         """
         return import_module("fermiac.plots").plot(self, self._pictures, kind, options)
 

@@ -40,10 +40,46 @@ def effective_size(weights: Floats) -> float:
 
 @dataclass(eq=False, repr=False)
 class Weighted(Plottable):
-    """Independent draws from a proposal q: `w[name]` has the shape (n, *shape).
+    """Independent draws from a proposal q, weighted towards a target p.
 
-    `log_weights` are log p - log q. `problems` says in plain sentences why they can't be trusted,
-    and is empty otherwise; `notes` says what the run did.
+    `fm.importance` returns one. Every argument becomes an attribute.
+
+    Parameters
+    ----------
+    values : dict of str to ndarray
+        The draws, which ``w[name]`` also gives, of shape (n, *shape).
+    log_weights : ndarray of shape (n,)
+        log p - log q at each draw.
+    outputs : callable
+        Gives a function's values at some draws, with a note if it couldn't be compiled.
+    random : callable
+        Gives a generator for a seed; for None, one that follows from the run's own.
+    log_proposal : ndarray of shape (n,)
+        log q at each draw, on the natural scale.
+    log_density : Curve, optional
+        The log density of one or two numbers, for pictures.
+    missed : list of (dict, str), optional
+        Points at which the target has mass that the proposal misses, each with a sentence.
+    most_k : float, default 0.5
+        The Pareto k above which the weights are suspect, if they are otherwise even.
+    method : str, optional
+        How the proposal was chosen.
+    notes : list of str, optional
+        What the run did.
+    evaluations : int, optional
+        How often the log density was evaluated.
+    compiled : bool, optional
+        Whether it was compiled.
+    compile_note : str, optional
+        Why it was not.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> import fermiac as fm
+    >>> w = fm.importance(stats.norm(1).logpdf, proposal=stats.norm(0, 2), n=10_000, seed=1)
+    >>> round(w.ess / len(w), 1), w.problems
+    (0.6, [])
     """
 
     _pictures = "weighted"
@@ -52,16 +88,11 @@ class Weighted(Plottable):
     log_weights: Floats
     _: KW_ONLY
     outputs: Callable[[Callable[..., Any], Mapping[str, NDArray[Any]], bool], tuple[Floats, str]]
-    """Gives a function's values at some draws, with a note if it couldn't be compiled."""
     random: Callable[[Any], np.random.Generator]
-    """Gives a generator for a seed; for None, one that follows from the run's own."""
     log_proposal: Floats
-    """log q at each draw, on the natural scale."""
     log_density: Curve | None = None
     missed: list[tuple[Arrays, str]] = field(default_factory=list)
-    """Points at which the target has mass that the proposal misses, each with a sentence."""
     most_k: float = 0.5
-    """The Pareto k above which the weights are suspect, if they are otherwise even."""
     method: str = ""
     notes: list[str] = field(default_factory=list)
     evaluations: int = 0
@@ -83,7 +114,7 @@ class Weighted(Plottable):
 
     @functools.cached_property
     def ess(self) -> float:
-        """The effective sample size: about as many draws from the target would be worth these."""
+        """The effective sample size: so many draws from the target would be as precise."""
         return effective_size(self.weights)
 
     @functools.cached_property
@@ -93,6 +124,7 @@ class Weighted(Plottable):
 
     @functools.cached_property
     def problems(self) -> list[str]:
+        """Why the draws can't be trusted, in plain sentences; empty if they can."""
         found = [sentence for _, sentence in self.missed]
         # Pareto k measures the tail beyond a threshold, even where that is a trifle beside it.
         error = np.sqrt(max(1 / self.ess - 1 / len(self), 1e-20))
@@ -100,8 +132,8 @@ class Weighted(Plottable):
         hill, heavy = tail_weight(self.weights[:, None], len(self), error)
         if self.ess < min(_FEWEST_EFFECTIVE, len(self) / 2):
             found.append(
-                f"The {len(self):,} draws are worth only {self.ess:.1f} (Pareto k = "
-                f"{self.pareto_k:.2f}): the proposal is too far from the target."
+                f"The {len(self):,} draws are worth only {self.ess:.1f} (effective sample size; "
+                f"Pareto k = {self.pareto_k:.2f}): the proposal is too far from the target."
             )
         elif heavy[0] or (
             self.pareto_k > most_k and hill[0] > 0.3 and self.weights.max() > 0.15 * error
@@ -124,10 +156,28 @@ class Weighted(Plottable):
         return self._estimate(logs, list(self.problems), self.compile_note)
 
     def expect(self, f: Callable[..., Any], self_normalize: bool = True) -> Estimate:
-        """The target's mean of `f`, which is written for one draw and may return an array.
+        """The target's mean of a function, with its Monte Carlo error.
 
-        With ``self_normalize=False`` it is the plain mean of f p / q, for a normalised `logp`: the
-        way to estimate a rare event from a proposal aimed at it.
+        Parameters
+        ----------
+        f : callable
+            Written for one draw. It may return an array.
+        self_normalize : bool, default True
+            If False, the plain mean of f p / q, for a normalised `logp`. That is the way to
+            estimate a rare event from a proposal aimed at it.
+
+        Returns
+        -------
+        Estimate
+            It has problems of its own if a few terms dominate.
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> import fermiac as fm
+        >>> w = fm.importance(stats.norm(1).logpdf, proposal=stats.norm(0, 2), n=10_000, seed=1)
+        >>> round(w.expect(lambda x: x).value, 1)
+        1.0
         """
         is_live = self.log_weights > -np.inf
         live = slice(None) if is_live.all() else is_live
@@ -163,7 +213,28 @@ class Weighted(Plottable):
         return self._estimate(shaped, self.problems * self_normalize + own, note)
 
     def resample(self, n: int, seed: Any = None) -> Arrays:
-        """`n` equally weighted draws by name, by systematic resampling, in a random order."""
+        """Equally weighted draws, by systematic resampling, in a random order.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        seed : int, SeedSequence or Generator, optional
+            By default, one that follows from the run's own.
+
+        Returns
+        -------
+        dict of str to ndarray
+            By name, of shape (n, *shape).
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> import fermiac as fm
+        >>> w = fm.importance(stats.norm(1).logpdf, proposal=stats.norm(0, 2), n=10_000, seed=1)
+        >>> w.resample(500)["x"].shape
+        (500,)
+        """
         if not (isinstance(n, int | float | np.number) and 1 <= n <= 1e10 and n == int(n)):
             raise InputError(f"n must be a whole number of 1 or more, not {n!r}")
         width = sum(x[0].nbytes for x in self.values.values())

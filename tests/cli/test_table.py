@@ -1,4 +1,5 @@
 import csv
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -32,11 +33,14 @@ def written(tmp_path):
 
 
 @pytest.mark.parametrize("kind", NUMBERS)
-def test_numbers_read_back_exactly_and_are_as_short_as_pythons(written, kind):
+def test_numbers_read_back_exactly_and_have_as_few_digits_as_pythons(written, kind):
+    def digits(text):
+        return len(Decimal(text).normalize().as_tuple().digits)
+
     values = NUMBERS[kind].tolist()
     for [text], value in zip(written([], [NUMBERS[kind]]), values, strict=True):
         # A float may lie exactly halfway between its two shortest spellings.
-        assert text == repr(value) or (float(text), len(text)) == (value, len(repr(value)))
+        assert text == repr(value) or (float(text), digits(text)) == (value, digits(repr(value)))
 
 
 def test_arrays_stand_side_by_side_and_parts_below_each_other(written):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fermiac.integration.importance import importance as importance
     from fermiac.integration.integrate import integrate as integrate
     from fermiac.markov import MarkovChain as MarkovChain
+    from fermiac.mcmc.fitted.sampler import Fitted as Fitted
     from fermiac.mcmc.gibbs.methods import Gibbs as Gibbs
     from fermiac.mcmc.gibbs.methods import Griddy as Griddy
     from fermiac.mcmc.gibbs.methods import Slice as Slice
@@ -62,6 +63,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "mcmc.kernels.hmc": ("HMC",),
     "mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
     "mcmc.kernels.metropolis": ("Metropolis",),
+    "mcmc.fitted.sampler": ("Fitted",),
     "mcmc.tempering.sampler": ("Tempering",),
     "model.parameters": (
         "real",

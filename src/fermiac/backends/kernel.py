@@ -128,7 +128,7 @@ class Kernel:
     def _launch(self, runner: Runner, args: list[Any], targets: Any) -> list[Any]:
         if targets is None and (remembered := memo.get()):
             name = getattr(self._function, "__qualname__", "")
-            return remembered(name, args, lambda: runner(len(args[0]), args, None))
+            return remembered(name, args, lambda: runner(len(args[0]), args))
         return runner(len(args[0]), args, targets or ())
 
     def prepare(self, streams: Streams | None, own: Any = None, shared: Any = None) -> Runner:

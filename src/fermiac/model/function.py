@@ -197,9 +197,6 @@ class Function:
         with self.probing(False):
             self.results(take(point, None))
 
-    def place_of_nan_gradient(self, point: Point) -> str:
-        return "the function"
-
     def results(self, points: Point, seeds: Sequence[Any] | None = None) -> list[Any]:
         """Just what the user's own function returns, at points with a leading axis."""
         seeds = [None] * len(leaves(points)[0]) if seeds is None else seeds

@@ -135,7 +135,10 @@ class Target:
             with compiling():
                 return density.with_gradient()
         except NotDifferentiableError as error:
-            return self.function.note or str(error)
+            if not (function := self.function).compiled:
+                return function.note
+            place = function.trace.place_without_derivative(function.traced_result)
+            return f"{place}{': ' * bool(place)}{error}."
 
     @property
     def why_no_gradient(self) -> str:
@@ -230,13 +233,15 @@ class Target:
         if not faulty.any():
             return
         position = positions[np.where(faulty, values, -np.inf).argmax()]
-        place = "the gradient that was given"
+        place = ""
         if self.function.compiled:
-            place = self.function.place_of_nan_gradient(take(self._points(position[None]), 0))
+            function, point = self.function, take(self._points(position[None]), 0)
+            arguments = [*leaves(point), function.witnesses.loop_limit]
+            place = function.trace.place_of_nan_gradient(function.traced_result, arguments)
         raise InputError(
-            f"{place}: the gradient is NaN at {self.space.describe(position)}, although the log "
-            "density is finite. Rewrite that so that nothing in it is infinite or 0 / 0, or pass "
-            "compile=False to do without the gradient"
+            f"{place}{': ' * bool(place)}the gradient is NaN at {self.space.describe(position)}, "
+            "although the log density is finite. Rewrite that so that nothing in it is infinite "
+            "or 0 / 0, or pass compile=False to do without the gradient"
         )
 
     @contextlib.contextmanager

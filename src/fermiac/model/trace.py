@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from fermiac.backends.evaluator import evaluate
 from fermiac.backends.plain import Plain, Point, rows_of, take
 from fermiac.graph.arithmetic import where
+from fermiac.graph.diagnosis import node_with_nan_gradient, node_without_derivative
 from fermiac.graph.nodes import INT, UINT, Node, cast, const, placeholder
 from fermiac.graph.program import close, inline
-from fermiac.tracing.events import Failure
+from fermiac.tracing.events import Failure, loop_budget
 from fermiac.tracing.observation import observing
 from fermiac.tracing.python import interpret_with_events
 from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine, type_of
-from fermiac.tracing.tracer import Tracer, is_traced, node_of
+from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
 from fermiac.tracing.trees import leaves, refill
 
 FINITE = 1
@@ -35,7 +37,7 @@ class Trace:
         rng = Generator(*map(Tracer, state)) if random else None
         batch_of_one = None if plain.vectorized else ()
         args, kwargs = plain.arguments(take(refill(example, map(Tracer, point)), batch_of_one), rng)
-        with observing(None):
+        with observing(None), loop_budget(self._inputs[-1]):
             self._found = found = interpret_with_events(plain.function, *args, **kwargs)
         self.value = rows_of(found.value, 1)[0] if plain.vectorized else found.value
         """What the function returns, with Tracers in it."""
@@ -71,6 +73,15 @@ class Trace:
     def events_of(self, *kinds: str) -> int:
         """The bits of the failures of these kinds."""
         return sum(2 << k for k, failure in enumerate(self.failures) if failure.kind in kinds)
+
+    def place_of_nan_gradient(self, result: Array, arguments: list[Any]) -> str:
+        """The user's line at which the gradient of a scalar turns NaN, or ""."""
+        node = node_with_nan_gradient(self._inputs, node_of(result), arguments, evaluate)
+        return "" if node is None else self._found.place_of(node)
+
+    def place_without_derivative(self, result: Array) -> str:
+        node = node_without_derivative(self._inputs, node_of(result))
+        return "" if node is None else self._found.place_of(node)
 
     def inlined(self, result: Any, arguments: list[Any]) -> Any:
         """A record that was made from `value`, traced again on other arguments."""

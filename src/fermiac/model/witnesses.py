@@ -224,7 +224,9 @@ class Witnesses:
 
     @functools.cached_property
     def _alone(self) -> Kernel:
-        return Kernel(lambda _, own, limit: self._function.with_events(*own, limit), alone=True)
+        return Kernel(
+            lambda _, own, limit: self._function.with_events(own[0], own[1], limit), alone=True
+        )
 
     def has_no_result(self, point: Point) -> bool:
         """Whether compiled code gives up at this point, for a reason that isn't an exception."""
@@ -296,7 +298,7 @@ class _Observer:
 
 
 def _as_given(arguments: Any, result: Any) -> Call:
-    return Call(*arguments, flat(result))
+    return Call(arguments[0], arguments[1], flat(result))
 
 
 def _any_besides(events: tuple[Array, ...], others: tuple[Array, ...]) -> Array:

@@ -128,7 +128,7 @@ def test_a_block_pays_only_for_its_own_terms():
 
     params = {"x": fm.real(36), "s": fm.positive(), "t": fm.real()}
     target = Target(logp, Space(params), Calling())
-    assert max(Block(target, [name]).cost for name in "st") < target.cost / 100
+    assert max(Block(target, [name]).budget.cost for name in "st") < target.cost / 100
 
 
 @pytest.mark.parametrize("method", [fm.Slice(), fm.Griddy(8), fm.Gibbs(scan="random")], ids=repr)

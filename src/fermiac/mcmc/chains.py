@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.mcmc.adaptation.convergence import have_mixed, is_stuck
-from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once
+from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once, span_of
 from fermiac.mcmc.many_chains import CHAINS
 from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
 from fermiac.mcmc.move import joined as joined
@@ -27,7 +27,14 @@ from fermiac.tracing.trees import tree_map
 class Chains(Sampler):
     """One chain starts at each position. All help with tuning, and the first `chains` are kept."""
 
-    checkpointed = ("move", "state", "streams", "_evaluations_per_step", "_drawn")
+    checkpointed = (
+        "move",
+        "state",
+        "streams",
+        "_evaluations_per_step",
+        "_drawn",
+        "_sees_divergences",
+    )
 
     def __init__(
         self,
@@ -49,6 +56,7 @@ class Chains(Sampler):
         self.streams = Streams.new(seed, len(positions))
         self._evaluations_per_step = 0.0
         self._drawn = 0
+        self._sees_divergences = False
         self._kernel = Kernel(self._run)
 
     @functools.cached_property
@@ -77,6 +85,7 @@ class Chains(Sampler):
         own, shared = (self.state, self.new_log(lanes)), (self.move.tuning, count, thin)
         self.state, log, stacks = self._kernel(self.streams, own, shared)
         self._evaluations_per_step = log.evaluations.mean() / (count * thin)
+        self._sees_divergences = "diverging" in stacks[2]
         self.read_log(log)
         return Chunk(*tree_map(lambda x: x[:, :count], stacks))
 
@@ -98,9 +107,7 @@ class Chains(Sampler):
         return [tuning, Stage(listed([self._span(last)]), self._freeze)]
 
     def _span(self, draws: float) -> Span:
-        steps = max(round(draws * self.steps_per_draw), 1)
-        thin = min(self.steps_per_draw, max(steps // KERNELS.windows[0], 1))
-        return steps // thin, thin
+        return span_of(draws * self.steps_per_draw, self.steps_per_draw)
 
     def stuck(self, window: Window) -> NDArray[np.bool_]:
         """Which chains to replace."""
@@ -147,7 +154,7 @@ class Chains(Sampler):
 
     def may_miss_a_neck(self) -> bool:
         space = self.target.space
-        return self.target.has_density and not (self.move.uses_gradient or space.discrete.any())
+        return self.target.has_density and not (self._sees_divergences or space.discrete.any())
 
     def prepare_retry(self, diverged: bool) -> str:
         return self.move.adaptation.prepare_retry(diverged)

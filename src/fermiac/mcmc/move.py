@@ -13,7 +13,7 @@ from fermiac.model.parameters import Floats
 from fermiac.storage.state import Stateful
 from fermiac.tracing.control import rehearse, repeat, set_row, stack_for
 from fermiac.tracing.random import Generator
-from fermiac.tracing.tracer import Array
+from fermiac.tracing.tracer import Array, node_of
 from fermiac.tracing.trees import tree_map
 
 Report = dict[str, Any]
@@ -31,13 +31,27 @@ class Density(Protocol):
 
 
 class Chain(NamedTuple):
-    """The state of one chain."""
+    """The state of one chain.
+
+    Parameters
+    ----------
+    position : array
+        A vector of all the parameters, on the unconstrained scale.
+    log_density : float
+        At that position.
+    own : array, tuple or dict of arrays, or None
+        Whatever else the move keeps for each chain, such as its step size.
+
+    Examples
+    --------
+    >>> from fermiac.extend import Chain
+    >>> Chain([0.0], -0.5, None)._replace(own=0.1).own
+    0.1
+    """
 
     position: Any
-    """A vector of all the parameters, on the unconstrained scale."""
     log_density: Any
     own: Any
-    """Whatever else the move keeps for each chain, such as its step size."""
 
 
 Transition = Callable[[Generator, Any, Chain, Any], tuple[Chain, Report]]
@@ -46,7 +60,24 @@ Transition = Callable[[Generator, Any, Chain, Any], tuple[Chain, Report]]
 
 @dataclass
 class Chunk:
-    """Consecutive draws; every array starts with the axes (chain, draw)."""
+    """Consecutive draws of all the chains.
+
+    Parameters
+    ----------
+    positions : array of shape (chain, draw, dimension)
+        On the unconstrained scale.
+    log_densities : array of shape (chain, draw)
+        At those positions.
+    reports : dict of arrays of shape (chain, draw)
+        They become ``draws.stats``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.extend import Chunk
+    >>> Chunk(np.zeros((4, 10, 2)), np.zeros((4, 10)), {}).positions.shape
+    (4, 10, 2)
+    """
 
     positions: Floats
     log_densities: Floats
@@ -85,6 +116,24 @@ class Adaptation(Stateful):
 
     `update` is traced, for one chain. The rest is plain NumPy, between windows, where `own` has a
     leading axis of chains.
+
+    Parameters
+    ----------
+    tuning : array, or tuple or dict of arrays, optional
+        What all chains share. Its shapes must never change.
+    own : array, or tuple or dict of arrays, optional
+        What each chain begins with.
+
+    Examples
+    --------
+    >>> from fermiac.extend import Adaptation
+    >>> class Spread(Adaptation):
+    ...     learns = True
+    ...     def adapt(self, window, own):
+    ...         self.tuning = window.positions.std(axis=(0, 1))
+    ...         return own
+    >>> Spread(tuning=1.0, own=0.5).initial(chains=2)
+    array([0.5, 0.5])
     """
 
     checkpointed = ("tuning",)
@@ -126,7 +175,31 @@ class Plan(NamedTuple):
 
 
 class Move(Stateful):
-    """A kernel, and the adaptation that tunes it."""
+    """A kernel, and the adaptation that tunes it.
+
+    Parameters
+    ----------
+    kernel : callable
+        ``kernel(rng, density, chain, tuning)`` returns the new `Chain` and a dict of scalars. It is
+        traced, for one chain, and must leave the density invariant for any fixed tuning.
+    adaptation : Adaptation, optional
+        By default there is no tuning.
+    uses_gradient : bool
+        Whether the kernel calls ``density.with_gradient``.
+    steps_per_draw : int
+        Roughly how many steps make a fresh draw. Warm-up counts its time in these.
+    work : float
+        Roughly the kernel's own arithmetic for each evaluation, for each coordinate.
+
+    Examples
+    --------
+    >>> from fermiac.extend import Adaptation, Move, accept_or_stay
+    >>> def walk(rng, density, chain, scale):
+    ...     proposed = chain.position + scale * rng.standard_normal(len(chain.position))
+    ...     return accept_or_stay(rng, density, chain, proposed)[0], {}
+    >>> Move(walk, Adaptation(tuning=2.4), steps_per_draw=4).tuning
+    2.4
+    """
 
     checkpointed = ("adaptation",)
     # TRANSITIONAL-BEGIN
@@ -182,7 +255,7 @@ class Move(Stateful):
             return self.step(rng, density, state[0], tuning)
 
         report = rehearse(lambda: self.step(rng, density, chain, tuning)[1])
-        report = {name: np.zeros(np.shape(x), x.dtype) for name, x in report.items()}
+        report = {name: np.zeros(np.shape(x), node_of(x).dtype) for name, x in report.items()}
 
         def draw(i: Array, state: tuple[Chain, Any]) -> tuple[Chain, Any]:
             chain, last = repeat(plan.thin, step, (state[0], report))

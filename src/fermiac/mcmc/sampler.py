@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fermiac.mcmc.adaptation.warm_up import Stage, WarmUp
+from fermiac.mcmc.adaptation.convergence import have_mixed
+from fermiac.mcmc.adaptation.warm_up import Stage, WarmUp, listed, span_of
 from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.results.estimate import Estimate
@@ -21,7 +23,32 @@ from fermiac.tracing.tracer import Array
 
 
 class Sampler(Stateful, ABC):
-    """Chains that can be warmed up and advanced."""
+    """Chains that can be warmed up and advanced.
+
+    A subclass writes `advance`, and lists in `checkpointed` each attribute that changes as it runs.
+
+    Parameters
+    ----------
+    name : str
+        For ``draws.method``.
+    target : Target
+        As `Method.sampler` was given it.
+    chains : int
+        How many chains `advance` returns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.extend import Chunk, Sampler
+    >>> class ExactNormal(Sampler):
+    ...     checkpointed = ("rng",)
+    ...     def __init__(self, target, chains, seed):
+    ...         super().__init__("Exact", target, chains)
+    ...         self.rng = np.random.default_rng(seed)
+    ...     def advance(self, count, thin):
+    ...         x = self.rng.normal(size=(self.chains, self.target.space.dimension))
+    ...         return Chunk(x[:, None], self.evaluate(x)[:, None], {})
+    """
 
     weighs_modes = False
     """Whether its own `shortfall` judges the weights of the modes."""
@@ -75,8 +102,18 @@ class Sampler(Stateful, ABC):
     # TRANSITIONAL-END
 
     def stages(self, length: int | None) -> list[Stage]:
-        """A warm-up of that many steps, or of as many as it takes, that ends with tuning frozen."""
-        return []
+        """A warm-up of that many steps, or of as many as it takes, that ends with tuning frozen.
+
+        This one tunes nothing: it only discards draws.
+        """
+        if length is not None:
+            return [Stage(listed([span_of(length, self.steps_per_draw)] if length else []))]
+        steps = self.steps_per_draw
+        spans = [
+            span_of(draws * steps, steps) for draws in KERNELS.windows[len(KERNELS.early_depths) :]
+        ]
+        evaluations = self.budget.scaled(self.layout.scale).evaluations(KERNELS.warm_up)
+        return [Stage(listed(spans), have_mixed, evaluations)]
 
     def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
         """Go through the `stages`, or through what is left of them if restored in mid-way."""
@@ -89,6 +126,15 @@ class Sampler(Stateful, ABC):
         It returns within a fraction of a second where it can, and how it divides a run between
         calls doesn't change the draws.
         """
+
+    def evaluate(self, positions: Floats) -> Floats:
+        """The log density at each row, counted as the sampler's own work. NaN becomes -inf."""
+        values = self.target.evaluate(positions)
+        self.target.evaluations -= len(positions)
+        self.evaluations += len(positions)
+        if (nans := np.isnan(values)).any():
+            self.nan_at = positions[nans][0]
+        return np.where(values < np.inf, values, -np.inf)
 
     def prepare_retry(self, diverged: bool) -> str:
         """After a failed run: get ready for a surer one, and say how; or return "" if it can't."""
@@ -144,6 +190,11 @@ class Log(NamedTuple):
     nan_gradient_position: Any
 
 
+def has_nan(vector: Array) -> Array:
+    """Traced. A sum of squares is NaN only if an entry is; infinite entries don't make it so."""
+    return np.isnan(vector @ vector)
+
+
 class Logged(Cell):
     """The target as moves see it: NaN and +inf count as -inf. Keep it `ambient` while in use."""
 
@@ -156,11 +207,14 @@ class Logged(Cell):
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
         value, gradient = self._target.with_gradient(position)
-        value, log = self._noted(position, value), self.value
-        # A sum of squares is NaN only if an entry is; infinite entries don't make it so.
-        faulty = np.isnan(gradient @ gradient) & (value > log.nan_gradient_value)
-        self.value = Log(*log[:4], *when(faulty, lambda _: (value, position), log[4:]))
+        value = self._noted(position, value)
+        self.note_gradient(position, value, gradient)
         return value, gradient
+
+    def note_gradient(self, position: Array, value: Array, gradient: Array) -> None:
+        log = self.value
+        faulty = has_nan(gradient) & (value > log.nan_gradient_value)
+        self.value = Log(*log[:4], *when(faulty, lambda _: (value, position), log[4:]))
 
     def _noted(self, position: Array, value: Array) -> Array:
         log, finite = self.value, np.isfinite(value)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.errors import InputError
 from fermiac.mcmc.adaptation.metric import fit_metric
 from fermiac.mcmc.adaptation.trajectory import TrajectoryAdaptation
 from fermiac.mcmc.kernels.metric import Metric
@@ -38,7 +39,34 @@ def adapted_step_size(step_size: Array, acceptance: Array, tuning: StepTuning) -
 
 
 class WindowAdaptation(Adaptation):
-    """Tunes a step size and a metric, for a kernel that reports both acceptance and step size."""
+    """Tunes a step size, which is each chain's `own`, and a metric, which is `tuning.metric`.
+
+    The kernel must report its "acceptance_rate". If it also reports its "step_size", the final one
+    is an average over the last window.
+
+    Parameters
+    ----------
+    widths : array
+        A guess at the target's standard deviation along each coordinate.
+    step_size : float
+        The first, in units of the metric.
+    target_accept : float
+        The mean acceptance probability to aim for.
+    damping : float
+        Divides the rate of adaptation, for a kernel whose steps are many and noisy.
+    fit : callable
+        Makes the next metric from the last, the draws, their gradients, and whether they met walls.
+    trajectory : TrajectoryAdaptation, optional
+        Chooses `tuning.settings`, for a Hamiltonian kernel.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.extend import WindowAdaptation
+    >>> adaptation = WindowAdaptation(np.array([1.0, 10.0]), step_size=0.5, target_accept=0.574)
+    >>> adaptation.tuning.metric.widths(), adaptation.initial(chains=3)
+    (array([ 1., 10.]), array([0.5, 0.5, 0.5]))
+    """
 
     checkpointed = ("_windows", "trajectory")
     learns = True
@@ -59,6 +87,8 @@ class WindowAdaptation(Adaptation):
         self.trajectory, self._windows = trajectory, 0
 
     def update(self, before: Chain, after: Chain, report: Report, tuning: StepTuning) -> Array:
+        if "acceptance_rate" not in report:
+            raise InputError('to have its step size tuned, a kernel must report "acceptance_rate"')
         acceptance = report["acceptance_rate"]
         if "_uninformative" in report:
             acceptance = np.where(report["_uninformative"], tuning.target_accept, acceptance)
@@ -82,7 +112,8 @@ class WindowAdaptation(Adaptation):
         self._retune(rate=0.0)
         if window is None:
             return own
-        steps = window.reports["step_size"][:, window.positions.shape[1] // 3 :]
+        steps = window.reports.get("step_size", own[:, None])
+        steps = steps[:, steps.shape[1] // 3 :]
         return self._shared(np.exp(np.log(steps).mean(axis=1)), own)
 
     def prepare_retry(self, diverged: bool) -> str:

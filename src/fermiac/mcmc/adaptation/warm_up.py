@@ -43,6 +43,13 @@ class Stage(NamedTuple):
     """Whether the limit on evaluations also ends a window that is under way."""
 
 
+def span_of(steps: float, steps_per_draw: int) -> Span:
+    """A window of about that many steps, thinned to fresh draws if that leaves enough of them."""
+    steps = max(round(steps), 1)
+    thin = min(steps_per_draw, max(steps // KERNELS.windows[0], 1))
+    return steps // thin, thin
+
+
 def listed(spans: Sequence[Span]) -> Callable[[int], Span | None]:
     """The plan of a stage whose windows are known beforehand."""
     return lambda index: spans[index] if index < len(spans) else None

@@ -11,17 +11,23 @@ from numpy.typing import NDArray
 
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.nodes import FLOAT, INT, Node, const, placeholder
-from fermiac.graph.program import ancestors, cost, freeze
+from fermiac.graph.program import ancestors, freeze
 from fermiac.graph.squares import compress_squares
 from fermiac.mcmc.gibbs.colouring import Colouring, colouring
 from fermiac.mcmc.gibbs.terms import changing_terms, dependents, total
-from fermiac.mcmc.sampler import Logged
+from fermiac.mcmc.sampler import Logged, has_nan
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Integer
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.tracing.control import when
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, Tracer, node_of
+
+
+def has_terms(target: Target) -> bool:
+    """Whether the density's graph shows its terms, as a call into Python does not."""
+    return not target.function.budget.calls_python
 
 
 class Block:
@@ -35,7 +41,7 @@ class Block:
         everywhere = np.arange(whole.dimension)
         self.coordinates = np.concatenate([everywhere[whole.slices[name]] for name in names])
         """Where its own lie in the whole position."""
-        self.is_pruned = target.function.compiled
+        self.is_pruned = has_terms(target)
         self._position = placeholder((self.space.dimension,))
         self._others = {
             name: placeholder(parameter.shape, INT if isinstance(parameter, Integer) else FLOAT)
@@ -77,9 +83,9 @@ class Block:
         )
 
     @property
-    def cost(self) -> float:
-        """Roughly the arithmetic in one evaluation, if it `is_pruned`."""
-        return cost(self.joint.each_time.graph)
+    def budget(self) -> Budget:
+        """The price of one evaluation, of its own terms alone if it `is_pruned`."""
+        return Budget.of(self.joint.each_time.graph) if self.is_pruned else self.target.budget
 
     @property
     def has_gradient(self) -> bool:
@@ -142,18 +148,24 @@ class Given:
             value, gradient = self.whole.with_gradient(self.whole_position(position))
             return value, gradient[self._block.coordinates]
         value, gradient = self._function.with_gradient()(position, self._settled)
-        return self._noted(position, value), gradient
+        return self._noted(position, value, gradient), gradient
 
     def by_coordinate(self, position: Array, colour: Array) -> Array:
         """The log density of each coordinate of that colour. The other entries mean nothing."""
         return self._noted(position, self._function(position, colour, self._settled))
 
-    def _noted(self, position: Array, value: Array) -> Array:
+    def _noted(self, position: Array, value: Array, gradient: Array = None) -> Array:
         def look_at_the_whole(_: None) -> None:
-            self.whole.log_density(self.whole_position(position))
+            there = self.whole_position(position)
+            log_density = self.whole.log_density(there)
+            if gradient is not None:
+                self.whole.note_gradient(there, log_density, gradient)
 
         # NaN and +inf are reported to the user, so they must be those of the function as written.
-        when(~(value.sum() < np.inf), look_at_the_whole, None)
+        odd = ~(value.sum() < np.inf)
+        if gradient is not None:
+            odd |= has_nan(gradient) & (value > -np.inf)
+        when(odd, look_at_the_whole, None)
         finite = np.isfinite(value)
         count_evaluation(self.whole, walls=0 if value.shape else ~finite)
         return np.where(finite, value, -np.inf)

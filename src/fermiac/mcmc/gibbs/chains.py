@@ -12,20 +12,20 @@ from fermiac.backends.kernel import compiling
 from fermiac.errors import InputError
 from fermiac.mcmc.adaptation.warm_up import Stage, once
 from fermiac.mcmc.chains import Chains
-from fermiac.mcmc.gibbs.contradiction import PRECISE
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
 from fermiac.mcmc.gibbs.sweep import Sweep, Update
 from fermiac.mcmc.method import Method
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
 
-_EARLY_CHUNKS = 3  # stretches
+_EARLY_CHUNKS = 3  # after which the chains are at fairly typical positions
 _LARGEST = 2.0**53  # of the integers that a coordinate holds exactly
 _TELLING = 200  # draws
-_LIKELY = -2.0  # log density, beside the value that a chain holds
+_LIKELY = -2.0  # log density, beside the value that a chain holds: in 200 draws it must be seen
 
 
 @dataclass(frozen=True)
@@ -99,13 +99,13 @@ class SweepChains(Chains):
                 f"{label} a proper prior or bounds"
             )
         if self._still.any():
-            self._still &= (chunk.positions == self._first).all(axis=(0, 1))
+            self._still = self._still & (chunk.positions == self._first).all(axis=(0, 1))
             self._kept += chunk.log_densities.size
         for update, own in zip(self.move.updates, self.state.own.updates, strict=True):
             update.inspect(own)
         # A wrong conditional can make warm-up very slow, so it is looked for early.
         self._chunks += 1
-        if self._chunks >= _EARLY_CHUNKS and (abs(self.state.log_density) < PRECISE).all():
+        if self._chunks >= _EARLY_CHUNKS and (abs(self.state.log_density) < GIBBS.precise).all():
             self._examine()
         return chunk
 

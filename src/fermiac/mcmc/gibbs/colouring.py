@@ -17,9 +17,7 @@ from fermiac.graph.arrays import reshape, row, scatter, zeros
 from fermiac.graph.nodes import ELEMENTWISE, OPS, Node, Shape, const, known, view
 from fermiac.graph.program import ancestors
 from fermiac.mcmc.gibbs.terms import Term
-
-_MOST_READ = 32  # coordinates that one entry may depend on
-_MOST_LISTED = 20_000_000
+from fermiac.mcmc.settings.gibbs import GIBBS
 
 Reads = NDArray[np.int32]
 """Of shape (slots, *shape): the coordinates that each entry depends on, padded with -1."""
@@ -125,7 +123,7 @@ def _pooled(table: Reads, axes: Any) -> Reads:
 
 
 def _union(tables: list[Reads], shape: Shape) -> Reads:
-    if sum(map(len, tables)) * math.prod(shape) > _MOST_LISTED:
+    if sum(map(len, tables)) * math.prod(shape) > GIBBS.most_entries:
         raise _TangledError
     aligned = (x.reshape(len(x), *(1,) * (len(shape) + 1 - x.ndim), *x.shape[1:]) for x in tables)
     return _distinct(np.concatenate([np.broadcast_to(x, (len(x), *shape)) for x in aligned]))
@@ -136,6 +134,6 @@ def _distinct(table: Reads) -> Reads:
         return table
     table = np.sort(table, axis=0)
     table[:-1][table[:-1] == table[1:]] = -1
-    if (slots := max((table >= 0).sum(axis=0).max(), 1)) > _MOST_READ:
+    if (slots := max((table >= 0).sum(axis=0).max(), 1)) > GIBBS.most_read:
         raise _TangledError
     return np.sort(table, axis=0)[-slots:]

@@ -14,16 +14,12 @@ import numpy as np
 from fermiac.backends.kernel import Streams
 from fermiac.mcmc.gibbs.block import Block
 from fermiac.mcmc.gibbs.drawing import Drawing
+from fermiac.mcmc.kernels.metropolis import metropolis_test
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
 
-_LIMIT = 7.0  # 5e-11 for each statistic
-_STATES = 4
-_STEPS = 3
-_DRAWS = (200, 4096)  # at each state
-_WORK = 2e7
-_PILOT = 64
-PRECISE = 1e10  # the size of a log density beyond which rounding shows
+_PILOT = 64  # draws that only set the test's scale, which must not depend on those that it tests
 _EDGE, _EDGE_OF_POSITIVE = 25.0, 500.0  # coordinates beyond which values are rounded coarsely
 
 
@@ -32,9 +28,9 @@ def contradiction(
 ) -> str:
     """What is wrong with the draws given the others' values at these positions, or ""."""
     target, space = block.target, block.space
-    positions = positions[:_STATES]
-    each = target.cost + 200 * space.dimension + 10 * target.space.dimension
-    count = int(np.clip(_WORK / each if target.compiled else 0, *_DRAWS))
+    positions = positions[:4]
+    budget = target.budget.with_overhead(200 * space.dimension + 10 * target.space.dimension)
+    count = budget.evaluations(GIBBS.test_draws)
     whole = np.repeat(positions, count + _PILOT, axis=0)
     streams = Streams.new(np.random.SeedSequence(rng.integers(2**63)), len(whole))
     drawn = drawing.batch(target.space.natural(whole)[0], streams)
@@ -61,20 +57,22 @@ def contradiction(
         before = log_density(start)
         if (impossible := (before == -np.inf).mean()) > 0.02:
             return f"logp gives no density to {impossible:.0%} of its draws"
-        before[~(abs(before) < PRECISE)] = np.nan
+        before[~(abs(before) < GIBBS.precise)] = np.nan
         end, after = start, before
-        for _ in range(_STEPS * (3 if space.discrete.any() else 1)):
+        for _ in range(9 if space.discrete.any() else 3):
             end, after = _step(log_density, end, after, centre, spread, space, rng)
         a, b = (np.clip(np.nan_to_num((z - centre) / spread), -4, 4) for z in (start, end))
         rise = np.clip(np.nan_to_num(after - before), -4, 4)[..., None]
     for change, words in ((b - a, ("low", "high")), (b * b - a * a, ("narrow", "wide"))):
         score, coordinate = _score(change)
-        if abs(score) > _LIMIT:
+        if abs(score) > GIBBS.test_limit:
             label, word = space.label(coordinate), words[score < 0]
             return f"its draws of {label} are too {word} (by {abs(score):.0f} standard errors)"
     against_normal = rise + 0.5 * (b * b - a * a).sum(axis=2, keepdims=True)
     score = max(abs(_score(change)[0]) for change in (rise, against_normal))
-    return f"its draws have the wrong shape (by {score:.0f} standard errors)" * (score > _LIMIT)
+    return f"its draws have the wrong shape (by {score:.0f} standard errors)" * (
+        score > GIBBS.test_limit
+    )
 
 
 def _step(
@@ -102,7 +100,7 @@ def _step(
     trial = np.where(moved, trial, z)
     ratio = 0.5 * np.where(moved & ~discrete, turned**2 - standard**2, 0).sum(axis=2)
     log_ps = log_density(trial)
-    taken = np.log(rng.random(log_p.shape)) < log_ps - log_p + ratio
+    taken = metropolis_test(rng, log_ps - log_p + ratio)[0]
     return np.where(taken[..., None], trial, z), np.where(taken, log_ps, log_p)
 
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from fermiac.mcmc.gibbs.lines import Along, Axis, Line, Point
 from fermiac.mcmc.move import Adaptation, Chain, Move, Report, Window
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.tracing.control import get_row, rehearse, repeat, select, set_row
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
-
-_RATE = 0.4  # at which the usual jump follows the last one, during warm-up
 
 
 class Tuning(NamedTuple):
@@ -34,7 +33,7 @@ class JumpAdaptation(Adaptation):
         self._least_jump = np.where(space.discrete, 0.5, 1e-300)
         lower, upper = space.bounds()
         self._unbounded = ~(upper - lower < np.inf)
-        tuning = Tuning(_RATE, np.zeros(len(widths)), np.ones(len(widths)))
+        tuning = Tuning(GIBBS.jump_rate, np.zeros(len(widths)), np.ones(len(widths)))
         super().__init__(tuning, own=np.maximum(widths, self._least_jump))
 
     def update(self, before: Chain, after: Chain, report: Report, tuning: Tuning) -> Array:
@@ -48,7 +47,7 @@ class JumpAdaptation(Adaptation):
             spread = np.fmax(recent.std(axis=(0, 1)), np.median(own, axis=0))
         # A logistic law's quantiles are an interval's natural scale already.
         centre = np.where(self._unbounded, np.median(recent, axis=(0, 1)), 0.0)
-        self.tuning = Tuning(_RATE, centre, np.where(self._unbounded, spread, 1.0))
+        self.tuning = Tuning(GIBBS.jump_rate, centre, np.where(self._unbounded, spread, 1.0))
         return own
 
     def freeze(self, window: Window | None, own: Floats) -> Floats:

@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.tracing.control import loop, repeat, select
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
-
-_BRACKET = 6.0  # the least, in usual jumps
-_MOST_SHRINKS = 300  # enough to shrink by 1e-60
-_WINDOW = 8.0  # the least width of a near grid, in usual jumps
 
 
 class Axis(NamedTuple):
@@ -46,7 +43,7 @@ def slice_step(rng: Generator, log_density: Along, here: Point, axis: Axis, want
     shape = np.shape(here.x)
     level = here.log_density - rng.standard_exponential(shape)
     origin = here.x + np.where(axis.discrete, rng.random(shape) - 0.5, 0.0)
-    width = _BRACKET * axis.jump / np.sqrt(rng.random(shape))
+    width = GIBBS.bracket * axis.jump / np.sqrt(rng.random(shape))
     low = origin - width * rng.random(shape)
 
     def attempt(i: Array, state: tuple[Point, Array, Array, Array]) -> tuple[Array, Any]:
@@ -58,7 +55,7 @@ def slice_step(rng: Generator, log_density: Along, here: Point, axis: Axis, want
         waiting = waiting & ~inside
         low, high = select(point < origin, (point, high), (low, point))
         state = select(inside, Point(x, log_p), found), waiting, low, high
-        return waiting.any() & (i < _MOST_SHRINKS), state
+        return waiting.any() & (i < GIBBS.most_shrinks), state
 
     return loop(attempt, (here, np.broadcast_to(wanted, shape), low, low + width))[0]
 
@@ -74,7 +71,7 @@ def grid_step(points: int) -> Line:
     def line(rng: Generator, log_density: Along, here: Point, axis: Axis, _: Array) -> Point:
         shape = np.shape(here.x)
         is_near = rng.random(shape) < 0.5
-        spacing = _WINDOW / points * axis.jump / np.sqrt(rng.random(shape))
+        spacing = GIBBS.near_grid / points * axis.jump / np.sqrt(rng.random(shape))
         ahead = np.floor(points * rng.random(shape))
         standard = (here.x - axis.centre) / axis.spread
         quantile = 1 / (1 + np.exp(-standard))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.mcmc.gibbs.block import Block
+from fermiac.mcmc.gibbs.block import Block, has_terms
 from fermiac.mcmc.gibbs.chains import BlockMethod, Setting
 from fermiac.mcmc.gibbs.conditional import Conditional
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
@@ -17,20 +17,26 @@ from fermiac.mcmc.gibbs.lines import Line, grid_step, lattice_step, slice_step
 from fermiac.mcmc.gibbs.sweep import MoveUpdate, Update
 from fermiac.mcmc.method import Method, MoveMethod, refuse_integers
 from fermiac.mcmc.methods.nuts import NUTS
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.arguments import whole_number
 from fermiac.model.parameters import Integer
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
 
-_MOST_APART = 12  # parameters that each get code of their own
-_ENUMERATION_WORK = 3e6  # for one update
-_LATTICE = (48, 2048)  # points, at least and at most
-_LATTICE_OF_CALLS = 20
-
 
 @dataclass(frozen=True)
 class Slice(BlockMethod):
-    """Slice sampling, coordinate by coordinate. It needs no gradient, and tunes itself."""
+    """Slice sampling (Neal 2003), coordinate by coordinate. It needs no gradient, and tunes itself.
+
+    Integers are enumerated instead, where their range allows.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> draws = fm.sample(lambda x: -abs(x - 3), 0.0, method=fm.Slice(), seed=1)
+    >>> round(draws["x"].mean())
+    3
+    """
 
     def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
         return coordinate_updates(setting, names, slice_step, "slices")
@@ -38,7 +44,22 @@ class Slice(BlockMethod):
 
 @dataclass(frozen=True)
 class Griddy(BlockMethod):
-    """Griddy Gibbs: each coordinate is chosen from a grid of `points`, with no error from it."""
+    """Griddy Gibbs (Ritter and Tanner 1992): each coordinate is chosen from a grid.
+
+    The grid is random and passes through the current point, so the draws have no error from it.
+
+    Parameters
+    ----------
+    points : int
+        In each grid. Each costs an evaluation.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> draws = fm.sample(lambda x: -abs(x - 3), 0.0, method=fm.Griddy(points=16), seed=1)
+    >>> round(draws["x"].mean())
+    3
+    """
 
     points: int = 32
 
@@ -53,13 +74,28 @@ class Griddy(BlockMethod):
 class Gibbs(BlockMethod):
     """Update one parameter, or block of them, at a time.
 
-    `updates` maps a name, or a tuple of names, to a method or to a full conditional: a function of
-    `rng` and of the other parameters that it names, which returns the new value or values. The
-    rest are updated by NUTS or by slices, and integers by enumeration. With no `updates`, every
-    coordinate is drawn in turn from the joint density.
+    Parameters
+    ----------
+    updates : dict, optional
+        Maps a name, or a tuple of names, to a method or to a full conditional: a function of `rng`
+        and of the other parameters that it names, which returns the new value or values. The rest
+        are updated by NUTS or by slices, and integers by enumeration. With no `updates`, every
+        coordinate is drawn in turn from the joint density.
+    scan : {"systematic", "random"}
+        Whether a sweep makes the updates in turn, or picks as many at random.
+    record_path : bool
+        Whether ``draws.path`` holds the point after each of the first single updates.
 
-    With ``scan="random"``, each sweep picks as many updates at random as there are. With
-    `record_path`, ``draws.path`` holds the point after each of the first single updates.
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> method = fm.Gibbs({"y": lambda rng, x: rng.normal(x, 1), "x": fm.Slice()})
+    >>> params = {"x": fm.real(), "y": fm.real()}
+    >>> draws = fm.sample(
+    ...     lambda x, y: -((x - 3) ** 2 + (y - x) ** 2) / 2, params, method=method, seed=1
+    ... )
+    >>> round(draws["y"].mean())
+    3
     """
 
     updates: Mapping[Any, Any] | None = None
@@ -123,7 +159,7 @@ def coordinate_updates(
     """`line` along every coordinate but the integers, which have lines of their own."""
     target = setting.target
     groups = [group for group in by_kind(target, names) if group]
-    if target.function.compiled and len(names) <= _MOST_APART:
+    if has_terms(target) and len(names) <= GIBBS.most_apart:
         groups = [[name] for name in names if target.space.parameters[name].size]
     updates: list[Update] = []
     for block in (Block(target, group) for group in groups):
@@ -139,17 +175,13 @@ def _integer_lines(block: Block) -> tuple[list[Line], str]:
     """Every value of a modest range. Otherwise a lattice crosses valleys, and slices go between."""
     lower, upper = block.space.bounds()
     counts = upper - lower + 1
-    most = _LATTICE_OF_CALLS
-    if block.is_pruned:
-        most = int(np.clip(_ENUMERATION_WORK / (block.cost + 50), *_LATTICE))
+    most = block.budget.with_overhead(50).evaluations(GIBBS.enumeration)
     if counts.max() <= most:
         return [lattice_step(int(counts.max()), is_every_value=True)], "enumeration"
     if counts.min() == np.inf:
         return [slice_step], "slices"
-    return [
-        lattice_step(min(most, _LATTICE[0]), is_every_value=False),
-        slice_step,
-    ], "lattices and slices"
+    lattice = lattice_step(min(most, int(GIBBS.enumeration.least)), is_every_value=False)
+    return [lattice, slice_step], "lattices and slices"
 
 
 def _names(key: Any, known: Sequence[str]) -> tuple[str, ...]:

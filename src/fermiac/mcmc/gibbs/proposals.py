@@ -14,17 +14,14 @@ from fermiac.errors import InputError
 from fermiac.mcmc.gibbs.block import Block, Given, count_evaluation
 from fermiac.mcmc.gibbs.drawing import Drawing, numbers, values_by_name
 from fermiac.mcmc.gibbs.sweep import MoveUpdate
-from fermiac.mcmc.kernels.metropolis import accept_or_stay
+from fermiac.mcmc.kernels.metropolis import accept_or_stay, metropolis_test
 from fermiac.mcmc.move import Chain, Move, Report
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats, Integer
 from fermiac.tracing.control import map_rows, when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
-
-_WALKERS, _STEPS = 4096, 16
-_UNREACHED = math.log(1e4)  # times the usual ratio of the density to the proposal's
-_MISSABLE = 0.005  # of the mass
 
 
 class Proposing(Move, ABC):
@@ -170,22 +167,22 @@ class Independent(Proposing):
     def uncovered(self, positions: Floats, rng: np.random.Generator) -> str:
         """Chains never see mass that is hardly ever proposed, so random walks look for some."""
         target, place, space = self.block.target, self.block.coordinates, self.block.space
-        count = _WALKERS if target.compiled else _WALKERS // 16
+        count = target.budget.evaluations(GIBBS.search_walks)
         here = np.resize(positions, (count, positions.shape[1]))
         log_ps, log_proposal = target.evaluate(here), Kernel(self._log_proposal)
         first, usual = here.copy(), log_ps - log_proposal(None, here[:, place])
         spread = here[:, place].std(axis=0)
         spread = np.where(spread > 0, spread, 1.0) + space.discrete
-        for _ in range(_STEPS):
+        for _ in range(16):
             step = spread * rng.standard_normal((count, len(place))) / len(place) ** 0.5
             step *= np.exp(rng.uniform(-1, 2.5, (count, 1)))
             there = here.copy()
             there[:, place] += np.where(space.discrete, np.rint(step), step)
             above = target.evaluate(there)
-            taken = above - log_ps > np.log(rng.random(count))
+            taken = metropolis_test(rng, above - log_ps)[0]
             here[taken], log_ps[taken] = there[taken], above[taken]
         excess = log_ps - log_proposal(None, here[:, place]) - usual
-        if (missed := excess > _UNREACHED).sum() < max(_MISSABLE * count, 3):
+        if (missed := excess > math.log(GIBBS.unreached)).sum() < max(GIBBS.missable * count, 3):
             return ""
         nearest = here[missed][abs(here - first)[missed].sum(axis=1).argmin()]
         return (

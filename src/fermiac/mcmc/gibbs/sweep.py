@@ -14,14 +14,12 @@ import numpy as np
 from fermiac.mcmc.gibbs.block import Block, Given
 from fermiac.mcmc.gibbs.coordinates import Coordinatewise
 from fermiac.mcmc.move import Adaptation, Chain, Move, Plan, Report, Window
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.tracing.control import Cell, ambient, get_row, rehearse, repeat, set_row, when
 from fermiac.tracing.random import Generator
-from fermiac.tracing.tracer import Array
-
-_LONGEST_PATH = 10_000  # moves
-_PATH_ENTRIES = 2**18  # in each chain
+from fermiac.tracing.tracer import Array, node_of
 
 
 class State(NamedTuple):
@@ -64,7 +62,7 @@ class Update(ABC):
         """Traced: one transition."""
 
     def inspect(self, own: Any) -> None:  # noqa: B027
-        """Raise if the last stretch has shown a mistake in the user's code."""
+        """Raise if the last chunk has shown a mistake in the user's code."""
 
     def examine(self, positions: Floats, rng: np.random.Generator) -> str:
         """Test the user's code about these typical positions: raise, or return a problem or ""."""
@@ -184,7 +182,7 @@ class Sweep(Move):
             update.recorder = self._recorder
         self._moves = {i: update.move for i, update in enumerate(updates) if update.move}
         moves, size = self._moves.values(), target.space.dimension
-        room = min(_LONGEST_PATH, _PATH_ENTRIES // size) + 2
+        room = min(GIBBS.longest_path, GIBBS.path_entries // size) + 2
         super().__init__(
             self._step,
             SweepAdaptation(updates, (room, size) if record_path else None),
@@ -221,7 +219,7 @@ class Sweep(Move):
             for i in self._moves:
                 trial = self._state(chain.position), chain.own, blank
                 report = rehearse(partial(self._apply, i, rng, density, tuning, trial))[2]
-                blank |= {name: np.zeros((), x.dtype) for name, x in report.items()}
+                blank |= {name: np.zeros((), node_of(x).dtype) for name, x in report.items()}
             stacks = plan.stacks(chain, self._published(blank))
             chain, stacks = repeat(plan.count, draw, (chain, stacks))
         return chain._replace(own=Own(chain.own, self._recorder and self._recorder.value)), stacks

@@ -24,9 +24,7 @@ from fermiac.graph.nodes import (
     unexpanded,
 )
 from fermiac.graph.program import ancestors, inline
-
-_MOST_TERMS = 4096  # a value that is added to itself doubles them
-_LONGEST_LOOP = 10_000_000  # entries, once it is written as arrays
+from fermiac.mcmc.settings.gibbs import GIBBS
 
 
 class Term(NamedTuple):
@@ -67,7 +65,7 @@ class _Splitter:
         self._forms: dict[Node, tuple[Term, ...]] = {}
         self.one = const(1.0)
         for node in ancestors([root], lambda node: not self._splits(node)):
-            if self._splits(node) and len(terms := self._split(node)) <= _MOST_TERMS:
+            if self._splits(node) and len(terms := self._split(node)) <= GIBBS.most_terms:
                 self._forms[node] = terms
         self.terms = self._form(root)
 
@@ -139,7 +137,7 @@ class _Splitter:
             fixed = [arg for arg in x.args if arg not in self._moving and not arg.shape]
             moving = [arg for arg in x.args if arg in self._moving]
             truths = _counted(x)
-            if len(found) + len(pending) > _MOST_TERMS:
+            if len(found) + len(pending) > GIBBS.most_terms:
                 found.append(excuse | (x if wanted else ~x))
             elif x.op == "bitwise_xor" and fixed and known(fixed[0]) is not None:
                 pending.append((moving[0], wanted != bool(known(fixed[0])), excuse))
@@ -202,7 +200,7 @@ def _for_all_passes(outputs: list[Node], index: Node, length: int) -> list[Node]
     for node in ancestors(outputs):
         if stacks.keys().isdisjoint(node.args):
             continue
-        if node.size * length > _LONGEST_LOOP:
+        if node.size * length > GIBBS.most_entries:
             return None
         if node.op in ELEMENTWISE:
             stacks[node] = elementwise(node.op, *(aligned(x, node.ndim) for x in node.args))

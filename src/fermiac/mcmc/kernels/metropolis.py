@@ -19,7 +19,28 @@ def acceptance_probability(log_ratio: Array) -> Array:
 
 
 def metropolis_test(rng: Generator | np.random.Generator, log_ratio: Array) -> tuple[Array, Array]:
-    """Whether to accept, and the probability of that."""
+    """Accept a proposal with the probability min(1, exp(log_ratio)), in traced code or in NumPy.
+
+    Parameters
+    ----------
+    rng : Generator
+        A kernel's, or NumPy's.
+    log_ratio : float or array
+        log p(y) q(x | y) - log p(x) q(y | x), for a move from x to y. NaN is rejected.
+
+    Returns
+    -------
+    accepted : bool or array
+    probability : float or array
+        Of acceptance. It is a less noisy guide to tuning than `accepted`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.extend import metropolis_test
+    >>> metropolis_test(np.random.default_rng(1), np.array([2.0, -np.inf]))
+    (array([ True, False]), array([1., 0.]))
+    """
     # Testing on the log scale spares the next step from waiting for an exponential.
     accepted = log_ratio > -rng.standard_exponential(np.shape(log_ratio))
     return accepted, acceptance_probability(log_ratio)
@@ -28,9 +49,29 @@ def metropolis_test(rng: Generator | np.random.Generator, log_ratio: Array) -> t
 def accept_or_stay(
     rng: Generator, density: Density, chain: Chain, proposed: Array, log_ratio: Array = 0
 ) -> tuple[Chain, Array]:
-    """The chain after the test of a proposed position, and the probability that it had of moving.
+    """Within a kernel: evaluate a proposed position, and move there if the Metropolis test passes.
 
-    `log_ratio` is log q(here | proposed) - log q(proposed | here).
+    Parameters
+    ----------
+    rng, density, chain
+        As the kernel was given them.
+    proposed : array
+        A position.
+    log_ratio : float
+        log q(here | proposed) - log q(proposed | here), which is 0 for a symmetric proposal.
+
+    Returns
+    -------
+    chain : Chain
+    probability : float
+        That it had of moving.
+
+    Examples
+    --------
+    >>> from fermiac.extend import accept_or_stay
+    >>> def reflect(rng, density, chain, tuning):
+    ...     chain, probability = accept_or_stay(rng, density, chain, -chain.position)
+    ...     return chain, {"acceptance_rate": probability}
     """
     log_density = density.log_density(proposed)
     accepted, probability = metropolis_test(rng, log_density - chain.log_density + log_ratio)

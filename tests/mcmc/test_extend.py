@@ -1,0 +1,80 @@
+"""The manual's MALA, and the rest of what a new method is given."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from agreement import assert_mean
+from invariance import assert_invariant, assert_not_invariant
+
+import fermiac as fm
+from fermiac.extend import Adaptation, Move, MoveMethod, WindowAdaptation, accept_or_stay
+
+PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
+MALA = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+
+
+def mala(source=MALA):
+    names = {}
+    exec(source, names)
+    return names["MALA"]()
+
+
+def method_of(make_move):
+    class Own(MoveMethod):
+        def move(self, space, widths):
+            return make_move(widths)
+
+    return Own()
+
+
+def test_mala_keeps_the_target():
+    assert_invariant(mala(), count=100_000)
+
+
+def test_mala_without_its_hastings_term_fails():
+    assert_not_invariant(mala(MALA.replace("noise + drift + drift_back", "noise")), count=100_000)
+
+
+def test_mala_is_tuned():
+    widths = np.geomspace(1e-3, 1e3, 10)
+    draws = fm.sample(
+        lambda x: -0.5 * np.sum((x / widths) ** 2), np.zeros(10), method=mala(), seed=1
+    )
+    assert_mean((draws["x"] / widths) ** 2, 1)
+    assert abs(draws.stats["acceptance_rate"].mean() - 0.574) < 0.1
+
+
+def test_a_move_that_reports_no_divergences_is_checked_for_a_missed_neck():
+    def funnel(v, x):
+        return -(v**2) / 18 - 4.5 * v - 0.5 * np.sum(x**2) * np.exp(-v)
+
+    with pytest.warns(fm.ConvergenceWarning, match="funnel"):
+        fm.sample(funnel, {"v": fm.real(), "x": fm.real(9)}, method=mala(), draws=2000, seed=1)
+
+
+def walk(rng, density, chain, scale):
+    proposed = chain.position + scale * rng.standard_normal(len(chain.position))
+    return accept_or_stay(rng, density, chain, proposed)[0], {"scale": scale[0], "one": 1}
+
+
+def test_an_adaptation_of_ones_own():
+    class Spread(Adaptation):
+        learns = True
+
+        def adapt(self, window, own):
+            self.tuning = 2 * window.positions.std(axis=(0, 1))
+            return own
+
+    method = method_of(lambda widths: Move(walk, Spread(widths / 10), steps_per_draw=4))
+    draws = fm.sample(lambda x: -x * x / 200, 0.0, method=method, seed=1)
+    assert_mean(draws["x"] ** 2, 100)
+    assert np.ptp(draws.stats["scale"]) == 0
+    assert 15 < draws.stats["scale"][0, 0] < 25
+
+
+def test_a_kernel_that_gives_nothing_to_tune_on_is_named():
+    method = method_of(lambda widths: Move(lambda *a: (a[2], {}), WindowAdaptation(widths, 1, 0.5)))
+    with pytest.raises(fm.InputError, match="acceptance_rate"):
+        fm.sample(lambda x: -x * x, 0.0, method=method, seed=1)

@@ -165,7 +165,13 @@ class Accumulator:
 
     @property
     def has_few_hits(self) -> NDArray[np.bool_]:
-        return np.asarray(self.hits < min(FEWEST_HITS, len(self.counts) / 2))
+        """Which values were other than 0 at some points, but at too few to give an error."""
+        return np.asarray((self.hits > 0) & (self.hits < min(FEWEST_HITS, len(self.counts) / 2)))
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether nothing in the run itself shows its error to be wrong."""
+        return not (self.tails[1].any() or self.has_few_hits.any())
 
     @property
     def unseen_step(self) -> float:

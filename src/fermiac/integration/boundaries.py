@@ -2,7 +2,8 @@
 
 At a distance δ from a finite limit, or from the point on the way to an infinite one, the mass in
 each factor of e is |f| δ. If that falls off as a power α of δ, the integral converges when α > 0,
-uniform points have a finite variance when α > 1/2, and a warp of power 1/α makes it flat.
+uniform points have a finite variance when α > 1/2, and the change of variables δ = u^(1/α) makes
+it flat.
 """
 
 from __future__ import annotations
@@ -12,15 +13,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fermiac.integration.integrand import Integrand
+from fermiac.integration.settings import SETTINGS
 from fermiac.model.parameters import Floats
 
-_GRID_POINTS = 48
-_WINDOW = 4  # rungs whose greatest value is taken, as an integrand may oscillate
-_NEGLIGIBLE = 1e-12
-_SLIVER = 1e-6  # of an axis: rounding may spoil the function this close to a limit
-_SINGULAR_DEPTH = 14.0  # factors of e, within which a bounded function's mass is all but spent
-_REGULAR = 0.9  # the least α that needs no warp
-_HIGHEST_POWER = 50.0
+_GRID_POINTS = 48  # on the way to a limit, spaced evenly in the logarithm at first and then wider
+_WINDOW = 4  # grid points whose greatest value is taken, as an integrand may oscillate
+_SLIVER_DEPTH = np.ceil(-np.log(SETTINGS.sliver))
 
 
 @dataclass
@@ -51,10 +49,10 @@ def probe_boundaries(integrand: Integrand, anchor: Floats, widths: Floats) -> Bo
             first, origin, direction = float(widths[axis]), anchor[axis], outward
         last = np.clip(abs(limits[side, axis] - origin), 1e-300, None)
         octaves = abs(np.log2(last) - np.log2(first))
-        climb = 8 * np.expm1(np.linspace(0, np.log1p(octaves / 8), _GRID_POINTS))
+        steps = 8 * np.expm1(np.linspace(0, np.log1p(octaves / 8), _GRID_POINTS))
         points = np.tile(anchor, (_GRID_POINTS, 1))
         points[:, axis] = origin + direction * np.exp2(
-            np.log2(first) + (-climb if bounded else climb)
+            np.log2(first) + (-steps if bounded else steps)
         )
         distances = np.maximum(abs(points[:, axis] - origin), 1e-300)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -71,19 +69,23 @@ def probe_boundaries(integrand: Integrand, anchor: Floats, widths: Floats) -> Bo
                 f"Within {distances[trough]:.0e} of {name} = {end:g} the function blows up, after "
                 "settling down further out. That was taken for rounding error, and left out."
             )
-        core[side, axis] = points[profile.last_above(_SLIVER if bounded else _NEGLIGIBLE, 1), axis]
+        core[side, axis] = points[
+            profile.last_above(SETTINGS.sliver if bounded else SETTINGS.negligible, 1), axis
+        ]
         where = f"as {name} goes to {end:g}"
-        deepest = profile.last_above(_SLIVER)
-        decay = profile.decay(deepest) if profile.depths[deepest] > _SINGULAR_DEPTH else np.inf
+        deepest = profile.last_above(SETTINGS.sliver)
+        # A bounded function has only a sliver of its mass in a sliver of the axis.
+        is_deep = profile.depths[deepest] > _SLIVER_DEPTH
+        decay = profile.decay(deepest) if is_deep else np.inf
         # Where the function is bounded, points that round to the limit stand in for those near it.
-        is_harmless = box.finite.all() and decay >= _REGULAR
+        is_harmless = box.finite.all() and decay >= SETTINGS.regular_power
         if (lost := profile.lost()) == np.inf:
             boundaries.diverges_at = boundaries.diverges_at or where
         elif lost > max(boundaries.lost, 1e-4 * is_harmless):
             boundaries.lost, boundaries.lost_at = lost, where
-        if decay < _REGULAR:
+        if decay < SETTINGS.regular_power:
             boundaries.powers[side, axis] = (
-                1 / max(decay, 1 / _HIGHEST_POWER) if lost < np.inf else 1
+                1 / max(decay, 1 / SETTINGS.highest_power) if lost < np.inf else 1
             )
             boundaries.singular_at = boundaries.singular_at or (where if bounded else "")
     integrand.limits, integrand.core = limits, core
@@ -91,7 +93,7 @@ def probe_boundaries(integrand: Integrand, anchor: Floats, widths: Floats) -> Bo
 
 
 class _Profile:
-    """The mass in each factor of e at the rungs, up to the first two that aren't finite."""
+    """The mass in each factor of e along the grid, up to two points that aren't finite."""
 
     def __init__(self, distances: Floats, masses: Floats, reference: float, bounded: bool) -> None:
         bad = ~np.isfinite(masses)
@@ -105,19 +107,21 @@ class _Profile:
         self.whole = max(float(area), reference, 1e-320)
 
     def spoilt_early(self) -> int | None:
-        """The rung at which the function fails, if that is where it matters."""
+        """The grid point at which the function fails, if that is where it matters."""
         if not self.is_cut:
             return None
-        shallow = self.depths[self.size] < -np.log(_SLIVER)
+        shallow = self.depths[self.size] < _SLIVER_DEPTH
         matters = self.masses[-_WINDOW // 2 :].max() > 1e-7 * self.whole or self.size < 2
         return self.size if shallow and (matters or (self.bounded and self.is_nan)) else None
 
     def trough(self) -> int | None:
-        """The rung between a well-behaved integrand and a blow-up very near a finite limit."""
+        """The index between a well-behaved integrand and a blow-up very near a finite limit."""
         if not self.bounded or self.lost() < np.inf:
             return None
-        deep = self.depths[: len(self.masses)] > -np.log(_SLIVER)
-        low = (self.masses > 0) & (self.masses < _SLIVER * np.maximum.accumulate(self.masses))
+        deep = self.depths[: len(self.masses)] > _SLIVER_DEPTH
+        low = (self.masses > 0) & (
+            self.masses < SETTINGS.sliver * np.maximum.accumulate(self.masses)
+        )
         return int(np.argmax(deep & low)) if (deep & low).any() else None
 
     def last_above(self, share: float, beyond: int = 0) -> int:
@@ -125,7 +129,7 @@ class _Profile:
         return int(min(max(above, default=0) + beyond, len(self.masses) - 1))
 
     def decay(self, index: int) -> float:
-        """The power α over the rungs that end at this one."""
+        """The power α over the grid points that end at this one."""
         if index < 2 * _WINDOW:
             return np.inf
         starts = (index + 1 - 2 * _WINDOW, index + 1 - _WINDOW)
@@ -136,9 +140,9 @@ class _Profile:
         return float(fall / max(self.depths[far] - self.depths[near], 1e-3))
 
     def lost(self) -> float:
-        """The share of the mass beyond the last rung."""
+        """The share of the mass beyond the last grid point."""
         last = self.masses[-2:].max() / self.whole
-        if last < _NEGLIGIBLE:
+        if last < SETTINGS.negligible:
             return 0.0
         decay = min(self.decay(len(self.masses) - 1), 1)
         return float(last / decay) if decay > 1e-3 else np.inf

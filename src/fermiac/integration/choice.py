@@ -1,95 +1,81 @@
-"""Chooses the plan whose pilot promises the least work, trying the plainer ones first."""
+"""Chooses the estimator whose pilot promises the least work, trying the plainer ones first."""
 
 from __future__ import annotations
 
-import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fermiac.integration.accumulator import Accumulator
-from fermiac.integration.estimators import DRAWING_COST, Estimators
-from fermiac.integration.goal import Estimator
+from fermiac.integration.estimator import Estimator
+from fermiac.integration.estimators import Estimators
+from fermiac.integration.settings import SETTINGS
 
-_NOT_WORTH_TUNING = 4e9  # arithmetic that takes about as long as fitting another rule
-_IDEAL_VARIANCE = 0.2  # of a mixture's weights, over their squared mean
-_EVEN = 0.2  # a point's share of the error, over the mean absolute value
-_FITTING_COST = 5e6  # of a mixture, for each entry of a scale matrix
+
+class _Candidate(NamedTuple):
+    estimator: Estimator
+    pilot: Accumulator
+    work: float
+    """The arithmetic that it would take to meet the goal."""
+    is_sound: bool
+    """Whether its pilot can be trusted."""
 
 
 def best_estimator(estimators: Estimators) -> Estimator:
-    runs, compiled = estimators.runs, estimators.integrand.compiled
-    tried, n, work_of = [estimators.qmc()], runs.goal.n, functools.partial(_work, estimators)
-    if (n and n < (2**10 if compiled else 2**15)) or _is_even(estimators, tried[0]):
-        return tried[0]
-    slight = _NOT_WORTH_TUNING if compiled else 2e4 * estimators.cost
-    work, sound = work_of(tried[0])
-    if not (sound and work < slight):
-        tried.append(mapped := estimators.mapped())
-        if _is_doubtful(estimators, mapped):
-            runs.look_again(mapped)
-        work, sound = work_of(leader := min(tried, key=work_of))
-        if not sound or (work >= slight and (n or work > _ideal_work(estimators, leader))):
-            tried.append(estimators.mixture)
-    # Missing some of the mass makes a rule look efficient, so those that found less are out.
-    steady = [pilot for pilot in map(runs.pilot, tried) if not runs.is_unreliable(pilot)]
-    fair = [
-        estimator
-        for estimator in tried
-        if not any(_falls_short(runs.pilot(estimator), x) for x in steady)
-    ]
-    return min(fair or tried, key=work_of)
+    """Of a plain Sobol net, the net through a VEGAS grid, and a mixture fitted to the modes."""
+    search, n, plain = estimators.search, estimators.runs.goal.n, estimators.qmc()
+    # A fitted rule would be aimed at the modes that were found, and away from any others.
+    if search.boundaries.diverges_at or not (search.is_complete and estimators.modes):
+        return plain
+    if n and n < estimators.budget.evaluations(SETTINGS.untuned):
+        return plain
+    best = _tried(estimators, plain)
+    if _will_do(best) or _is_flat(best):
+        return plain
+    best = _cheaper(best, _tried(estimators, estimators.mapped()))
+    if _will_do(best) or (best.is_sound and not n and best.work <= _ideal_work(estimators, best)):
+        return best.estimator
+    return _cheaper(best, _tried(estimators, estimators.mixture())).estimator
 
 
-def _is_doubtful(estimators: Estimators, estimator: Estimator) -> bool:
-    # A pilot that has not met a peak says nothing of the variance that it will add.
-    pilot = estimators.runs.pilot(estimator)
-    missed = estimator.missed_mode(pilot, estimators.runs.goal.tolerance(pilot, False))
-    return estimators.runs.is_unreliable(pilot) or missed is not None
+def _tried(estimators: Estimators, estimator: Estimator) -> _Candidate:
+    pilot, goal, rule = estimators.runs.pilot(estimator), estimator.goal, estimator.rule
+    if estimator.is_out_of_reach(pilot):
+        return _Candidate(estimator, pilot, math.inf, is_sound=False)
+    # A pilot that has not met a mode says nothing of the variance that it will add.
+    allowed = goal.tolerance(pilot, is_slow=False)
+    is_sound = pilot.is_reliable and estimator.missed_mode(pilot, allowed) is None
+    # A net's advantage over independent points fades with the dimension.
+    rate = 0.5 + 0.5 / math.sqrt(1 + estimators.box.dimension) * rule.is_balanced
+    work = estimator.needed(pilot, rate) * rule.budget.price * (1 if is_sound else 1000)
+    return _Candidate(estimator, pilot, work, is_sound)
 
 
-def _is_even(estimators: Estimators, estimator: Estimator) -> bool:
-    """So even already that it would gain less from a fitted rule than fitting one costs."""
-    pilot = estimators.runs.pilot(estimator)
-    is_even = (pilot.error * math.sqrt(pilot.points) < _EVEN * pilot.magnitude).all()
-    is_sound = not (
-        estimators.runs.is_unreliable(pilot) or estimators.runs.is_out_of_reach(estimator)
-    )
-    return bool(is_even and is_sound and estimator.missed_mode(pilot, pilot.error) is None)
+def _cheaper(first: _Candidate, second: _Candidate) -> _Candidate:
+    return second if second.work < first.work else first
 
 
-def _falls_short(pilot: Accumulator, other: Accumulator) -> bool:
-    noise = 5 * np.hypot(pilot.error, other.error)
-    return bool(
-        ((abs(pilot.value - other.value) > noise) & (pilot.magnitude < other.magnitude)).any()
-    )
+def _will_do(candidate: _Candidate) -> bool:
+    """Whether its whole run would cost less than fitting another rule."""
+    estimator, pilot, work, is_sound = candidate
+    if n := estimator.goal.n:
+        work = max(work, n * estimator.rule.budget.price)
+        is_sound = is_sound and estimator.missed_mode(pilot, pilot.error) is None
+    return is_sound and work < SETTINGS.tuning.work
 
 
-def _ideal_work(estimators: Estimators, leader: Estimator) -> float:
+def _is_flat(candidate: _Candidate) -> bool:
+    """Whether a point's variance is already so small that no fitted rule would lower it."""
+    estimator, pilot, _, is_sound = candidate
+    is_flat = (pilot.error * math.sqrt(pilot.points) < 0.2 * pilot.magnitude).all()
+    return bool(is_sound and is_flat and estimator.missed_mode(pilot, pilot.error) is None)
+
+
+def _ideal_work(estimators: Estimators, best: _Candidate) -> float:
     """Of a mixture that fits as well as one ever does. Tight goals leave it behind a net."""
-    pilot = estimators.runs.pilot(leader)
-    allowed = estimators.runs.goal.tolerance(pilot, False).clip(1e-320)
+    allowed = best.estimator.goal.tolerance(best.pilot, is_slow=False).clip(1e-320)
     with np.errstate(over="ignore"):
-        points = _IDEAL_VARIANCE * ((pilot.magnitude / allowed) ** 2).max()
-    dimension = estimators.box.dimension
-    each = estimators.cost + DRAWING_COST * dimension + 1000
-    return float(points * each + _FITTING_COST * dimension**2)
-
-
-def _work(estimators: Estimators, estimator: Estimator) -> tuple[float, bool]:
-    """An estimate, and whether the pilot was sound."""
-    pilot, n = estimators.runs.pilot(estimator), estimators.runs.goal.n
-    unreliable = _is_doubtful(estimators, estimator)
-    rate = 0.5 + 0.5 / math.sqrt(1 + estimators.box.dimension) * estimator.rule.is_balanced
-    work = (
-        estimators.runs.needed(estimator, pilot, rate)
-        * estimator.rule.cost
-        * (1000 if unreliable else 1)
-    )
-    if estimators.runs.is_out_of_reach(estimator):
-        return math.inf, False
-    if n is None:
-        return work, not unreliable
-    # With a fixed length, a better rule is worth its tuning once the run costs as much.
-    is_brief = n * estimator.rule.cost < _NOT_WORTH_TUNING
-    return work, is_brief and not unreliable and estimator.missed_mode(pilot, pilot.error) is None
+        points = SETTINGS.ideal_variance * ((best.pilot.magnitude / allowed) ** 2).max()
+    fitting = SETTINGS.fitting_cost * estimators.box.dimension**2
+    return float(points * estimators.mixture_budget(components=5).price + fitting)

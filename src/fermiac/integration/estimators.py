@@ -1,21 +1,27 @@
-"""Each method's rule for a surveyed integrand, with the mass that it could miss."""
+"""Each method's rule for an integrand that has been searched, with the mass that it could miss."""
 
 from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fermiac.backends.kernel import Kernel
+from fermiac.backends.runner import is_compilable
 from fermiac.errors import InputError
 from fermiac.integration.adaptive import GUARD_FREEDOM, TELLING, Adaptation, freedom_for
-from fermiac.integration.goal import Estimator, Runs
-from fermiac.integration.modes import marginals, mixture_at
+from fermiac.integration.estimator import Estimator
+from fermiac.integration.missed_mass import log_share
+from fermiac.integration.modes import mixture_at
 from fermiac.integration.rules import Independent, Rule
-from fermiac.integration.search import PilotSearch, surface_of
-from fermiac.integration.vegas import Grid, Mapped, Stratified, Training, train
+from fermiac.integration.search import PilotSearch, density_of
+from fermiac.integration.settings import SETTINGS
+from fermiac.integration.stopping import Runs
+from fermiac.integration.vegas import Grid, Mapped, Stratified, Training, slices_through, train
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, filled
 from fermiac.numerics.mixture import Mixture
@@ -24,8 +30,7 @@ from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.tracer import Array
 
 METHODS = ("auto", "hit-or-miss", "mean", "qmc", "vegas")
-_CHANGE_COST, DRAWING_COST = 100, 200  # for each coordinate
-_SHALLOW, _BRINK = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
+_SHALLOW, _DEEPEST = 12.0, 150.0  # logarithms of a distance from a limit, or out along an axis
 _UNIFORM_SPREAD = 1.5  # of a t that resembles the logit of a uniform
 
 _Net = TypeVar("_Net", bound=Mapped)
@@ -37,27 +42,26 @@ class Estimators:
         self.box, self.size = self.integrand.box, self.integrand.function.size
         self.rng = np.random.default_rng(runs.seed())
         self.on_cube, self.tables = self.integrand.on_cube(search.change)
-        self.cost = self.integrand.cost + _CHANGE_COST * self.box.dimension * (
-            not search.change.is_linear
-        )
+        maps = 0 if search.change.is_linear else self.box.dimension
+        self.budget = self.integrand.budget.with_overhead(SETTINGS.map_cost * maps)
+        self._training = self.budget.evaluations(SETTINGS.training)
         self.modes = [mode for mode in search.modes if not mode.is_pole]
 
     def named(self, method: str) -> Estimator:
         estimators = {"hit-or-miss": self.hit_or_miss, "mean": self.mean, "qmc": self.qmc}
         return (estimators | {"vegas": self.vegas})[method]()
 
-    def _plan(self, rule: Rule, log_shares: Floats | None = None) -> Estimator:
+    def _estimator(self, rule: Rule, log_shares: Floats | None = None) -> Estimator:
         if log_shares is None:
             log_shares = self.search.log_shares(self.search.change.inverse)
-        return Estimator(
-            rule, log_shares, self.search.masses, self.search.boundaries.lost, is_searched=True
-        )
+        masses, lost = self.search.masses, self.search.boundaries.lost
+        return Estimator(rule, self.runs.goal, log_shares, masses, lost)
 
     def mean(self) -> Estimator:
         def draw(rng: Any, tables: Any) -> tuple[Array, Array]:
             return self.on_cube(rng.random(self.box.dimension), tables)
 
-        return self._plan(Independent("mean", draw, self.tables, self.cost, self.size))
+        return self._estimator(Independent("mean", draw, self.tables, self.budget, self.size))
 
     def hit_or_miss(self) -> Estimator:
         if self.search.boundaries.singular_at:
@@ -65,7 +69,7 @@ class Estimators:
                 f"the function is unbounded {self.search.boundaries.singular_at}, so no box "
                 "holds it for hit-or-miss; leave method= out"
             )
-        u = self.rng.random((2**14 if self.integrand.compiled else 256, self.box.dimension))
+        u = self.rng.random((self._training // 16, self.box.dimension))
         u = np.concatenate(
             [u, np.clip(self.search.change.inverse(self.search.locations), 1e-9, 1 - 1e-9)]
         )
@@ -82,7 +86,7 @@ class Estimators:
             return x, (top - bottom) * hits + (values - np.clip(values, bottom, top))
 
         tables = self.tables, (values.min(axis=0, initial=0), values.max(axis=0, initial=0))
-        return self._plan(Independent("hit-or-miss", draw, tables, self.cost + 30, self.size))
+        return self._estimator(Independent("hit-or-miss", draw, tables, self.budget, self.size))
 
     def under(self, proposal: Distribution) -> Estimator:
         """A distribution of scalars applies to each coordinate."""
@@ -95,67 +99,75 @@ class Estimators:
             x = filled(proposal, (box.dimension,), rng).astype(float)
             return x, integrand.weighted(x, np.exp(-log_density(x)), bounds)
 
-        log_shares = np.zeros(0)
-        if modes := self.search.modes:
+        log_q = Pointwise(log_density, np.zeros(box.dimension))
+
+        def over_positions(positions: Floats) -> Floats:
             with np.errstate(all="ignore"):
-                x, log_jacobian = box.point(np.array([mode.position for mode in modes]))
-            heights = Pointwise(log_density, x[0])(x) + log_jacobian
-            log_shares = np.array(
-                [mode.log_share(h) for mode, h in zip(modes, heights, strict=True)]
-            )
-        cost = integrand.cost + box.dimension * (DRAWING_COST if proposal.compiled else 1e4)
-        bounds = integrand.limits, integrand.core
-        return self._plan(Independent("importance", draw, bounds, cost, self.size), log_shares)
+                x, log_jacobian = box.point(positions)
+            return np.asarray(log_q(x) + log_jacobian)
+
+        # SciPy's own functions are called for whole batches, at about a microsecond a coordinate.
+        each = 2 * SETTINGS.map_cost if is_compilable(log_q.routine.graph) else 1e4
+        budget = integrand.budget.with_overhead(each * box.dimension)
+        rule = Independent(
+            "importance", draw, (integrand.limits, integrand.core), budget, self.size
+        )
+        return self._estimator(rule, self._shares_under(over_positions))
+
+    def _shares_under(self, log_densities: Callable[[Floats], Floats]) -> Floats:
+        """The log of each mode's share of a proposal's points."""
+        if not (modes := self.search.modes):
+            return np.zeros(0)
+        at_modes = log_densities(np.array([mode.position for mode in modes]))
+        return np.array([log_share(*pair) for pair in zip(modes, at_modes, strict=True)])
 
     def _evenly(self, kind: type[_Net]) -> _Net:
-        tables, shape = (
-            (Grid.even(self.box.dimension), self.tables),
-            (self.box.dimension, self.size),
-        )
-        return kind("qmc", self.on_cube, tables, self.cost, shape, self.rng)
+        tables = Grid.even(self.box.dimension), self.tables
+        shape = self.box.dimension, self.size
+        return kind("qmc", self.on_cube, tables, self.budget, shape, self.rng)
 
     @functools.cached_property
     def _net(self) -> Mapped:
         return self._evenly(Mapped)
 
     def qmc(self) -> Estimator:
-        return self._plan(self._net)
+        return self._estimator(self._net)
 
     def mapped(self) -> Estimator:
         """One net through the grid, which keeps more of its balance than a net in each cell."""
         grid = self._trained(self._net).grid
-        return self._plan(self._net.through(grid), self._log_shares(grid))
+        return self._estimator(self._net.through(grid), self._log_shares(grid))
 
     def vegas(self) -> Estimator:
         net = self._evenly(Stratified)
         net.training = self._trained(net)
-        return self._plan(net.through(net.training.grid), self._log_shares(net.training.grid))
+        return self._estimator(net.through(net.training.grid), self._log_shares(net.training.grid))
 
     def _log_shares(self, grid: Grid) -> Floats:
         return self.search.log_shares(lambda x: grid.inverse(self.search.change.inverse(x)))
 
     def _trained(self, net: Mapped) -> Training:
         search = self.search
-        count = int(np.clip(1000 * self.box.dimension * max(len(self.modes), 1) ** 2, 4096, 2**14))
-        count = count if self.integrand.compiled else count // 4
+        share = self.box.dimension * max(len(self.modes), 1) ** 2 / 16
+        count = int(self._training * np.clip(share, 1 / 4, 1))
         with self.integrand.function.probing():
             start, whole = self._first_grid(net, count)
 
         def is_safe(grid: Grid) -> bool:
-            """Left to itself a grid keeps one narrow peak at most, and forgets the others."""
+            """Left to itself a grid keeps one narrow mode at most, and forgets the others."""
             heavy = (search.masses.sum(axis=1) > 0.01 * whole) & (len(search.modes) > 1)
             is_held = self._log_shares(grid)[heavy] > np.log(TELLING / count)
-            return search.complete and bool(is_held.all())
+            return search.is_complete and bool(is_held.all())
 
         training = train(net, start, count, self.rng, is_safe)
         self.integrand.evaluations += training.evaluations
         return training
 
     def _first_grid(self, net: Mapped, count: int) -> tuple[Grid, float]:
-        """Even, but for the peaks that even points miss; and a guess at the whole mass."""
+        """Even, but for the modes that even points miss; and a guess at the whole mass."""
         search, dimension = self.search, self.box.dimension
         grid, masses = Grid.even(dimension), search.masses.sum(axis=1)
-        if not (self.modes and search.complete):
+        if not (self.modes and search.is_complete):
             return grid, masses.sum()
         values = net.scattered(count, self.rng)[1]
         self.integrand.evaluations += count
@@ -167,7 +179,7 @@ class Estimators:
             return grid, whole
         modes = list(itertools.compress(search.modes, missed))
         each = int(np.clip(count / 4 / len(modes), 32, 256))
-        positions, weights = marginals(surface_of(self.integrand), modes, each)
+        positions, weights = slices_through(density_of(self.integrand), modes, each)
         with np.errstate(all="ignore"):
             points = search.change.inverse(self.box.point(positions)[0])
         even_share = values.mean() / whole / (dimension if is_blind else 1)
@@ -182,15 +194,14 @@ class Estimators:
         spread = np.where(box.finite, _UNIFORM_SPREAD**2, 4 * spread)
         guard = Mixture.of([1], [centre], [np.diag(spread)], GUARD_FREEDOM)
         start = start.joined(Mixture.of([1], guard.centres, guard.scales, freedom), 0.2)
-        evaluate = surface_of(self.integrand).evaluate
-        adaptation = Adaptation(evaluate, start, guard, self.integrand.compiled)
+        evaluate = density_of(self.integrand).evaluate
+        adaptation = Adaptation(evaluate, start, guard, not self.budget.calls_python)
         with self.integrand.function.probing():
             adaptation.run(self.runs.seed())
         return adaptation
 
-    @functools.cached_property
     def mixture(self) -> Estimator:
-        integrand, dimension = self.integrand, self.box.dimension
+        integrand = self.integrand
 
         def draw(rng: Any, tables: Any) -> tuple[Array, Array]:
             mixture, bounds = tables
@@ -199,30 +210,35 @@ class Estimators:
             weight = np.exp(log_jacobian - mixture.log_density(position))
             return x, integrand.weighted(x, weight, bounds)
 
-        proposal, modes = self._adaptation.proposal, self.search.modes
-        heights = proposal.log_densities(np.array([mode.position for mode in modes]))
-        log_shares = np.array([mode.log_share(h) for mode, h in zip(modes, heights, strict=True)])
-        cost = integrand.cost + DRAWING_COST * dimension + proposal.size * (200 + 2 * dimension**2)
+        proposal = self._adaptation.proposal
         tables = proposal.padded(self._adaptation.rows), (integrand.limits, integrand.core)
-        estimator = self._plan(Independent("mixture", draw, tables, cost, self.size), log_shares)
-        estimator.lost = max(estimator.lost, self._share_at_the_brink())
+        rule = Independent("mixture", draw, tables, self.mixture_budget(proposal.size), self.size)
+        estimator = self._estimator(rule, self._shares_under(proposal.log_densities))
+        estimator.lost = max(estimator.lost, self._share_in_corners())
         return estimator
 
-    def _share_at_the_brink(self) -> float:
+    def mixture_budget(self, components: int) -> Budget:
+        dimension = self.box.dimension
+        drawing, weighing = 2 * SETTINGS.map_cost * dimension, components * (200 + 2 * dimension**2)
+        return self.integrand.budget.with_overhead(drawing + weighing)
+
+    def _share_in_corners(self) -> float:
         """Of the mass, that lies about as deep in a corner as the function can be evaluated.
 
         A mixture follows a divergence along several axes at once, and would sum it as far as that.
         """
-        box, count = self.box, 2**14 if self.integrand.compiled else 2**11
+        box, count = self.box, self._training // 2
         with self.integrand.function.probing():
             positions, target, own = self._adaptation.draw(count, self.runs.seed())
         depths = np.where(box.line, np.log1p(abs(positions)), abs(positions))
         reach = abs(box.position(self.integrand.limits))
-        brink = np.where(
-            box.line, _BRINK, np.minimum(np.where(positions < 0, reach[0], reach[1]) - 3, _BRINK)
+        deepest = np.where(
+            box.line,
+            _DEEPEST,
+            np.minimum(np.where(positions < 0, reach[0], reach[1]) - 3, _DEEPEST),
         )
         failed = depths.max(axis=1)[~(target < np.inf) & ~box.line.all()]
-        brink = np.minimum(brink, failed[failed > _SHALLOW].min(initial=np.inf) - 2)
+        deepest = np.minimum(deepest, failed[failed > _SHALLOW].min(initial=np.inf) - 2)
         logs = np.where(np.isfinite(target - own), target - own, -np.inf)
-        is_deep = (depths > brink).any(axis=1)
+        is_deep = (depths > deepest).any(axis=1)
         return float(normalised(logs) @ is_deep) if logs.max() > -np.inf else 0.0

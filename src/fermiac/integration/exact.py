@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 
 from fermiac.backends.plain import take
 from fermiac.errors import InputError
-from fermiac.integration.goal import MOST_LOST
-from fermiac.integration.integrand import Function
+from fermiac.integration.settings import SETTINGS
+from fermiac.integration.vector_function import VectorFunction
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution
 
-_REACHES = (2**9, 2**14, 2**19)  # from a typical outcome
-_MOST_VALUES = 2**24
-_MOST_CALLS = 2**16  # of a function that isn't compiled
 _ROUNDING = 1e-13
 _ASTRAY = 1e-8  # the most, of the probability or of the sum
 _NEVER = 1e-16  # a chance at which a value that isn't finite is passed over, as draws would
@@ -46,15 +44,16 @@ class Outcomes(NamedTuple):
     """Those next to the ones left out, whose terms show how much that loses."""
 
 
-def of_a_constant(function: Function, volume: float = 1.0) -> Estimate | None:
+def of_a_constant(function: VectorFunction, volume: float = 1.0) -> Estimate | None:
     """None unless the function's graph shows it to be a finite constant other than 0."""
     if not (function.is_constant and np.isfinite(volume)):
         return None
-    user = function.user
-    points = take(user.example, None)
-    user.check(points)
+    points = take(function.example, None)
+    function.check(points)
     with np.errstate(over="ignore"):
-        value = volume * np.ravel(user.pick(user.results(points, [0 if user.random else None])[0]))
+        value = volume * np.ravel(
+            function.pick(function.results(points, [0 if function.random else None])[0])
+        )
     return _exact(function, value, 0, 1) if np.isfinite(value).all() and value.any() else None
 
 
@@ -68,7 +67,8 @@ def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes 
         return None
     log_chances = Pointwise(law.log_density, typical)
     low, high = np.subtract(law.support, typical)
-    reaches = _REACHES if law.compiled else _REACHES[:-1]
+    budget = Budget.of(log_chances.routine.graph)
+    reaches = [x for x in SETTINGS.reaches if budget.affords(2 * x, SETTINGS.outcomes)]
     for reach in reaches:
         if reach < high - low <= reaches[-1]:  # a table may have outcomes beyond a gap
             continue
@@ -81,13 +81,14 @@ def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes 
     return None
 
 
-def over_outcomes(function: Function, outcomes: Outcomes, rtol: float) -> Estimate | None:
+def over_outcomes(function: VectorFunction, outcomes: Outcomes, rtol: float) -> Estimate | None:
     """None if that is too much work, or if the sum may not be what it seems."""
-    (points, chances, fringe), user = outcomes, function.user
-    if len(points) > (_MOST_VALUES / function.size if user.compiled else _MOST_CALLS):
+    points, chances, fringe = outcomes
+    is_held = len(points) * function.size <= SETTINGS.outcomes.most
+    if not (is_held and function.budget.affords(len(points), SETTINGS.outcomes)):
         return None
     with function.probing():
-        values = user.batch((points,))
+        values = function.batch((points,))
     failed = ~np.isfinite(values).all(axis=1)
     for row in np.flatnonzero(failed & (chances > _NEVER))[:1]:
         function.refuse((points[row],), values[row])
@@ -96,17 +97,19 @@ def over_outcomes(function: Function, outcomes: Outcomes, rtol: float) -> Estima
     terms = chances * values.T
     sizes = abs(terms).sum(axis=0)
     heavy = [sizes.argmax(), chances.argmax()]
-    user.check((points[heavy],), values[heavy])
+    function.check((points[heavy],), values[heavy])
     magnitude, lost = abs(terms).sum(axis=1), abs(terms[:, fringe]).sum(axis=1)
     is_cut = (chances[fringe] > _UNDERFLOWING).any()
-    allowed = np.maximum(MOST_LOST * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
+    allowed = np.maximum(SETTINGS.lost_share * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
     if (lost > allowed).any() or (is_cut and not magnitude.all()):
         return None
     rows = np.r_[np.repeat(heavy, 16), np.geomspace(1, len(points), 32).astype(int) - 1]
 
     def called(rows: NDArray[Any], kind: Any) -> Floats:
         with function.probing():  # one that needs an integer, as an index does, gives NaN
-            return np.array([user.pick(y) for y in user.results((points[rows].astype(kind),))])
+            return np.array(
+                [function.pick(y) for y in function.results((points[rows].astype(kind),))]
+            )
 
     def changed(rows: NDArray[Any], kind: Any, before: Floats) -> NDArray[Any]:
         change = chances[rows] * abs(called(rows, kind) - before).sum(axis=1)
@@ -125,14 +128,14 @@ def over_outcomes(function: Function, outcomes: Outcomes, rtol: float) -> Estima
     return _exact(function, terms.sum(axis=1), error, len(points))
 
 
-def _exact(function: Function, value: Floats, error: Any, evaluations: int) -> Estimate:
+def _exact(function: VectorFunction, value: Floats, error: Any, evaluations: int) -> Estimate:
     estimate = Estimate(
         value.reshape(function.shape),
         np.broadcast_to(error, value.shape).reshape(function.shape),
         evaluations=evaluations,
         method="exact",
-        compiled=function.user.compiled,
-        compile_note=function.user.note,
+        compiled=function.compiled,
+        compile_note=function.note,
     )
     estimate.history = [(evaluations, estimate.value, estimate.error)]
     return estimate

@@ -11,9 +11,13 @@ import numpy as np
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import MOST_DIMENSIONS, Box
+from fermiac.integration.cubature import over_box
 from fermiac.integration.exact import Finite, Outcomes, of_a_constant, outcomes_of, over_outcomes
-from fermiac.integration.integrand import Function, Integrand
-from fermiac.integration.job import Job, goal_of
+from fermiac.integration.goal import Goal
+from fermiac.integration.integrand import Integrand
+from fermiac.integration.job import Job
+from fermiac.integration.trials import over_trials
+from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
 from fermiac.model.parameters import Floats
@@ -55,7 +59,7 @@ def expect(
     law = as_distribution(distribution)
     if not (isinstance(method, str) and method in ("auto", "mean")):
         raise InputError(f"method must be 'auto' or 'mean', not {method!r}")
-    job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
+    job = Job(Goal.of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
 
     def attempt(calling: Calling) -> Estimate:
         draws = one_per_lane(law.draw)(64, np.random.SeedSequence(0))
@@ -65,10 +69,10 @@ def expect(
         if n is None and (estimate := of_a_constant(function)):
             return estimate
         if method == "mean" or draws[0].size > MOST_DIMENSIONS:
-            return job.over_trials(function, law.draw)
+            return over_trials(job, function, law.draw)
         failed = []
         for estimate in _ways(job, function, law, draws):
-            if not estimate.problems or job.interrupted:
+            if not estimate.problems or job.supervisor.interrupted:
                 return estimate
             failed.append(estimate)
         return failed[-1]
@@ -80,12 +84,14 @@ def _by_index(g: Callable[..., Any], labels: Any) -> Callable[..., Any]:
     return lambda index, *args, **kwargs: g(labels[index], *args, **kwargs)
 
 
-def _summed(job: Job, function: Function, law: Distribution, outcomes: Outcomes | None) -> Estimate:
+def _summed(
+    job: Job, function: VectorFunction, law: Distribution, outcomes: Outcomes | None
+) -> Estimate:
     """With a fixed `n` the answer is from draws, and the sum shows whether they missed much."""
     exact = outcomes and over_outcomes(function, outcomes, job.goal.rtol)
     if exact and job.goal.n is None:
         return exact
-    estimate = job.over_trials(function, law.draw)
+    estimate = over_trials(job, function, law.draw)
     if exact and not estimate.problems:
         allowed = _FAR_OFF * estimate.error + exact.error
         if np.any(abs(estimate.value - exact.value) > allowed):
@@ -95,14 +101,16 @@ def _summed(job: Job, function: Function, law: Distribution, outcomes: Outcomes 
     return estimate
 
 
-def _ways(job: Job, function: Function, law: Distribution, draws: Floats) -> Iterator[Estimate]:
+def _ways(
+    job: Job, function: VectorFunction, law: Distribution, draws: Floats
+) -> Iterator[Estimate]:
     """Through the quantiles, which end at a chance of 1e-16; by the density; and by draws."""
     # SciPy's own quantiles may each take a search, so even an uncompiled density is quicker.
     has_density = (law.compiled or not law.shape) and _fills_its_support(law, draws)
     if by_quantile := law.compiled and law.quantile is not None:
         cube = Box(np.zeros(law.shape), np.ones(law.shape))
         try:
-            yield job.over_box(Integrand(function, cube, argument=law.quantile), "auto")
+            yield over_box(job, Integrand(function, cube, argument=law.quantile))
         except InputError:
             if not has_density:
                 raise
@@ -110,9 +118,9 @@ def _ways(job: Job, function: Function, law: Distribution, draws: Floats) -> Ite
     if has_density:
         box = Box(*(np.broadcast_to(end, law.shape) for end in law.support))
         integrand = Integrand(function, box, log_density=law.log_density)
-        yield job.over_box(integrand, "auto", hints=draws.reshape(len(draws), -1))
+        yield over_box(job, integrand, hints=draws.reshape(len(draws), -1))
     if not (by_quantile or job.diverges):
-        yield job.over_trials(function, law.draw)
+        yield over_trials(job, function, law.draw)
 
 
 def _fills_its_support(law: Distribution, draws: Floats) -> bool:
@@ -147,10 +155,10 @@ def simulate(
 
     The trial may return a number, a boolean or an array. The options are `integrate`'s.
     """
-    job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
+    job = Job(Goal.of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
 
     def attempt(calling: Calling) -> Estimate:
         function = job.function(trial, (), calling, random=True)
-        return (None if n else of_a_constant(function)) or job.over_trials(function, None)
+        return (None if n else of_a_constant(function)) or over_trials(job, function, None)
 
     return job.answer(attempt, arguments.calling(compile, device, executor))

@@ -17,9 +17,9 @@ from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError, report_problems
 from fermiac.integration.accumulator import MOST_NUMBERS
-from fermiac.integration.integrand import Function
 from fermiac.integration.job import arguments_of
 from fermiac.integration.proposals import Batch, Fitted, Given
+from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed, seed_sequence, whole_number
 from fermiac.model.curves import log_density_curve
@@ -193,12 +193,12 @@ def _outputs(
     points = dict(columns) if named is f else tuple(columns.values())
 
     def attempt(calling: Calling) -> tuple[Floats, str]:
-        function = Function(f, take(points, 0), calling)
-        values = function.user.batch(points)
+        function = VectorFunction(f, take(points, 0), calling)
+        values = function.batch(points)
         some = np.linspace(0, len(leaves(points)[0]) - 1, 4).astype(int)
-        function.user.check(take(points, some), values[some])
+        function.check(take(points, some), values[some])
         if strict and not (finite := np.isfinite(values).all(axis=1)).all():
             function.refuse(take(points, finite.argmin()), values[finite.argmin()])
-        return values.reshape(-1, *function.shape), function.user.note
+        return values.reshape(-1, *function.shape), function.note
 
     return checked(attempt, Calling(compile))

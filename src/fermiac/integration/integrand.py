@@ -1,130 +1,36 @@
-"""The user's function as a vector of values, and the same within the limits of an integral."""
+"""The user's function within the limits of an integral."""
 
 from __future__ import annotations
 
-import contextlib
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import Point, describe, take
-from fermiac.backends.user_function import Calling, UserFunction
-from fermiac.errors import InputError
-from fermiac.graph.program import cost
 from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.integration.box import Box, ChangeOfVariables
+from fermiac.integration.vector_function import VectorFunction
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise
 from fermiac.tracing.control import when
-from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine
-from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
-from fermiac.tracing.trees import leaves
-
-_MOST_VALUES = 10_000
-_CALL_COST = 200_000.0  # of a function called as it is, in units of compiled arithmetic
+from fermiac.tracing.tracer import Array
 
 
-class Function:
-    """`function(point, rng)` in traced code gives the values in one flat vector."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        example: Point,
-        calling: Calling,
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-        random: bool = False,
-    ) -> None:
-        self._shape: tuple[int, ...] | None = None
-        self._is_traced = False
-        self.user = UserFunction(
-            function, example, calling, args=args, kwargs=kwargs, random=random, pick=self._pick
-        )
-        self.is_constant = self.user.compiled and not self._is_traced
-        self.shape = self._shape or ()
-        self.size = math.prod(self.shape)
-        if not 0 < self.size <= _MOST_VALUES:
-            raise InputError(
-                f"the function returns {self.size:,} values; it may return 1 to {_MOST_VALUES:,}"
-            )
-
-    def __call__(self, point: Point, rng: Generator | None = None) -> Array:
-        return self.user(point, rng)
-
-    @contextlib.contextmanager
-    def probing(self) -> Iterator[None]:
-        """For wild points of our own choosing, where a call that fails only gives NaN."""
-        self.user.probing = True
-        try:
-            yield
-        finally:
-            self.user.probing = False
-
-    def refuse(self, point: Point, value: Any) -> NoReturn:
-        """Name a point with a value that isn't finite, unless the function has its own to say."""
-        where = "in one of the trials"
-        if leaves(point):
-            self.user.check(take(point, None))
-            self.user.probing = False
-            self.user.results(take(point, None))
-            where = f"at {describe(point)}"
-        worst = "NaN" if np.isnan(value).any() else "infinite"
-        advice = (
-            "Is that outside its domain? Narrow the limits, or return 0 there"
-            if worst == "NaN" and leaves(point)
-            else "It must be finite for the mean to exist; if it only overflows, rescale it"
-        )
-        raise InputError(f"the function is {worst} {where}. {advice}")
-
-    def _pick(self, result: Any) -> Array:
-        if isinstance(result, float) and not self._shape:
-            self._shape = ()
-            return np.array([result])
-        self._is_traced |= is_traced(result)
-        try:
-            value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
-        except ValueError:
-            raise InputError("the function must return values of one shape") from None
-        if value.dtype.kind == "c":
-            raise InputError(
-                "the function returns a complex number; return np.array([z.real, z.imag]) to get "
-                "both parts"
-            )
-        if value.dtype.kind == "O" and hasattr(result, "__float__"):
-            value = np.asarray(float(result))
-        if value.dtype.kind not in "biuf":
-            hint = "; is a return missing?" if result is None else ""
-            raise InputError(
-                f"the function must return a number or an array, not {result!r:.80}{hint}"
-            )
-        self._shape = value.shape if self._shape is None else self._shape
-        if value.shape != self._shape:
-            if value.shape or is_traced(result) or not (value == 0 or np.isnan(value)):
-                raise InputError(
-                    f"the function must return one shape; it gave {self._shape} and {value.shape}"
-                )
-            value = np.broadcast_to(value, self._shape)
-        return value.astype(float).reshape(-1)
-
-
-def cost_of(function: Callable[..., Any], *examples: Any) -> tuple[float, bool]:
-    """Roughly the arithmetic in one call of traced code, and whether all of it compiles."""
-    graph = Subroutine.of(function, *examples).graph
-    compiles = all(step.op != "opaque" for step in graph.all_steps())
-    return cost(graph) + (0 if compiles else _CALL_COST), compiles
+def budget_of(function: Callable[..., Any], *examples: Any) -> Budget:
+    """For calls of traced code with arguments like these."""
+    return Budget.of(Subroutine.of(function, *examples).graph)
 
 
 class Integrand:
-    """`sign * f(argument(x)) * density(x)` for x in a box. All but `batch` is for traced code."""
+    """`sign * f(argument(x)) * density(x)` for x in a box. A call is for traced code."""
 
     def __init__(
         self,
-        function: Function,
+        function: VectorFunction,
         box: Box,
         argument: Callable[[Array], Array] | None = None,
         log_density: Callable[[Array], Array] | None = None,
@@ -138,8 +44,8 @@ class Integrand:
         """Beyond these it has been seen to be negligible, so overflow and 0/0 count as 0."""
         self.evaluations = 0
         """Those made before the points that the answer rests on."""
-        arithmetic, self.compiled = cost_of(self, np.zeros(box.dimension))
-        self.cost = arithmetic + 20 * box.dimension + 5 * function.size
+        overhead = 20 * box.dimension + 5 * function.size
+        self.budget = budget_of(self, np.zeros(box.dimension)).with_overhead(overhead)
         self._batch = Kernel(lambda _, x, __: self(x))
 
     def __call__(self, x: Array) -> Array:
@@ -171,12 +77,26 @@ class Integrand:
         points = points.reshape(-1, *self.box.shape)
         return (self._argument(points) if self._argument else points,)
 
-    def check(self, points: Floats) -> None:
+    def holds(self, x: Array) -> Array:
+        """Whether a point, or each row of points, is within the `limits`."""
+        return np.all((x >= self.limits[0]) & (x <= self.limits[1]), axis=-1)
+
+    def describe(self, point: Floats) -> str:
+        return describe(take(self.arguments(point), 0))
+
+    def check(self, points: Floats, magnitude: Floats, height: float = np.inf) -> None:
+        """Compare the compiled function with the user's, ignoring what can't move the integral.
+
+        `magnitude` is the integral of each absolute value, and `height` their usual size where the
+        mass is. A difference is judged beside the smaller of that and the mean over the box.
+        """
+        if self._log_density is None:
+            magnitude = np.minimum(magnitude / self.box.length.prod(), height)
         points = points[((points >= self.core[0]) & (points <= self.core[1])).all(axis=1)]
-        if self.function.user.compiled and len(points):
+        if len(points) and not self.function.budget.calls_python:
             plain = not (self._argument or self._log_density)
             values = self.box.sign * self._batch(None, points) if plain else None
-            self.function.user.check(self.arguments(points), values)
+            self.function.check_beside(magnitude, self.arguments(points), values)
 
     def refuse(self, point: Floats) -> NoReturn:
         value = self.batch(point[None])

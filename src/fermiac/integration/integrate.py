@@ -12,10 +12,12 @@ import numpy as np
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import Box
+from fermiac.integration.cubature import over_box
 from fermiac.integration.estimators import METHODS
 from fermiac.integration.exact import of_a_constant
+from fermiac.integration.goal import Goal
 from fermiac.integration.integrand import Integrand
-from fermiac.integration.job import Job, goal_of
+from fermiac.integration.job import Job
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
 from fermiac.model.curves import integrand_curve
@@ -61,7 +63,7 @@ def integrate(
     law = (
         None if proposal is None else _covering(as_distribution(proposal, "proposal"), box, method)
     )
-    job = Job(goal_of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
+    job = Job(Goal.of(n, rtol, atol, max_evaluations), seed, progress, args, kwargs)
 
     def attempt(calling: Calling) -> Estimate:
         if box.is_empty:
@@ -70,11 +72,13 @@ def integrate(
             inside = box.point(np.linspace(0.31, 0.43, box.dimension))[0]
         function = job.function(f, (inside.reshape(box.shape),), calling)
         if box.is_empty:
-            return Estimate(np.zeros(function.shape), 0, compiled=function.user.compiled)
+            return Estimate(np.zeros(function.shape), 0, compiled=function.compiled)
         volume = box.sign * np.prod(box.high - box.low)
         estimate = None if job.goal.n else of_a_constant(function, volume)
-        estimate = estimate or job.over_box(Integrand(function, box), method, law, _hints(law, box))
-        estimate.integrand = integrand_curve(function.user, box.shape, np.c_[box.low, box.high])
+        estimate = estimate or over_box(
+            job, Integrand(function, box), method, law, _hints(law, box)
+        )
+        estimate.integrand = integrand_curve(function, box.shape, np.c_[box.low, box.high])
         return estimate
 
     return job.answer(attempt, arguments.calling(compile, device, executor, vectorized))

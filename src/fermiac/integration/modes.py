@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel
 from fermiac.graph.gradient import NotDifferentiableError
-from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture, curvature_scale
 from fermiac.numerics.optimisers.lbfgs import LBFGS, Optimum
@@ -105,24 +104,6 @@ def mixture_at(modes: Sequence[Mode], freedom: float) -> Mixture:
     """Laplace's approximation at each."""
     centres, scales = [mode.position for mode in modes], [mode.scale for mode in modes]
     return Mixture.of(_shares(modes), centres, scales, freedom)
-
-
-def marginals(surface: Surface, modes: Sequence[Mode], count: int) -> tuple[Floats, Floats]:
-    """For each axis, a column of `count` positions about each peak, and one of their weights.
-
-    They are slices through the summit, stretched to allow for correlation: exact for a product.
-    """
-    z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], len(surface.limit)
-    groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
-    positions, weights = [], []
-    for mode, share in zip(modes, _shares(modes), strict=True):
-        lines = (mode.position + z * mode.widths * axes for axes in groups)
-        heights = np.concatenate([surface.evaluate(line.reshape(-1, size)) for line in lines])
-        heights = np.where(heights < np.inf, heights, -np.inf).reshape(size, count).T
-        masses = np.exp(np.minimum(heights - mode.height, 5)) * np.gradient(z, axis=0) + 1e-300
-        positions.append(mode.position + z * np.sqrt(mode.scale.diagonal()))
-        weights.append(share * masses / masses.sum(axis=0))
-    return np.concatenate(positions), np.concatenate(weights)
 
 
 def find_peaks(

@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from fermiac.backends.kernel import Streams
-from fermiac.backends.placement import placement
 from fermiac.integration.accumulator import Accumulator, Sums, Trial, power_of_two, summing_kernel
+from fermiac.integration.settings import SETTINGS
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 
 PASSES = 256  # the most, of the inner loop and of the outer
-_LAUNCH_WORK = 4e9  # arithmetic between two chances to show progress or to stop
 
 
 class NotFiniteError(Exception):
@@ -26,13 +26,13 @@ class NotFiniteError(Exception):
 
 
 class Rule(ABC):
-    """`cost` is the arithmetic for a point, and `size` the number of values at it."""
+    """`budget` has the price of a point, and `size` the number of values at it."""
 
     is_balanced = False
     """Whether its error may fall faster than 1 / sqrt(n)."""
 
-    def __init__(self, name: str, trial: Trial, tables: Any, cost: float, size: int) -> None:
-        self.name, self.tables, self.cost = name, tables, cost
+    def __init__(self, name: str, trial: Trial, tables: Any, budget: Budget, size: int) -> None:
+        self.name, self.tables, self.budget = name, tables, budget
         self.lanes = 1024 if size <= 256 else 256
         self.centre = np.zeros(size)
         """A typical value, from which the size of the extreme ones is measured."""
@@ -47,12 +47,11 @@ class Rule(ABC):
 
     @abstractmethod
     def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
-        """The tally of n fresh points after each launch; if `stepwise`, after each doubling."""
+        """The sums of n fresh points after each launch; if `stepwise`, after each doubling."""
 
     def _counts(self, total: int, stepwise: bool) -> Iterator[tuple[int, int]]:
         """A lane's points so far, and the next launch's: a power of two that divides them."""
-        work = _LAUNCH_WORK * placement.get().speed
-        usual = work / (self.lanes * self.cost)
+        usual = self.budget.on_the_device().evaluations(SETTINGS.launch) / self.lanes
         done, stepwise = 0, stepwise or not self._centred
         while done < total:
             # Longer launches lose less to a cluster's round trips. They grow with or without one,
@@ -82,10 +81,10 @@ class Independent(Rule):
         name: str,
         draw: Callable[[Generator, Any], tuple[Array, Array]],
         tables: Any,
-        cost: float,
+        budget: Budget,
         size: int,
     ) -> None:
-        super().__init__(name, lambda rng, _, tables, __: draw(rng, tables), tables, cost, size)
+        super().__init__(name, lambda rng, _, tables, __: draw(rng, tables), tables, budget, size)
 
     def run(self, n: int, seed: np.random.SeedSequence, stepwise: bool) -> Iterator[Accumulator]:
         lanes = min(n, self.lanes)

@@ -1,34 +1,31 @@
-"""Looks an integrand over before any rule is trusted with it: for its peaks, and at its limits."""
+"""The pilot search: an integrand's modes and its behaviour at the limits, before any rule is run.
+
+The modes are those of |f| as a density over the box's unconstrained positions, so that a singular
+limit or a long tail has one too.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fermiac.backends.kernel import Kernel, Streams
-from fermiac.backends.plain import describe, take
 from fermiac.integration.accumulator import power_of_two
 from fermiac.integration.boundaries import Boundaries, probe_boundaries
-from fermiac.integration.box import FAR, Box, ChangeOfVariables
+from fermiac.integration.box import FAR, NEAR, Box, ChangeOfVariables
 from fermiac.integration.integrand import Integrand
-from fermiac.integration.modes import Mode, Surface, find_peaks
+from fermiac.integration.random_search import best_points, windows_in
+from fermiac.integration.settings import SETTINGS
+from fermiac.model.budget import Limit
 from fermiac.model.parameters import Floats
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.search import find_modes
 from fermiac.results.weighted import effective_size
-from fermiac.tracing.control import repeat, when
 from fermiac.tracing.tracer import Array
-
-_LOOKING_WORK = 8e8
-_CLIMBING_WORK = 3e8
-_FEWEST_LOOKS, _MOST_LOOKS = 2**13, 2**22
-_DEEPEST = 460.0  # a position that is as near to a limit as any point may be
-_NUDGE = 1e-3  # of the way across a window, over which a slope is measured
-_SIBLINGS = 100  # that each peak may stand for, when there are more than could be found
-_MILD = 1.6  # a warp's power, below which the variance is safely finite without it
-_DEAR = 1.3  # a product of the mean squares of Jacobians
-_ORDINARY = np.log(1e-3)  # a peak that gets this share of uniform points needs no care
 
 
 @dataclass
@@ -36,117 +33,138 @@ class PilotSearch:
     integrand: Integrand
     modes: list[Mode]
     """Over the box's positions, heaviest first; none if the integrand was 0 wherever it looked."""
-    complete: bool
-    """False if there seem to be more peaks, which only evenly spread points would find."""
+    is_complete: bool
+    """False if there seem to be more modes, which only evenly spread points would find."""
     boundaries: Boundaries
     change: ChangeOfVariables
-    masses: Floats
-    """Of each peak, for each of the integrand's values."""
+
+    @functools.cached_property
+    def locations(self) -> Floats:
+        """Of the modes, as points."""
+        return _points(self.integrand.box, [mode.position for mode in self.modes])
+
+    @functools.cached_property
+    def _heights(self) -> Floats:
+        return abs(self.integrand.batch(self.locations)) if self.modes else np.zeros((0, 1))
+
+    @functools.cached_property
+    def masses(self) -> Floats:
+        """Of each mode, for each of the integrand's values."""
+        masses = np.exp(np.minimum([mode.log_mass for mode in self.modes], 700))[:, None]
+        masses *= 1 if self.is_complete else SETTINGS.unfound_modes
+        return np.asarray(masses * (self._heights / self._heights.sum(axis=1, keepdims=True)))
 
     def log_shares(self, to_cube: Callable[[Floats], Floats]) -> Floats:
-        """The share of points that falls on each peak, if `to_cube` makes the points uniform."""
+        """The share of points that falls on each mode, if `to_cube` makes the points uniform."""
         return _log_shares(self.integrand.box, to_cube, self.modes)
 
-    @property
-    def locations(self) -> Floats:
-        box = self.integrand.box
-        return _points(box, np.reshape([mode.position for mode in self.modes], (-1, box.dimension)))
-
-    def place(self, mode: int) -> str:
-        return describe(take(self.integrand.arguments(self.locations), mode))
+    def check(self, points: Floats, magnitude: Floats) -> None:
+        # At a typical point of a normal density, each axis takes a half from its logarithm.
+        height = self._heights[:1].sum() * np.exp(-self.integrand.box.dimension / 2)
+        self.integrand.check(points, magnitude, height or np.inf)
 
 
-def surface_of(integrand: Integrand) -> Surface:
+def density_of(integrand: Integrand) -> Density:
+    """The sum of the integrand's absolute values, over positions."""
     box = integrand.box
-
-    def log_density(position: Array) -> Array:
-        x, log_jacobian = box.point(position)
-        values = integrand(np.clip(x, *integrand.limits))
-        inside = np.all((x >= integrand.limits[0]) & (x <= integrand.limits[1]))
-        return np.where(inside, np.log(np.sum(abs(values))) + log_jacobian, -np.inf)
 
     def evaluate(positions: Floats) -> Floats:
         with np.errstate(all="ignore"):
             x, log_jacobian = box.point(positions)
-            inside = ((x >= integrand.limits[0]) & (x <= integrand.limits[1])).all(axis=1)
-            heights = np.full(len(x), -np.inf)
-            heights[inside] = np.log(integrand.sizes(x[inside]))
-            return np.asarray(heights + np.where(inside, log_jacobian, 0))
+            inside = integrand.holds(x)
+            values = np.full(len(x), -np.inf)
+            values[inside] = np.log(integrand.sizes(x[inside])) + log_jacobian[inside]
+            return values
 
-    return Surface(log_density, evaluate, integrand.cost, np.where(box.line, FAR, _DEEPEST))
+    def count(evaluations: int) -> None:
+        integrand.evaluations += evaluations
+
+    return Density(evaluate, integrand.budget, np.where(box.line, FAR, -np.log(NEAR)), count=count)
 
 
 def pilot_search(
     integrand: Integrand, seed: np.random.SeedSequence, n: int | None, hints: Floats | None = None
 ) -> PilotSearch:
     """`hints` are points near the mass. A small fixed `n` limits the calls of a slow function."""
-    box, rng = integrand.box, np.random.default_rng(seed)
-    size = box.dimension
-    looks = np.clip(_LOOKING_WORK / integrand.cost, _FEWEST_LOOKS, _MOST_LOOKS)
-    looks *= 1 if box.finite.all() or size > 3 else 4
-    climbs = np.clip(_CLIMBING_WORK / (30 * (3 * integrand.cost + 100 * size + 600)), 24, 4096)
-    climbs = min(climbs, 512) if size == 1 else climbs
-    if not integrand.compiled and n is not None:
-        looks, climbs = np.clip(n / 4, 64, looks), np.clip(n / (100 * size), 2, climbs)
-    lows, highs = _windows(box, power_of_two(min(looks / 4, 4096, 2**18 / size)), rng, hints)
+    box, rng, size = integrand.box, np.random.default_rng(seed), integrand.box.dimension
+    tries, starts = _effort(integrand, n)
+    hints = None if hints is None else np.clip(hints, *integrand.limits)
+    lanes = power_of_two(min(tries / 4, SETTINGS.starts.most, 2**18 / size))
+    lows, highs = windows = windows_in(box, lanes, rng, hints)
     usual = lows[:4] + (highs[:4] - lows[:4]) * rng.random((4, size))
     usual = usual if hints is None else hints[:4]
-    integrand.check(usual)
-    integrand.batch(usual)  # an exception here is no fault of a wild point
+    # An exception or a mismatch here is no fault of a wild point.
+    integrand.check(usual, abs(integrand.batch(usual)).max(axis=0) * box.length.prod())
+
+    def search() -> PilotSearch:
+        points = best_points(integrand, windows, power_of_two(tries / lanes), rng)
+        return _search_from(integrand, points, starts, rng)
+
     with integrand.function.probing():
-        return _searched(integrand, usual, lows, highs, looks, climbs, rng)
+        found = search()
+        if not integrand.holds(found.locations).all():  # a mode of rounding error was cut off
+            notes, found = found.boundaries.notes, search()
+            found.boundaries.notes[:0] = notes
+        if found.modes:
+            found.check(found.locations[:2], found.masses.sum(axis=0))
+        else:
+            for point in usual[~np.isfinite(integrand.batch(usual)).all(axis=1)]:
+                integrand.refuse(point)
+    return found
 
 
-def _searched(
-    integrand: Integrand,
-    usual: Floats,
-    lows: Floats,
-    highs: Floats,
-    looks: float,
-    climbs: float,
-    rng: np.random.Generator,
+def _effort(integrand: Integrand, n: int | None) -> tuple[int, int]:
+    """How many random points to try, and from how many of them to maximise."""
+    box, size, search, starts = (
+        integrand.box,
+        integrand.box.dimension,
+        SETTINGS.search,
+        SETTINGS.starts,
+    )
+    # Infinite axes have many scales to cover, and with few axes more points can cover them.
+    budget = integrand.budget.scaled(1 if box.finite.all() or size > 3 else 4)
+    # A maximisation takes about 30 steps, each with a gradient.
+    each = integrand.budget.with_overhead(30 * (100 * size + 600), times=30 * 3)
+    tries, count = budget.evaluations(search), each.evaluations(starts)
+    if n is not None:
+        tries = min(tries, budget.evaluations(Limit(calls=max(n / 4, 64) / budget.scale)))
+        count = min(count, each.evaluations(Limit(calls=max(n / (100 * size), 2))))
+    # In one dimension they are maximised by NumPy, and fewer cover the line.
+    return tries, min(count, 512) if size == 1 else count
+
+
+def _search_from(
+    integrand: Integrand, points: Floats, count: int, rng: np.random.Generator
 ) -> PilotSearch:
-    box, size, surface = integrand.box, integrand.box.dimension, surface_of(integrand)
-    points = _look(integrand, lows, highs, power_of_two(looks / len(lows)), rng)
+    """Maximises from `count` of the points."""
+    box, density, ones = integrand.box, density_of(integrand), np.ones((2, integrand.box.dimension))
+    plain = ChangeOfVariables.of(box, box.start + box.direction * box.half, ones[0], ones)
+
+    def log_density(position: Array) -> Array:
+        x, log_jacobian = box.point(position)
+        size = np.sum(abs(integrand(np.clip(x, *integrand.limits))))
+        return np.where(integrand.holds(x), np.log(size) + log_jacobian, -np.inf)
+
+    def needs_care(mode: Mode) -> bool:
+        return bool(_log_shares(box, plain.inverse, [mode])[0] < np.log(SETTINGS.ordinary_share))
+
     starts = box.position(points)
     starts = starts[np.isfinite(starts).all(axis=1)]
-    if len(starts) > climbs:
-        starts = _varied(starts, surface.evaluate(starts), int(climbs), rng)
-    plain = ChangeOfVariables.of(
-        box, box.start + box.direction * box.half, np.ones(size), np.ones((2, size))
+    if len(starts) > count:  # the highest quarter, and others at random
+        order = np.argsort(-density.values(starts), kind="stable")
+        rng.shuffle(order[count // 4 + 1 :])
+        starts = starts[order[:count]]
+    budget = replace(SETTINGS.modes, steps=integrand.budget.evaluations(SETTINGS.steps))
+    found = len(starts) and find_modes(
+        density.differentiated(log_density), starts, budget, needs_care
     )
-    modes: list[Mode] = []
-    complete = True
-    if len(starts):
-        modes, complete, evaluations = find_peaks(
-            surface,
-            starts,
-            200 if integrand.compiled else 40,
-            lambda mode: _log_shares(box, plain.inverse, [mode])[0] > _ORDINARY,
-        )
-        integrand.evaluations += evaluations
-    if not modes:
-        for point in usual[~np.isfinite(integrand.batch(usual)).all(axis=1)]:
-            integrand.refuse(point)
-        return PilotSearch(
-            integrand, [], True, Boundaries(np.ones((2, size))), plain, np.zeros((0, 1))
-        )
-    boundaries = probe_boundaries(integrand, *_extent(box, modes))
-    locations = _points(box, np.array([mode.position for mode in modes]))
-    kept = ((locations >= integrand.limits[0]) & (locations <= integrand.limits[1])).all(axis=1)
-    if boundaries.notes and not kept.all():
-        again = _searched(integrand, usual, lows, highs, looks, climbs, rng)
-        again.boundaries.notes[:0] = boundaries.notes
-        return again
-    integrand.check(locations[:2])
-    values = abs(integrand.batch(locations))
-    masses = np.exp(np.minimum([mode.log_mass for mode in modes], 700))[:, None]
-    masses *= 1 if complete else _SIBLINGS
-    masses = masses * (values / values.sum(axis=1, keepdims=True))
-    change = _better_change(
-        integrand, ChangeOfVariables.of(box, *_extent(box, modes), boundaries.powers), rng
-    )
-    return PilotSearch(integrand, modes, complete, boundaries, change, masses)
+    if not (found and (modes := found.heavy())):
+        return PilotSearch(integrand, [], True, Boundaries(ones), plain)
+    centre, widths = _extent(box, modes)
+    boundaries = probe_boundaries(integrand, centre, widths)
+    change = ChangeOfVariables.of(box, centre, widths, boundaries.powers)
+    change = _better_change(integrand, change, rng)
+    return PilotSearch(integrand, modes, found.is_complete(), boundaries, change)
 
 
 def _better_change(
@@ -156,8 +174,12 @@ def _better_change(
 
     There the Jacobian's variance, which is multiplied over the axes, is all that is gained.
     """
-    is_mild = (change.power > 1) & (change.power < _MILD)
-    if np.prod((change.power**2 / (2 * change.power - 1))[is_mild]) < _DEAR:
+    is_mild = (change.power > 1) & (
+        change.power < 1.6
+    )  # the variance is safely finite without these
+    if (
+        np.prod((change.power**2 / (2 * change.power - 1))[is_mild]) < 1.3
+    ):  # the Jacobian's mean square
         return change
     u = rng.random((1024, integrand.box.dimension))
 
@@ -170,26 +192,15 @@ def _better_change(
     return max(change, change._replace(power=np.where(is_mild, 1, change.power)), key=evenness)
 
 
-def _varied(starts: Floats, heights: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """The highest, then those farthest from the ones taken, and the rest at random."""
-    taken = np.argsort(-heights, kind="stable")[: count // 4 + 1].tolist()
-    places, nearest = np.arcsinh(starts), np.full(len(starts), np.inf)
-    latest = taken[0]
-    for _ in range(min(count // 3, 16)):
-        nearest = np.minimum(nearest, abs(places - places[latest]).sum(axis=1))
-        taken.append(latest := int(nearest.argmax()))
-    return np.asarray(starts[[*taken, *rng.permutation(len(starts))[: count - len(taken)]]])
-
-
-def _points(box: Box, positions: Floats) -> Floats:
+def _points(box: Box, positions: Any) -> Floats:
     with np.errstate(all="ignore"):
-        return np.asarray(box.point(positions)[0])
+        return np.asarray(box.point(np.reshape(positions, (-1, box.dimension)))[0])
 
 
 def _extent(box: Box, modes: list[Mode]) -> tuple[Floats, Floats]:
-    """The heaviest true peak as a point, and a standard deviation along each axis."""
+    """The heaviest mode that is no pole, as a point, and a standard deviation along each axis."""
     mode = next((mode for mode in modes if not mode.is_pole), modes[0])
-    centre = _points(box, mode.position)
+    centre = _points(box, mode.position)[0]
     spread = np.ones(box.dimension) if mode.is_pole else np.sqrt(mode.scale.diagonal())
     slope = np.where(box.line, 1, abs(centre - box.start))
     slope = slope * np.where(box.finite, (box.stop - centre) / box.length, 1)
@@ -198,84 +209,12 @@ def _extent(box: Box, modes: list[Mode]) -> tuple[Floats, Floats]:
 
 
 def _log_shares(box: Box, to_cube: Callable[[Floats], Floats], modes: list[Mode]) -> Floats:
-    # The factors are such that a peak as wide as the points' own density has them all.
+    # The factors are such that a mode as wide as the points' own density has them all.
     ends = [mode.position + side * mode.widths for mode in modes for side in (-1.1, 1.1)]
-    u = to_cube(_points(box, np.reshape(ends, (-1, box.dimension))))
+    u = to_cube(_points(box, ends))
     shares = np.clip(1.5 * abs(u[1::2] - u[::2]), 1e-300, 1)
-    gains = [mode.log_volume - np.log(np.sqrt(2 * np.pi) * mode.widths).sum() for mode in modes]
+    # Correlations make a mode larger than its widths along the axes.
+    gains = [
+        m.log_mass - m.log_density - np.log(np.sqrt(2 * np.pi) * m.widths).sum() for m in modes
+    ]
     return np.asarray(np.log(shares).sum(axis=1) + gains)
-
-
-def _windows(
-    box: Box, lanes: int, rng: np.random.Generator, hints: Floats | None
-) -> tuple[Floats, Floats]:
-    """A box for each lane to look in: the whole one, or a part about a place of note at any scale.
-
-    The first few are plain ones.
-    """
-    shape, column = (lanes, box.dimension), (lanes, 1)
-    origin = np.clip(0, box.low, box.high)
-    middle = np.where(box.finite, (box.start + box.stop) / 2, origin)
-    lower, upper = (np.where(np.isfinite(end), end, origin) for end in (box.low, box.high))
-    places = np.array([middle, origin, lower, upper])
-    anchors = np.where(
-        rng.random(column) < 0.7,
-        places[rng.integers(4, size=lanes)],
-        np.take_along_axis(places, rng.integers(4, size=shape), axis=0),
-    )
-
-    def decades(*ranges: tuple[float, float]) -> Floats:
-        low, high = np.array(ranges)[rng.integers(len(ranges), size=lanes)].T[:, :, None]
-        shares = np.where(rng.random(column) < 0.75, rng.random(column), rng.random(shape))
-        return np.asarray(10.0 ** (low + (high - low) * shares))
-
-    zoomed = (np.arange(lanes) % 4 == 3)[:, None] & (
-        (rng.random(column) < 0.6) | (rng.random(shape) < 1.5 / box.dimension)
-    )
-    near = np.where(zoomed, decades((-2, 0), (-2, 0), (-17, 0), (-17, 0), (-60, 0)), 1) * box.length
-    far = decades((-1, 2), (0, 4), (2, 7), (-4, 9), (-35, 35))
-    far[:4] = 1
-    reach = np.where(box.finite, near, far * np.maximum(1, 1e-12 * abs(box.start)))
-    if hints is not None:
-        hinted = (np.arange(lanes) % 4 == 1)[:, None]
-        anchors = np.where(hinted, np.resize(hints, shape), anchors)
-        spread = np.subtract(*np.percentile(hints, [75, 25], axis=0))
-        reach = np.where(hinted, spread * decades((-1, 2)), reach)
-    least, most = box.reachable
-    return np.clip(anchors - reach, least, most), np.clip(anchors + reach, least, most)
-
-
-def _look(
-    integrand: Integrand, lows: Floats, highs: Floats, count: int, rng: np.random.Generator
-) -> Floats:
-    """From each window where the integrand isn't 0: the greatest of many points, or of a few, or
-    the one where its logarithm is steepest.
-
-    The last two are better for reaching the foot of a narrow peak beside a broad one.
-    """
-
-    def lane(rng: Any, own: Any, count: Array) -> tuple[Array, Array]:
-        low, length, patience, by_slope = own
-
-        def step(i: Array, state: Any) -> Any:
-            best, (last_size, last_x) = state
-            is_paired = by_slope & (i % 2 == 1) & (last_size > 0)
-            x = low + length * rng.random(len(low))
-            x = np.where(is_paired, last_x + _NUDGE * (x - last_x), x)
-            size = np.sum(abs(integrand(x)))
-            ratio = np.maximum(size, last_size) / np.minimum(size, last_size)
-            score = np.where(by_slope & (size > 0), np.where(is_paired, ratio, 1.0), size)
-            better = (score > best[0]) & (score < np.inf) & (size < np.inf)
-            better &= (i < patience) | (best[0] == 0)
-            return when(better, lambda _: (score, x), best), (size, x)
-
-        return repeat(count, step, ((0.0, low), (0.0, low)))[0]
-
-    lanes = len(lows)
-    lows, highs = np.clip(lows, *integrand.limits), np.clip(highs, *integrand.limits)
-    kind = rng.random(lanes)
-    patience = np.where(kind < 0.7, count, count ** (rng.random(lanes) ** 2))
-    streams = Streams.new(np.random.SeedSequence(rng.integers(2**63)), lanes)
-    sizes, points = Kernel(lane)(streams, (lows, highs - lows, patience, kind < 0.4), count)
-    integrand.evaluations += lanes * count
-    return np.asarray(points[sizes > 0])

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 from fermiac.graph.nodes import elementwise
 from fermiac.integration.accumulator import MOST_NUMBERS, Accumulator, power_of_two
 from fermiac.integration.rules import PASSES, Rule
+from fermiac.integration.settings import SETTINGS
+from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.tracing.control import get_row
 from fermiac.tracing.tracer import Array, Tracer, node_of
@@ -30,8 +32,6 @@ TABLE = Path(__file__).with_name("sobol_directions.txt")
 DIGITS = 52
 _BITS_OF_ONE = np.uint64(0x3FF << DIGITS)
 _NEARLY_ONE = 1 - 2.0 ** -(DIGITS + 1)
-_REPLICATES = 32
-_REPLICATES_ON_A_LINE = 256  # there a jump falls in one cell, and few replicates may all miss it
 
 
 def direction_numbers(polynomial: int, initial: list[int]) -> list[int]:
@@ -97,12 +97,12 @@ class Net(Rule):
         name: str,
         on_cube: OnCube,
         tables: Any,
-        cost: float,
+        budget: Budget,
         shape: tuple[int, int],
         rng: np.random.Generator,
     ) -> None:
         """`shape` is the number of coordinates and of values."""
-        super().__init__(name, self._trial, tables, cost, shape[1])
+        super().__init__(name, self._trial, tables, budget, shape[1])
         self.on_cube, self.dimension = on_cube, shape[0]
         self._directions = scrambled(directions(self.dimension), rng)
 
@@ -130,7 +130,7 @@ class Net(Rule):
 
     def _design(self, n: int) -> tuple[Design, int]:
         """And the points in each lane."""
-        least = _REPLICATES_ON_A_LINE if self.dimension == 1 else _REPLICATES
+        least = SETTINGS.replicates_on_a_line if self.dimension == 1 else SETTINGS.replicates
         each = power_of_two(n / least)
         chunks = min(each, self.lanes // least)
         return Design(n // each, chunks), each // chunks

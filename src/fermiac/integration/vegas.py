@@ -13,21 +13,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fermiac.graph import arrays
-from fermiac.integration.accumulator import power_of_two
+from fermiac.integration.accumulator import MOST_NUMBERS, power_of_two
 from fermiac.integration.adaptive import TELLING, tempered
+from fermiac.integration.settings import SETTINGS
 from fermiac.integration.sobol import Design, Net
 from fermiac.model.parameters import Floats
-from fermiac.model.pointwise import distinct
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.mode import Mode
 from fermiac.results.weighted import effective_size, normalised
 from fermiac.tracing.control import when
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
-_STEEPEST = 4  # ratio of neighbouring bins' widths
-_MOST_ROUNDS = 20
-_MOST_CELLS = 64
-_LEAST_LANES = 6  # in a cell
-_GRID_COST = 100  # for each coordinate
-_DAMPING = 0.75  # Lepage's β
+_LEAST_LANES = 6  # in a cell, so that its variance can be estimated
 
 
 class Grid(NamedTuple):
@@ -114,17 +111,35 @@ def _graded(edges: Floats, levels: Floats) -> Floats:
 
     A wide bin beside a jump may hide a sliver of the integrand, which hardly any point would hit.
     """
-    edges = distinct(edges)
-    while len(edges) > 2:
-        reach = _STEEPEST * np.diff(edges)
+    while len(edges := edges[np.diff(edges, prepend=-1) > 0]) > 2:
+        reach = SETTINGS.steepest_grid * np.diff(edges)
         onward, back = edges[1:-1] + reach[:-1], edges[1:-1] - reach[1:]
         wide_after, wide_before = (
-            a > 1.5 * _STEEPEST * b for a, b in ((reach[1:], reach[:-1]), (reach[:-1], reach[1:]))
+            a > 1.5 * SETTINGS.steepest_grid * b
+            for a, b in ((reach[1:], reach[:-1]), (reach[:-1], reach[1:]))
         )
         if not (wide_after.any() or wide_before.any()):
             break
-        edges = distinct(edges, onward[wide_after], back[wide_before])
+        edges = np.sort(np.concatenate([edges, onward[wide_after], back[wide_before]]))
     return np.asarray(np.interp(levels * (len(edges) - 1), np.arange(len(edges)), edges))
+
+
+def slices_through(density: Density, modes: list[Mode], count: int) -> tuple[Floats, Floats]:
+    """For each axis, a column of `count` positions about each mode, and one of their weights.
+
+    They are slices through the top, widened to allow for correlation: for a product, its marginals.
+    """
+    z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], density.dimension
+    groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
+    shares = np.maximum(normalised(np.array([mode.log_mass for mode in modes])), 0.1 / len(modes))
+    positions, weights = [], []
+    for mode, share in zip(modes, shares / shares.sum(), strict=True):
+        lines = [density.values(mode.position + z * mode.widths * axes) for axes in groups]
+        falls = np.concatenate(lines).T - mode.log_density
+        masses = np.exp(np.minimum(falls, 5)) * np.gradient(z, axis=0) + 1e-300
+        positions.append(mode.position + z * np.sqrt(mode.scale.diagonal()))
+        weights.append(share * masses / masses.sum(axis=0))
+    return np.concatenate(positions), np.concatenate(weights)
 
 
 class Mapped(Net):
@@ -140,7 +155,7 @@ class Mapped(Net):
 
     def through(self, grid: Grid) -> Self:
         other = self.fresh("vegas", (grid, self.tables[1]))
-        other.cost += _GRID_COST * self.dimension
+        other.budget = self.budget.with_overhead(SETTINGS.map_cost * self.dimension)
         return other
 
 
@@ -158,7 +173,7 @@ def train(
 ) -> Training:
     """The best of the grids met in refining one, for as long as they are safe."""
     best, best_share, stalled = None, -1.0, 0
-    for done in range(1, _MOST_ROUNDS + 1):
+    for done in range(1, SETTINGS.training_rounds + 1):
         y, values = net.through(grid).scattered(count, rng)
         if not values.any():
             best = best or Training(grid, y, values, 0)
@@ -194,7 +209,7 @@ class Stratified(Mapped):
     def _design(self, n: int) -> tuple[Design, int]:
         each = power_of_two(n / self.lanes)
         lanes, (grid, points, values, _) = n // each, self.training
-        cells = power_of_two(min(_MOST_CELLS, lanes / (2 * _LEAST_LANES)))
+        cells = power_of_two(min(SETTINGS.most_cells, lanes / (2 * _LEAST_LANES)))
         # The axes whose grids are least even are halved first.
         uneven = np.argsort(np.log(grid.widths + 1e-300).mean(axis=1))
         halved = np.resize(uneven, cells.bit_length() - 1)
@@ -204,7 +219,7 @@ class Stratified(Mapped):
         counts = np.maximum(np.bincount(homes, minlength=cells), 1)
         means = np.bincount(homes, values, cells) / counts
         spreads = np.sqrt(np.bincount(homes, (values - means[homes]) ** 2, cells) / counts)
-        wanted = np.cumsum(spreads**_DAMPING + 1e-12)
+        wanted = np.cumsum(spreads**SETTINGS.damping + 1e-12)
         least = min(_LEAST_LANES, lanes)
         sizes = least + np.diff(np.rint(wanted / wanted[-1] * (lanes - least * cells)), prepend=0)
         cell = np.repeat(np.arange(cells), sizes.astype(int))

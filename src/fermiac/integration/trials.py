@@ -1,0 +1,78 @@
+"""The plain mean of independent random trials, or of a function of independent draws.
+
+No search can look into a trial, so only the length of the run finds its rare outcomes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.plain import Point, describe
+from fermiac.integration.accumulator import power_of_two
+from fermiac.integration.call_cost import call_cost
+from fermiac.integration.estimator import Estimator
+from fermiac.integration.integrand import budget_of
+from fermiac.integration.job import Job
+from fermiac.integration.rules import Independent, NotFiniteError
+from fermiac.integration.settings import SETTINGS
+from fermiac.integration.vector_function import VectorFunction
+from fermiac.model.budget import Budget
+from fermiac.model.pointwise import one_per_lane
+from fermiac.results.estimate import Estimate
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+
+
+def over_trials(
+    job: Job, function: VectorFunction, draw: Callable[[Generator], Array] | None
+) -> Estimate:
+    """The mean of the function at draws, or else of the function of the generator itself."""
+
+    def trial(rng: Generator, _: Any = None) -> tuple[Array, Array]:
+        if draw is None:
+            return np.zeros(()), function((), rng)
+        x = draw(rng)
+        return x, function((x,))
+
+    def point(x: Any) -> Point:
+        return (np.asarray(x)[()],) if draw else ()
+
+    runs = job.runs()
+    budget = budget_of(lambda *state: trial(Generator(*state)), np.uint64(0), np.uint64(1))
+    budget = budget.with_overhead(5 * function.size)
+    estimator = Estimator(Independent("mean", trial, None, budget, function.size), job.goal)
+    examples = () if draw is None else (one_per_lane(draw)(4, runs.seed()),)
+    function.check(examples)
+    if draw is not None:
+        runs.check = lambda run: function.check_beside(run.magnitude, (run.extremes(2),))
+
+    def work() -> list[str]:
+        least = 0
+        if job.goal.n is None:
+            runs.pilot(estimator, SETTINGS.trial_pilot)
+            least = _least_length(function, examples)
+        runs.finish(estimator, least)
+        return runs.problems(lambda x: describe(point(x)))
+
+    try:
+        return job.estimate(runs, function, work)
+    except NotFiniteError as fault:
+        function.refuse(point(fault.point), fault.value)
+
+
+def _least_length(function: VectorFunction, examples: Point) -> int:
+    """A pilot is short for any call into Python, since it may be slow. A cheap one gets more."""
+    limit = SETTINGS.python_trials
+    if not function.budget.calls_python:
+        return 0
+    first = tuple(x[:1] for x in examples)
+    cost = call_cost(
+        lambda rng: function.plain.map(first, [rng if function.random else None]),
+        most=limit.work / (SETTINGS.trial_pilot.calls or 1),
+    )
+    count = min(Budget(cost, calls_python=True).evaluations(limit), limit.most)
+    # Rounded, so that a cache or an executor, which may change the cost a little, changes nothing.
+    return power_of_two(count)

@@ -1,5 +1,7 @@
 """What an update reads off the density's graph must agree with the whole density."""
 
+import math
+
 import numpy as np
 import pytest
 from agreement import assert_mean
@@ -37,6 +39,29 @@ def loop(x, s):
             total += -((Y[i] - x[GROUP[i]]) ** 2) * s
         else:
             total -= np.abs(Y[i] * x[GROUP[i]])
+    return total
+
+
+def loop_that_may_raise(x, s):
+    total = -s
+    for i in range(360):
+        total -= math.log(s * (1 + float(x[GROUP[i]]) ** 2)) + 1 / float(x[GROUP[i]] - 10)
+    return total
+
+
+def two_totals(x, s):
+    squares = sizes = 0.0
+    for i in range(360):
+        squares += (Y[i] - x[GROUP[i]]) ** 2
+        sizes += np.abs(x[GROUP[i]])
+    return -s * squares - sizes
+
+
+def running_weight(x, s):
+    total = weight = 0.0
+    for i in range(360):
+        weight += 0.01 * x[GROUP[i]]
+        total -= s * weight
     return total
 
 
@@ -88,6 +113,9 @@ def pooled(x, s):
         (walls, 1),
         (branches, 1),
         (loop, 1),
+        (loop_that_may_raise, 1),
+        (two_totals, 1),
+        (running_weight, None),
         (chain, 2),
         (chain_in_a_loop, 2),
         (torus, 2),
@@ -128,7 +156,7 @@ def test_a_block_pays_only_for_its_own_terms():
 
     params = {"x": fm.real(36), "s": fm.positive(), "t": fm.real()}
     target = Target(logp, Space(params), Calling())
-    assert max(Block(target, [name]).budget.cost for name in "st") < target.cost / 100
+    assert max(Block(target, [name]).budget.cost for name in "st") < target.budget.cost / 100
 
 
 @pytest.mark.parametrize("method", [fm.Slice(), fm.Griddy(8), fm.Gibbs(scan="random")], ids=repr)

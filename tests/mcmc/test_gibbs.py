@@ -262,7 +262,7 @@ def test_a_conditional_that_compiles_wrongly_is_called_as_it_is():
         (normal, {"x": fm.NUTS}, "must be a function that draws"),
         (normal, {"x": lambda rng: rng.normal(size=2)}, r"shape \(2,\) for x"),
         (normal, {("x", "y"): lambda rng: rng.normal()}, "a value for each of x, y"),
-        (normal, {"x": lambda rng: None}, "must return numbers"),
+        (normal, {"x": lambda rng: None}, "must return a real number"),
         (None, {"x": NORMALS["x"]}, "y must have a conditional"),
         (None, None, "logp may be None only"),
         (None, NORMALS | {"y": lambda rng, x: np.log(x)}, "conditional of y drew y = nan"),

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.kernel import Streams
-from fermiac.backends.user_function import UserFunction
 from fermiac.errors import InputError
+from fermiac.model.function import Function
 from fermiac.model.parameters import Parameter
+from fermiac.model.returns import numbers
 from fermiac.model.target import Target
 from fermiac.tracing.random import Generator
-from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
+from fermiac.tracing.tracer import Array
 
 _Argument = inspect.Parameter
 
@@ -37,7 +38,7 @@ class Drawing:
         self._names, data = _arguments(target, function, what)
         self.reads = list(self._names.values())
         """The parameters that it takes."""
-        self._function = UserFunction(
+        self._function = Function(
             function,
             self._point(space.natural(np.zeros(space.dimension))[0]),
             replace(target.function.calling, vectorized=False, executor=None),
@@ -91,17 +92,6 @@ def _arguments(
             f"({', '.join(parameters)}) and no argument of logp; data may be named in kwargs="
         )
     return names, data | dict(zip(missing, plain.args, strict=False))
-
-
-def numbers(result: Any, what: str) -> Array:
-    """What the user's code returned, traced or not, as an array of floats."""
-    try:
-        value = Tracer(node_of(result)) if is_traced(result) else np.asarray(result)
-    except ValueError:
-        value = np.array(None)
-    if value.dtype.kind not in "biuf":
-        raise InputError(f"{what} must return numbers, not {result!r}")
-    return value.astype(float)
 
 
 def values_by_name(result: Any, parameters: Mapping[str, Parameter], what: str) -> dict[str, Array]:

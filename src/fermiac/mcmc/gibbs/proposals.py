@@ -12,12 +12,13 @@ import numpy as np
 from fermiac.backends.kernel import Kernel
 from fermiac.errors import InputError
 from fermiac.mcmc.gibbs.block import Block, Given, count_evaluation
-from fermiac.mcmc.gibbs.drawing import Drawing, numbers, values_by_name
+from fermiac.mcmc.gibbs.drawing import Drawing, values_by_name
 from fermiac.mcmc.gibbs.sweep import MoveUpdate
 from fermiac.mcmc.kernels.metropolis import accept_or_stay, metropolis_test
 from fermiac.mcmc.move import Chain, Move, Report
 from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats, Integer
+from fermiac.model.returns import numbers
 from fermiac.tracing.control import map_rows, when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.random import Generator

@@ -103,7 +103,7 @@ class _Splitter:
         if node.op == "where":
             return self._split_choice(node)
         if node.op == "result":
-            return self._split_loop(first) or self._form(node)
+            return self._split_loop(first, node.attrs[0]) or self._form(node)
         factor, other = (last, first) if first in self._moving else (first, last)
         factor = reshape(factor, ())
         return _scaled(self._form(other, size), 1.0 / factor if node.op == "divide" else factor)
@@ -153,21 +153,22 @@ class _Splitter:
                 found.append(excuse | (x if wanted else ~x))
         return found
 
-    def _split_loop(self, scan: Node) -> tuple[Term, ...]:
+    def _split_loop(self, scan: Node, k: int) -> tuple[Term, ...]:
+        """The terms of the k-th value that a loop carries, if each pass only adds to it."""
         (body, count), length = scan.attrs, known(scan.args[0])
-        if count != 1 or length is None or not length or scan.args[1].shape:
+        if length is None or not length or scan.args[1 + k].shape:
             return ()
-        index, before = (placeholder(*type) for type in body.inputs[:2])
-        [after] = inline(body, [index, before, *scan.args[2:]])
+        index, *carried = (placeholder(*type) for type in body.inputs[: 1 + count])
+        before, after = carried[k], inline(body, [index, *carried, *scan.args[1 + count :]])[k]
         inner = _Splitter(after, before, False)
-        carrying = dependents((term.entries for term in inner.terms), [before])
+        carrying = dependents((term.entries for term in inner.terms), carried)
         if [term for term in inner.terms if term.entries in carrying] != [(inner.one, before)]:
             return ()
         added = [weight * entries for weight, entries in inner.terms if entries is not before]
         stacked = _for_all_passes(added, index, int(length))
-        if stacked is None:
+        if stacked is None or not dependents(added, carried).isdisjoint(added):
             return ()
-        start = _Splitter(scan.args[1], self._source, True).terms
+        start = _Splitter(scan.args[1 + k], self._source, True).terms
         return *start, *(Term(self.one, x) for x in stacked)
 
 

@@ -87,3 +87,12 @@ def test_random_walk_that_accepts_too_often_fails(monkeypatch):
     honest = metropolis.accept_or_stay
     monkeypatch.setattr(metropolis, "accept_or_stay", lambda *args: honest(*args, 0.5))
     assert_not_invariant(random_walk)
+
+
+@pytest.mark.parametrize("halvings", [1, 2])
+def test_nuts_that_is_lenient_with_a_whole_step_on_the_way_back_fails(monkeypatch, halvings):
+    def lenient(limits, done):
+        return np.where(done > limits.halvings - 3, 1000.0, limits.tolerance)
+
+    monkeypatch.setattr(WithinOrbit, "tolerance_after", lenient)
+    assert_not_invariant(no_u_turn(0.7, WithinOrbit(0.2, halvings)))

@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from fermiac.model.pointwise import Floats
-from fermiac.variates.survey import between, from_ordinal, ordinal
+from fermiac.numerics.optimisers.line import between, from_ordinal, ordinal
 
 DEGREE = 16
 NODES = chebyshev.chebpts2(DEGREE + 1)

@@ -10,8 +10,8 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.pointwise import Floats, distinct
+from fermiac.numerics.optimisers.line import from_ordinal, ordinal
 from fermiac.variates.pieces import NARROW, Pieces, flat
-from fermiac.variates.survey import from_ordinal, ordinal
 
 _REACHES_AT_ZERO = (1e-290, 1e-140, 1e-60, 1e-12)  # a formula may overflow at the nearer ones
 _STEPS = 16.0 ** np.arange(3)

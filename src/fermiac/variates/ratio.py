@@ -12,13 +12,14 @@ from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
 from fermiac.model.pointwise import Floats, Pointwise, distinct, one_per_lane
+from fermiac.numerics.optimisers.line import refine_maxima
 from fermiac.tracing.control import when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.tracer import Array
 from fermiac.variates.ascent import Optimum, evolve, polish
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import without_caches
-from fermiac.variates.survey import FAR, FLAT, climb, grid
+from fermiac.variates.survey import FAR, FLAT, grid
 from fermiac.variates.tabulate import sparseness_for
 
 _PILOT = 2**13
@@ -133,7 +134,7 @@ class Ratio:
             summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *marks]))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
         else:
-            seen = climb(self, probes.x, ratios, flat=1e-9)
+            seen = refine_maxima(self, probes.x, ratios, flat=1e-9)
             best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
             summit = Optimum(seen.x[best], float(seen.values[best]))
         if log_mass > -np.inf:
@@ -157,7 +158,7 @@ class Ratio:
         else:
             # Peaks of the density itself, which may lie where the proposal hardly reaches.
             with contextlib.suppress(*_UNDEFINED):
-                x = climb(self._anywhere, x, self._anywhere(x), FLAT).x
+                x = refine_maxima(self._anywhere, x, self._anywhere(x), FLAT).x
         volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
         return Probes(x, np.log(volume), x > pilot[0], np.ones(len(x)))
 

@@ -6,14 +6,13 @@ peak of any width as long as a log density slopes towards it.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
-from fermiac.model.pointwise import Floats, Integers, distinct
+from fermiac.model.pointwise import Floats, distinct
+from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import interval_text
 
@@ -26,31 +25,6 @@ _LIKELY_SCALES = (1e-20, 1e20, 0.02)
 _USUAL_SCALES = (1e-4, 1e7, 5e-4)
 _EVEN_POINTS = 2**14  # across a bounded support
 FLAT = 0.05  # a climb to within this much of a log density's top has found the peak
-_MOST_PEAKS = 2048
-_ZOOM = np.arange(8) / 8
-
-
-class Survey(NamedTuple):
-    x: Floats
-    """Sorted."""
-    values: Floats
-    peaks: Floats
-    """Where the climbs ended."""
-
-
-def ordinal(x: Any) -> Integers:
-    """Floats as integers in the same order, with neighbours differing by 1."""
-    bits = np.asarray(x, float).view(np.int64)
-    return np.where(bits < 0, -(bits & (2**63 - 1)), bits)
-
-
-def from_ordinal(k: Integers) -> Floats:
-    return np.asarray(np.copysign(abs(k).view(float), k))
-
-
-def between(low: Integers, high: Integers, shares: Floats) -> Integers:
-    """A row of ordinals for each pair, those shares of the way."""
-    return np.asarray(low[:, None] + ((high - low)[:, None] * shares).astype(np.int64))
 
 
 @functools.lru_cache(16)
@@ -80,39 +54,7 @@ def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floa
     return x
 
 
-def climb(function: Callable[[Floats], Floats], x: Floats, values: Floats, flat: float) -> Survey:
-    """Zoom in on the highest local maxima, until each is within `flat` of its neighbours."""
-    heights = np.concatenate([[-np.inf], np.where(values < np.inf, values, -np.inf), [-np.inf]])
-    tops = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-    tops = tops[np.argsort(-values[tops], kind="stable")[:_MOST_PEAKS]]
-    around = np.clip(tops[:, None] + np.arange(-1, 2), 0, len(x) - 1)
-    places, heights = ordinal(x[around]), heights[around + 1]
-    xs, found, peaks = [], [], []
-    while True:
-        level = heights[:, 1] - heights.min(1) <= flat + 1e-14 * abs(heights[:, 1])
-        done = level | (np.diff(places).max(1) <= 1)
-        peaks.append(from_ordinal(places[done, 1]))
-        if done.all():
-            break
-        left, middle, right = places[~done].T
-        tried = np.hstack(
-            [between(left, middle, _ZOOM), between(middle, right, _ZOOM), right[:, None]]
-        )
-        xs.append(from_ordinal(tried).ravel())
-        found.append(function(xs[-1]))
-        heights = np.where(found[-1] < np.inf, found[-1], -np.inf).reshape(tried.shape)
-        rows = np.arange(len(tried))[:, None]
-        best = tried[rows, heights.argmax(1)[:, None]]
-        before, upto = (tried < best).sum(1), (tried <= best).sum(1)
-        around = np.clip(np.stack([before - 1, before, upto], 1), 0, tried.shape[1] - 1)
-        places, heights = tried[rows, around], heights[rows, around]
-    if xs:
-        x, first = np.unique(np.concatenate([x, *xs]), return_index=True)
-        values = np.concatenate([values, *found])[first]
-    return Survey(x, values, np.concatenate(peaks))
-
-
-def survey_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Survey:
+def survey_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Scan:
     """The log density's survey, made denser until it meets some mass."""
     marks = landmarks(formula.function)
     densest = 1 / 32 if formula.quick else 1
@@ -121,7 +63,7 @@ def survey_density(formula: Formula, support: tuple[float, float], sparseness: f
         values = formula.logs(x)
         if np.isfinite(values).any():
             sound = _before_overflow(x, values, support)
-            return climb(formula.logs, x[sound], values[sound], flat=FLAT)
+            return refine_maxima(formula.logs, x[sound], values[sound], flat=FLAT)
         if sparseness <= densest or (values == np.inf).any():
             break
         sparseness = max(sparseness / 32, densest)

@@ -13,6 +13,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from fermiac.errors import InputError
 from fermiac.model.pointwise import Floats, Pointwise, padded
+from fermiac.numerics.optimisers.line import ordinal
 from fermiac.tracing.control import get_row, loop, select
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.variates.pieces import (
@@ -25,7 +26,7 @@ from fermiac.variates.pieces import (
     outside,
 )
 from fermiac.variates.sampler import Law, entrywise, without_caches
-from fermiac.variates.survey import FAR, ordinal
+from fermiac.variates.survey import FAR
 
 _WORST_ERROR = 1e-3
 _MOST_STEPS = 100

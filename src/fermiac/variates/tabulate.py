@@ -7,6 +7,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
 from fermiac.model.pointwise import Floats, distinct
+from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
 from fermiac.variates.pieces import (
     PIECE_ERROR,
@@ -21,8 +22,6 @@ from fermiac.variates.poles import Pole, find_poles, patched
 from fermiac.variates.survey import (
     FAR,
     FLAT,
-    Survey,
-    climb,
     overflow,
     refuse_coarse,
     survey_density,
@@ -49,7 +48,7 @@ def sparseness_for(formula: Formula) -> int:
 @np.errstate(all="ignore")
 def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     seen = survey_density(formula, support, sparseness_for(formula))
-    poles = find_poles(formula.logs, seen.peaks, support)
+    poles = find_poles(formula.logs, seen.maxima, support)
 
     def log_density(x: Floats) -> Floats:
         values = patched(poles, x, np.full(len(x), np.nan))
@@ -68,13 +67,13 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     pieces, effort = refine(fit, pieces, effort_for(formula))
     if pieces.log_total() == -np.inf:
         raise InputError(
-            f"the density is positive only at single points, such as x = {seen.peaks[0]:.17g}; "
+            f"the density is positive only at single points, such as x = {seen.maxima[0]:.17g}; "
             "for a finite distribution, use Discrete"
         )
     _refuse_endless(formula, pieces, support)
     refuse_coarse(seen.values.max())
     bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
-    scans = [(seen.x, seen.values), climb(log_density, bulk, log_density(bulk), FLAT)[:2]]
+    scans = [(seen.x, seen.values), refine_maxima(log_density, bulk, log_density(bulk), FLAT)[:2]]
     while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *scan) for scan in scans])):
         pieces, effort = refine(fit, _cut(fit, pieces, cuts), effort - 2 * len(cuts) - 1000)
     _refuse_unsteady(poles, pieces.log_total())
@@ -83,7 +82,7 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
 
 
 def _first_pieces(
-    fit: Fit, seen: Survey, poles: list[Pole], marks: Floats, support: tuple[float, float]
+    fit: Fit, seen: Scan, poles: list[Pole], marks: Floats, support: tuple[float, float]
 ) -> Pieces:
     x, values = seen.x, seen.values
     log_mass = values + np.log(np.gradient(x))
@@ -94,7 +93,7 @@ def _first_pieces(
     steep = changes[abs(level[changes + 1] - level[changes]) > 1]
     low, high = np.where(np.isfinite(support), support, x[[0, -1]])
     marks = marks if len(marks) <= _FEW_LANDMARKS else np.zeros(1)
-    peaks = seen.peaks[alive[np.searchsorted(x, seen.peaks)]]
+    peaks = seen.maxima[alive[np.searchsorted(x, seen.maxima)]]
     cuts = distinct(x[changes + 1], x[steep], peaks, marks, low, x[len(x) // 2], high)
     for pole in poles:
         ladder = pole.ladder()
@@ -120,7 +119,7 @@ def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, floa
             )
 
 
-def _refuse_overflow(formula: Formula, seen: Survey, raw: Floats) -> None:
+def _refuse_overflow(formula: Formula, seen: Scan, raw: Floats) -> None:
     x, values = seen.x, seen.values
     matters = (values + np.log(np.gradient(x))).max() + np.log(1e-10)
     # An infinity where there is next to no mass comes of rounding, as in x / (exp(x) - 1) near 0.

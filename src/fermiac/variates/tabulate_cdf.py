@@ -7,6 +7,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
 from fermiac.model.pointwise import Floats, distinct
+from fermiac.numerics.optimisers.line import ordinal
 from fermiac.variates.formula import Formula
 from fermiac.variates.pieces import (
     DERIVATIVE,
@@ -21,7 +22,7 @@ from fermiac.variates.pieces import (
     truncation,
 )
 from fermiac.variates.sampler import interval_text
-from fermiac.variates.survey import FAR, grid, ordinal
+from fermiac.variates.survey import FAR, grid
 from fermiac.variates.table import Table
 from fermiac.variates.tabulate import effort_for, sparseness_for
 

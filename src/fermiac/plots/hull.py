@@ -22,7 +22,7 @@ def hull(sampler: AdaptiveRejection, *, points: int = 7, ax: Any = None) -> Axes
     x, lines = _lines(sampler, coarse)
     each = canvas.panel(ax)
     _draw(each, x, lines)
-    each.plot(coarse.x, coarse.height + coarse.top, "o", color=INK, mfc="white", ms=4.5)
+    each.plot(coarse.x, coarse.log_pdf + coarse.top, "o", color=INK, mfc="white", ms=4.5)
     top, bottom = lines[1].max(), max(lines[1].max() - _DEPTH, lines[1].min() - 1)
     each.set(xlim=x[[0, -1]], ylim=(bottom, min(lines[0].max(), top + 3) + 0.3))
     canvas.name_axes(each, "x", "log density")
@@ -50,10 +50,10 @@ def hist(
 def _coarse(sampler: AdaptiveRejection, points: int) -> Hull:
     """Points spread like normal scores, with the highest among them."""
     own, points = sampler._hull, whole_number("points", points, least=3)
-    peak, indices = own.height.argmax(), np.arange(len(own.x))
+    peak, indices = own.log_pdf.argmax(), np.arange(len(own.x))
     if points >= len(indices):
         return own
-    scores = np.sign(indices - peak) * np.sqrt(2 * (own.height[peak] - own.height))
+    scores = np.sign(indices - peak) * np.sqrt(2 * (own.log_pdf[peak] - own.log_pdf))
     wanted = np.linspace(max(scores[0], -3), min(scores[-1], 3), points)
     kept = np.unique(abs(scores - wanted[:, None]).argmin(axis=1))
     return own.coarsened(kept if len(kept) >= 3 else canvas.spaced(len(indices), points))

@@ -81,8 +81,8 @@ def _heights(sampler: Rejection, x: Any) -> tuple[Any, Any]:
 
 
 def _draws(sampler: Rejection, n: int | None, seed: Seed) -> Any:
-    affordable = sampler.acceptance * _PROPOSALS / (1 if sampler.compiled else 100)
-    return sampled(sampler, int(np.clip(affordable, 10, 10_000)) if n is None else n, seed)
+    within_budget = sampler.acceptance * _PROPOSALS / (1 if sampler.compiled else 100)
+    return sampled(sampler, int(np.clip(within_budget, 10, 10_000)) if n is None else n, seed)
 
 
 def _rate(sampler: Rejection) -> str:

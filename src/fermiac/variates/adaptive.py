@@ -138,9 +138,9 @@ def _drawer(hull: Hull, formula: Formula) -> Callable[[Generator, Array], tuple[
         level = np.log(floor + (1 - floor) * np.exp(hull) * rng.random())
 
         def evaluate(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            height = formula.as_logs(formula.traced(x)) - peak
-            broken = (height > hull + allowed) | (height < squeeze - allowed) & (floor > 0)
-            return level < height, np.where(broken, x, state[1])
+            log_pdf = formula.as_logs(formula.traced(x)) - peak
+            broken = (log_pdf > hull + allowed) | (log_pdf < squeeze - allowed) & (floor > 0)
+            return level < log_pdf, np.where(broken, x, state[1])
 
         return x, *when((level > squeeze) & (level < hull), evaluate, (level <= squeeze, fault))
 

@@ -18,21 +18,21 @@ _STEPS = 16.0 ** np.arange(3)
 
 
 class Pole(NamedTuple):
-    """On one side of `place`: log density = height - power * log(distance / reach)."""
+    """On one side of `place`: log density = log_pdf - power * log(distance / reach)."""
 
     place: float
     side: int
     reach: float
-    height: float
+    log_pdf: float
     power: float
     farther_power: float
 
     def log_density(self, distance: Floats) -> Floats:
-        return np.asarray(self.height - self.power * (np.log(distance) - np.log(self.reach)))
+        return np.asarray(self.log_pdf - self.power * (np.log(distance) - np.log(self.reach)))
 
     def log_mass(self, power: float) -> float:
         """Within reach, were that the power."""
-        return float(self.height + np.log(self.reach) - np.log(max(1 - power, 0)))
+        return float(self.log_pdf + np.log(self.reach) - np.log(max(1 - power, 0)))
 
     def ladder(self) -> Floats:
         """Cuts from the pole outwards, between which polynomials fit with no need to split."""
@@ -60,7 +60,7 @@ def find_poles(
         values[within] = log_density(x[within])
         return values
 
-    # A formula gives no finite value at its pole, so a climb stops one float short of it.
+    # A formula gives no finite value at its pole, so a maximisation stops one float short of it.
     peaks = peaks[abs(peaks) > _REACHES_AT_ZERO[-1]]
     around = from_ordinal(ordinal(peaks)[:, None] + np.array([0, -1, 1]))
     peaks = around[np.arange(len(peaks)), np.isfinite(inside(around)).argmin(1)]
@@ -70,14 +70,14 @@ def find_poles(
     poles: dict[tuple[float, int], Pole] = {}
     for side in (-1, 1):
         x = places[:, None] + side * reaches[:, None] * _STEPS
-        heights, distances = inside(x), abs(x - places[:, None])
-        near, far = (-np.diff(heights) / np.diff(np.log(distances))).T
+        log_pdfs, distances = inside(x), abs(x - places[:, None])
+        near, far = (-np.diff(log_pdfs) / np.diff(np.log(distances))).T
         steady = (near > 1e-3) & (abs(near - far) < 0.1 * near)
         for i in np.flatnonzero(steady):
             # Farther from 0, a power law counts only if the formula breaks down nearer in.
-            if places[i] == 0 and np.isfinite(heights[:i][places[:i] == 0]).all(1).any():
+            if places[i] == 0 and np.isfinite(log_pdfs[:i][places[:i] == 0]).all(1).any():
                 continue
-            pole = Pole(places[i], side, distances[i, 0], heights[i, 0], near[i], far[i])
+            pole = Pole(places[i], side, distances[i, 0], log_pdfs[i, 0], near[i], far[i])
             if pole.power > 1 - 1e-9:
                 raise InputError(
                     f"the density has no finite integral: near x = {pole.place:.10g} it grows as "

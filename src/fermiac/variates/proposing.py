@@ -16,7 +16,7 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.variates.ratio import Ratio
 
-_TALLY_LANES = 1024
+_SUM_LANES = 1024
 _STAGED = 128  # numbers that a lane proposes before it weighs any
 
 
@@ -26,7 +26,7 @@ class Proposer:
         self._blank = np.zeros_like(ratio.pilot[0])
         self._staged = max(_STAGED // self._blank.size, 1)
         self._rows: dict[int, Rows] = {}
-        self._tally = Kernel(self._sums)
+        self._accumulate = Kernel(self._sums)
 
     def sample(
         self, n: int, seed: np.random.SeedSequence, log_bound: float, rate: float
@@ -43,15 +43,15 @@ class Proposer:
         breaches = notes[notes[:, 0] > 0, 1:].reshape(-1, *self._blank.shape)
         return draws, breaches.astype(draws.dtype)
 
-    def tally(
+    def accumulate(
         self, count: int, seed: np.random.SeedSequence, log_bound: float
     ) -> tuple[Floats, NDArray[Any]]:
         """How many were proposed, their chances' sum and sum of squares; and each lane's best."""
-        each = -(-count // _TALLY_LANES)
-        total, squares, _, best = self._tally(
-            Streams.new(seed, _TALLY_LANES), None, (log_bound, each)
+        each = -(-count // _SUM_LANES)
+        total, squares, _, best = self._accumulate(
+            Streams.new(seed, _SUM_LANES), None, (log_bound, each)
         )
-        return np.array([each * _TALLY_LANES, total.sum(), squares.sum()]), best
+        return np.array([each * _SUM_LANES, total.sum(), squares.sum()]), best
 
     def draw(self, rng: Generator, log_bound: float) -> Array:
         """One draw inside another method's kernel, where a breach can only be marked by NaN."""

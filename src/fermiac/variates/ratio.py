@@ -19,7 +19,7 @@ from fermiac.tracing.tracer import Array
 from fermiac.variates.ascent import Optimum, evolve, polish
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import without_caches
-from fermiac.variates.survey import FAR, FLAT, grid
+from fermiac.variates.scan import FAR, FLAT, grid
 from fermiac.variates.tabulate import sparseness_for
 
 _PILOT = 2**13
@@ -48,9 +48,9 @@ class Ratio:
         self.pilot = self.draws(_PILOT, np.random.SeedSequence(0))[0]
         self.formula = Formula(kind, function, calling, self.pilot[0])
         self.pilot = self.pilot[: _PILOT // sparseness_for(self.formula)]
-        heights = self.logs(self.pilot)[0]
+        log_pdfs = self.logs(self.pilot)[0]
         self.formula.check(self.pilot[self._inside(self.pilot)])
-        self.typical = float(np.max(heights, where=heights < np.inf, initial=-np.inf))
+        self.typical = float(np.max(log_pdfs, where=log_pdfs < np.inf, initial=-np.inf))
         """A high log density among the proposal's draws."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -100,46 +100,46 @@ class Ratio:
 
     def logs(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
         """The log density, where the proposal reaches, and the proposal's."""
-        proposed, heights = self._log_proposal(x), np.full(len(x), -np.inf)
+        proposed, log_pdfs = self._log_proposal(x), np.full(len(x), -np.inf)
         reached = self._inside(x) & (proposed > -np.inf)
-        heights[reached] = self.formula.logs(x[reached])
-        return heights, proposed
+        log_pdfs[reached] = self.formula.logs(x[reached])
+        return log_pdfs, proposed
 
     def __call__(self, x: NDArray[Any]) -> Floats:
         return self._log_ratio(*self.logs(x))
 
-    def _log_ratio(self, heights: Floats, proposed: Floats) -> Floats:
+    def _log_ratio(self, log_pdfs: Floats, proposed: Floats) -> Floats:
         floor = max(self.typical - _DEPTH, -690 if self.formula.kind == "pdf" else -np.inf)
         with np.errstate(invalid="ignore"):
-            return np.where((heights > floor) & (proposed < np.inf), heights - proposed, -np.inf)
+            return np.where((log_pdfs > floor) & (proposed < np.inf), log_pdfs - proposed, -np.inf)
 
     @np.errstate(all="ignore")
     def explore(self) -> tuple[Optimum, Floats]:
         """The greatest ratio, and the logarithm of the mass that each probe stands for."""
         probes = self._probes()
         try:
-            heights, proposed = self.logs(probes.x)
+            log_pdfs, proposed = self.logs(probes.x)
         except ValueError:
             if self.law.compiled or not self.law.shape:
                 raise
             # SciPy refuses points off a sphere and the like.
-            return self.highest(self.pilot), np.zeros(0)
-        masses = np.where(heights < np.inf, heights, -np.inf) + probes.log_volume
+            return self.maximum(self.pilot), np.zeros(0)
+        masses = np.where(log_pdfs < np.inf, log_pdfs, -np.inf) + probes.log_volume
         log_mass = log_sum(masses)
         if self.typical == -np.inf and np.isfinite(log_mass):
-            self.typical = float(heights[np.nanargmax(masses)])
-        ratios = self._log_ratio(heights, proposed)
+            self.typical = float(log_pdfs[np.nanargmax(masses)])
+        ratios = self._log_ratio(log_pdfs, proposed)
         if not self.on_the_line:
-            marks = [self._landmarks()] if self.law.compiled else []
-            summit = self.highest(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *marks]))
+            hints = [self._hinted()] if self.law.compiled else []
+            optimum = self.maximum(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *hints]))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
         else:
-            seen = refine_maxima(self, probes.x, ratios, flat=1e-9)
-            best = np.argmax(np.where(seen.values < np.inf, seen.values, -np.inf))
-            summit = Optimum(seen.x[best], float(seen.values[best]))
+            scan = refine_maxima(self, probes.x, ratios, flat=1e-9)
+            best = np.argmax(np.where(scan.values < np.inf, scan.values, -np.inf))
+            optimum = Optimum(scan.x[best], float(scan.values[best]))
         if log_mass > -np.inf:
             self._refuse_unreached(probes, ~(proposed > -np.inf) & self._inside(probes.x), log_mass)
-        return summit, masses
+        return optimum, masses
 
     def _probes(self) -> Probes:
         pilot, law = self.pilot, self.law
@@ -165,11 +165,11 @@ class Ratio:
     def _anywhere(self, x: Floats) -> Floats:
         return np.asarray(self.formula.as_logs(self.formula(x)))
 
-    def _landmarks(self) -> NDArray[Any]:
+    def _hinted(self) -> NDArray[Any]:
         """Points whose coordinates are numbers that the function mentions."""
-        marks, rng = landmarks(self.formula.function), np.random.default_rng(0)
-        alike = np.multiply.outer(marks[:: 1 + len(marks) // _DILATED], np.ones(self.law.shape))
-        mixed = rng.choice(marks, (len(self.pilot) // 8, *self.law.shape))
+        hints, rng = landmarks(self.formula.function), np.random.default_rng(0)
+        alike = np.multiply.outer(hints[:: 1 + len(hints) // _DILATED], np.ones(self.law.shape))
+        mixed = rng.choice(hints, (len(self.pilot) // 8, *self.law.shape))
         return self._snapped(np.concatenate([alike, mixed]))
 
     def _dilated(self, centre: Any, scales: Floats) -> tuple[Floats, Floats, Floats]:
@@ -221,22 +221,22 @@ class Ratio:
                 )
 
     @np.errstate(all="ignore")
-    def highest(self, starts: NDArray[Any]) -> Optimum:
+    def maximum(self, starts: NDArray[Any]) -> Optimum:
         low, high = np.nextafter(self.ends, self.ends[::-1])
 
         def feasible(x: Floats) -> NDArray[Any]:
             return self._snapped(x.clip(low, high))
 
         ratios = self(starts)
-        summit = Optimum(starts[ratios.argmax()], float(ratios.max()))
+        optimum = Optimum(starts[ratios.argmax()], float(ratios.max()))
         try:
-            summit = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
-            if not self.law.discrete and np.isfinite(summit.log_ratio):
-                summit = polish(self, feasible, summit, self.pilot[: 64 + 4 * starts[0].size])
+            optimum = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
+            if not self.law.discrete and np.isfinite(optimum.log_ratio):
+                optimum = polish(self, feasible, optimum, self.pilot[: 64 + 4 * starts[0].size])
         except ValueError as error:
             if self.law.compiled or isinstance(error, InputError):
                 raise
-        return summit
+        return optimum
 
 
 def log_sum(logs: Floats) -> float:

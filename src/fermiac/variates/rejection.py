@@ -88,8 +88,8 @@ class Rejection(FormulaSampler):
         self._ratio = ratio = Ratio(kind, function, calling, self.proposal, self.support)
         self._formula = ratio.formula
         self.log_bound = float(np.log(self._given)) if self._given else -np.inf
-        summit, masses = ratio.explore()
-        self._cover(summit)
+        optimum, masses = ratio.explore()
+        self._cover(optimum)
         self._log_mass = self._integral(masses) if ratio.on_the_line else self._first_estimate()
         if self._log_mass == -np.inf:
             ratio.formula.call_once(ratio.pilot[0])
@@ -99,19 +99,19 @@ class Rejection(FormulaSampler):
             )
         self._refuse_slow()
 
-    def _cover(self, summit: Optimum) -> None:
+    def _cover(self, optimum: Optimum) -> None:
         """Make the bound hold at this point, unless it is the user's."""
-        self._summit = summit
-        if self._given and summit.log_ratio > np.log(self._given) + _MARGIN:
-            self._ratio.formula.check(np.array([summit.point]))
-            need = _from_log(summit.log_ratio + _MARGIN / 10, digits=7)
+        self._optimum = optimum
+        if self._given and optimum.log_ratio > np.log(self._given) + _MARGIN:
+            self._ratio.formula.check(np.array([optimum.point]))
+            need = _from_log(optimum.log_ratio + _MARGIN / 10, digits=7)
             raise InputError(
                 f"bound={self._given} is too low: the density is {need} times the proposal's at "
-                f"{describe((summit.point,))}. Leave bound= out to have it found"
+                f"{describe((optimum.point,))}. Leave bound= out to have it found"
             )
         margin = _MARGIN if self._given or self._ratio.on_the_line else _SEARCH_MARGIN
         self.log_bound = max(
-            self.log_bound, summit.log_ratio + margin + 1e-14 * abs(summit.log_ratio)
+            self.log_bound, optimum.log_ratio + margin + 1e-14 * abs(optimum.log_ratio)
         )
 
     def _first_estimate(self) -> float:
@@ -120,7 +120,7 @@ class Rejection(FormulaSampler):
         log_total = log_sum(ratio(ratio.pilot))
         if log_total - self.log_bound > np.log(20):
             return float(log_total - np.log(len(ratio.pilot)))
-        nearby = max(ratio.log_mass_near(self._summit.point), log_total - np.log(len(ratio.pilot)))
+        nearby = max(ratio.log_mass_near(self._optimum.point), log_total - np.log(len(ratio.pilot)))
         if nearby - self.log_bound < np.log(_LEAST_RATE) - 20 and nearby > -np.inf:
             return float(nearby)
         return float(max(nearby, self._measured(0.25, 2**27)))
@@ -132,9 +132,9 @@ class Rejection(FormulaSampler):
         while sums[0] < most:
             log_bound = self.log_bound if self.log_bound > -np.inf else 0.0
             count = int(min(max(sums[0], 2**14), most - sums[0] + 1))
-            more, best = self._proposer.tally(count, seed.spawn(1)[0], log_bound)
+            more, best = self._proposer.accumulate(count, seed.spawn(1)[0], log_bound)
             if ratio(best).max() > self.log_bound:
-                self._cover(ratio.highest(best))
+                self._cover(ratio.maximum(best))
                 most, sums = most - more[0], np.zeros(3)
                 continue
             sums += more
@@ -166,7 +166,7 @@ class Rejection(FormulaSampler):
     def _refuse_slow(self) -> None:
         if self._rate >= _LEAST_RATE:
             return
-        ratio, (point, log_ratio) = self._ratio, self._summit
+        ratio, (point, log_ratio) = self._ratio, self._optimum
         ratio.formula.check(np.array([point]))
         if self._given and self.log_bound > log_ratio + 1:
             cause = f"bound={self._given:g} is far above the {_from_log(log_ratio)} that is needed"
@@ -210,8 +210,8 @@ class Rejection(FormulaSampler):
             if not len(breaches):
                 return draws
             del draws
-            summit = ratio.highest(np.concatenate([breaches, ratio.pilot]))
-            self._cover(summit)
+            optimum = ratio.maximum(np.concatenate([breaches, ratio.pilot]))
+            self._cover(optimum)
             self.log_bound += 0.01 * 2**restarts * (restarts > 0)
             self._refuse_slow()
         raise InputError(f"the density exceeds every bound tried, as at {describe((breaches[0],))}")
@@ -239,8 +239,8 @@ class Rejection(FormulaSampler):
         log_constant = self._log_constant
 
         def log_density(x: Array) -> Array:
-            height = ratio.formula.as_logs(ratio.traced_value(x)) - log_constant
-            return np.where(law.log_density(x) > -np.inf, height, -np.inf)
+            log_pdf = ratio.formula.as_logs(ratio.traced_value(x)) - log_constant
+            return np.where(law.log_density(x) > -np.inf, log_pdf, -np.inf)
 
         return Law(
             ends,

@@ -26,7 +26,7 @@ from fermiac.variates.pieces import (
     outside,
 )
 from fermiac.variates.sampler import Law, entrywise, without_caches
-from fermiac.variates.survey import FAR
+from fermiac.variates.scan import FAR
 
 _WORST_ERROR = 1e-3
 _MOST_STEPS = 100

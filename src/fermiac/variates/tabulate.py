@@ -19,19 +19,19 @@ from fermiac.variates.pieces import (
     refine,
 )
 from fermiac.variates.poles import Pole, find_poles, patched
-from fermiac.variates.survey import (
+from fermiac.variates.scan import (
     FAR,
     FLAT,
     overflow,
     refuse_coarse,
-    survey_density,
+    scan_density,
 )
 from fermiac.variates.table import Table
 
 _LEVEL = 4.0  # the change in log density that one polynomial can follow
 _DEPTH = 720.0  # below the top by this much, a log mass is nothing
 _MOST_CUTS = 3000
-_FEW_LANDMARKS = 64
+_FEW_HINTS = 64
 _BULK_POINTS = 2**15
 _LOG_LEAST_FLOAT = -744.4
 
@@ -47,8 +47,8 @@ def sparseness_for(formula: Formula) -> int:
 
 @np.errstate(all="ignore")
 def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
-    seen = survey_density(formula, support, sparseness_for(formula))
-    poles = find_poles(formula.logs, seen.maxima, support)
+    scan = scan_density(formula, support, sparseness_for(formula))
+    poles = find_poles(formula.logs, scan.maxima, support)
 
     def log_density(x: Floats) -> Floats:
         values = patched(poles, x, np.full(len(x), np.nan))
@@ -56,14 +56,14 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
         values[elsewhere] = formula.logs(x[elsewhere])
         return np.where(values < np.inf, values, -np.inf)
 
-    raw = patched(poles, seen.x, seen.values)
-    seen = seen._replace(values=np.where(raw < np.inf, raw, -np.inf))
-    if formula.kind == "pdf" and seen.values.max() < _LOG_LEAST_FLOAT + 40:
+    raw = patched(poles, scan.x, scan.values)
+    scan = scan._replace(values=np.where(raw < np.inf, raw, -np.inf))
+    if formula.kind == "pdf" and scan.values.max() < _LOG_LEAST_FLOAT + 40:
         raise InputError("pdf underflows even at its highest point: give logpdf= instead")
     log_least = _LOG_LEAST_FLOAT if formula.kind == "pdf" else -np.inf
     fit = functools.partial(fit_density, log_density, log_least)
-    pieces = _first_pieces(fit, seen, poles, landmarks(formula.function), support)
-    _refuse_overflow(formula, seen, raw)
+    pieces = _first_pieces(fit, scan, poles, landmarks(formula.function), support)
+    _refuse_overflow(formula, scan, raw)
     pieces, effort = refine(fit, pieces, effort_for(formula))
     if pieces.log_total() == -np.inf:
         raise InputError(
@@ -71,10 +71,10 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
             "for a finite distribution, use Discrete"
         )
     _refuse_endless(formula, pieces, support)
-    refuse_coarse(seen.values.max())
+    refuse_coarse(scan.values.max())
     bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
-    scans = [(seen.x, seen.values), refine_maxima(log_density, bulk, log_density(bulk), FLAT)[:2]]
-    while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *scan) for scan in scans])):
+    scans = [(scan.x, scan.values), refine_maxima(log_density, bulk, log_density(bulk), FLAT)[:2]]
+    while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *one) for one in scans])):
         pieces, effort = refine(fit, _cut(fit, pieces, cuts), effort - 2 * len(cuts) - 1000)
     _refuse_unsteady(poles, pieces.log_total())
     formula.check(bulk[len(bulk) // 16 :])
@@ -82,9 +82,9 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
 
 
 def _first_pieces(
-    fit: Fit, seen: Scan, poles: list[Pole], marks: Floats, support: tuple[float, float]
+    fit: Fit, scan: Scan, poles: list[Pole], hints: Floats, support: tuple[float, float]
 ) -> Pieces:
-    x, values = seen.x, seen.values
+    x, values = scan.x, scan.values
     log_mass = values + np.log(np.gradient(x))
     alive = log_mass > log_mass.max() - _DEPTH
     level = np.where(alive, np.floor((values - values.max()) / _LEVEL), 2)
@@ -92,9 +92,9 @@ def _first_pieces(
     changes = changes[:: 1 + len(changes) // _MOST_CUTS]
     steep = changes[abs(level[changes + 1] - level[changes]) > 1]
     low, high = np.where(np.isfinite(support), support, x[[0, -1]])
-    marks = marks if len(marks) <= _FEW_LANDMARKS else np.zeros(1)
-    peaks = seen.maxima[alive[np.searchsorted(x, seen.maxima)]]
-    cuts = distinct(x[changes + 1], x[steep], peaks, marks, low, x[len(x) // 2], high)
+    hints = hints if len(hints) <= _FEW_HINTS else np.zeros(1)
+    peaks = scan.maxima[alive[np.searchsorted(x, scan.maxima)]]
+    cuts = distinct(x[changes + 1], x[steep], peaks, hints, low, x[len(x) // 2], high)
     for pole in poles:
         ladder = pole.ladder()
         cuts = distinct(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)
@@ -119,8 +119,8 @@ def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, floa
             )
 
 
-def _refuse_overflow(formula: Formula, seen: Scan, raw: Floats) -> None:
-    x, values = seen.x, seen.values
+def _refuse_overflow(formula: Formula, scan: Scan, raw: Floats) -> None:
+    x, values = scan.x, scan.values
     matters = (values + np.log(np.gradient(x))).max() + np.log(1e-10)
     # An infinity where there is next to no mass comes of rounding, as in x / (exp(x) - 1) near 0.
     for start, stop in np.flatnonzero(np.diff(raw == np.inf, prepend=0, append=0)).reshape(-1, 2):

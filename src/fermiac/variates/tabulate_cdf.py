@@ -22,7 +22,7 @@ from fermiac.variates.pieces import (
     truncation,
 )
 from fermiac.variates.sampler import interval_text
-from fermiac.variates.survey import FAR, grid
+from fermiac.variates.scan import FAR, grid
 from fermiac.variates.table import Table
 from fermiac.variates.tabulate import effort_for, sparseness_for
 
@@ -33,9 +33,9 @@ _LEAST_SHARE = 1e-6  # of the cdf's own size that must lie in the support, for a
 @np.errstate(all="ignore")
 def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     """A support that leaves out some of the mass truncates the distribution."""
-    marks = landmarks(formula.function)
+    hints = landmarks(formula.function)
     ends = [end for end in support if np.isfinite(end)]
-    x = distinct(grid(support, 16 * sparseness_for(formula), marks), ends)
+    x = distinct(grid(support, 16 * sparseness_for(formula), hints), ends)
     x, values = _trimmed(formula, x, formula(x), support)
     _refuse_faults(formula, x, values)
     for end, value, limit in zip(support, values[[0, -1]], (0, 1), strict=True):
@@ -51,8 +51,8 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     share = (values - values[0]) / (values[-1] - values[0])
     level = np.floor(np.log(np.maximum(np.minimum(share, 1 - share), NEGLIGIBLE)) / 3)
     changes = np.flatnonzero(np.diff(level))
-    marks = marks[(x[0] < marks) & (marks < x[-1]) & ((marks == 0) | (len(marks) < 64))]
-    cuts = distinct(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], marks]))
+    hints = hints[(x[0] < hints) & (hints < x[-1]) & ((hints == 0) | (len(hints) < 64))]
+    cuts = distinct(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], hints]))
     fit = functools.partial(_fit, formula)
     pieces, _ = refine(fit, fit(cuts[:-1], cuts[1:]), effort_for(formula))
     formula.check(pieces.right[pieces.log_mass > pieces.log_mass.max() - 10])
@@ -86,12 +86,12 @@ def _refuse_faults(formula: Formula, x: Floats, values: Floats) -> None:
             f"cdf must lie between 0 and 1, but it is {values[stray][i]:.6g} at "
             f"x = {x[stray][i]:.6g}. Give support= if the formula holds only on an interval"
         )
-    highest = np.maximum.accumulate(values, axis=-1)
-    if (highest - values).max() > _ROUNDING:
-        i = np.argmin(np.where(highest - values > (highest - values).max() / 2, x, np.inf))
+    running_max = np.maximum.accumulate(values, axis=-1)
+    if (running_max - values).max() > _ROUNDING:
+        i = np.argmin(np.where(running_max - values > (running_max - values).max() / 2, x, np.inf))
         formula.check(x.ravel()[[i]])
         raise InputError(
-            f"cdf must never fall, but it comes down from {highest.flat[i]:.12g} to "
+            f"cdf must never fall, but it comes down from {running_max.flat[i]:.12g} to "
             f"{values.flat[i]:.12g} by x = {x.flat[i]:.6g}"
         )
 

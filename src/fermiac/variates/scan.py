@@ -1,8 +1,8 @@
-"""Looks for a function's features along the line, wherever they are and at whatever scale.
+"""A grid scan for a function's features on the line, wherever they are and at whatever scale.
 
-The points are spaced geometrically away from 0 and from each end of the support, and include the
-numbers that the function mentions. Every local maximum among them is then climbed, which finds a
-peak of any width as long as a log density slopes towards it.
+The points are spaced geometrically away from 0 and from each end of the support. Every local
+maximum among them is then refined, which finds a mode of any width as long as the log density
+slopes towards it. The numbers that the function mentions are tried too, as hints.
 """
 
 import functools
@@ -54,12 +54,12 @@ def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floa
     return x
 
 
-def survey_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Scan:
-    """The log density's survey, made denser until it meets some mass."""
-    marks = landmarks(formula.function)
+def scan_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Scan:
+    """The log density on a grid, which is made denser until it meets some mass."""
+    hints = landmarks(formula.function)
     densest = 1 / 32 if formula.quick else 1
     while True:
-        x = grid(support, sparseness, marks)
+        x = grid(support, sparseness, hints)
         values = formula.logs(x)
         if np.isfinite(values).any():
             sound = _before_overflow(x, values, support)

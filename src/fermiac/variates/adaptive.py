@@ -19,11 +19,10 @@ from fermiac.variates.alias import alias_table, draw_index
 from fermiac.variates.formula import Formula, FormulaSampler
 from fermiac.variates.hull import Hull, first_hull, not_concave, tightened
 from fermiac.variates.sampler import Law, interval_text, limits, only_one
+from fermiac.variates.scan import grid_size
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
-from fermiac.variates.tabulate import sparseness_for, tabulate_density
-
-# The caps' share of the hull, at first and for long runs.
-_LOOSE, _TIGHT = 0.15, 0.001
+from fermiac.variates.tabulate import tabulate_density
 
 
 class AdaptiveRejection(FormulaSampler):
@@ -50,8 +49,8 @@ class AdaptiveRejection(FormulaSampler):
 
         def set_up(calling: Calling) -> None:
             self._formula = formula = Formula(kind, function, calling)
-            hull = first_hull(formula, self.support, 8 * sparseness_for(formula))
-            self._hull = tightened(hull, formula, _LOOSE)
+            hull = first_hull(formula, self.support, grid_size(formula) / 8)
+            self._hull = tightened(hull, formula, SETTINGS.loose_hull)
 
         self._start(set_up, compile)
 
@@ -85,8 +84,10 @@ class AdaptiveRejection(FormulaSampler):
 
     @functools.cached_property
     def _rows(self) -> Rows:
-        hull = first_hull(self._formula, self.support, sparseness_for(self._formula))
-        return Rows.of(_drawer(tightened(hull, self._formula, _TIGHT), self._formula), np.nan)
+        hull = first_hull(self._formula, self.support, grid_size(self._formula))
+        return Rows.of(
+            _drawer(tightened(hull, self._formula, SETTINGS.tight_hull), self._formula), np.nan
+        )
 
     def _sample(self, n: int, seed: np.random.SeedSequence) -> Floats:
         x: Floats

@@ -14,10 +14,11 @@ from fermiac.graph.nodes import elementwise
 from fermiac.model.pointwise import Floats, look_up
 from fermiac.tracing.control import when
 from fermiac.tracing.tracer import Array, Tracer
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
 
 _CELLS = 2**14
-_ERROR = 5e-11
+_ERROR = SETTINGS.u_error / 2
 _UNIT = 2.0**-19  # of the packed coefficients, as a share of the slope
 _OFFSETS = -np.cos(np.arange(7) * np.pi / 6) / 2  # where a cell is fitted and checked
 _FIT = np.linalg.pinv(np.vander(_OFFSETS, 4, increasing=True)).T

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.pointwise import Floats
 from fermiac.variates.formula import Formula
 from fermiac.variates.scan import overflow, refuse_coarse, scan_density
 
@@ -75,8 +75,8 @@ def _doubt(log_pdf: Floats, noise: float) -> Floats:
 
 
 @np.errstate(all="ignore")
-def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) -> Hull:
-    x, values, _ = scan_density(formula, support, sparseness)
+def first_hull(formula: Formula, support: tuple[float, float], size: float) -> Hull:
+    x, values, _ = scan_density(formula, support, size)
     top = float(values.max(where=values < np.inf, initial=-np.inf))
     first, last = np.flatnonzero((values >= top - _DEPTH) & (values < np.inf))[[0, -1]]
     infinite = x[values.argmax()] if np.inf in values[max(first - 1, 0) : last + 2] else None
@@ -98,7 +98,7 @@ def first_hull(formula: Formula, support: tuple[float, float], sparseness: int) 
         )
     formula.check(x[log_pdf > -20])
     steps = np.flatnonzero(np.diff(np.floor(3 * np.sqrt(np.minimum(-log_pdf, 40)))))
-    chosen = distinct([0, len(x) // 2, len(x) - 1, log_pdf.argmax(), *steps, *(steps + 1)])
+    chosen = np.unique([0, len(x) // 2, len(x) - 1, log_pdf.argmax(), *steps, *(steps + 1)])
     return _through(x[chosen], log_pdf[chosen], (low, high), top, noise)
 
 
@@ -110,12 +110,12 @@ def tightened(hull: Hull, formula: Formula, slack: float) -> Hull:
         worst = (caps >= caps.mean()) | (caps > slack / len(caps))
         parts = 4 if caps.sum() > 4 * slack else 2
         ends = np.concatenate([hull.walls[:1], hull.x, hull.walls[1:]])
-        gaps = distinct(np.searchsorted(ends, hull.left[worst], "right"))
+        gaps = np.unique(np.searchsorted(ends, hull.left[worst], "right"))
         new = (
             ends[gaps - 1, None]
             + (ends[gaps] - ends[gaps - 1])[:, None] * np.arange(1, parts) / parts
         )
-        new = distinct(new[(ends[gaps - 1, None] < new) & (new < ends[gaps, None])])
+        new = np.unique(new[(ends[gaps - 1, None] < new) & (new < ends[gaps, None])])
         if caps.sum() < slack or not len(new):
             break
         order = np.argsort(x := np.append(hull.x, new))

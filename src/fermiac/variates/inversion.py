@@ -15,11 +15,11 @@ from fermiac.variates.cells import quick_quantile
 from fermiac.variates.formula import Formula, FormulaSampler
 from fermiac.variates.given_quantile import GivenQuantile
 from fermiac.variates.sampler import Law, interval_text, limits, only_one
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
 from fermiac.variates.tabulate import tabulate_density
 from fermiac.variates.tabulate_cdf import tabulate_cdf
 
-_U_ERROR = 1e-10
 _MANY = 2**20  # quantiles that are worth a table of short cuts
 _TAIL = 0.005
 _SET_UP: dict[str, Callable[[Formula, tuple[float, float]], Table | GivenQuantile]] = {
@@ -65,7 +65,7 @@ class Inversion(FormulaSampler):
         self.problems: list[str] = []
         if kind != "cdf":
             self.support = self._law.within(self.support)
-        if isinstance(self._law, Table) and self._law.error > _U_ERROR:
+        if isinstance(self._law, Table) and self._law.error > SETTINGS.u_error:
             self.problems.append(
                 f"The function is too rough to follow everywhere, as near x = "
                 f"{self._law.worst:.6g}: probabilities may be off by {self._law.error:.1g}."

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import between, from_ordinal, ordinal
+from fermiac.variates.settings import SETTINGS
 
 DEGREE = 16
 NODES = chebyshev.chebpts2(DEGREE + 1)
@@ -27,11 +28,6 @@ _SLOPES = TO_SERIES @ DERIVATIVE @ chebyshev.chebvander(NODES, DEGREE).T
 NARROW = 512
 """An interval with fewer floats has no room for distinct nodes, and is taken as flat."""
 
-PIECE_ERROR = 1e-13  # as a share of the whole mass
-_TAIL_ERROR = 1e-10  # as a share of the nearer tail
-_FAR_TAIL, _FAR_TAIL_ERROR = 1e-20, 1e-7
-NEGLIGIBLE = 1e-306
-_TAIL_EFFORT = 12_000  # pieces fitted, after which only the error in u counts
 _AT_ONCE = 4096
 
 
@@ -143,11 +139,13 @@ def refine(fit: Fit, pieces: Pieces, effort: int) -> tuple[Pieces, int]:
     spent = 0
     while spent < effort and (log_total := pieces.log_total()) > -np.inf:
         mass, error = np.exp(pieces.log_mass - log_total), pieces.unresolved()
-        failing = error > PIECE_ERROR
-        if spent < _TAIL_EFFORT:
+        failing = error > SETTINGS.piece_error
+        if spent < SETTINGS.tail_pieces:
             tail = np.minimum(*outside(mass))
-            allowed = tail * np.where(tail > _FAR_TAIL, _TAIL_ERROR, _FAR_TAIL_ERROR)
-            failing |= error > np.maximum(allowed, NEGLIGIBLE)
+            allowed = tail * np.where(
+                tail > SETTINGS.far_tail, SETTINGS.u_error, SETTINGS.far_tail_error
+            )
+            failing |= error > np.maximum(allowed, SETTINGS.negligible)
             failing |= pieces.ragged & (error > 1e-30)
         if failing.sum() > _AT_ONCE:
             failing &= error >= np.partition(error[failing], -_AT_ONCE)[-_AT_ONCE]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import from_ordinal, ordinal
 from fermiac.variates.pieces import NARROW, Pieces, flat
 
@@ -64,7 +64,7 @@ def find_poles(
     peaks = peaks[abs(peaks) > _REACHES_AT_ZERO[-1]]
     around = from_ordinal(ordinal(peaks)[:, None] + np.array([0, -1, 1]))
     peaks = around[np.arange(len(peaks)), np.isfinite(inside(around)).argmin(1)]
-    places = distinct(peaks, [end for end in support if 0 < abs(end) < np.inf])
+    places = np.union1d(peaks, [end for end in support if 0 < abs(end) < np.inf])
     reaches = np.append(NARROW * np.spacing(abs(places)), _REACHES_AT_ZERO)
     places = np.append(places, np.zeros(len(_REACHES_AT_ZERO)))
     poles: dict[tuple[float, int], Pole] = {}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,25 +11,31 @@ from numpy.typing import NDArray
 from fermiac.backends.plain import describe
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+from fermiac.model.budget import Budget
 from fermiac.model.constants import landmarks
-from fermiac.model.pointwise import Floats, Pointwise, distinct, one_per_lane
+from fermiac.model.pointwise import Floats, Pointwise, one_per_lane
+from fermiac.numerics.density import Density
+from fermiac.numerics.optimisers.evolution import evolve
 from fermiac.numerics.optimisers.line import refine_maxima
+from fermiac.numerics.optimisers.local import maximise
 from fermiac.tracing.control import when
 from fermiac.tracing.distribution import Distribution, as_distribution
 from fermiac.tracing.tracer import Array
-from fermiac.variates.ascent import Optimum, evolve, polish
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import without_caches
-from fermiac.variates.scan import FAR, FLAT, grid
-from fermiac.variates.tabulate import sparseness_for
+from fermiac.variates.scan import grid, grid_size
+from fermiac.variates.settings import SETTINGS
 
-_PILOT = 2**13
 _DEPTH = 600.0  # this far below a typical log density, a point holds no mass and rounding rules
-_UNREACHED = 1e-6  # the share of the mass that may lie outside the proposal's support
 _DILATIONS = 2.0 ** np.array([-40, -8, -3, -1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 10, 20, 40, 100])
 _CONTRACTIONS = 2.0 ** -np.arange(0.5, 48, 0.5)
 _DILATED = 256
 _UNDEFINED = (ArithmeticError, AssertionError, LookupError, ValueError)
+
+
+class Optimum(NamedTuple):
+    point: Any
+    log_ratio: float
 
 
 class Probes(NamedTuple):
@@ -45,9 +52,9 @@ class Ratio:
         self, kind: str, function: Any, calling: Calling, proposal: Any, support: tuple[Any, Any]
     ) -> None:
         self._proposal, self.support = proposal, support
-        self.pilot = self.draws(_PILOT, np.random.SeedSequence(0))[0]
+        self.pilot = self.draws(int(SETTINGS.pilot.most), np.random.SeedSequence(0))[0]
         self.formula = Formula(kind, function, calling, self.pilot[0])
-        self.pilot = self.pilot[: _PILOT // sparseness_for(self.formula)]
+        self.pilot = self.pilot[: self.formula.budget.evaluations(SETTINGS.pilot)]
         log_pdfs = self.logs(self.pilot)[0]
         self.formula.check(self.pilot[self._inside(self.pilot)])
         self.typical = float(np.max(log_pdfs, where=log_pdfs < np.inf, initial=-np.inf))
@@ -74,6 +81,11 @@ class Ratio:
         """Of the support, as far as the proposal reaches."""
         (low, high), (lower, upper) = self.support, self.law.support
         return np.maximum(low, lower), np.minimum(high, upper)
+
+    @property
+    def budget(self) -> Budget:
+        """For proposing a point and weighing it."""
+        return Budget(0.0, calls_python=not (self.formula.compiled and self.law.compiled))
 
     @property
     def on_the_line(self) -> bool:
@@ -152,13 +164,13 @@ class Ratio:
         ends = np.array(law.support, float)
         near = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
         extra = np.concatenate([pilot, landmarks(self.formula.function), *near])
-        x = grid(self.support, 4 * sparseness_for(self.formula), extra)
+        x = grid(self.support, grid_size(self.formula) / 4, extra)
         if law.discrete:
-            x = distinct(pilot, self._snapped(np.append(x, self.support)))
+            x = np.union1d(pilot, self._snapped(np.append(x, self.support)))
         else:
             # Peaks of the density itself, which may lie where the proposal hardly reaches.
             with contextlib.suppress(*_UNDEFINED):
-                x = refine_maxima(self._anywhere, x, self._anywhere(x), FLAT).x
+                x = refine_maxima(self._anywhere, x, self._anywhere(x), SETTINGS.flat).x
         volume = np.gradient(x.astype(float)) if len(x) > 1 else np.ones(1)
         return Probes(x, np.log(volume), x > pilot[0], np.ones(len(x)))
 
@@ -199,7 +211,7 @@ class Ratio:
 
     def _refuse_unreached(self, probes: Probes, unreached: NDArray[Any], log_mass: float) -> None:
         """Where the formula is no density at all, as x**2 beyond (0, 1), it isn't meant to hold."""
-        for side in distinct(probes.side[unreached]):
+        for side in np.unique(probes.side[unreached]):
             chosen = unreached & (probes.side == side)
             x = probes.x[chosen]
             try:
@@ -207,13 +219,13 @@ class Ratio:
             except _UNDEFINED:
                 continue
             masses = self.formula.as_logs(values) + probes.log_volume[chosen] - log_mass
-            far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else FAR)
-            endless = (masses[far] > np.log(_UNREACHED)).any() or np.inf in values
+            far = abs(x).reshape(len(x), -1).max(1) > (1e15 if self.law.discrete else SETTINGS.far)
+            endless = (masses[far] > np.log(SETTINGS.unreached)).any() or np.inf in values
             negative = self.formula.kind == "pdf" and values.min() < -1e-9 * np.exp(self.typical)
             # Each dilation of the pilot is an estimate by itself.
             scales = probes.scale[chosen]
-            missed = max(log_sum(masses[scales == scale]) for scale in distinct(scales))
-            if not (endless or negative) and missed > np.log(_UNREACHED):
+            missed = max(log_sum(masses[scales == scale]) for scale in np.unique(scales))
+            if not (endless or negative) and missed > np.log(SETTINGS.unreached):
                 raise InputError(
                     f"the proposal never reaches {describe((x[np.nanargmax(masses)],))} and the "
                     f"like, which hold about {1 / (1 + np.exp(-missed)):.2g} of the mass. "
@@ -222,21 +234,36 @@ class Ratio:
 
     @np.errstate(all="ignore")
     def maximum(self, starts: NDArray[Any]) -> Optimum:
+        """Differential evolution copes with walls and jumps, and BFGS with many dimensions."""
         low, high = np.nextafter(self.ends, self.ends[::-1])
 
-        def feasible(x: Floats) -> NDArray[Any]:
-            return self._snapped(x.clip(low, high))
+        def feasible(rows: Floats) -> NDArray[Any]:
+            return self._snapped(rows.reshape(-1, *self.law.shape).clip(low, high))
 
-        ratios = self(starts)
-        optimum = Optimum(starts[ratios.argmax()], float(ratios.max()))
+        def at(rows: Floats) -> Floats:
+            return self(feasible(rows))
+
+        ratios, size = self(starts), starts[0].size
+        best = starts[np.argsort(-ratios, kind="stable")[: SETTINGS.population]]
+        rows, rng = best.reshape(-1, size).astype(float), np.random.default_rng(0)
+        point, log_ratio = rows[0], float(ratios.max())
+        with self._unless_off_its_surface():
+            point, log_ratio = evolve(at, rows, rng, SETTINGS.generations, SETTINGS.margin)
+            if not self.law.discrete and np.isfinite(log_ratio):
+                density = Density(at, self.budget, np.full(size, np.inf))
+                widths = np.ravel(np.median(abs(self.pilot - self.pilot[0]), axis=0))
+                found = maximise(density, point[None], widths, SETTINGS.margin / 100)
+                point, log_ratio = found.position[0], float(found.value[0])
+        return Optimum(feasible(point)[0], log_ratio)
+
+    @contextlib.contextmanager
+    def _unless_off_its_surface(self) -> Iterator[None]:
+        """SciPy refuses points off a sphere and the like, which ends the block."""
         try:
-            optimum = evolve(self, feasible, starts[np.argsort(-ratios)[:_DILATED]])
-            if not self.law.discrete and np.isfinite(optimum.log_ratio):
-                optimum = polish(self, feasible, optimum, self.pilot[: 64 + 4 * starts[0].size])
+            yield
         except ValueError as error:
-            if self.law.compiled or isinstance(error, InputError):
+            if self.law.compiled or not self.law.shape or isinstance(error, InputError):
                 raise
-        return optimum
 
 
 def log_sum(logs: Floats) -> float:

@@ -16,23 +16,19 @@ from numpy.typing import NDArray
 from fermiac.backends.plain import describe
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
+from fermiac.model.budget import Limit
 from fermiac.model.pointwise import Floats
 from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.tracer import Array
-from fermiac.variates.ascent import Optimum
 from fermiac.variates.formula import FormulaSampler
 from fermiac.variates.proposing import Proposer
-from fermiac.variates.ratio import Ratio, log_sum
+from fermiac.variates.ratio import Optimum, Ratio, log_sum
 from fermiac.variates.sampler import Law, entrywise, limits, only_one
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
 from fermiac.variates.tabulate import tabulate_density
 
-_MARGIN = 1e-6  # of a bound over the greatest ratio found; a user's may be short by as much
-_SEARCH_MARGIN = 1e-3  # where the search is less thorough than on the line
-_LEAST_RATE = 1e-8
-_MOST_PROPOSALS = 1e12  # in one call; a thousandth of that if they aren't compiled
 _BATCH = 2**17  # numbers proposed at a time from NumPy
-_MOST_RESTARTS = 20
 
 
 class Rejection(FormulaSampler):
@@ -102,14 +98,16 @@ class Rejection(FormulaSampler):
     def _cover(self, optimum: Optimum) -> None:
         """Make the bound hold at this point, unless it is the user's."""
         self._optimum = optimum
-        if self._given and optimum.log_ratio > np.log(self._given) + _MARGIN:
+        if self._given and optimum.log_ratio > np.log(self._given) + SETTINGS.margin:
             self._ratio.formula.check(np.array([optimum.point]))
-            need = _from_log(optimum.log_ratio + _MARGIN / 10, digits=7)
+            need = _from_log(optimum.log_ratio + SETTINGS.margin / 10, digits=7)
             raise InputError(
                 f"bound={self._given} is too low: the density is {need} times the proposal's at "
                 f"{describe((optimum.point,))}. Leave bound= out to have it found"
             )
-        margin = _MARGIN if self._given or self._ratio.on_the_line else _SEARCH_MARGIN
+        margin = (
+            SETTINGS.margin if self._given or self._ratio.on_the_line else SETTINGS.search_margin
+        )
         self.log_bound = max(
             self.log_bound, optimum.log_ratio + margin + 1e-14 * abs(optimum.log_ratio)
         )
@@ -121,14 +119,14 @@ class Rejection(FormulaSampler):
         if log_total - self.log_bound > np.log(20):
             return float(log_total - np.log(len(ratio.pilot)))
         nearby = max(ratio.log_mass_near(self._optimum.point), log_total - np.log(len(ratio.pilot)))
-        if nearby - self.log_bound < np.log(_LEAST_RATE) - 20 and nearby > -np.inf:
+        if nearby - self.log_bound < np.log(SETTINGS.least_rate) - 20 and nearby > -np.inf:
             return float(nearby)
-        return float(max(nearby, self._measured(0.25, 2**27)))
+        return float(max(nearby, self._measured(0.25, SETTINGS.rate_estimate)))
 
-    def _measured(self, error: float, effort: int) -> float:
-        """The log of the mean ratio: to that relative error, or from `effort` numbers proposed."""
+    def _measured(self, error: float, limit: Limit) -> float:
+        """The log of the mean ratio: to that relative error, or up to a limit on numbers drawn."""
         ratio, seed, sums = self._ratio, np.random.SeedSequence(1), np.zeros(3)
-        most = (effort if self._all_compiled else effort**0.65) / ratio.pilot[0].size
+        most = ratio.budget.evaluations(limit) / ratio.pilot[0].size
         while sums[0] < most:
             log_bound = self.log_bound if self.log_bound > -np.inf else 0.0
             count = int(min(max(sums[0], 2**14), most - sums[0] + 1))
@@ -155,16 +153,12 @@ class Rejection(FormulaSampler):
         return Proposer(self._ratio)
 
     @property
-    def _all_compiled(self) -> bool:
-        return self.compiled and self._ratio.law.compiled
-
-    @property
     def _rate(self) -> float:
         """The first estimate of the acceptance rate, by which work is planned."""
         return float(np.exp(min(self._log_mass - self.log_bound, 0)))
 
     def _refuse_slow(self) -> None:
-        if self._rate >= _LEAST_RATE:
+        if self._rate >= SETTINGS.least_rate:
             return
         ratio, (point, log_ratio) = self._ratio, self._optimum
         ratio.formula.check(np.array([point]))
@@ -194,14 +188,14 @@ class Rejection(FormulaSampler):
 
     def _sample(self, n: int, seed: np.random.SeedSequence) -> NDArray[Any]:
         ratio = self._ratio
-        for restarts in range(_MOST_RESTARTS):
+        for restarts in range(SETTINGS.restarts):
             proposals = n / self._rate
-            if proposals > _MOST_PROPOSALS / (1 if self._all_compiled else 1000):
+            if proposals > ratio.budget.evaluations(SETTINGS.proposals):
                 raise InputError(
                     f"at an acceptance rate of {self._rate:.2g}, {n:,} draws would take "
                     f"{proposals:.1g} proposals. Use a proposal more like the density"
                 )
-            if self._all_compiled and proposals > self._batch:
+            if proposals > self._batch and not ratio.budget.calls_python:
                 draws, breaches = self._proposer.sample(
                     n, seed.spawn(1)[0], self.log_bound, self._rate
                 )
@@ -249,7 +243,7 @@ class Rejection(FormulaSampler):
             None,
             self.shape,
             law.discrete,
-            self._all_compiled,
+            compiled=not ratio.budget.calls_python,
         )
 
     @functools.cached_property
@@ -258,11 +252,15 @@ class Rejection(FormulaSampler):
 
     @functools.cached_property
     def _log_constant(self) -> float:
-        return self._measured(1e-4, 2**29)
+        return self._measured(1e-4, SETTINGS.constant_estimate)
 
     @functools.cached_property
     def _closer_log_mass(self) -> float:
-        return self._log_mass if self._ratio.on_the_line else self._measured(1e-3, 2**23)
+        return (
+            self._log_mass
+            if self._ratio.on_the_line
+            else self._measured(1e-3, SETTINGS.acceptance_estimate)
+        )
 
     def _facts(self) -> dict[str, str]:
         return {

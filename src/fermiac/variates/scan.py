@@ -11,20 +11,14 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
 from fermiac.variates.sampler import interval_text
+from fermiac.variates.settings import SETTINGS
 
-FAR = 1e25
-"""Beyond this, a formula that changes its ways has probably overflowed."""
-
-# From, to and the step in the logarithm, for distances from an origin.
-_EVERY_SCALE = (5e-324, 1e307, 0.7)
-_LIKELY_SCALES = (1e-20, 1e20, 0.02)
-_USUAL_SCALES = (1e-4, 1e7, 5e-4)
-_EVEN_POINTS = 2**14  # across a bounded support
-FLAT = 0.05  # a climb to within this much of a log density's top has found the peak
+# Distances from an origin in a grid of 2**17 points: from, to and the step in the logarithm.
+_SCALES = (5e-324, 1e307, 0.7), (1e-20, 1e20, 0.02), (1e-4, 1e7, 5e-4)
 
 
 @functools.lru_cache(16)
@@ -32,12 +26,15 @@ def _distances(start: float, stop: float, step: float) -> Floats:
     return np.asarray(np.exp(np.arange(np.log(start), np.log(stop), step)))
 
 
-def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floats:
-    """Points strictly inside the support, about 115,000 / `sparseness` of them."""
-    low, high = support
+def grid_size(formula: Formula) -> int:
+    return formula.budget.evaluations(SETTINGS.grid)
+
+
+def grid(support: tuple[float, float], size: float, extra: Floats) -> Floats:
+    """About `size` sorted points strictly inside the support, and those of `extra`."""
+    (low, high), sparseness = support, 2**17 / size
     every, likely, usual = (
-        _distances(start, stop, min(step * sparseness, 20))
-        for start, stop, step in (_EVERY_SCALE, _LIKELY_SCALES, _USUAL_SCALES)
+        _distances(start, stop, min(step * sparseness, 20)) for start, stop, step in _SCALES
     )
     ends = [end for end in support if np.isfinite(end)]
     parts = [extra, -usual, usual, np.nextafter(ends, [high if e == low else low for e in ends])]
@@ -45,28 +42,28 @@ def grid(support: tuple[float, float], sparseness: float, extra: Floats) -> Floa
         for origin in {0.0, *ends}:
             parts += [origin + sign * away for sign in (-1, 1) for away in (every, likely)]
     if len(ends) == 2:
-        shares = np.linspace(0, 1, int(_EVEN_POINTS / sparseness) + 9)
+        shares = np.linspace(0, 1, int(size / 8) + 9)
         parts.append(low * (1 - shares) + high * shares)
     x: Floats = np.concatenate(parts)
-    x = distinct(x[(low < x) & (x < high)] + 0.0)
+    x = np.unique(x[(low < x) & (x < high)] + 0.0)
     if len(x) < 3:
         raise InputError(f"the support {support} holds too few floating-point numbers")
     return x
 
 
-def scan_density(formula: Formula, support: tuple[float, float], sparseness: float) -> Scan:
+def scan_density(formula: Formula, support: tuple[float, float], size: float) -> Scan:
     """The log density on a grid, which is made denser until it meets some mass."""
     hints = landmarks(formula.function)
-    densest = 1 / 32 if formula.quick else 1
+    densest = formula.budget.evaluations(SETTINGS.densest_grid)
     while True:
-        x = grid(support, sparseness, hints)
+        x = grid(support, size, hints)
         values = formula.logs(x)
         if np.isfinite(values).any():
             sound = _before_overflow(x, values, support)
-            return refine_maxima(formula.logs, x[sound], values[sound], flat=FLAT)
-        if sparseness <= densest or (values == np.inf).any():
+            return refine_maxima(formula.logs, x[sound], values[sound], flat=SETTINGS.flat)
+        if size >= densest or (values == np.inf).any():
             break
-        sparseness = max(sparseness / 32, densest)
+        size = min(32 * size, densest)
     formula.check(x[abs(x) < 100] if (abs(x) < 100).any() else x)
     formula.call_once(x[len(x) // 2])
     if (values == np.inf).any():
@@ -85,8 +82,8 @@ def _before_overflow(x: Floats, values: Floats, support: tuple[float, float]) ->
         cuts.append(0)
         if np.isinf(end) and values[::step][-1] > -np.inf:
             outward, log_mass = x[::step] * step, (values + np.log(abs(x)))[::step]
-            nearer = np.max(log_mass, where=abs(outward) < FAR, initial=-np.inf)
-            dead = (outward > FAR) & (log_mass < nearer - 70)
+            nearer = np.max(log_mass, where=abs(outward) < SETTINGS.far, initial=-np.inf)
+            dead = (outward > SETTINGS.far) & (log_mass < nearer - 70)
             if dead.any() and not dead[-1]:
                 cuts[-1] = int(np.argmax(dead[::-1]))
     return slice(cuts[0], len(x) - cuts[1])

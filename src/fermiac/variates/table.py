@@ -18,7 +18,6 @@ from fermiac.tracing.control import get_row, loop, select
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.variates.pieces import (
     DEGREE,
-    NEGLIGIBLE,
     NODES,
     TO_POWERS,
     TO_SERIES,
@@ -26,9 +25,8 @@ from fermiac.variates.pieces import (
     outside,
 )
 from fermiac.variates.sampler import Law, entrywise, without_caches
-from fermiac.variates.scan import FAR
+from fermiac.variates.settings import SETTINGS
 
-_WORST_ERROR = 1e-3
 _MOST_STEPS = 100
 
 
@@ -50,12 +48,12 @@ class Table:
         self.error = float(errors.sum())
         """An estimate of the error in u, beyond that of rounding."""
         self.worst = float(pieces.left[errors.argmax()])
-        if self.error > _WORST_ERROR:
+        if self.error > SETTINGS.worst_u_error:
             raise InputError(
                 f"the function is too rough or noisy to tabulate, as near x = {self.worst:.6g}. "
                 "Try Rejection, which needs no smoothness"
             )
-        pieces = pieces.take(pieces.log_mass - self.log_total > np.log(NEGLIGIBLE))
+        pieces = pieces.take(pieces.log_mass - self.log_total > np.log(SETTINGS.negligible))
         left, mass = pieces.left, np.exp(pieces.log_mass - self.log_total)
         right, mass = _over_slivers(left, pieces.right, mass)
         below, above = outside(mass)
@@ -100,7 +98,7 @@ class Table:
         for i, (end, mass) in enumerate(zip(self._ends, self._end_masses, strict=True)):
             if np.isinf(ends[i]) and abs(end) < 1e-30 * min(abs(self._ends[1 - i]), 1):
                 ends[i] = 0.0
-            elif np.isinf(ends[i]) and mass > 1e-100 and abs(end) < FAR:
+            elif np.isinf(ends[i]) and mass > 1e-100 and abs(end) < SETTINGS.far:
                 ends[i] = end
         return ends[0], ends[1]
 
@@ -158,7 +156,9 @@ def _over_slivers(left: Floats, right: Floats, mass: Floats) -> tuple[Floats, Fl
     """
     gap = np.append(left[1:] - right[:-1], 0)
     more = mass * (gap / (right - left))
-    is_sliver = (gap < 1e-200) & (ordinal(right) - ordinal(left) > 1) & (more < 1e6 * NEGLIGIBLE)
+    is_sliver = (
+        (gap < 1e-200) & (ordinal(right) - ordinal(left) > 1) & (more < 1e6 * SETTINGS.negligible)
+    )
     return np.where(is_sliver, np.append(left[1:], right[-1]), right), np.where(
         is_sliver, mass + more, mass
     )

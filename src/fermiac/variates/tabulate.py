@@ -6,11 +6,10 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
 from fermiac.variates.pieces import (
-    PIECE_ERROR,
     TO_POWERS,
     Fit,
     Pieces,
@@ -20,34 +19,21 @@ from fermiac.variates.pieces import (
 )
 from fermiac.variates.poles import Pole, find_poles, patched
 from fermiac.variates.scan import (
-    FAR,
-    FLAT,
+    grid_size,
     overflow,
     refuse_coarse,
     scan_density,
 )
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
 
-_LEVEL = 4.0  # the change in log density that one polynomial can follow
-_DEPTH = 720.0  # below the top by this much, a log mass is nothing
 _MOST_CUTS = 3000
-_FEW_HINTS = 64
-_BULK_POINTS = 2**15
 _LOG_LEAST_FLOAT = -744.4
-
-
-def effort_for(formula: Formula) -> int:
-    """How many pieces may be fitted."""
-    return 300_000 if formula.quick else 60_000
-
-
-def sparseness_for(formula: Formula) -> int:
-    return 1 if formula.quick else 8
 
 
 @np.errstate(all="ignore")
 def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
-    scan = scan_density(formula, support, sparseness_for(formula))
+    scan = scan_density(formula, support, grid_size(formula))
     poles = find_poles(formula.logs, scan.maxima, support)
 
     def log_density(x: Floats) -> Floats:
@@ -64,16 +50,19 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     fit = functools.partial(fit_density, log_density, log_least)
     pieces = _first_pieces(fit, scan, poles, landmarks(formula.function), support)
     _refuse_overflow(formula, scan, raw)
-    pieces, effort = refine(fit, pieces, effort_for(formula))
+    pieces, effort = refine(fit, pieces, formula.budget.evaluations(SETTINGS.pieces))
     if pieces.log_total() == -np.inf:
         raise InputError(
-            f"the density is positive only at single points, such as x = {seen.maxima[0]:.17g}; "
+            f"the density is positive only at single points, such as x = {scan.maxima[0]:.17g}; "
             "for a finite distribution, use Discrete"
         )
     _refuse_endless(formula, pieces, support)
     refuse_coarse(scan.values.max())
-    bulk = _bulk(pieces, _BULK_POINTS // (1 if formula.quick else 3))
-    scans = [(scan.x, scan.values), refine_maxima(log_density, bulk, log_density(bulk), FLAT)[:2]]
+    bulk = _bulk(pieces, formula.budget.evaluations(SETTINGS.bulk))
+    scans = [
+        (scan.x, scan.values),
+        refine_maxima(log_density, bulk, log_density(bulk), SETTINGS.flat)[:2],
+    ]
     while effort > 0 and len(cuts := np.concatenate([_missed(pieces, *one) for one in scans])):
         pieces, effort = refine(fit, _cut(fit, pieces, cuts), effort - 2 * len(cuts) - 1000)
     _refuse_unsteady(poles, pieces.log_total())
@@ -86,18 +75,18 @@ def _first_pieces(
 ) -> Pieces:
     x, values = scan.x, scan.values
     log_mass = values + np.log(np.gradient(x))
-    alive = log_mass > log_mass.max() - _DEPTH
-    level = np.where(alive, np.floor((values - values.max()) / _LEVEL), 2)
+    alive = log_mass > log_mass.max() + np.log(SETTINGS.negligible)
+    level = np.where(alive, np.floor((values - values.max()) / SETTINGS.log_range), 2)
     changes = np.flatnonzero(np.diff(level))
     changes = changes[:: 1 + len(changes) // _MOST_CUTS]
     steep = changes[abs(level[changes + 1] - level[changes]) > 1]
     low, high = np.where(np.isfinite(support), support, x[[0, -1]])
-    hints = hints if len(hints) <= _FEW_HINTS else np.zeros(1)
+    hints = hints if len(hints) <= SETTINGS.few_hints else np.zeros(1)
     peaks = scan.maxima[alive[np.searchsorted(x, scan.maxima)]]
-    cuts = distinct(x[changes + 1], x[steep], peaks, hints, low, x[len(x) // 2], high)
+    cuts = np.unique(np.r_[x[changes + 1], x[steep], peaks, hints, low, x[len(x) // 2], high])
     for pole in poles:
         ladder = pole.ladder()
-        cuts = distinct(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)
+        cuts = np.union1d(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)
     cuts = cuts[(low <= cuts) & (cuts <= high)]
     zones, free = [pole.pieces() for pole in poles], np.ones(len(cuts) - 1, bool)
     for zone in zones:
@@ -110,7 +99,7 @@ def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, floa
     for end, i in zip(support, np.flatnonzero(pieces.log_mass > -np.inf)[[0, -1]], strict=True):
         x, width = pieces.left[i], pieces.right[i] - pieces.left[i]
         share = np.exp(pieces.log_mass[i] - pieces.log_total() + np.log(abs(x) / width))
-        if np.isinf(end) and x * np.sign(end) > FAR and share > 100 * PIECE_ERROR:
+        if np.isinf(end) and x * np.sign(end) > SETTINGS.far and share > 100 * SETTINGS.piece_error:
             formula.check(np.array([x]))
             hint = "; is it a density, not its logarithm?" * (formula.kind == "logpdf")
             raise InputError(
@@ -121,7 +110,7 @@ def _refuse_endless(formula: Formula, pieces: Pieces, support: tuple[float, floa
 
 def _refuse_overflow(formula: Formula, scan: Scan, raw: Floats) -> None:
     x, values = scan.x, scan.values
-    matters = (values + np.log(np.gradient(x))).max() + np.log(1e-10)
+    matters = (values + np.log(np.gradient(x))).max() + np.log(SETTINGS.u_error)
     # An infinity where there is next to no mass comes of rounding, as in x / (exp(x) - 1) near 0.
     for start, stop in np.flatnonzero(np.diff(raw == np.inf, prepend=0, append=0)).reshape(-1, 2):
         beside = np.clip([start - 1, stop], 0, len(x) - 1)
@@ -152,7 +141,7 @@ def _bulk(pieces: Pieces, count: int) -> Floats:
     )
     shares = (np.arange(count) + 0.382) / count
     by_mass = np.interp(shares[::2], np.append(0, upto), np.append(pieces.left[0], pieces.right))
-    return distinct(low * (1 - shares) + high * shares, by_mass.clip(low, high))
+    return np.union1d(low * (1 - shares) + high * shares, by_mass.clip(low, high))
 
 
 def _missed(pieces: Pieces, x: Floats, values: Floats) -> Floats:
@@ -161,7 +150,7 @@ def _missed(pieces: Pieces, x: Floats, values: Floats) -> Floats:
     counts = np.diff(np.searchsorted(x, np.append(pieces.left[1:], np.inf)), prepend=0)
     found = np.exp(np.minimum(values + (np.log(width) - log_total).repeat(counts), 600))
     mass, owner = np.exp(pieces.log_mass - log_total), np.arange(len(width)).repeat(counts)
-    telling = np.maximum(found, mass.repeat(counts)) > PIECE_ERROR
+    telling = np.maximum(found, mass.repeat(counts)) > SETTINGS.piece_error
     telling &= (x > pieces.left.repeat(counts)) & (x < pieces.right.repeat(counts))
     x, found, owner = x[telling], found[telling], owner[telling]
     counts = np.bincount(owner, minlength=len(width))
@@ -170,7 +159,7 @@ def _missed(pieces: Pieces, x: Floats, values: Floats) -> Floats:
     for coefficient in (pieces.series @ TO_POWERS * mass[:, None]).T[::-1]:
         fitted *= s
         fitted += coefficient.repeat(counts)
-    allowed = 100 * np.exp(pieces.log_error - log_total) + 1e-9 * mass + 10 * PIECE_ERROR
+    allowed = 100 * np.exp(pieces.log_error - log_total) + 1e-9 * mass + 10 * SETTINGS.piece_error
     wrong = np.flatnonzero(abs(found - fitted) > allowed.repeat(counts))
     wrong = wrong[np.argsort(-abs(found - fitted)[wrong])]
     return x[wrong[np.unique(owner[wrong], return_index=True)[1]]]

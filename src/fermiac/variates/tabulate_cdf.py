@@ -6,13 +6,12 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.constants import landmarks
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import ordinal
 from fermiac.variates.formula import Formula
 from fermiac.variates.pieces import (
     DERIVATIVE,
     NARROW,
-    NEGLIGIBLE,
     Pieces,
     flat,
     interpolate,
@@ -22,9 +21,9 @@ from fermiac.variates.pieces import (
     truncation,
 )
 from fermiac.variates.sampler import interval_text
-from fermiac.variates.scan import FAR, grid
+from fermiac.variates.scan import grid, grid_size
+from fermiac.variates.settings import SETTINGS
 from fermiac.variates.table import Table
-from fermiac.variates.tabulate import effort_for, sparseness_for
 
 _ROUNDING = 1e-11  # a fall, or a step outside [0, 1], that is put down to rounding
 _LEAST_SHARE = 1e-6  # of the cdf's own size that must lie in the support, for an error of 1e-10
@@ -35,11 +34,11 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     """A support that leaves out some of the mass truncates the distribution."""
     hints = landmarks(formula.function)
     ends = [end for end in support if np.isfinite(end)]
-    x = distinct(grid(support, 16 * sparseness_for(formula), hints), ends)
+    x = np.union1d(grid(support, grid_size(formula) / 16, hints), ends)
     x, values = _trimmed(formula, x, formula(x), support)
     _refuse_faults(formula, x, values)
     for end, value, limit in zip(support, values[[0, -1]], (0, 1), strict=True):
-        if np.isinf(end) and abs(value - limit) > 1e-10:
+        if np.isinf(end) and abs(value - limit) > SETTINGS.u_error:
             raise InputError(
                 f"cdf must tend to {limit} towards {end}, but it comes to {value:.10g}"
             )
@@ -49,12 +48,14 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
             "rounding would swamp: give pdf= or logpdf= instead"
         )
     share = (values - values[0]) / (values[-1] - values[0])
-    level = np.floor(np.log(np.maximum(np.minimum(share, 1 - share), NEGLIGIBLE)) / 3)
+    level = np.floor(np.log(np.maximum(np.minimum(share, 1 - share), SETTINGS.negligible)) / 3)
     changes = np.flatnonzero(np.diff(level))
-    hints = hints[(x[0] < hints) & (hints < x[-1]) & ((hints == 0) | (len(hints) < 64))]
-    cuts = distinct(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], hints]))
+    hints = hints[
+        (x[0] < hints) & (hints < x[-1]) & ((hints == 0) | (len(hints) <= SETTINGS.few_hints))
+    ]
+    cuts = np.unique(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], hints]))
     fit = functools.partial(_fit, formula)
-    pieces, _ = refine(fit, fit(cuts[:-1], cuts[1:]), effort_for(formula))
+    pieces, _ = refine(fit, fit(cuts[:-1], cuts[1:]), formula.budget.evaluations(SETTINGS.pieces))
     formula.check(pieces.right[pieces.log_mass > pieces.log_mass.max() - 10])
     return Table(pieces, atoms=True)
 
@@ -70,8 +71,12 @@ def _trimmed(
     # Beside a NaN, or far out, a cdf that has come to 0 or 1 is taken to stay there.
     odd = np.convolve(np.isnan(values), np.ones(3), "same") > 0
     middle = known[np.argmin(abs(values[known] - 0.5))]
-    below = np.flatnonzero((odd & (abs(values) < 1e-15) | (x < -FAR) & (values == 0))[: middle + 1])
-    above = middle + np.flatnonzero(((odd | (x > FAR)) & (abs(values - 1) < 1e-15))[middle:])
+    below = np.flatnonzero(
+        (odd & (abs(values) < 1e-15) | (x < -SETTINGS.far) & (values == 0))[: middle + 1]
+    )
+    above = middle + np.flatnonzero(
+        ((odd | (x > SETTINGS.far)) & (abs(values - 1) < 1e-15))[middle:]
+    )
     kept = slice(below[-1] if len(below) else known[0], (above[0] if len(above) else known[-1]) + 1)
     return x[kept], values[kept]
 

@@ -26,11 +26,25 @@ from fermiac.variates.tabulate import tabulate_density
 
 
 class AdaptiveRejection(FormulaSampler):
-    """Draws from a density whose logarithm is concave, which need not be normalised.
+    """Draws from a log-concave density, by adaptive rejection (Gilks and Wild 1992).
 
-    >>> gamma = AdaptiveRejection(lambda x: 2 * np.log(x) - x, support=(0, np.inf))
-    >>> gamma.sample(100_000, seed=1).mean().round(1)
-    np.float64(3.0)
+    Parameters
+    ----------
+    logpdf : callable
+        The log density at one float, which need not be normalised. It is refused unless
+        concave.
+    support : (lower, upper), optional
+        Restricts the distribution to this interval. The default is the whole line.
+    compile : bool, default True
+        Whether to compile the function. If False, Python calls it at each point.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> gamma = fm.AdaptiveRejection(lambda x: 2 * np.log(x) - x, support=(0, np.inf))
+    >>> print(f"{gamma.sample(100_000, seed=1).mean():.1f}")
+    3.0
     """
 
     _pictures = "hull"
@@ -61,12 +75,50 @@ class AdaptiveRejection(FormulaSampler):
 
     @np.errstate(all="ignore")
     def hull(self, x: Any) -> Any:
-        """An upper bound on `logpdf`, linear in pieces."""
+        """An upper bound on `logpdf`, linear in pieces.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Any points.
+
+        Returns
+        -------
+        float or ndarray
+            The bound at each.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> gamma = fm.AdaptiveRejection(lambda x: 2 * np.log(x) - x, support=(0, np.inf))
+        >>> print(gamma.hull(1.0) >= -1)
+        True
+        """
         return self._hull.line(self._hull.upper, np.asarray(x, float))[()]
 
     @np.errstate(all="ignore")
     def squeeze(self, x: Any) -> Any:
-        """A lower bound on `logpdf`: the chords between the points."""
+        """A lower bound on `logpdf`: the chords between `points`.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Any points.
+
+        Returns
+        -------
+        float or ndarray
+            The bound at each.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> gamma = fm.AdaptiveRejection(lambda x: 2 * np.log(x) - x, support=(0, np.inf))
+        >>> print(gamma.squeeze(1.0) <= -1)
+        True
+        """
         return self._hull.line(self._hull.lower, np.asarray(x, float))[()]
 
     def traced_distribution(self) -> Law:

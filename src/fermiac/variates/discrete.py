@@ -27,13 +27,25 @@ _SHOWN = 6
 
 
 class Discrete(Sampler):
-    """Outcome i has a probability in proportion to `weights[i]`, and is `values[i]`, or else i.
+    """Draws from finitely many outcomes, by Walker's alias method.
 
-    Values may be numbers, rows of numbers, text or any objects. A dict or a pandas Series of
-    weights supplies its own labels as the values.
+    Parameters
+    ----------
+    weights : array_like, dict or pandas.Series
+        In proportion to the probabilities. A dict or Series supplies its labels as the values.
+    values : sequence, optional
+        The outcomes: numbers, rows of numbers, text or any objects. By default 0, 1, ...
 
-    >>> Discrete([1, 0], values=["heads", "tails"]).sample(2)
-    array(['heads', 'heads'], dtype='<U5')
+    Attributes
+    ----------
+    probabilities : ndarray
+        The weights over their sum.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> fm.Discrete([1, 0], values=["heads", "tails"]).sample(2).tolist()
+    ['heads', 'heads']
     """
 
     _pictures = "discrete"
@@ -51,6 +63,7 @@ class Discrete(Sampler):
 
     @property
     def values(self) -> NDArray[Any]:
+        """The outcomes, in the order of `probabilities`."""
         return np.arange(len(self.probabilities)) if self._values is None else self._values
 
     @functools.cached_property

@@ -20,8 +20,22 @@ class LCG(Plottable):
 
     The defaults are Park and Miller's "minimal standard". Each call goes on from the last.
 
-    >>> LCG(1).integers(10_000)[-1]
-    np.int64(1043618065)
+    Parameters
+    ----------
+    seed : int
+        The first state.
+    a : int, default 16807
+        The multiplier.
+    c : int, default 0
+        The increment.
+    m : int, default 2**31 - 1
+        The modulus.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> print(fm.LCG(1).integers(10_000)[-1])
+    1043618065
     """
 
     _pictures = "lcg"
@@ -36,7 +50,24 @@ class LCG(Plottable):
             )
 
     def integers(self, n: int) -> NDArray[Any]:
-        """The next n states, as int64, or if m is too large for that as uint64 or Python ints."""
+        """The next states.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Of int64, or if m is too large for that, of uint64 or Python's integers.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.LCG(1, a=5, c=3, m=16).integers(4).tolist()
+        [8, 11, 10, 5]
+        """
         n, m = whole_number("n", n, least=0), self.m
         require_room(n)
         # Products fit in 64 bits, or else wrap around by a multiple of m.
@@ -59,7 +90,24 @@ class LCG(Plottable):
         return x.view(kind) if in_words else x.astype(kind)
 
     def random(self, n: int) -> Floats:
-        """The next n states over m, in [0, 1)."""
+        """The next states, over m.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Floats in [0, 1).
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.LCG(1, a=5, c=3, m=16).random(2).tolist()
+        [0.5, 0.6875]
+        """
         x = self.integers(n)
         shares = np.asarray(x / (self.m if x.dtype == object else float(self.m)), float)
         np.minimum(shares, 1 - 2.0**-53, out=shares)
@@ -82,10 +130,24 @@ def _integer(name: str, value: Any, least: int) -> int:
 
 
 def box_muller(u1: Any, u2: Any) -> tuple[Any, Any]:
-    """Two independent standard normals from two independent uniforms, or arrays of them.
+    """Two independent standard normals from two independent uniforms.
 
-    They are r cos(2π u2) and r sin(2π u2), with r = sqrt(-2 log u1). An LCG can give u1 = 0, which
-    is read as 1: that keeps the result finite, and u1 uniform on (0, 1].
+    Parameters
+    ----------
+    u1, u2 : float or array_like
+        Between 0 and 1. An LCG can give u1 = 0, which is read as 1: that keeps the result
+        finite, and u1 uniform on (0, 1].
+
+    Returns
+    -------
+    z1, z2 : float or ndarray
+        r cos(2π u2) and r sin(2π u2), with r = sqrt(-2 log u1).
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> print("{:.4f} {:.4f}".format(*fm.box_muller(0.5, 0.125)))
+    0.8326 0.8326
     """
     try:
         u1, u2 = np.broadcast_arrays(np.asarray(u1, float), np.asarray(u2, float))

@@ -31,13 +31,37 @@ _SET_UP: dict[str, Callable[[Formula, tuple[float, float]], Table | GivenQuantil
 
 
 class Inversion(FormulaSampler):
-    """Draws from a distribution on the line, given by exactly one function of a float.
+    """Draws from a distribution on the line, by the inverse transform.
 
-    A density need not be normalised, and NaN counts as no density. `support=(lower, upper)`
-    restricts the distribution to that interval. The error in u is under 1e-10, or a few ulp in x.
+    Give exactly one of the four functions, written for one float. The error in u, abs(F(x) -
+    u), is under 1e-10, or else x is within a few floats.
 
-    >>> Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf)).ppf(0.5).round(6)
-    np.float64(0.346574)
+    Parameters
+    ----------
+    ppf : callable, optional
+        The quantile function.
+    cdf : callable, optional
+        The distribution function.
+    pdf, logpdf : callable, optional
+        The density or its logarithm. It need not be normalised, and NaN counts as no density.
+        Prefer `logpdf` for mass that is far off or narrow.
+    support : (lower, upper), optional
+        Restricts the distribution to this interval. The default is the whole line.
+    compile : bool, default True
+        Whether to compile the function. If False, Python calls it at each point.
+
+    Attributes
+    ----------
+    problems : list of str
+        Why the stated accuracy was not reached; empty if it was.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> expon = fm.Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf))
+    >>> print(f"{expon.sample(100_000, seed=1).mean():.1f}")
+    0.5
     """
 
     _pictures = "inversion"
@@ -73,7 +97,26 @@ class Inversion(FormulaSampler):
             warnings.warn(self.problems[0], ConvergenceWarning, stacklevel=2)
 
     def ppf(self, u: Any) -> Any:
-        """The quantile at each probability: NaN outside [0, 1]."""
+        """The quantile function.
+
+        Parameters
+        ----------
+        u : float or array_like
+            Probabilities.
+
+        Returns
+        -------
+        float or ndarray
+            The quantile at each: NaN outside [0, 1].
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> expon = fm.Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf))
+        >>> print(f"{expon.ppf(0.5):.6f}")
+        0.346574
+        """
         u = np.asarray(u, float)
         law = self._law
         ppf = self._many_quantiles if u.size > _MANY and isinstance(law, Table) else law.ppf
@@ -94,17 +137,75 @@ class Inversion(FormulaSampler):
         return quick_quantile(self._law) if isinstance(self._law, Table) else self._law.quantile
 
     def cdf(self, x: Any) -> Any:
+        """The distribution function.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Any points.
+
+        Returns
+        -------
+        float or ndarray
+            The probability at or below each.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> expon = fm.Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf))
+        >>> print(f"{expon.cdf(1):.6f}")
+        0.864665
+        """
         return self._inside(self._law.cdf, x, above=1.0)
 
     def logpdf(self, x: Any) -> Any:
-        """Normalised."""
+        """The logarithm of the normalised density.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Any points.
+
+        Returns
+        -------
+        float or ndarray
+            Its value at each: -inf outside the support.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> expon = fm.Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf))
+        >>> print(f"{expon.logpdf(1):.6f}")
+        -1.306853
+        """
         law, formula = self._law, self._formula
         if isinstance(law, Table) and formula.kind != "cdf":
             return self._inside(lambda x: formula.logs(x) - law.log_total, x, -np.inf, -np.inf)
         return self._inside(law.logpdf, x, -np.inf, -np.inf)
 
     def pdf(self, x: Any) -> Any:
-        """Normalised."""
+        """The normalised density.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Any points.
+
+        Returns
+        -------
+        float or ndarray
+            Its value at each: 0 outside the support.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fermiac as fm
+        >>> expon = fm.Inversion(pdf=lambda x: np.exp(-2 * x), support=(0, np.inf))
+        >>> print(f"{expon.pdf(1):.6f}")
+        0.270671
+        """
         with np.errstate(over="ignore"):
             return np.exp(self.logpdf(x))
 

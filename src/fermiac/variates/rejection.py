@@ -32,14 +32,28 @@ _BATCH = 2**17  # numbers proposed at a time from NumPy
 
 
 class Rejection(FormulaSampler):
-    """Draws from a density in any dimension, which need not be normalised.
+    """Draws from a density in any dimension, by accepting or rejecting proposals.
 
-    `proposal` is a SciPy distribution or another sampler, and the function takes one of its draws.
-    `bound` is a number M with density <= M * proposal density, also for `logpdf`; it is found if
-    left out. `support=(lower, upper)` restricts the density to an interval or a box.
+    Parameters
+    ----------
+    pdf, logpdf : callable, optional
+        Exactly one: the density or its logarithm, at one draw of the proposal. It need not be
+        normalised.
+    proposal : distribution
+        A SciPy distribution, or another sampler.
+    bound : float, optional
+        A number M with density <= M * proposal density, also for `logpdf`. It is found if left
+        out.
+    support : (lower, upper), optional
+        Restricts the density to an interval or a box.
+    compile : bool, default True
+        Whether to compile the function. If False, Python calls it at each point.
 
+    Examples
+    --------
     >>> from scipy import stats
-    >>> round(Rejection(pdf=stats.norm.pdf, proposal=stats.cauchy()).bound, 4)
+    >>> import fermiac as fm
+    >>> round(fm.Rejection(pdf=stats.norm.pdf, proposal=stats.cauchy()).bound, 4)
     1.5203
     """
 
@@ -68,7 +82,7 @@ class Rejection(FormulaSampler):
 
     @property
     def bound(self) -> float:
-        """It overflows if `logpdf` is large; `log_bound` doesn't."""
+        """The bound M in use. It overflows if `logpdf` is large; `log_bound` doesn't."""
         with np.errstate(over="ignore"):
             return float(self._given or np.exp(self.log_bound))
 

@@ -26,7 +26,26 @@ class Sampler(Plottable, ABC):
     """Of one draw."""
 
     def sample(self, n: int | tuple[int, ...], seed: Seed = None) -> NDArray[Any]:
-        """`n` independent draws along the first axis; a tuple gives that shape of draws."""
+        """Independent draws.
+
+        Parameters
+        ----------
+        n : int or tuple of int
+            How many. A tuple gives that shape of draws.
+        seed : int, SeedSequence or Generator, optional
+            The same seed gives the same result.
+
+        Returns
+        -------
+        ndarray of shape (n, *shape)
+            `shape` is that of one draw.
+
+        Examples
+        --------
+        >>> import fermiac as fm
+        >>> fm.Discrete([1, 2, 3]).sample((2, 5), seed=1).shape
+        (2, 5)
+        """
         counts = [whole_number("n", k, least=0) for k in (n if isinstance(n, tuple) else (n,))]
         total = int(np.prod(counts, dtype=object))
         require_room(total, self.shape)

@@ -51,7 +51,7 @@ class Settings:
     """Proposals among which the search for the bound starts."""
     population: int = 64
     generations: int = 100
-    """Of differential evolution. With BFGS after it, that finds the bound in up to 30 dimensions."""
+    """Of differential evolution. Alone it fell 6% short of a bound in 30-D, so BFGS follows."""
     margin: float = 1e-6
     """Of the bound over the greatest ratio on the line. A user's bound may be short by as much."""
     search_margin: float = 1e-3

@@ -104,6 +104,32 @@ def narrow_peak(c):
     ), lambda x: 0.9 * x[:, 0] + 0.1 * ndtr((x[:, 0] - at) / 0.02)
 
 
+def only_far_mass(c):
+    """A density that underflows to 0 at every point of a first scan."""
+    at = 3e8 * c
+    return (lambda x: bell((x - at) / 1e4), lambda x: bell(1e4 * (x / 1e8 - 3 * c))), norm(
+        at, 1e4
+    ).cdf
+
+
+def spike_near_mass(c):
+    """Far from 0, and much narrower than its distance from there."""
+    return (
+        lambda x: bell(x - 1e4) + 100 * bell((x - (1e4 + c)) / 1e-3),
+        lambda x: bell(x - 1e4) + 100 * bell(1e3 * (x - 1e4) - 1e3 * c),
+    ), lambda x: (ndtr(x - 1e4) + 0.1 * ndtr((x - 1e4 - c) / 1e-3)) / 1.1
+
+
+def overflowing_tails(c):
+    """Student's t with 3 degrees of freedom. In the first spelling, x * x overflows to give 1."""
+    law = stats.t(3, scale=c)
+    return (lambda x: (1 - (x / np.sqrt(3 * c * c + x * x)) ** 2) ** 2, law.pdf), law.cdf
+
+
+def beyond_proposal(c):
+    return (lambda x: np.prod(bell(x / c)), lambda x: norm.pdf(x, 0, c).prod()), None
+
+
 def no_integral(c):
     return (lambda x: 1 / (c + x), lambda x: math.exp(-math.log(x + c))), None
 
@@ -121,6 +147,9 @@ CASES = {
     "spike_python": case(fm.Inversion, "pdf", second_mode(1, 1e-4, 0.1), compile=False),
     "needle": case(fm.Inversion, "pdf", second_mode(1e5, 1e-2, 1)),
     "far_away": case(fm.Inversion, "logpdf", far_away),
+    "only_far_mass": case(fm.Inversion, "pdf", only_far_mass),
+    "spike_near_mass": case(fm.Inversion, "pdf", spike_near_mass),
+    "overflowing_tails": case(fm.Inversion, "pdf", overflowing_tails),
     "gap": case(fm.Inversion, "pdf", gap),
     "pole": case(fm.Inversion, "pdf", pole, **HALF_LINE),
     "arcsine": case(fm.Inversion, "pdf", arcsine),
@@ -133,5 +162,8 @@ CASES = {
     "adaptive_gamma": case(fm.AdaptiveRejection, "logpdf", gamma, **HALF_LINE),
     "no_integral": case(fm.Inversion, "pdf", no_integral, answerable=False, **HALF_LINE),
     "light_proposal": case(fm.Rejection, "logpdf", student, answerable=False, proposal=norm(0, 2)),
+    "short_proposal": case(
+        fm.Rejection, "pdf", beyond_proposal, answerable=False, proposal=stats.uniform([-2, -2], 4)
+    ),
     "not_log_concave": case(fm.AdaptiveRejection, "logpdf", student, answerable=False),
 }

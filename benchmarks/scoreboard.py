@@ -102,7 +102,7 @@ def read(path: Path | None) -> dict:
 def cells(rows: list[dict]) -> list[str]:
     """Counts, then the work of one run of each case: mean evaluations and median seconds.
 
-    The median leaves out the compiling that a process does once.
+    The median leaves out the first compilation, whose code is then cached.
     """
     counts, by_case = Counter(row["outcome"] for row in rows), defaultdict(list)
     for row in rows:
@@ -163,7 +163,7 @@ def main() -> None:
     if options.compare:
         print(table([read(path) for path in options.compare], names))
         return
-    os.environ.update(FERMIAC_THREADS="1", FERMIAC_CACHE="")
+    os.environ["FERMIAC_THREADS"] = "1"
     done, seeds = read(options.out), range(options.seeds)
     wanted = [(name, spelling, seed) for seed in seeds for name in names for spelling in (0, 1)]
     tasks = [(*one, options.limit) for one in wanted if one not in done]

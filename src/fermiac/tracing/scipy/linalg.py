@@ -126,7 +126,9 @@ def _eigh(
 
 
 implements(scipy.linalg.eigvalsh)(lambda a, **options: _eigh(a, eigvals_only=True, **options))
-implements(scipy.linalg.pinv)(linalg.pinv)
+implements(scipy.linalg.pinv)(
+    lambda a, check_finite=True, **options: linalg.pinv(_checked(a, check_finite), **options)
+)
 implements(scipy.linalg.circulant)(by_positions(scipy.linalg.circulant))
 
 
@@ -153,7 +155,7 @@ def _block_diag(*arrs: Array) -> Array:
 @implements(scipy.linalg.solve_discrete_lyapunov)
 def _solve_discrete_lyapunov(a: Array, q: Array, method: Any = None) -> Array:
     x = _matrix(a, True)
-    return linalg.solve(np.eye(x.size) - np.kron(x, x), ravel(q)).reshape(x.shape)
+    return linalg.solve(np.eye(x.size) - np.kron(x, x), ravel(_checked(q, True))).reshape(x.shape)
 
 
 def _exponential(a: Node) -> list[Node]:

@@ -88,7 +88,8 @@ def _unfrozen_call(method: Any, freeze: Callable[..., Traced], *args: Any, **kwa
     """Sort the arguments into the distribution's and the method's own."""
     name, dist = method.__name__, method.__self__
     if name in _FREEZING:
-        return freeze(*args, **kwargs)
+        (result := freeze(*args, **kwargs)).check()
+        return result
     given = inspect.signature(method).bind(*args, **kwargs)
     given.apply_defaults()
     named = dict(given.arguments)

@@ -49,12 +49,13 @@ def _expm1_over(c: Array, z: Array) -> Array:
 
 def _genextreme(x: Point, c: Array) -> list[Array]:
     t = _log1p_over(-c, x.z)
-    return [where(t == -inf, -inf, log_power(c - 1, t, t == inf) - exp(-t))]
+    at_an_end = (abs(t) == inf) | x.is_infinite
+    return [where(at_an_end, where(c == 1, where(t > 0, 0.0, -inf), -inf), (c - 1) * t - exp(-t))]
 
 
 def _genpareto(x: Point, c: Array) -> list[Array]:
     t = _log1p_over(c, x.z)
-    return [log_power(-1 - c, t, t == inf)]
+    return [where(x.is_infinite, -inf, log_power(-1 - c, t, t == inf))]
 
 
 def _laplace_logcdf(z: Array) -> Array:

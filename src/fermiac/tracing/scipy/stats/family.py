@@ -1,8 +1,8 @@
 """What a table entry says about a univariate family, and SciPy's methods built from that.
 
 An entry describes the standard form, inside the support and for valid parameters. Location, scale,
-edges and invalid parameters are dealt with here. Tests are made on `x - loc` and on each parameter
-at its own shape, so that with fixed data they are mostly decided while tracing.
+edges and invalid parameters are dealt with here. Tests are made on `x - loc` where that gives SciPy's
+answer, and on each parameter at its own shape, so that most are decided while tracing.
 """
 
 import functools
@@ -17,17 +17,24 @@ from fermiac.graph.maths.incomplete import beta_tail
 from fermiac.graph.nodes import FLOAT, INT, broadcast, cast, known
 from fermiac.tracing.numpy.masked import entrywise
 from fermiac.tracing.random import Generator
-from fermiac.tracing.random.core import shape_of, unless
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+from fermiac.tracing.random.core import shape_of
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, may_raise, node_of
 
 inf = math.inf
 Formula = Callable[..., Any]
 NEARLY_NORMAL = 1e18  # degrees of freedom that stand in for infinitely many
-_ROUNDING = 1e-15  # a bound that the user has standardised may miss a datum on it by this share
 
 
 def real(x: Any) -> Array:
     return Tracer(cast(node_of(x), FLOAT))
+
+
+def refuse(wrong: Array, error: Exception) -> None:
+    """Raise as SciPy does where any entry is wrong: at once, if that is known while tracing."""
+    condition = node_of(np.any(wrong))
+    if known(condition):
+        raise error
+    may_raise(condition, error)
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -56,9 +63,9 @@ def log1mexp(x: Array) -> Array:
     return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
-def log_power(exponent: Array, log_base: Array, base_is_zero: Array) -> Array:
-    """`exponent * log_base`, where 0 to the power 0 is 1."""
-    return exponent * np.where(base_is_zero & (exponent == 0), 0.0, log_base)
+def log_power(exponent: Array, log_base: Array, is_infinite: Array) -> Array:
+    """`exponent * log_base`, where 0 or infinity to the power 0 is 1."""
+    return exponent * np.where(is_infinite & (exponent == 0), 0.0, log_base)
 
 
 def beta_area(a: Array, b: Array, x: Array, rest: Array) -> Array:
@@ -74,9 +81,10 @@ class Point(NamedTuple):
     log: Array
     """log z, as a difference: the logarithm of fixed data is taken once."""
     is_zero: Array
+    is_infinite: Array
 
     def log_power(self, exponent: Array) -> Array:
-        return log_power(exponent, self.log, self.is_zero)
+        return log_power(exponent, self.log, self.is_zero | self.is_infinite)
 
 
 class Level(NamedTuple):
@@ -130,6 +138,9 @@ class Traced:
     def logpdf(self, x: Any) -> Array:
         raise NotImplementedError
 
+    def check(self) -> None:
+        """Raise what SciPy raises when it freezes these parameters."""
+
     def pdf(self, x: Any) -> Array:
         return np.exp(self.logpdf(x))
 
@@ -169,7 +180,7 @@ class Univariate(Traced):
         self.scale = scale if type(scale) is int and scale == 1 else real(scale)
         self.batch_shape = shape_of(None, self.loc, self.scale, *self.shapes)
         conditions = [family.valid(*self.shapes)] if family.valid else [x > 0 for x in self.shapes]
-        self._conditions = [*conditions, real(scale) > 0]
+        self._valid_shapes, self._conditions = conditions, [*conditions, real(scale) > 0]
         self._computed_support = callable(family.support)
         self._ends = family.support(*self.shapes) if callable(family.support) else family.support
 
@@ -185,17 +196,18 @@ class Univariate(Traced):
         if self.family.discrete:
             return np.floor(offset)
         log = np.log(offset) if type(self.scale) is int else np.log(offset) - log_of(self.scale)
-        return Point(offset / self.scale, log, offset == 0)
+        return Point(offset / self.scale, log, offset == 0, abs(offset) == inf)
 
     def _beyond(self, x: Array, side: int, inclusive: bool) -> Array:
         """Whether x is past the lower (0) or upper (1) end of the support, or also on it."""
         end = self._ends[side]
         if isinstance(end, float) and math.isinf(end):
             return x == end if inclusive else False
-        edge = end if type(end) is int and end == 0 else end * self.scale
-        if self._computed_support and not (inclusive or self.family.discrete):
-            edge = edge + (2 * side - 1) * _ROUNDING * abs(edge)
-        low, high = (edge, x - self.loc) if side else (x - self.loc, edge)
+        if self._computed_support:  # only SciPy's own division puts a datum on the same side
+            offset = (x - self.loc) / self.scale
+        else:
+            offset, end = x - self.loc, end and end * self.scale
+        low, high = (end, offset) if side else (offset, end)
         return low <= high if inclusive else low < high
 
     @_maskable
@@ -238,15 +250,15 @@ class Univariate(Traced):
         p, q = (q, p) if upper else (p, q)
         return self.family.quantile(Level(p[0], q[0], p[1], q[1]), *self.shapes)
 
-    def _placed(self, z: Array) -> Array:
-        """A value of the standard form as a draw: counts are integers, unless shifted off them."""
-        value, shift = z * self.scale + self.loc, known(node_of(self.loc))
-        whole = self.family.discrete and (shift is None or not np.any(shift % 1))
-        return Tracer(cast(value.node, INT)) if whole else value
-
     def interior_quantile(self, u: Array) -> Array:
-        """`ppf` without its checks, for valid parameters and 0 < u < 1."""
-        return self._finished(self._placed(self._standard_quantile(real(u))), u)
+        """`ppf` without its checks, for valid parameters and 0 < u < 1.
+
+        Counts are integers, unless shifted off them.
+        """
+        value = self._standard_quantile(real(u)) * self.scale + self.loc
+        shift = known(node_of(self.loc))
+        whole = self.family.discrete and (shift is None or not np.any(shift % 1))
+        return self._finished(Tracer(cast(value.node, INT)) if whole else value, u)
 
     def _quantile(self, q: Any, upper: bool) -> Array:
         u, (low, high) = real(q), self._ends
@@ -274,11 +286,11 @@ class Univariate(Traced):
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         rng, family = generator(random_state), self.family
         shape = shape_of(size, self.loc, self.scale, *self.shapes)
+        valid = functools.reduce(operator.and_, self._valid_shapes, real(self.scale) >= 0)
+        refuse(~valid, ValueError("Domain error in arguments."))
         if family.draw:
             z = family.draw(rng, shape, *self.shapes)
         else:
             z = self._standard_quantile(rng.random(shape))
-        invalid = ~functools.reduce(operator.and_, self._conditions)
-        return unless(
-            invalid, "a distribution's parameters are outside their domain", self._placed(z)
-        )
+        value = z * self.scale + self.loc
+        return Tracer(cast(value.node, INT)) if family.discrete else value

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import linalg, stats
 from scipy.special import betaln, gammaln, ndtri
 
-from fermiac.graph.control import map_rows
+from fermiac.graph.control import map_rows, when
+from fermiac.graph.linalg import cholesky
 from fermiac.graph.nodes import Shape, known
 from fermiac.tracing.random import Generator
 from fermiac.tracing.random.core import shape_of
@@ -20,10 +21,12 @@ from fermiac.tracing.scipy.stats.family import (
     inf,
     log_power,
     real,
+    refuse,
     total,
 )
 from fermiac.tracing.tracer import (
     Array,
+    InexactError,
     Tracer,
     UntraceableError,
     may_raise,
@@ -33,10 +36,11 @@ from fermiac.tracing.tracer import (
 )
 
 _SIMPLEX_TOLERANCE = 1e-9  # SciPy's
+_SINGULAR = 1e6 * 2.0**-52  # SciPy counts an eigenvalue below this share of the greatest as 0
 
 
 def _solve_lower(factor: Array, b: Array) -> Array:
-    return traced(linalg.solve_triangular, factor, b, lower=True)
+    return traced(linalg.solve_triangular, factor, b, lower=True, check_finite=False)
 
 
 def _log_diagonal(factor: Array) -> Array:
@@ -87,17 +91,40 @@ class Normal(Multivariate):
     def _factor(self) -> Array:
         fixed = known(node_of(self._cov))
         if fixed is None:
-            return np.linalg.cholesky(self._cov)
+            return self._checked_factor()
         if self._allow_singular and np.linalg.matrix_rank(fixed, hermitian=True) < self._dim:
             raise UntraceableError("the density of a singular covariance can't be compiled")
         return np.linalg.cholesky(fixed)
+
+    def _checked_factor(self) -> Array:
+        """The Cholesky factor, or the standard deviations. Pivots stand in for eigenvalues."""
+        cov = self._cov
+        least = _SINGULAR * abs(cov if cov.ndim == 1 else np.diagonal(cov)).max()
+        if cov.ndim == 1:
+            factor, singular, indefinite = np.sqrt(cov), cov.min() <= least, ~(cov.min() >= -least)
+        else:
+            factor = Tracer(cholesky(cov.node))
+            singular = ~(np.diagonal(factor).min() ** 2 > least)
+
+            def fails_when_lifted(_: object) -> list[Any]:
+                lifted = cov + np.eye(self._dim) * np.maximum(least, 1e-300)
+                return [np.isnan(Tracer(cholesky(lifted.node))[-1, -1]).node]
+
+            indefinite = Tracer(when(singular.node, fails_when_lifted, [False])[0])
+        may_raise(indefinite.node, ValueError("The matrix must be positive semidefinite."))
+        kind = InexactError if self._allow_singular else np.linalg.LinAlgError
+        may_raise(singular.node, kind("The covariance matrix is singular."))
+        return factor
+
+    def check(self) -> None:
+        if known(node_of(self._cov)) is None:
+            _ = self._factor
 
     def _distance(self, x: Array) -> tuple[Array, Array]:
         """The squared Mahalanobis distance, and half the covariance's log determinant."""
         offset = x - self._mean
         if self._cov.ndim == 1:
-            may_raise(node_of(np.any(self._cov <= 0)), np.linalg.LinAlgError("a variance is <= 0"))
-            z, half = offset / np.sqrt(self._cov), 0.5 * np.sum(np.log(self._cov))
+            z, half = offset / self._checked_factor(), 0.5 * np.sum(np.log(self._cov))
             return np.sum(z * z, axis=-1), half
         rows = offset.reshape(-1, self._dim)
         if isinstance(self._factor, Tracer):
@@ -111,7 +138,9 @@ class Normal(Multivariate):
         return total([-0.5 * distance, -half, -0.5 * self._dim * math.log(2 * math.pi)])
 
     def _coloured(self, z: Array) -> Array:
-        return z * np.sqrt(self._cov) if self._cov.ndim == 1 else z @ square_root_of(self._cov).T
+        root = np.sqrt(self._cov) if self._cov.ndim == 1 else square_root_of(self._cov)
+        refuse(np.isnan(root), ValueError("The matrix must be positive semidefinite."))
+        return z * root if self._cov.ndim == 1 else z @ root.T
 
     def draw(self, rng: Generator, shape: Shape) -> Array:
         return self._mean + self._coloured(rng.standard_normal((*shape, self._dim)))
@@ -253,7 +282,11 @@ class Wishart(Multivariate):
             x = x * np.eye(self._dim)
         if x.shape[:2] != self.event_shape:
             raise ValueError(f"x of shape {x.shape} doesn't fit a scale of {self.event_shape}")
-        return np.squeeze(self.log_density(np.moveaxis(x, -1, 0) if x.ndim == 3 else x))
+        value = self.log_density(np.moveaxis(x, -1, 0) if x.ndim == 3 else x)
+        may_raise(
+            node_of(np.any(value == -inf)), np.linalg.LinAlgError("x is not positive definite")
+        )
+        return np.squeeze(value)
 
     def _root(self, bartlett: Array) -> Array:
         return self._factor @ bartlett

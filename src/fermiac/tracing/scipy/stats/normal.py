@@ -99,7 +99,11 @@ NORMAL = {
         quantile=_truncnorm_quantile,
     ),
     "foldnorm": Family(
-        lambda x, c: [bell(x.z - c), softplus(-2 * c * x.z), -LOG_ROOT_2PI],
+        lambda x, c: [
+            bell(x.z - c),
+            softplus(where(x.is_infinite, 0.0, -2 * c * x.z)),
+            -LOG_ROOT_2PI,
+        ],
         POSITIVE,
         valid=lambda c: c >= 0,
         cdf=lambda x, c: ndtr(x.z - c) - ndtr(-x.z - c),
@@ -116,7 +120,11 @@ NORMAL = {
         draw=lambda rng, size, s: rng.lognormal(0, s, size),
     ),
     "skewnorm": Family(
-        lambda x, a: [bell(x.z), log_ndtr(a * x.z), LOG_2 - LOG_ROOT_2PI],
+        lambda x, a: [
+            bell(x.z),
+            log_ndtr(where(x.is_infinite, 0.0, a * x.z)),
+            LOG_2 - LOG_ROOT_2PI,
+        ],
         valid=is_finite,
         draw=_skewnorm_draw,
     ),

@@ -124,6 +124,7 @@ ON_HALF_LINE = {
     "rayleigh": Family(
         lambda x: [x.log, bell(x.z)],
         POSITIVE,
+        open=True,
         logsf=lambda x: bell(x.z),
         quantile=lambda u: sqrt(-2 * u.log_q),
     ),
@@ -181,7 +182,11 @@ ON_HALF_LINE = {
         quantile=lambda u, c: expm1(-u.log_q / c),
     ),
     "fisk": Family(
-        lambda x, c: [x.log_power(c - 1), -2 * softplus(c * x.log), log(c)],
+        lambda x, c: [
+            where(x.is_infinite, -inf, x.log_power(c - 1)),
+            -2 * softplus(c * x.log),
+            log(c),
+        ],
         POSITIVE,
         logcdf=lambda x, c: -softplus(-c * x.log),
         logsf=lambda x, c: -softplus(c * x.log),

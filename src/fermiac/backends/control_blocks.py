@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 class ControlBlock:
     """Positions in a thread's row of words."""
 
-    STOP, LANES, SHARE, SEATS, SEAT_COUNT, GIVE_WAY = range(6)
+    STOP, LANES, SHARE, CONTROLS, THREAD_COUNT, GIVE_WAY = range(6)
     """Ctrl-C sets the first. A thread takes `SHARE` lanes at a time, a power of two."""
     BUSY, PARTS_LEFT, PARTS_DONE, CODE, JOB = range(16, 21)
     """Other threads poll these, so they are in a cache line apart."""
     NEXT_LANE = 32
-    """The first not yet taken. All threads use the first seat's."""
+    """The first not yet taken. All threads use that of the first thread."""
     WORDS = 48
 
 
@@ -26,16 +26,16 @@ _TURNS = 32  # at least, for each thread; contending for every block would outla
 
 def new_control_blocks(threads: int, lanes: int, width: int) -> NDArray[np.int64]:
     share = width << max((lanes // (width * threads * _TURNS)).bit_length() - 1, 0)
-    seats = np.zeros((threads, ControlBlock.WORDS), np.int64)
-    seats[:, : ControlBlock.GIVE_WAY + 1] = [
+    controls = np.zeros((threads, ControlBlock.WORDS), np.int64)
+    controls[:, : ControlBlock.GIVE_WAY + 1] = [
         0,
         lanes,
         share,
-        seats.ctypes.data,
+        controls.ctypes.data,
         threads,
         _give_way(),
     ]
-    return seats
+    return controls
 
 
 @functools.cache

@@ -78,31 +78,31 @@ class Code:
         )
 
         is_brief = not blocks or blocks * self.cost < _WORTH_THREADS
-        seats = new_control_blocks(
+        controls = new_control_blocks(
             1 if is_brief else min(threads, blocks * self.parts), lanes, self.width
         )
 
-        def work(seat: NDArray[np.int64], _held: object = arrays) -> None:
+        def work(control: NDArray[np.int64], _held: object = arrays) -> None:
             """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""
             space = np.empty(self.workspace * self.width + _LINE // 8)
             aligned = space.ctypes.data + -space.ctypes.data % _LINE
-            seat[ControlBlock.BUSY] = 1
-            self._entry(aligned, seat.ctypes.data, pointers.ctypes.data)
+            control[ControlBlock.BUSY] = 1
+            self._entry(aligned, control.ctypes.data, pointers.ctypes.data)
 
         if is_brief:
-            work(seats[0])
+            work(controls[0])
             return
         # The calling thread only waits, so that it is free to hear Ctrl-C.
         running = []
         try:
-            for seat in seats:
-                running.append(pool(threads).submit(work, seat))
+            for control in controls:
+                running.append(pool(threads).submit(work, control))
             for future in running:
                 while not wait([future], timeout=0.2).done:
                     pass
                 future.result()
         except BaseException:
-            seats[:, ControlBlock.STOP] = 1
+            controls[:, ControlBlock.STOP] = 1
             wait(running)
             raise
 

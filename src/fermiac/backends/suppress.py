@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-_is_hushed = ContextVar("hushed", default=False)
+_is_suppressed = ContextVar("warnings_suppressed", default=False)
 
 
 class _EverythingWhileSuppressed(type):
     def __subclasscheck__(cls, _: type) -> bool:
-        return _is_hushed.get()
+        return _is_suppressed.get()
 
 
 class _Suppressed(Warning, metaclass=_EverythingWhileSuppressed):
@@ -29,11 +29,11 @@ def suppressed_warnings() -> Iterator[None]:
     """Searches reach wild points on purpose, and NaN is dealt with where it matters."""
     filters: Any = warnings.filters
     filters.insert(0, entry := ("ignore", None, _Suppressed, None, 0))
-    token = _is_hushed.set(True)
+    token = _is_suppressed.set(True)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        _is_hushed.reset(token)
+        _is_suppressed.reset(token)
         with contextlib.suppress(ValueError):  # the function reset the filters
             filters.remove(entry)

@@ -40,7 +40,7 @@ def routine(_: str, graph: Graph, __: object, width: int, ___: Linker) -> Writte
 
 
 def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: Linker) -> Written:
-    """`name(workspace, seat, pointers)`.
+    """`name(workspace, control_block, pointers)`.
 
     `pointers` lists the inputs and then the outputs, as C arrays with a leading axis of lanes
     unless `shared`. Each thread that enters takes blocks of lanes until none is left, and then
@@ -50,12 +50,12 @@ def kernel(name: str, graph: Graph, shared: tuple[bool, ...], width: int, link: 
     w, memory = emitter.writer, emitter.memory
     vector = w.type(INT)
 
-    def word(seat: str, position: int) -> str:
-        return w.let(f"getelementptr i64, ptr {seat}, i64 {position}")
+    def word(control: str, position: int) -> str:
+        return w.let(f"getelementptr i64, ptr {control}, i64 {position}")
 
     count = w.let(f"load i64, ptr {word('%stop', ControlBlock.LANES)}")
     cursor = word(
-        w.let(f"load ptr, ptr {word('%stop', ControlBlock.SEATS)}"), ControlBlock.NEXT_LANE
+        w.let(f"load ptr, ptr {word('%stop', ControlBlock.CONTROLS)}"), ControlBlock.NEXT_LANE
     )
     share = w.let(f"load i64, ptr {word('%stop', ControlBlock.SHARE)}")
     take = f"atomicrmw add ptr {cursor}, i64 {share} monotonic"
@@ -114,10 +114,10 @@ def gpu_kernel(
     w.do("ret void")
     w.entry[:0] = [
         *prologue,
-        f"%seat = urem i64 {thread}, {WARP}",
-        f"%first = sub i64 {thread}, %seat",
+        f"%in_warp = urem i64 {thread}, {WARP}",
+        f"%first = sub i64 {thread}, %in_warp",
         f"%start = mul i64 %first, {emitter.memory.size}",
-        "%own = add i64 %start, %seat",
+        "%own = add i64 %start, %in_warp",
         "%space = getelementptr i64, ptr %workspace, i64 %own",
     ]
     parameters = "ptr noalias %workspace, ptr %stop, ptr noalias %pointers, i64 %count, i64 %parts"
@@ -162,7 +162,7 @@ def _run_lanes(
 def callee(
     name: str, graph: Graph, uniform: tuple[bool, ...], width: int, link: Linker, gpu: bool = False
 ) -> Written:
-    """`name(workspace, seat, mask, *inputs, *outputs)`."""
+    """`name(workspace, control_block, mask, *inputs, *outputs)`."""
     emitter = Emitter(Module(width, gpu), link)
     w = emitter.writer
     args: list[Value] = [

@@ -1,7 +1,7 @@
 """How threads that have no block of lanes help with the parts of another's sum.
 
-Each thread has a seat, a row of words that generated code knows as `%stop`. An owner posts a job
-at its seat and takes parts of it like anyone else, so it never depends on being helped. Waiting
+Each thread has a control block, a row of words that generated code knows as `%stop`. An owner posts
+a job there and takes parts of it like anyone else, so it never depends on being helped. Waiting
 threads poll, since a part takes microseconds, but give up their core whenever it is wanted.
 """
 
@@ -36,8 +36,8 @@ def hand_over(values: Sequence[Value], owner: Writer, part: Writer) -> tuple[str
     return job, received
 
 
-def _word(name: str, seat: str, word: int) -> str:
-    return f"%{name} = getelementptr i64, ptr %{seat}, i64 {word}"
+def _word(name: str, control: str, word: int) -> str:
+    return f"%{name} = getelementptr i64, ptr %{control}, i64 {word}"
 
 
 TAKE_PARTS = f"""
@@ -102,16 +102,16 @@ HELP = f"""
 define internal void @help(ptr %space, ptr %stop) noinline #0 {{
 entry:
   {_word("mine", "stop", ControlBlock.BUSY)}
-  {_word("seats.at", "stop", ControlBlock.SEATS)}
-  {_word("count.at", "stop", ControlBlock.SEAT_COUNT)}
+  {_word("controls.at", "stop", ControlBlock.CONTROLS)}
+  {_word("count.at", "stop", ControlBlock.THREAD_COUNT)}
   store atomic i64 0, ptr %mine monotonic, align 8
-  %seats = load ptr, ptr %seats.at
+  %controls = load ptr, ptr %controls.at
   %count = load i64, ptr %count.at
   br label %visit
 visit:
   %i = phi i64 [0, %entry], [%next, %visit], [0, %wait]
   %found = phi i64 [0, %entry], [%working, %visit], [0, %wait]
-  %owner = getelementptr [{ControlBlock.WORDS} x i64], ptr %seats, i64 %i
+  %owner = getelementptr [{ControlBlock.WORDS} x i64], ptr %controls, i64 %i
   call void @take_parts(ptr %owner, ptr %space, ptr %stop)
   {_word("busy.at", "owner", ControlBlock.BUSY)}
   %busy = load atomic i64, ptr %busy.at monotonic, align 8

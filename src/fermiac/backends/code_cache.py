@@ -1,8 +1,8 @@
 """Keeps object code on disk, so that a new process needn't compile the same graph again.
 
 Code holds no data, only shapes and structure. The folder is FERMIAC_CACHE, which may be empty to
-turn this off, or else fermiac/ in the user's cache folder. Deleting it is always safe. What is in it
-gets run, so a folder or file that anyone else can write to is passed over.
+turn this off, or else fermiac/ in the user's cache folder. Deleting it is always safe. What is in
+it gets run, so a folder or file that anyone else can write to is passed over.
 """
 
 import contextlib

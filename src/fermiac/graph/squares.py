@@ -40,8 +40,8 @@ def compress_squares(outputs: Sequence[Node]) -> list[Node]:
         if is_sum and args[0].size >= _FEWEST_ROWS:
             shorter = rewriter.total(args[0], np.ones(args[0].size), 0)
             new = new if shorter is None else shorter
-        if new.op == "reduce" and new.attrs[0] == "sum" and unexpanded(x := new.args[0]).size < x.size:
-            new = reduce("sum", x, new.attrs[1], quick=True)
+        if new.op == "reduce" and unexpanded(new.args[0]).size < new.args[0].size:
+            new = reduce(new.attrs[0], new.args[0], new.attrs[1], quick=True)
         if new is not node:
             replaced[node] = new
     return [replaced.get(node, node) for node in outputs]

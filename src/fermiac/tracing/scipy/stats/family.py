@@ -1,8 +1,8 @@
 """What a table entry says about a univariate family, and SciPy's methods built from that.
 
 An entry describes the standard form, inside the support and for valid parameters. Location, scale,
-edges and invalid parameters are dealt with here. Tests are made on `x - loc` where that gives SciPy's
-answer, and on each parameter at its own shape, so that most are decided while tracing.
+edges and invalid parameters are dealt with here. Tests are made on `x - loc` where that gives
+SciPy's answer, and on each parameter at its own shape, so that most are decided while tracing.
 """
 
 import functools

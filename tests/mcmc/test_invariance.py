@@ -36,8 +36,8 @@ def random_walk(space):
         no_u_turn(0.05),
         no_u_turn(0.5),
         no_u_turn(0.7, WithinOrbit(0.2, 6)),
-        no_u_turn(0.7, WithinOrbit(0.2, 1)),
-        no_u_turn(0.7, WithinOrbit(0.2, 2)),
+        no_u_turn(1.5, WithinOrbit(1.0, 1)),
+        no_u_turn(1.5, WithinOrbit(1.0, 2)),
         fm.NUTS.plain(),
         random_walk,
         lambda space: fm.Metropolis(scale=0.8).move(space, np.ones(3)),
@@ -95,4 +95,4 @@ def test_nuts_that_is_lenient_with_a_whole_step_on_the_way_back_fails(monkeypatc
         return np.where(done > limits.halvings - 3, 1000.0, limits.tolerance)
 
     monkeypatch.setattr(WithinOrbit, "tolerance_after", lenient)
-    assert_not_invariant(no_u_turn(0.7, WithinOrbit(0.2, halvings)))
+    assert_not_invariant(no_u_turn(1.5, WithinOrbit(1.0, halvings)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ from fermiac.tracing.trees import tree_map
 class Chains(Sampler):
     """One chain starts at each position. All help with tuning, and the first `chains` are kept."""
 
-    checkpointed = (
+    checkpointed: ClassVar[tuple[str, ...]] = (
         "move",
         "state",
         "streams",
@@ -93,9 +93,11 @@ class Chains(Sampler):
         """Windows that tune everything, and then one for the step size alone."""
         if length == 0:
             return [once(self._freeze)]
+        lengths: list[float]
+        last: float
         if length is None:
             budget = self.budget.scaled(self.layout.scale)
-            lengths, last = list(KERNELS.windows), float(KERNELS.last_window)
+            lengths, last = list(KERNELS.windows), KERNELS.last_window
             learn, evaluations = self._adapt_until_mixed, budget.evaluations(KERNELS.warm_up)
         else:
             *lengths, last = _split(length / self.steps_per_draw)

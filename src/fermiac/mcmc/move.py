@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -136,7 +136,7 @@ class Adaptation(Stateful):
     array([0.5, 0.5])
     """
 
-    checkpointed = ("tuning",)
+    checkpointed: ClassVar[tuple[str, ...]] = ("tuning",)
     learns = False
 
     def __init__(self, tuning: Any = None, own: Any = None) -> None:
@@ -201,7 +201,7 @@ class Move(Stateful):
     2.4
     """
 
-    checkpointed = ("adaptation",)
+    checkpointed: ClassVar[tuple[str, ...]] = ("adaptation",)
     # TRANSITIONAL-BEGIN
     uses_gradient, steps_per_draw, work, adaptive = False, 1, 50.0, True
 

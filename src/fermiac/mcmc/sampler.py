@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Sampler(Stateful, ABC):
 
     weighs_modes = False
     """Whether its own `shortfall` judges the weights of the modes."""
-    checkpointed = (
+    checkpointed: ClassVar[tuple[str, ...]] = (
         "notes",
         "evaluations",
         "steps_per_draw",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from fermiac.storage.state import Stateful
 class TrajectoryAdaptation(Stateful, ABC):
     """The part of a `WindowAdaptation` that chooses the kernel's `settings`."""
 
-    checkpointed = ("settings",)
+    checkpointed: ClassVar[tuple[str, ...]] = ("settings",)
     settings: Any
     halves_steps = False
     """Whether the kernel shortens a step that is too long."""

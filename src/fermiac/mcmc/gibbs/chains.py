@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.backends.kernel import compiling
 from fermiac.errors import InputError
@@ -67,6 +68,10 @@ class BlockMethod(Method):
 class SweepChains(Chains):
     checkpointed = ("rng", "_chunks", "_found", "_still", "_kept", "_first")
     move: Sweep
+    _still: NDArray[np.bool_]
+    """The integers that have not left `_first` in any chain, over `_kept` draws."""
+    _first: Floats
+    _kept: int
 
     def __init__(
         self,

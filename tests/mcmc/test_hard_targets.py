@@ -14,7 +14,8 @@ from fermiac.mcmc.fitted.neck import missed_neck
 from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
-from fermiac.numerics.modes.survey import survey
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.propriety import proper_mode
 
 LIMIT = 4.5  # standard errors
 
@@ -124,7 +125,8 @@ def test_tip_of_a_funnel_is_not_taken_for_an_improper_density():
     params = {"mu": fm.real(), "tau": fm.positive(), "theta": fm.real(8)}
     target = Target(centred_schools, Space(params), Calling())
     tip = np.array([0.5, -36.0, *[0.5] * 8])
-    assert survey(target, tip, target.evaluate(tip[None])[0], np.random.default_rng(0)) is None
+    density, rng = Density.of(target), np.random.default_rng(0)
+    assert proper_mode(density, target.space, tip, density.values(tip), rng) is None
 
 
 @pytest.mark.parametrize(("least", "missed"), [(0.0, False), (0.25, True)])

@@ -8,7 +8,7 @@ from invariance import assert_invariant
 from scipy import special, stats
 
 import fermiac as fm
-from fermiac.mcmc.gibbs.scouting import Jumps
+from fermiac.mcmc.gibbs.scouting import joint_jumps
 
 
 def change_point_answer(counts):
@@ -91,7 +91,7 @@ def test_separate_modes_get_their_weights(upper):
 
 def test_jumps_keep_the_target():
     def make(space):
-        move = Jumps(space.discrete, tries=2)
+        move = joint_jumps(space.discrete, tries=2)
         move.tuning = np.random.default_rng(0).gamma(1, size=move.tuning.shape)
         return move
 

@@ -10,8 +10,8 @@ from fermiac.mcmc.tempering.reference import Reference
 from fermiac.mcmc.tempering.sampler import Ladders
 from fermiac.model.space import Space
 from fermiac.model.target import Target
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
-from fermiac.numerics.modes.survey import Mode
 
 LOG_EVIDENCE = np.log(np.pi)
 

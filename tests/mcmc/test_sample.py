@@ -9,6 +9,7 @@ import pytest
 import fermiac as fm
 from fermiac.mcmc.adaptation.metric import Metric, fit_metric
 from fermiac.model.space import Space
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.trials import at_constants
 
 PARAMS = {"mu": fm.real(), "tau": fm.positive(), "z": fm.real((2, 3))}
@@ -140,12 +141,12 @@ def test_a_nan_among_the_functions_constants_leaves_a_seed_reproducible():
     def logp(x):
         return np.where(x[0] > 50, np.nan, -0.5 * x @ x + 0.1 * x[0] + 0.3 * x[1] + 0.7 * x[2])
 
-    tried = []
+    tried, modes = [], [Mode(np.ones(3), 0.0, np.ones(3), 0.0)]
     for _ in range(8):
         constants = [np.array([np.nan, 0.1, 0.3, 0.7, 50.0, np.nan, 2.5])]
         kept = [float("nan") for _ in range(len(tried))]  # so that new NaNs lie elsewhere
         rng = np.random.default_rng(0)
-        tried.append((at_constants(Space(np.zeros(3)), constants, np.ones((1, 3)), 64, rng), kept))
+        tried.append((at_constants(Space(np.zeros(3)), constants, modes, 64, rng), kept))
     assert all(np.array_equal(points, tried[0][0]) for points, _ in tried)
     first, second = (fm.sample(logp, np.zeros(3), seed=1)["x"] for _ in range(2))
     assert np.array_equal(first, second)

@@ -126,8 +126,8 @@ def test_integers():
 
 
 def test_ladders_find_a_mode_that_the_search_missed(monkeypatch):
-    honest = starts.find_modes
-    monkeypatch.setattr(starts, "find_modes", lambda *args: (honest(*args)[0][:1], 0))
+    honest = starts.explore
+    monkeypatch.setattr(starts, "explore", lambda *args: (honest(*args)[0][:1], 0))
     draws = fm.sample(pair(centres=(-5, 5))[0], PLANE, method=fm.Tempering(), seed=0)
     assert_weighed(draws, right_side, 0.7)
 

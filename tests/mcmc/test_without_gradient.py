@@ -27,8 +27,8 @@ from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.mixture import Mixture
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
-from fermiac.numerics.modes.survey import Mode
 
 
 def after_fitted_steps(leaps, count=50_000):

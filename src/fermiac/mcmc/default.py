@@ -3,7 +3,7 @@
 from fermiac.mcmc.kernels.nuts import NUTS
 from fermiac.mcmc.method import Method
 from fermiac.model.target import Target
-from fermiac.numerics.modes.atlas import are_countless
+from fermiac.numerics.modes.exploration import are_too_many
 from fermiac.numerics.modes.starts import Starts
 
 
@@ -13,7 +13,7 @@ def default_method(target: Target, starts: Starts) -> Method:
         from fermiac.mcmc.gibbs.scouting import Scouted
 
         return Scouted()
-    if target.why_no_gradient and not are_countless(target, starts.modes):
+    if target.why_no_gradient and not are_too_many(target, starts.modes):
         from fermiac.mcmc.fitted.sampler import Fitted
 
         return Fitted()

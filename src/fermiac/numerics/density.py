@@ -40,6 +40,8 @@ class Density:
     """Is told of the evaluations that were not made through `evaluate` or `gradients`."""
     noise: float = 0.0
     """The most that two evaluations at one point differ by."""
+    free: NDArray[np.bool_] | bool = True
+    """The coordinates that an optimiser may move: all but the integers."""
 
     @staticmethod
     def of(target: Target) -> Density:
@@ -48,6 +50,7 @@ class Density:
 
         limit = np.where(target.space.transformed, SETTINGS.log_limit, SETTINGS.limit)
         density = Density(target.evaluate, target.budget, limit, count=count, noise=target.noise)
+        density.free = ~target.space.discrete
         if not target.why_no_gradient:
             density.with_gradient, density.gradients = target.with_gradient, target.gradients
         return density

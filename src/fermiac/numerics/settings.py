@@ -28,5 +28,32 @@ class Settings:
     hessian: Limit = Limit(work=1e9, calls=20_000)
     """For one Hessian by differences of values. Beyond it, correlations go unmeasured."""
 
+    # The search before sampling.
+    strict_tolerance: float = 1e-11
+    modes: Limit = Limit(calls=40, most=128)
+    failures: int = 4
+    rounds: int = 24
+    starts: Limit = Limit(work=4e5, calls=14, least=32, most=128)
+    first_gradients: Limit = Limit(calls=128)
+    trials: Limit = Limit(work=2e7, calls=160, least=256, most=2048)
+    rugged_trials: Limit = Limit(work=3.2e8, calls=320, least=4096, most=32768)
+    blind_trials: Limit = Limit(work=3e7, calls=0)
+    profile: Limit = Limit(calls=400)
+    start_trials: Limit = Limit(calls=64, most=4096)
+    dimensions: int = 200
+    checked: int = 4
+    unlikely: float = 7.0
+    start_spreads: tuple[float, ...] = (2.0, 0.3, 8.0, 30.0, 0.01, 200.0, 1e4, 1e-5, 1e7)
+
+    # fm.mode.
+    mode_starts: Limit = Limit(work=1e7, calls=32, least=16, most=512)
+    mode_steps: Limit = Limit(calls=120, most=1000)
+    finalists: Limit = Limit(calls=2, most=3)
+    funnels: Limit = Limit(calls=4, most=16)
+    population: Limit = Limit(calls=8, most=24)
+    evolved_dimensions: int = 50
+    newton_dimensions: int = 1000
+    integer_values: Limit = Limit(calls=128, most=2048)
+
 
 SETTINGS = Settings()

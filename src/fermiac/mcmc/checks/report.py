@@ -7,7 +7,7 @@ from fermiac.mcmc.many_chains import SUPERCHAINS, are_many
 from fermiac.mcmc.run import Run
 from fermiac.model.curves import log_density_curve
 from fermiac.model.parameters import LOG_RANGE
-from fermiac.numerics.modes.survey import Mode
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.vetting import measure_noise
 from fermiac.results.draws import Draws
 

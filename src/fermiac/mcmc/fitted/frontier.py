@@ -11,8 +11,8 @@ import numpy as np
 
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
+from fermiac.numerics.density import Density
 from fermiac.numerics.mixture import Mixture
-from fermiac.numerics.modes.differences import finite_or_lowest
 
 _UNCOVERED, _SUSPECT, _UNREACHED = 4.0, 10.0, 40.0  # ratios of p to q
 _WORTH_COVERING, _NEGLIGIBLE, _MISSABLE = 1e-5, 1e-4, 3e-3  # of the mass, for one scout
@@ -108,7 +108,7 @@ class Frontier:
             wide = scout.widened(0.5, 1 + 2 / self._size, _FREEDOM)
             points = wide.sample(_POINTS * (self._size + 2) * min(scout.size, 2), rng)
             scout = _student(scout.centres[0], scout.scales[scout.size // 2])
-            heights = finite_or_lowest(self._target, points) - self._log_total
+            heights = Density.of(self._target).values(points) - self._log_total
             ratios = heights - self.mixture.log_densities(points)
             whole = np.nan_to_num(np.exp(heights - wide.log_densities(points)))
             unreached = max(unreached, float(np.mean(whole * (ratios > np.log(_UNREACHED)))))

@@ -13,7 +13,7 @@ from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
 from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.modes.differences import finite_or_lowest
+from fermiac.numerics.density import Density
 
 _STRATA = (0.6, 0.75, 0.87, 0.97)  # quantiles of the log density: T carries one pair to the other
 _HIGHEST = 0.001  # the share of the draws above the level
@@ -40,7 +40,7 @@ def missed_neck(target: Target, draws: Chunk, ess: float) -> list[str]:
     with target.probing(), np.errstate(all="ignore"):
         for moved, log_volume in _maps(positions[middling], positions[high], points):
             carried = np.where(scales, np.exp(moved), moved)
-            heights = finite_or_lowest(target, carried)
+            heights = Density.of(target).values(carried)
             ratios = np.exp(heights - values[rows] + log_volume + (moved - points) @ scales)
             ratios = np.where(heights > level, np.minimum(ratios, _GREATEST_RATIO), 0)
             mass = (1 - _STRATA[1]) * ratios.mean()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fermiac.mcmc.move import Chunk
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture
-from fermiac.numerics.modes.survey import Mode
+from fermiac.numerics.modes.mode import Mode
 
 MOST_COMPONENTS = 24  # in all, unless the modes are many
 _EVEN = 0.2  # of the reference is split evenly, so that a mode weighed too light is still tried

@@ -23,9 +23,9 @@ from fermiac.mcmc.tempering.reference import MOST_COMPONENTS, Reference
 from fermiac.mcmc.tempering.warm_up import WarmUp
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.modes.atlas import are_countless
+from fermiac.numerics.modes.exploration import are_too_many
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
-from fermiac.numerics.modes.survey import Mode
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.control import ambient
 from fermiac.tracing.random import Generator
@@ -79,7 +79,7 @@ class Ladders(Sampler):
         self.move.freeze(None, unit)
         self._moves = 1 if smooth else self._size if target.compiled else 1 + self._size // 3
         guess = Mode(starts.positions[0], 0.0, starts.widths, 0.0)
-        self.countless = are_countless(target, starts.modes)
+        self.countless = are_too_many(target, starts.modes)
         self.reference = Reference.at(starts.modes or [guess])
         if self.countless:
             self.cover(starts.modes)

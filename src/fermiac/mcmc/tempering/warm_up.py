@@ -19,10 +19,9 @@ from fermiac.mcmc.tempering import schedule
 from fermiac.mcmc.tempering.ladder import MOST_RUNGS
 from fermiac.mcmc.tempering.reference import MOST_COMPONENTS
 from fermiac.model.parameters import Floats
-from fermiac.numerics.modes.atlas import are_countless
-from fermiac.numerics.modes.modes import further_modes
+from fermiac.numerics.modes.exploration import are_too_many, further_modes
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
-from fermiac.numerics.modes.survey import Mode
 from fermiac.tracing.trees import tree_map
 
 if TYPE_CHECKING:
@@ -159,7 +158,7 @@ class WarmUp:
             found = further_modes(self._target, self._sampler.reference.modes, points, self._rng)
         if found:
             self._sampler.reference.include(found)
-        if are_countless(self._target, self._sampler.reference.modes):
+        if are_too_many(self._target, self._sampler.reference.modes):
             self._sampler.cover(self._sampler.reference.modes)
         return bool(found)
 

@@ -5,47 +5,50 @@ from __future__ import annotations
 import numpy as np
 
 from fermiac.model.parameters import Floats
-from fermiac.numerics.maximum.surface import Point, Surface, highest
+from fermiac.model.space import Space
+from fermiac.numerics.density import Density
+from fermiac.numerics.differences import along_axes
+from fermiac.numerics.maximum.point import Point, unbounded
+from fermiac.numerics.optimisers.local import maximise
+from fermiac.numerics.settings import SETTINGS
 
-_MOST_ROUNDS = 200
-_LARGEST = 2.0**52
 
-
-def best_integers(surface: Surface, point: Point) -> Point:
+def best_integers(density: Density, space: Space, point: Point) -> Point:
     """A point that no change of one integer improves, even with the rest fitted again."""
-    last = point.position
-    for _ in range(_MOST_ROUNDS):
-        if abs(point.position[surface.space.discrete]).max() > _LARGEST:
+    last, most = point.position, density.budget.evaluations(SETTINGS.integer_values)
+    steps = density.budget.evaluations(SETTINGS.mode_steps)
+    for _ in range(200):
+        if abs(point.position[space.discrete]).max() > 2**52:
             break
-        axes, values = _changes(surface, point.position)
+        axes, values = _changes(space, point.position, most)
         if not len(axes):
             return point
-        gains = surface.along(point.position, axes, values) - point.height
-        better = _with_the_rest_fixed(surface, point, axes, values, gains)
+        gains = along_axes(density, point.position, axes, values) - point.value
+        better = _with_the_rest_fixed(density, point, axes, values, gains)
         # Along a ridge, as of a count and its rate, only a joint move gains much.
-        order, count = np.argsort(-gains), 64 if surface.target.compiled else 8
+        order, count = np.argsort(-gains), max(most // 32, 8)
         spread = np.geomspace(1, len(order), 2 * count).astype(int) - 1
         tried = np.union1d(order[:count], order[spread])
         rows = np.tile(point.position, (len(tried), 1))
         rows[np.arange(len(tried)), axes[tried]] = values[tried]
         onwards = point.position + 2.0 ** np.arange(10)[:, None] * (point.position - last)
-        onwards = np.where(
-            surface.space.discrete, np.clip(onwards, *surface.space.bounds()), onwards
-        )
+        onwards = np.where(space.discrete, np.clip(onwards, *space.bounds()), onwards)
         rows = np.vstack([better.position, rows, onwards])
-        better = highest(better, *surface.climb(rows, 1e-11)[:2])
-        if better.height <= point.height + 1e-9:
+        better = better.or_best_of(
+            *maximise(density, rows, None, SETTINGS.strict_tolerance, steps)[:2]
+        )
+        if better.value <= point.value + 1e-9:
             return point
         point, last = better, point.position
-    raise surface.unbounded(point.position)
+    raise unbounded(space, point.position)
 
 
-def _changes(surface: Surface, position: Floats) -> tuple[np.ndarray, Floats]:
+def _changes(space: Space, position: Floats, most: int) -> tuple[np.ndarray, Floats]:
     """Other values for each integer: all of a modest range, or else some at every distance."""
-    (lower, upper), most = surface.space.bounds(), 2048 if surface.target.compiled else 128
+    lower, upper = space.bounds()
     steps = np.unique(np.rint(1.5 ** np.arange(45)))
     axes, values = [], []
-    for axis in np.flatnonzero(surface.space.discrete):
+    for axis in np.flatnonzero(space.discrete):
         low, high, here = lower[axis], upper[axis], position[axis]
         options = here + np.r_[steps, -steps, np.rint(here * np.array([-0.5, 0.5, 1, 30]))]
         if high - low < np.inf:
@@ -58,14 +61,14 @@ def _changes(surface: Surface, position: Floats) -> tuple[np.ndarray, Floats]:
 
 
 def _with_the_rest_fixed(
-    surface: Surface, point: Point, axes: np.ndarray, values: Floats, gains: Floats
+    density: Density, point: Point, axes: np.ndarray, values: Floats, gains: Floats
 ) -> Point:
     """The best of making the 1, 2, 4, ... most promising changes together."""
-    order = np.argsort(-gains)[: (gains > point.noise).sum()]
+    order = np.argsort(-gains)[: (gains > point.rounding).sum()]
     order = order[np.sort(np.unique(axes[order], return_index=True)[1])]
     if not len(order):
         return point
     rows = np.tile(point.position, (len(order).bit_length() + 1, 1))
     for doublings, row in enumerate(rows):
         row[axes[order[: 2**doublings]]] = values[order[: 2**doublings]]
-    return highest(point, rows, surface.heights(rows))
+    return point.or_best_of(rows, density.values(rows))

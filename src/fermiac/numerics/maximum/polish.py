@@ -1,4 +1,4 @@
-"""Takes a point near a summit to the summit itself, be it smooth, a corner, a wall or a bound."""
+"""Takes a point near a maximum to the maximum itself, be it smooth, a corner, a wall or a bound."""
 
 from __future__ import annotations
 
@@ -7,105 +7,100 @@ from numpy.typing import NDArray
 
 from fermiac.errors import ConvergenceError, InputError
 from fermiac.model.parameters import Floats
-from fermiac.numerics.maximum.surface import Point, Surface, highest
-from fermiac.numerics.modes.survey import reach_of
-
-_MOST_ROUNDS = 100
-_EDGE = 800.0  # a coordinate at which a transformed value is its bound exactly
-_NEAR_EDGE = 300.0
-_FAR = 1e60
-_COLLAPSED = 1e-13  # a width, beside the coordinate or the first width
-_PROBE = 1e-4  # in widths
-_DIFFERENCE = 2e-3  # in widths
-_MOST_NEWTON = (1000, 40)  # coordinates with a gradient, and without
-_MOST_EVOLVED = 50
+from fermiac.model.space import Space
+from fermiac.numerics.density import Density
+from fermiac.numerics.differences import SIDES, along_axes, central, gradient, half_widths, hessian
+from fermiac.numerics.maximum.point import Point, unbounded
+from fermiac.numerics.optimisers.evolution import evolve
+from fermiac.numerics.optimisers.line import refine_maxima
+from fermiac.numerics.optimisers.local import maximise
+from fermiac.numerics.settings import SETTINGS
 
 Axes = NDArray[np.intp]
 
 
-def polished(surface: Surface, point: Point, rng: np.random.Generator) -> Point:
+def polished(density: Density, space: Space, point: Point, rng: np.random.Generator) -> Point:
     """Coordinates at a bound, wall or corner are searched alone, and the smooth rest together."""
-    first_widths = None
-    for _ in range(_MOST_ROUNDS):
+    first_widths, steps = None, density.budget.evaluations(SETTINGS.mode_steps)
+    for _ in range(100):
         before = point
-        point, axes = _at_bounds(surface, point)
+        point, axes = _at_bounds(density, space, point)
         if not len(axes):
             return point
-        widths, is_level = _widths(surface, point, axes)
+        widths, level = _widths(density, space, point, axes)
         first_widths = widths if first_widths is None else first_widths
-        least = _COLLAPSED * np.maximum(abs(point.position), first_widths)
-        if (widths < least)[axes].any():
-            raise surface.unbounded(point.position)
-        is_rough = _is_rough(surface, point, axes, widths)
-        rough, smooth = axes[is_rough], axes[~is_rough]
-        for axis in rough:
-            point = _along_one(surface, point, axis, widths[axis])
-        if len(smooth):
-            only_smooth = widths * np.isin(np.arange(len(widths)), smooth)
-            point = highest(point, *surface.climb(point.position[None], 1e-16, only_smooth)[:2])
-        if point.height > before.height + 1e-6:
+        if (widths < 1e-13 * np.maximum(abs(point.position), first_widths))[axes].any():
+            raise unbounded(space, point.position)
+        rough = _rough_axes(density, point, widths)
+        for axis in np.flatnonzero(rough):
+            point = _along_one(density, point, int(axis), widths[axis])
+        if (smooth := widths * ~rough).any():
+            point = point.or_best_of(
+                *maximise(density, point.position[None], smooth, 1e-16, steps)[:2]
+            )
+        if point.value > before.value + 1e-6:
             continue
-        if len(rough) > 1 and len(axes) <= _MOST_EVOLVED:  # the wall or crease may be oblique
-            point = _evolved(surface, point, axes, widths, rng)
-        if point.height <= before.height + 1e-9 + 10 * point.noise:
-            _refuse_no_peak(surface, point, axes[is_level])
-            return _newton(surface, point, smooth, widths)
+        if rough.sum() > 1 and len(axes) <= SETTINGS.evolved_dimensions:
+            point = _evolved(density, point, widths, rng)  # the wall or crease may be oblique
+        if point.value <= before.value + 1e-9 + 10 * point.rounding:
+            _refuse_no_peak(density, space, point, level)
+            return _newton(density, point, smooth)
     raise ConvergenceError(
-        f"The density was still rising at {surface.space.describe(point.position)}; it may be "
+        f"The density was still rising at {space.describe(point.position)}; it may be "
         "unbounded. That point is in this error's .result.",
-        surface.space.natural(point.position)[0],
+        space.natural(point.position)[0],
     )
 
 
-def _at_bounds(surface: Surface, point: Point) -> tuple[Point, Axes]:
+def _at_bounds(density: Density, space: Space, point: Point) -> tuple[Point, Axes]:
     """The point with coordinates put on a bound where that is best, and the axes left free."""
-    space, z = surface.space, point.position
-    if (beyond := abs(z) > np.where(space.transformed, _NEAR_EDGE, _FAR)).any():
-        nearer = np.where(beyond, z / 2, z)[None]
-        if point.height > _FAR or surface.heights(nearer)[0] < point.height - 0.01:
-            raise surface.unbounded(z)
+    z, near_edge, far = point.position, SETTINGS.log_limit / 2, SETTINGS.limit**0.6
+    beyond = abs(z) > np.where(space.transformed, near_edge, far)
+    nearer = np.where(beyond, z / 2, z)
+    if beyond.any() and (point.value > far or density.values(nearer) < point.value - 0.01):
+        raise unbounded(space, z)
     free, (lower, upper) = ~space.discrete, space.bounds()
     for axis in np.flatnonzero(space.transformed & (abs(z) > 6)):
-        # Near a bound the slope vanishes, whether or not the bound is the best place.
-        values = np.sign(z[axis]) * np.r_[_EDGE, np.geomspace(1, _NEAR_EDGE, 48), 0]
-        values[0] = values[0] if z[axis] < 0 or upper[axis] - lower[axis] < np.inf else z[axis]
-        heights = surface.along(point.position, axis, values)
-        on_bound = abs(values[0]) == _EDGE
-        heights[0] += 10 * point.noise * on_bound
-        if heights[best := heights.argmax()] >= point.height:
-            position = np.where(np.arange(len(z)) == axis, values[best], point.position)
-            point = Point(position, float(surface.heights(position[None])[0]))
-            free[axis] = not (best == 0 and on_bound)
+        # Near a bound the slope vanishes, whether or not the bound is the best place. At 800 an
+        # exponential has underflowed, so the value is the bound exactly.
+        has_bound = z[axis] < 0 or upper[axis] - lower[axis] < np.inf
+        first = 800 if has_bound else abs(z[axis])
+        tried = np.sign(z[axis]) * np.r_[first, np.geomspace(1, near_edge, 48), 0]
+        values = along_axes(density, point.position, axis, tried)
+        favoured = values + 10 * point.rounding * has_bound * (np.arange(len(tried)) == 0)
+        if favoured[best := favoured.argmax()] >= point.value:
+            position = np.where(np.arange(len(z)) == axis, tried[best], point.position)
+            point, free[axis] = Point(position, values[best]), not (best == 0 and has_bound)
     return point, np.flatnonzero(free)
 
 
-def _widths(surface: Surface, point: Point, axes: Axes) -> tuple[Floats, NDArray[np.bool_]]:
-    """How far each axis goes before the height falls by a half, and whether one side never does."""
-    space, both, signs = surface.space, np.tile(axes, 2), np.repeat([1, -1], len(axes))
-    here, transformed = point.position[both], space.transformed[both]
-
-    def falls(distances: Floats) -> Floats:
-        return point.height - surface.along(point.position, both, here + signs * distances)
-
+def _widths(density: Density, space: Space, point: Point, axes: Axes) -> tuple[Floats, Axes]:
+    """The width along each of the axes, and 0 along others; and those that never fall one way."""
+    here, transformed, (lower, upper) = (
+        point.position[axes],
+        space.transformed[axes],
+        space.bounds(),
+    )
     most = np.where(transformed, 60.0, 1e30 * (1 + abs(here)))
-    sides = reach_of(falls, 1e-16 * abs(here) + 1e-200, most)
-    lower, upper = space.bounds()
-    endless = ~transformed | ((signs > 0) & ~(upper - lower < np.inf)[both])
-    level = (sides > 0.3 * most) & endless
-    level &= falls(np.where(level, most, 0)) <= 10 * point.noise
-    widths = np.ones(space.dimension)
+    reach = half_widths(density, *point, axes, most)
+    endless = ~transformed | ((SIDES[:, None] > 0) & ~(upper - lower < np.inf)[axes])
+    sides, rows = np.nonzero((reach > 0.3 * most) & endless)
+    ends = along_axes(density, point.position, axes[rows], here[rows] + SIDES[sides] * most[rows])
+    level = rows[ends >= point.value - 10 * point.rounding]
     # The nearer side, unless that is a wall; a coordinate on a log scale bends within a unit.
-    near, far = np.sort(np.minimum(sides, np.where(transformed, 1, np.inf)).reshape(2, -1), axis=0)
-    widths[axes] = np.where((near < 1e-2 * far) & ~level.reshape(2, -1).any(axis=0), far, near)
-    return widths, np.asarray(level.reshape(2, -1).any(axis=0))
+    near, far = np.sort(np.minimum(reach, np.where(transformed, 1, np.inf)), axis=0)
+    widths = np.zeros(space.dimension)
+    widths[axes] = np.where(near < 1e-2 * far, far, near)
+    widths[axes[level]] = near[level]
+    return widths, axes[level]
 
 
-def _refuse_no_peak(surface: Surface, point: Point, level: Axes) -> None:
+def _refuse_no_peak(density: Density, space: Space, point: Point, level: Axes) -> None:
     """Along an axis, or straight outwards as for separated data."""
-    space, z = surface.space, point.position
+    z = point.position
     outwards = ~space.transformed & ~space.discrete & (abs(z) > 1)
-    further = np.where(outwards, 1e3 * z, z)[None]
-    if not len(level) and outwards.any() and surface.heights(further)[0] >= point.height - 1e-9:
+    further = np.where(outwards, 1e3 * z, z)
+    if not len(level) and outwards.any() and density.values(further) >= point.value - 1e-9:
         level = np.array([abs(z * outwards).argmax()])
     if len(level):
         label = space.label(int(level[0]))
@@ -115,83 +110,58 @@ def _refuse_no_peak(surface: Surface, point: Point, level: Axes) -> None:
         )
 
 
-def _is_rough(surface: Surface, point: Point, axes: Axes, widths: Floats) -> NDArray[np.bool_]:
-    values = point.position[axes] + _PROBE * widths[axes] * np.array([[1], [-1]])
-    bend = (point.height - surface.along(point.position, axes, values)).sum(axis=0)
-    is_unresolved = abs(values[0] - values[1]) < 1e-15 * abs(values[0])
-    return np.asarray(is_unresolved | (abs(bend) > 30 * _PROBE**2 + 10 * point.noise))
+def _rough_axes(density: Density, point: Point, widths: Floats) -> NDArray[np.bool_]:
+    """Those that bend far more over a short step than their width accounts for."""
+    steps = 1e-4 * widths
+    bend = central(density, point.position[None], point.value, steps).bend[0]
+    is_unresolved = steps < 1e-15 * abs(point.position)
+    is_sharp = abs(bend) > 30 * 1e-4**2 + 10 * point.rounding
+    return np.asarray((widths > 0) & (is_unresolved | is_sharp))
 
 
-def _along_one(surface: Surface, point: Point, axis: int, width: float) -> Point:
-    """The best value of one coordinate, from ever finer grids."""
-    offsets = np.linspace(-1, 1, 32 if surface.target.compiled else 6)
-    for _ in range(40):
-        rows = np.tile(point.position, (len(offsets) + 1, 1))
-        rows[:, axis] = [*(point.position[axis] + width * offsets), 0]  # a corner is often at 0
-        point = highest(point, rows, surface.along(point.position, axis, rows[:, axis]))
-        if (width := width * (offsets[1] - offsets[0])) < 1e-16 * abs(point.position[axis]):
-            break
-    return point
+def _along_one(density: Density, point: Point, axis: int, width: float) -> Point:
+    """The best value of one coordinate, within a width."""
+
+    def moved(u: Floats) -> Floats:
+        """Between 2 and 4 the floats are evenly spaced."""
+        return np.asarray(point.position[axis] + width * (u - 3))
+
+    def values(u: Floats) -> Floats:
+        return along_axes(density, point.position, axis, moved(u))
+
+    grid = np.array([2.0, 3.0, 4.0])
+    best = refine_maxima(values, grid, values(grid), flat=0, most=1).maxima
+    rows = np.tile(point.position, (1 + len(best), 1))
+    rows[:, axis] = [0, *moved(best)]  # a corner is often at 0
+    return point.or_best_of(rows, density.values(rows))
 
 
-def _newton(surface: Surface, point: Point, axes: Axes, widths: Floats) -> Point:
-    """Heights tell places apart only to the root of their rounding error. Slopes do far better."""
-    if not 0 < len(axes) <= _MOST_NEWTON[not surface.has_gradient]:
+def _evolved(density: Density, point: Point, widths: Floats, rng: np.random.Generator) -> Point:
+    size = int(np.count_nonzero(widths))
+    count = 24 + size * density.budget.evaluations(SETTINGS.population)
+    population = point.position + 0.1 * widths * rng.normal(size=(count, len(widths)))
+    population[0] = point.position
+    return Point(*evolve(density.values, population, rng, 300 + 100 * size, point.rounding, 30))
+
+
+@np.errstate(all="ignore")
+def _newton(density: Density, point: Point, widths: Floats) -> Point:
+    """Values tell places apart only to the root of their rounding error. Slopes do far better."""
+    axes = np.flatnonzero(widths)
+    if not 0 < len(axes) <= SETTINGS.newton_dimensions:
         return point
-
-    def slopes(rows: Floats) -> Floats:
-        if surface.has_gradient:
-            return np.asarray((surface.target.gradients(rows) * widths)[:, axes])
-        steps = _DIFFERENCE * widths[axes] * np.array([[-2], [-1], [1], [2]])
-        heights = [surface.along(row, axes, row[axes] + steps) for row in rows]
-        return np.asarray(np.array([1, -8, 8, -1]) @ heights / (12 * _DIFFERENCE))
-
-    def moved(steps: Floats) -> Floats:
-        rows = np.tile(point.position, (len(steps), 1))
-        rows[:, axes] += widths[axes] * steps
-        return rows
-
-    with np.errstate(all="ignore"):
-        steps = _PROBE * np.eye(len(axes))
-        bends = (slopes(moved(-steps)) - slopes(moved(steps))) / (2 * _PROBE)
-        if not np.isfinite(bends).all():
-            return point
-        inverse = np.linalg.pinv(bends + bends.T, 1e-11, hermitian=True) * 2
-        for _ in range(4):
-            [position] = moved(slopes(point.position[None]) @ inverse)
-            if not np.isfinite(position).all():
-                break
-            height = float(surface.heights(position[None])[0])
-            if height < point.height - 100 * point.noise:
-                break
-            point = Point(position, height)
-    return point
-
-
-def _evolved(
-    surface: Surface, point: Point, axes: Axes, widths: Floats, rng: np.random.Generator
-) -> Point:
-    """An evolution strategy that learns its covariance (Hansen 2016, with the rank-mu update)."""
-    size = len(axes)
-    count = 24 + (24 if surface.target.compiled else 8) * size
-    centre, factor = point.position[axes], np.diag(0.1 * widths[axes])
-    rows = np.tile(point.position, (count, 1))
-    for _ in range(300 + 100 * size):
-        noise = rng.standard_normal((count, size))
-        rows[:, axes] = centre + noise @ factor.T
-        heights = surface.heights(rows)
-        point = highest(point, rows.copy(), heights)
-        best = np.argsort(-heights)[: min(count // 4, np.isfinite(heights).sum())]
-        if len(best) < 2:
-            centre, factor = point.position[axes], 0.5 * factor
-        elif heights[best[0]] - heights[best[-1]] <= point.noise:
+    bends = hessian(density, *point, widths, step=0.01)
+    if bends is None or not np.isfinite(bends).all():
+        return point
+    inverse = np.linalg.pinv(bends, 1e-11, hermitian=True)
+    for _ in range(4):
+        position = point.position.copy()
+        position[axes] += widths[axes] * (
+            inverse @ (gradient(density, *point, widths) * widths)[axes]
+        )
+        if not np.isfinite(position).all():
             break
-        else:
-            weights = np.log((len(best) + 1) / np.arange(1, len(best) + 1))
-            weights, rate = weights / weights.sum(), min(0.5, len(best) / (size + 2) ** 2 + 0.02)
-            centre = centre + factor @ (weights @ noise[best])
-            spread = (1 - rate) * np.eye(size) + rate * (noise[best].T * weights) @ noise[best]
-            factor = factor @ np.linalg.cholesky(spread)
-        if (abs(factor).max(axis=1) < 1e-14 * widths[axes]).all():
+        if (value := float(density.values(position))) < point.value - 100 * point.rounding:
             break
+        point = Point(position, value)
     return point

@@ -1,4 +1,4 @@
-"""`mode`: climb from many starts, and polish the best summits."""
+"""`mode`: maximise from many starts, and polish the highest modes."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ from fermiac.model.arguments import Seed, seed_sequence
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
 from fermiac.model.target import Target
+from fermiac.numerics.density import Density
 from fermiac.numerics.maximum.integers import best_integers
+from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.maximum.polish import polished
-from fermiac.numerics.maximum.surface import Point, Surface
+from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.search import ModeSet, SearchBudget
 from fermiac.numerics.modes.starts import finite_positions
 from fermiac.numerics.modes.trials import spread_about
-
-_SEARCH_WORK = 1e9
-_CLIMBS = (16, 512)
-_CLIMBS_OF_CALLS = (6, 32)
-_NEAR = 8
-_FINALISTS = 3
-_CONTENDING = 10.0  # how far below the best a climb that stalled may be
+from fermiac.numerics.optimisers.bfgs import first_widths
+from fermiac.numerics.optimisers.local import maximise
+from fermiac.numerics.optimisers.optimum import Optimum
+from fermiac.numerics.settings import SETTINGS
 
 
 def mode(
@@ -41,9 +41,49 @@ def mode(
 ) -> dict[str, Any]:
     """The values at which `logp` is highest: the MAP estimate, on the natural scale.
 
-    The arguments are those of `sample`. It is the best of many climbs, from `start` and from widely
-    spread points, and may lie on a bound or a wall. A density that is unbounded, or that has no
-    peak, is refused.
+    It maximises from `start` and from widely spread points, and refines the highest modes to about
+    a millionth of a standard deviation. No Jacobian is applied. The result may lie on a bound, a
+    wall or a corner. A narrow peak far from every start can be missed.
+
+    Parameters
+    ----------
+    logp : callable
+        The log density, up to a constant, as for `sample`.
+    params : dict or array_like
+        The kinds of parameter by name, such as ``{"sigma": fm.positive()}``, integers included;
+        or a starting vector, for a function of one array.
+    args : tuple, optional
+        Further positional arguments of `logp`, such as data.
+    kwargs : dict, optional
+        Further keyword arguments of `logp`.
+    start : dict or array_like, optional
+        Values of any of the parameters to search from, or a row of them for each of several starts.
+    seed : int or numpy.random.SeedSequence, default 0
+        Chooses the other starts.
+    compile : bool, default True
+        If False, `logp` is called as ordinary Python, and slopes come from finite differences.
+
+    Returns
+    -------
+    dict
+        Each parameter's value by name: a number or an array. A starting vector's name is ``"x"``.
+
+    Raises
+    ------
+    InputError
+        If the density is unbounded, or doesn't fall off in some direction.
+    ConvergenceError
+        If it was still rising when the search ended. The best point is in the error's `result`.
+
+    Examples
+    --------
+    A gamma density of shape 3 is highest at 2.
+
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> best = fm.mode(lambda x: 2 * np.log(x) - x, {"x": fm.positive()})
+    >>> round(best["x"], 4)
+    2.0
     """
     space, seeds = Space(params), seed_sequence(seed)
     if not callable(logp):
@@ -54,74 +94,101 @@ def mode(
     given = np.full((1, space.dimension), np.nan) if start is None else space.given(start)
 
     def attempt(calling: Calling) -> Floats:
-        target = Target(logp, space, calling, args, kwargs, jacobian=False)
+        target = _Target(logp, space, calling, args, kwargs, jacobian=False)
         rng = np.random.default_rng(seeds)
-        near, heights = finite_positions(target, given, max(_NEAR, len(given)), rng)
-        target.check(near[:4], heights[:4])
+        near, values = finite_positions(target, given, max(8, len(given)), rng)
+        target.check(near[:4], values[:4])
         with target.probing():
-            point = _search(Surface(target), near, rng)
-        target.check(point.position[None], np.array([point.height]))
+            point = _search(target, near, rng)
+        target.check(point.position[None], np.array([point.value]))
         return point.position
 
     values = space.natural(checked(attempt, Calling(bool(compile))))[0]
     return {name: x if x.shape else x.item() for name, x in values.items()}
 
 
-def _search(surface: Surface, near: Floats, rng: np.random.Generator) -> Point:
-    summits = surface.climb(_starts(surface, near, rng), 1e-8)
-    finalists: list[Point] = []
-    has_integers = surface.space.discrete.any()
-    for row in np.argsort(-summits.height):
-        point = Point(summits.position[row], float(summits.height[row]))
-        if finalists and not has_integers and point.height < finalists[0].height - _CONTENDING:
-            break
-        if point.height > -np.inf and all(abs(point.height - p.height) > 1e-4 for p in finalists):
-            finalists.append(point)
-        if len(finalists) == (_FINALISTS if surface.target.compiled else 2):
-            break
-    finalists += _in_funnels(surface, finalists[0].position)
+class _Target(Target):
+    def refuse_infinity(self, positions: Floats, values: Floats) -> None:
+        try:
+            super().refuse_infinity(positions, values)
+        except InputError:
+            raise unbounded(self.space, positions[(values == np.inf).argmax()]) from None
+
+
+class _Highest(ModeSet):
+    """Modes ranked by their log density alone. Polishing will refine them."""
+
+    def refined(self, optimum: Optimum) -> Mode:
+        widths = np.where(self.density.free, 0.1 * first_widths(optimum.position), 1)
+        return Mode(optimum.position, optimum.value, widths, log_mass=optimum.value)
+
+    def admit(self, mode: Mode) -> bool:
+        # Modes of one height are most likely copies of each other, as when labels are swapped.
+        is_new = all(abs(mode.log_density - m.log_density) > SETTINGS.tolerance for m in self.modes)
+        self.modes += [mode] * is_new
+        return is_new
+
+
+def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
+    space, density = target.space, Density.of(target)
+    trials = _starts(density, space, near, rng)
+
+    def evaluate(positions: Floats) -> Floats:
+        values = target.evaluate(positions)
+        for position in positions[values == np.inf]:
+            target.check(position[None], np.array([np.inf]))
+            raise unbounded(space, position)
+        return values
+
+    density.evaluate, has_integers = evaluate, space.discrete.any()
+    steps, most = map(density.budget.evaluations, (SETTINGS.mode_steps, SETTINGS.finalists))
+    # A change of integers can raise a mode by any amount, so none is then too low to contend.
+    found = _Highest(density, SearchBudget(steps, most, np.inf if has_integers else 10.0))
+    optima = found.maximise(trials, None, SETTINGS.tolerance**2).ranked()
+    if not len(optima.value):
+        optima = Optimum.at(near, density.values(near)).ranked()
+    if optima.nan_gradient[0]:
+        target.refuse_nan_gradient(optima.position[:1])
+    found.add(optima)
+    finalists = [Point(mode.position, mode.log_density) for mode in found.heavy()]
+    finalists += _in_funnels(density, space, finalists[0].position, steps)
     if has_integers:
-        finalists = [best_integers(surface, point) for point in finalists]
-    return max((polished(surface, point, rng) for point in finalists), key=lambda p: p.height)
+        finalists = [best_integers(density, space, point) for point in finalists]
+    return max((polished(density, space, point, rng) for point in finalists), key=lambda p: p.value)
 
 
-def _in_funnels(surface: Surface, best: Floats) -> list[Point]:
-    """Points where the height keeps rising as a scale shrinks. Few climbs find so narrow a way."""
-    space, compiled = surface.space, surface.target.compiled
+def _in_funnels(density: Density, space: Space, best: Floats, steps: int) -> list[Point]:
+    """Points where the value keeps rising as a scale shrinks. Few starts find so narrow a way."""
     scales = [name for name, p in space.parameters.items() if isinstance(p, Positive)]
     axes = [axis for name in scales for axis in range(space.dimension)[space.slices[name]][:4]]
-    axes = axes[: 16 if compiled else 4]
+    axes = axes[: density.budget.evaluations(SETTINGS.funnels)]
     if not axes or space.dimension == 1:
         return []
     held = np.arange(space.dimension) == np.array(axes)[:, None]
-    rows, heights = np.tile(best, (len(axes), 1)), []
+    rows, values = np.tile(best, (len(axes), 1)), []
     for _ in range(3):
-        rows, height = surface.climb(rows - 2.5 * held, 1e-6, 1.0 * ~held)[:2]
-        heights.append(height)
-    rising = (heights[2] > heights[1] + 0.5) & (heights[1] > heights[0] + 0.5)
-    return list(map(Point, rows[rising], heights[2][rising]))
+        rows, value = maximise(density, rows - 2.5 * held, 1.0 * ~held, 1e-6, steps)[:2]
+        values.append(value)
+    rising = (values[2] > values[1] + 0.5) & (values[1] > values[0] + 0.5)
+    return list(map(Point, rows[rising], values[2][rising]))
 
 
-def _starts(surface: Surface, near: Floats, rng: np.random.Generator) -> Floats:
+def _starts(density: Density, space: Space, near: Floats, rng: np.random.Generator) -> Floats:
     """Points near the given ones and far from them; with every value of the integers, if few."""
-    target, space = surface.target, surface.space
-    calls = 3 if surface.has_gradient else 2 * space.dimension
-    count = int(
-        np.clip(_SEARCH_WORK / 100 / (calls * target.cost + 60 * space.dimension), *_CLIMBS)
-    )
-    if not target.compiled:
-        count = int(np.clip(200 / calls, *_CLIMBS_OF_CALLS))
+    calls = 3 if density.gradients else 2 * space.dimension
+    step = density.budget.with_overhead(60 * space.dimension, times=calls)
+    count = step.evaluations(SETTINGS.mode_starts)
+    count = min(count, max(step.evaluations(SETTINGS.first_gradients) // calls, 6))
     trials = spread_about(np.resize(near, (8 * count, space.dimension)), space.transformed, rng)
-    trials = space.random_integers(trials, rng)
-    heights = target.evaluate(trials)
-    usable = np.flatnonzero(np.isfinite(heights))
-    # A narrow peak's foothills are high, and a distant one's may be very low.
-    best = usable[np.argsort(-heights[usable])[: count // 4]]
-    starts = np.concatenate([near, trials[np.union1d(best, usable[: count // 2])]])
+    values = density.values(trials := space.random_integers(trials, rng))
+    usable = np.flatnonzero(values > -np.inf)
+    # The slopes of a narrow mode are high, and those of a distant one may be very low.
+    best = usable[np.argsort(-values[usable])[: count // 4]]
+    starts = np.concatenate([near, trials[sorted({*best, *usable[: count // 2]})]])
     lower, upper = (end[space.discrete] for end in space.bounds())
     if space.discrete.any() and math.prod((upper - lower + 1).tolist()) <= 4 * count:
-        values = list(itertools.product(*map(np.arange, lower, upper + 1)))
-        every = np.resize(near, (len(values), space.dimension))
-        every[:, space.discrete] = values
+        combinations = list(itertools.product(*map(np.arange, lower, upper + 1)))
+        every = np.resize(near, (len(combinations), space.dimension))
+        every[:, space.discrete] = combinations
         starts = np.concatenate([starts, every])
     return starts

@@ -76,8 +76,8 @@ class Mode:
 
         Returns the least curvature, which is 0 on a ridge, and a step of one width that way.
         """
-        size, widths = len(self.widths), self.widths
-        bends = hessian(density, self.position, self.log_density, widths) if size > 1 else None
+        widths = self.widths
+        bends = hessian(density, self.position, self.log_density, widths)
         if bends is None:
             return 1.0, widths
         bends = np.nan_to_num(bends, posinf=0, neginf=0)

@@ -10,8 +10,10 @@ from __future__ import annotations
 import numpy as np
 
 from fermiac.model.parameters import Floats
-from fermiac.model.target import Target
-from fermiac.numerics.modes.survey import Mode
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.search import ModeSet
+from fermiac.numerics.settings import SETTINGS
 
 _DIP = 3.0  # in log mass, between the humps
 _MOST_AXES = 50
@@ -20,13 +22,14 @@ _NEGLIGIBLE = 15.0  # log mass
 
 
 class Profiles:
-    def __init__(self, target: Target, mode: Mode, rng: np.random.Generator) -> None:
-        self._target, self._mode, size = target, mode, len(mode.position)
-        steps, fine = (np.arange(22.0), 1) if target.compiled else (np.arange(8.0), 2)
+    def __init__(self, density: Density, mode: Mode, rng: np.random.Generator) -> None:
+        self._density, self.mode, size = density, mode, len(mode.position)
+        thorough = density.budget.affords(1000, SETTINGS.profile)
+        steps, fine = (np.arange(22.0), 1) if thorough else (np.arange(8.0), 2)
         self._radii = np.exp(fine * steps * min(0.7, 2 / size**0.5))
         self._distances = np.exp(fine * steps * 0.7)
-        rays = np.sign(rng.random((4 if target.compiled else 1, size)) - 0.5)
-        self._axes = np.eye(size)[: _MOST_AXES if target.compiled else _MOST_AXES // 5]
+        rays = np.sign(rng.random((4 if thorough else 1, size)) - 0.5)
+        self._axes = np.eye(size)[: _MOST_AXES if thorough else _MOST_AXES // 5]
         self._along_rays = self._heights(np.array([-rays, rays])[:, :, None] * self._radii[:, None])
         self._along_axes = self._follow(np.array([-self._axes, self._axes]))
 
@@ -36,7 +39,7 @@ class Profiles:
         first[-1] = True
         heights = np.full(offsets.shape[:-1], np.finfo(float).min)
         heights[..., first] = near = self._heights(offsets[:, :, first])
-        deepest = self._mode.log_density - np.log(self._distances[-1]) - _NEGLIGIBLE
+        deepest = self.mode.log_density - np.log(self._distances[-1]) - _NEGLIGIBLE
         may_have_slab = near[..., :-1].min(axis=(0, 2)) > deepest
         for_more = np.flatnonzero(may_have_slab | (near == -np.inf).any(axis=2).all(axis=0))
         if len(for_more):
@@ -45,13 +48,11 @@ class Profiles:
         return heights
 
     def _heights(self, offsets: Floats) -> Floats:
-        points = self._mode.position + offsets * self._mode.widths
-        values = self._target.evaluate(points.reshape(-1, points.shape[-1]))
-        return np.fmax(values, -np.inf).reshape(points.shape[:-1])
+        return self._density.values(self.mode.position + offsets * self.mode.widths)
 
     def walls(self) -> Floats:
         """The (lower, upper) ends of the support along each axis, or infinities."""
-        mode, sides = self._mode, np.array([-1.0, 1.0])[:, None]
+        mode, sides = self.mode, np.array([-1.0, 1.0])[:, None]
         ends = np.full((2, len(mode.position)), np.inf)
         outside = self._along_axes == -np.inf
         walled = np.flatnonzero(outside.any(axis=2).all(axis=0))
@@ -65,13 +66,13 @@ class Profiles:
     def slabs(self) -> list[Mode]:
         """A wide mode under all of this one, or else one for each axis that has its own."""
         typical = np.sort(self._along_rays.min(axis=0), axis=0)[self._along_rays.shape[1] // 2]
-        every = np.ones((1, len(self._mode.position)))
+        every = np.ones((1, len(self.mode.position)))
         return self._humps(typical[None], self._radii, every) or self._humps(
             self._along_axes.min(axis=0), self._distances, self._axes
         )
 
     def _humps(self, heights: Floats, radii: Floats, widened: Floats) -> list[Mode]:
-        mode, counts = self._mode, widened.sum(axis=1)
+        mode, counts = self.mode, widened.sum(axis=1)
         # Beyond a valley lies another summit, which a climb will find.
         valley = (heights > np.minimum.accumulate(heights, axis=1) + 1).cumsum(axis=1) > 0
         masses = np.where(valley, -np.inf, heights) + counts[:, None] * np.log(radii)
@@ -86,3 +87,18 @@ class Profiles:
                 height = heights[row, peak] + counts[row] / 2
                 slabs.append(Mode(mode.position, height, widths, log_mass))
         return slabs
+
+
+def with_slabs(found: ModeSet, first: Profiles, rng: np.random.Generator) -> list[Mode]:
+    """The modes, and any slabs under the highest few that no mode about as wide accounts for."""
+    modes, size = list(found.modes), found.density.dimension
+    highest = sorted(found.heavy(), key=lambda mode: -mode.log_density)[:4]
+    others = [Profiles(found.density, mode, rng) for mode in highest if mode is not first.mode]
+    for slab in (slab for profiles in [first, *others] for slab in profiles.slabs()):
+        if not any(
+            np.mean(((slab.position - mode.position) / mode.widths) ** 2) < 16
+            and np.log(slab.widths / mode.widths).sum() < size**0.5
+            for mode in modes
+        ):
+            modes.append(slab)
+    return modes

@@ -58,7 +58,7 @@ def find_modes(
 
 
 class ModeSet:
-    """The modes found so far. A subclass may be stricter, in `measure` and `admit`."""
+    """The modes found so far. A subclass may be stricter, in `refined` and `admit`."""
 
     def __init__(
         self,
@@ -74,10 +74,13 @@ class ModeSet:
     def heavy(self) -> list[Mode]:
         """Those whose mass isn't negligible, heaviest first."""
         modes = sorted(self.modes, key=lambda mode: -mode.log_mass)
-        return [mode for mode in modes if mode.log_mass > modes[0].log_mass - self.budget.depth]
+        return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - self.budget.depth]
 
     def is_full(self) -> bool:
         return len(self.heavy()) >= self.budget.modes
+
+    def is_spent(self) -> bool:
+        return self.is_full() or self.singletons >= self.budget.singletons
 
     def is_complete(self) -> bool:
         """False if there seem to be modes that no start led to."""
@@ -91,15 +94,17 @@ class ModeSet:
     def add(self, optima: Optimum) -> Optimum:
         """Examine optima that are ranked and `unexplained`. Returns any that the budget left."""
         fruitless, reach = 0, self.budget.depth + SETTINGS.wider * self.density.dimension
-        while len(optima.value) and fruitless < self.budget.fruitless and not self.is_full():
+        while len(optima.value) and fruitless < self.budget.fruitless and not self.is_spent():
             top = max((mode.log_density for mode in self.heavy()), default=-np.inf)
-            if optima.value[0] < top - reach or self.singletons >= self.budget.singletons:
+            if optima.value[0] < top - reach:
                 break
             count = len(optima.value)
             mode, optima = self.examine_first(optima)
             if mode and mode in self.heavy() and not mode.is_pole and self._is_of_interest(mode):
                 is_alone = len(optima.value) == count - 1
-                self.singletons += is_alone and mode.log_mass > self.heavy()[0].log_mass - 7
+                self.singletons += (
+                    is_alone and mode.log_mass > self.heavy()[0].log_mass - SETTINGS.unlikely
+                )
                 fruitless = 0
             else:
                 fruitless += 1
@@ -108,13 +113,11 @@ class ModeSet:
     def examine_first(self, optima: Optimum) -> tuple[Mode | None, Optimum]:
         """The mode at the first optimum if it is new, and the optima that are still in doubt."""
         known, rest = len(self.modes), optima.take(slice(1, None))
-        mode = self._refined(optima.position[0], optima.value[0], optima.converged[0])
+        mode = self.refined(optima.take(0))
         if mode is None:
             return None, rest.take(rest.value < optima.value[0] - SETTINGS.level)
         if not self.admit(mode):
-            # Whatever it was merged with, the optima that join it are of no more use.
-            rest = rest.take(mode.is_apart_from(self.density, rest.position, rest.value))
-            return None, self.unexplained(rest, min(known, len(self.modes) - 1))
+            return None, self.unexplained(rest, min(known, len(self.modes)) - 1)
         return mode, self.unexplained(rest, known)
 
     def unexplained(self, optima: Optimum, since: int = 0) -> Optimum:
@@ -126,9 +129,22 @@ class ModeSet:
             new[rows] |= optima.value[rows] > mode.log_density + SETTINGS.valley
         return optima.take(new)
 
-    def measure(self, position: Floats, value: float) -> Mode | None:
+    def refined(self, optimum: Optimum) -> Mode | None:
         """The mode at an optimum, or None if it is no mode."""
-        return Mode.at(self.density, position, value)
+        mode = Mode.at(self.density, optimum.position, optimum.value)
+        # A maximisation stalls where the scales are very unequal, until it is told them.
+        for _ in range(3 * (mode.widths.max() > 30 * mode.widths.min() and not mode.is_pole)):
+            further = self.above(mode)
+            if not further or (abs(further.position) > self.density.limit).any():
+                break
+            optimum, mode = further, Mode.at(self.density, further.position, further.value)
+        mode.is_pole |= bool(not optimum.converged and mode.widths.min() < 1e-9)
+        return mode
+
+    def above(self, mode: Mode, tolerance: float = SETTINGS.tolerance) -> Optimum | None:
+        """A clearly higher point, if maximising again in the mode's own scales finds one."""
+        further = self.maximise(mode.position[None], mode.widths, tolerance).take(0)
+        return further if mode.log_density + 0.1 < further.value < np.inf else None
 
     def admit(self, mode: Mode) -> bool:
         """Add it, unless it is one of the known modes again."""
@@ -144,21 +160,3 @@ class ModeSet:
         values = np.array([m.log_density for m in self.modes])
         apart = mode.is_apart_from(self.density, places, values)
         return [self.modes[k] for k in np.flatnonzero(~apart)]
-
-    def needs_refining(self, mode: Mode) -> bool:
-        """A maximisation stalls where the scales are very unequal, until it is told them."""
-        return bool(mode.widths.max() > 30 * mode.widths.min() and not mode.is_pole)
-
-    def _refined(self, position: Floats, value: float, converged: bool) -> Mode | None:
-        mode = self.measure(position, value)
-        for _ in range(3):
-            if mode is None or not self.needs_refining(mode):
-                break
-            further = self.maximise(mode.position[None], mode.widths).take(0)
-            is_inside = (abs(further.position) < self.density.limit).all()
-            if not (mode.log_density + 0.1 < further.value < np.inf and is_inside):
-                break
-            mode, converged = self.measure(further.position, further.value), further.converged
-        if mode and not converged and mode.widths.min() < 1e-9:
-            mode.is_pole = True
-        return mode

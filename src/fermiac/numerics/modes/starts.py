@@ -8,24 +8,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.modes.differences import foothold
-from fermiac.numerics.modes.modes import find_modes
-from fermiac.numerics.modes.survey import Mode
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.exploration import explore
+from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.propriety import refuse_endless
 from fermiac.numerics.modes.vetting import vet_gradient, vet_starts
+from fermiac.numerics.optimisers.bfgs import BFGS, first_widths
+from fermiac.numerics.settings import SETTINGS
 
-_MOST_SEARCHED = 200  # dimensions; beyond it a mode says little about where the mass is
-_NOISY = 0.01  # beyond this, noise makes summits of its own
-_PASSES = 40
-_CHECKED = 4
-_STARTED_IN = 7.0  # log mass below the heaviest mode's
-_FAR = 1e60
 _ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
-_SPREADS = (2.0, 0.3, 8.0, 30.0, 0.01, 200.0, 1e4, 1e-5, 1e7)
 
 
 @dataclass
@@ -45,9 +40,17 @@ class Starts:
 
 
 def find_starts(
-    target: Target, given: Floats | None, count: int, stay: bool, rng: np.random.Generator
+    target: Target,
+    given: Floats | None,
+    count: int,
+    stay: bool,
+    rng: np.random.Generator,
+    uses_gradient: bool = True,
 ) -> Starts:
-    """`count` positions of finite density. With `stay`, those that the user gave are used as is."""
+    """`count` positions of finite density. With `stay`, those that the user gave are used as is.
+
+    If the method `uses_gradient`, one that is NaN at the best of them is refused.
+    """
     space = target.space
     given = np.full((1, space.dimension), np.nan) if given is None else given
     try:
@@ -60,20 +63,24 @@ def find_starts(
         raise InputError(
             f"the function doesn't fit the shapes in params ({shapes}): {detail}"
         ) from error
-    target.check(positions[:_CHECKED], values[:_CHECKED])
+    target.check(positions[: SETTINGS.checked], values[: SETTINGS.checked])
     if not target.function.compiled:
         vet_starts(target, positions, values)
     starts = Starts(positions, np.ones(space.dimension))
-    frugal = not target.compiled or bool(target.why_no_gradient)
+    density = Density.of(target)
+    frugal = density.lbfgs is None
     if frugal and (space.discrete.any() or not target.has_density):
         return starts
     own_gradient = not (target.function.compiled or target.why_no_gradient)
     if own_gradient:  # before it can mislead the search, and again where it will be used
-        vet_gradient(target, positions, 0.05 * abs(positions[0]) + 0.05 * (positions[0] == 0))
+        vet_gradient(target, positions, first_widths(positions[0]))
     with target.probing():
         _improve(target, starts, values, stay and not np.isnan(given).all(), frugal, rng)
     if own_gradient:
         vet_gradient(target, starts.positions, starts.widths)
+    if uses_gradient and density.gradients and not space.discrete.any():
+        best = starts.modes[0].position if starts.modes else positions[values.argmax()]
+        target.refuse_nan_gradient(best[None])
     return starts
 
 
@@ -86,60 +93,41 @@ def _improve(
     rng: np.random.Generator,
 ) -> None:
     """Find the modes and the widths, and unless they must `stay`, move the starts there."""
-    space, positions = target.space, starts.positions
-    most = _MOST_SEARCHED // 3 if frugal else _MOST_SEARCHED
-    if space.dimension <= most and not space.discrete.any() and target.noise < _NOISY:
-        starts.modes, light = find_modes(target, positions, rng)
+    space, positions, density = target.space, starts.positions, Density.of(target)
+    most = SETTINGS.dimensions // 3 if frugal else SETTINGS.dimensions
+    if space.dimension <= most and not space.discrete.any() and target.noise < SETTINGS.level:
+        starts.modes, light = explore(target, positions, rng)
         if light:
             starts.notes.append(f"Left behind {light} mode{'s' * (light > 1)} of negligible mass.")
     if starts.modes:
         starts.widths = starts.modes[0].widths
         if not stay:
             # A chain that began in a very light mode would only be stuck there.
-            heavy = [m for m in starts.modes if m.log_mass > starts.modes[0].log_mass - _STARTED_IN]
+            heavy = [
+                m for m in starts.modes if m.log_mass > starts.modes[0].log_mass - SETTINGS.unlikely
+            ]
             shares = np.resize(np.arange(len(heavy)), len(positions))
             if any(mode.overshadowed for mode in heavy):
                 shares[-len(shares) // 4 :] = -1  # these stay, to show any mass elsewhere
             for i, mode in enumerate(heavy[: len(positions)]):
                 starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
-    elif frugal and space.dimension <= 2 * _MOST_SEARCHED:
-        place, starts.widths = foothold(target, positions[np.argsort(-values)[:2]], _PASSES)
-        height = target.evaluate(place[None])[0]
-        changes = abs(target.evaluate(place + np.diag(starts.widths)) - height)
-        _refuse_the_endless(target, place, height, np.flatnonzero(changes == 0))
+    elif frugal and space.dimension <= 2 * SETTINGS.dimensions:
+        highest = positions[np.argsort(-values)[:2]]
+        search = BFGS(density, highest, first_widths(highest), SETTINGS.level)
+        search.run(40, -np.inf)
+        masses, places, widths = search.heaviest
+        place, starts.widths = places[masses.argmax()], widths[masses.argmax()]
+        value = target.evaluate(place[None])[0]
+        changes = abs(target.evaluate(place + np.diag(starts.widths)) - value)
+        refuse_endless(density, space, place, value, np.flatnonzero(changes == 0))
         if not stay:
-            starts.positions = Mode(place, height, starts.widths, 0).scatter(
+            starts.positions = Mode(place, value, starts.widths, 0).scatter(
                 target, len(values), rng
             )
     elif not target.why_no_gradient:
         steepness = np.median(abs(np.nan_to_num(target.gradients(positions[:64]))), axis=0)
         starts.widths = 1 / np.sqrt(np.maximum(steepness, 1))
-        _refuse_the_endless(target, positions[0], values[0], np.flatnonzero(steepness == 0))
-
-
-def _refuse_the_endless(
-    target: Target, position: Floats, value: float, suspects: NDArray[np.intp]
-) -> None:
-    """The plainest signs of an improper density, for when its modes can't be surveyed.
-
-    `suspects` are the axes that may be level.
-    """
-    space = target.space
-    free = ~space.transformed & ~space.discrete
-    axes = suspects[free[suspects]][:16]
-    moved = np.array([free, *(np.arange(space.dimension) == axis for axis in axes)])
-    trials = np.concatenate([position + _FAR * moved, position - _FAR * moved])
-    rises = target.evaluate(trials).reshape(2, -1).min(axis=0) - value
-    if rises[0] > _FAR:
-        raise InputError(
-            f"the log density rises without end along {space.label(int(free.argmax()))} and "
-            "others. Is its sign flipped, or a prior improper?"
-        )
-    for axis in axes[rises[1:] >= 0]:
-        raise InputError(
-            f"the density doesn't fall off along {space.label(int(axis))}, however far that goes, "
-            "so it is improper. Give it a proper prior or bounds"
-        )
+        refuse_endless(density, space, positions[0], values[0], np.flatnonzero(steepness == 0))
 
 
 def finite_positions(
@@ -150,11 +138,14 @@ def finite_positions(
     given = np.resize(given, (max(count, len(given)), space.dimension))
     free, centre = np.isnan(given), np.nan_to_num(given)
     tried, found = [], []
-    for attempt, spread in enumerate(_SPREADS * (1 if free.any() else 0) or (0.0,)):
+    for attempt, spread in enumerate(SETTINGS.start_spreads if free.any() else [0.0]):
         rows = (
             len(given)
             if attempt == 0
-            else max(len(given), min(2**22 // space.dimension, 4096 if target.compiled else 64))
+            else max(
+                len(given),
+                min(2**22 // space.dimension, target.budget.evaluations(SETTINGS.start_trials)),
+            )
         )
         chosen = np.resize(np.arange(len(given)), rows)
         noise = rng.uniform(-spread, spread, (rows, space.dimension))
@@ -163,7 +154,7 @@ def finite_positions(
         trial = np.where(free[chosen], space.random_integers(noise, rng), centre[chosen])
         with target.probing() if free.any() else contextlib.nullcontext():
             values = target.evaluate(trial)
-        tried.append((trial[:_CHECKED], values[:_CHECKED]))
+        tried.append((trial[: SETTINGS.checked], values[: SETTINGS.checked]))
         found.append((trial[np.isfinite(values)], values[np.isfinite(values)]))
         if sum(len(values) for _, values in found) >= count:
             break

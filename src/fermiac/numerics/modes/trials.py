@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import inspect
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.model.constants import signed_numbers
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
-from fermiac.model.target import Target
+from fermiac.numerics.modes.mode import Mode
 
-_MOST_PARTS = 64
-_MOST_ENTRIES = 1024  # a larger array is data
 _SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 
@@ -38,14 +33,14 @@ def spread_about(
 
 
 def around_modes(
-    places: Floats,
-    widths: Floats,
+    modes: list[Mode],
     walls: Floats,
     transformed: NDArray[np.bool_],
     count: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """About `count` points, given the known modes as rows, and the (lower, upper) walls, if any."""
+    """About `count` points, given the (lower, upper) walls, if any."""
+    places = np.array([mode.position for mode in modes])
     rows, size = max(count // 16, 2), places.shape[1]
 
     def some(times: int = 1) -> Floats:
@@ -64,7 +59,7 @@ def around_modes(
         points[each, i], points[each, j] = points[each, j], points[each, i]
         return points
 
-    reach = np.ptp(places, axis=0) + widths.max(axis=0)
+    reach = np.ptp(places, axis=0) + np.max([mode.widths for mode in modes], axis=0)
     noise = rng.random((4 * rows, size)) * 2 - 1
     signs = np.sign(noise[:rows, :1])
     along = np.where(rng.random((rows, size)) < 1 / size, reach, 0)
@@ -90,37 +85,18 @@ def around_modes(
     return np.concatenate(trials)
 
 
-def constants_in(target: Target) -> list[NDArray[Any]]:
-    """The numbers and small arrays that the user's function holds or is given."""
-    if target.compiled:
-        found = [node.attrs[0] for node in target.log_density.data]
-    else:
-        plain = target.function.plain
-        found = list(_within([plain.function, *plain.args, *plain.kwargs.values()], depth=5))
-    return [x.astype(float) for x in found if x.size <= _MOST_ENTRIES and x.dtype.kind in "if"]
-
-
-def _within(thing: Any, depth: int) -> Iterator[NDArray[Any]]:
-    parts: Sequence[Any] = ()
-    if type(thing) in (int, float, np.float64, np.ndarray):
-        yield np.asarray(thing)
-    elif isinstance(thing, list | tuple):
-        parts = thing
-        if all(type(x) in (int, float) for x in thing[:_MOST_PARTS]):
-            yield np.array(thing[:_MOST_PARTS])
-    elif inspect.isfunction(thing):
-        code = thing.__code__
-        parts = [*code.co_consts, *map(thing.__globals__.get, code.co_names), thing.__defaults__]
-        with contextlib.suppress(ValueError):  # a variable that isn't assigned yet
-            parts = [*(cell.cell_contents for cell in thing.__closure__ or ()), *parts]
-    for part in parts[:_MOST_PARTS] if depth else ():
-        yield from _within(part, depth - 1)
+def beyond(modes: list[Mode], count: int, rng: np.random.Generator) -> Floats:
+    """Points in all directions, from where a normal density underflows to 100 times as far."""
+    places, widths = np.array([(mode.position, mode.widths) for mode in modes]).transpose(1, 0, 2)
+    rows, steps = np.arange(count) % len(modes), rng.normal(size=(count, places.shape[1]))
+    lengths = 38 * 100 ** rng.random(count) / np.sqrt(np.einsum("ij,ij->i", steps, steps))
+    return np.asarray(places[rows] + lengths[:, None] * steps * widths[rows])
 
 
 def at_constants(
     space: Space,
-    constants: list[NDArray[Any]],
-    places: Floats,
+    constants: list[Floats],
+    modes: list[Mode],
     count: int,
     rng: np.random.Generator,
 ) -> Floats:
@@ -128,10 +104,9 @@ def at_constants(
 
     No slope leads to a mode that is narrow or far away, but its place is often written there.
     """
-    size = space.dimension
-    # A NaN would make the order, and so a seed's draws, differ from run to run.
-    numbers = np.array(sorted({0.0, *(x for c in constants for x in abs(c[~np.isnan(c)]))}))
-    numbers = np.concatenate([-numbers, numbers])
+    size, places = space.dimension, np.array([mode.position for mode in modes])
+    constants = [x for x in constants if x.size <= 1024]  # a larger array is data
+    numbers = signed_numbers(constants)
     alike = rng.permutation(numbers)[: count // 4, None] * np.ones(size)
     mixed = rng.choice(numbers, (min(count // 2, len(numbers) ** min(size, 4)), size))
     mixed[rng.random(mixed.shape) < 0.15] = np.nan

@@ -22,11 +22,7 @@ _LONGEST_LOG_STEP = 2.0
 class BFGS:
     """Its arrays have a row for each start. A coordinate whose width is 0 is held fixed."""
 
-    def __init__(
-        self, density: Density, starts: Floats, widths: Floats | None, tolerance: float
-    ) -> None:
-        if widths is None:
-            widths = first_widths(starts)
+    def __init__(self, density: Density, starts: Floats, widths: Floats, tolerance: float) -> None:
         self._density, self._tolerance = density, tolerance
         self.position, self.value = starts.copy(), density.values(starts)
         self.widths = np.broadcast_to(widths, starts.shape).copy()

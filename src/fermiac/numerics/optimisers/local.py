@@ -24,10 +24,15 @@ def maximise(
     Given the `best` value known, costly maximisations that stall far below it end at -inf.
     """
     passes = steps // 4 + 2 * density.dimension
+    if not np.any(density.free):
+        return Optimum.at(starts.copy(), density.values(starts))
+    if widths is None:
+        widths = np.ones(density.dimension) if density.lbfgs else first_widths(starts)
+    widths = widths * density.free
     if density.lbfgs is None:
         # Its tolerance is on the rise that a pass made, which overstates what remains.
         return BFGS(density, starts, widths, 100 * tolerance).run(passes, best)
-    optima = density.lbfgs(starts, steps, tolerance, 1.0 if widths is None else widths)
+    optima = density.lbfgs(starts, steps, tolerance, widths)
     density.count(int(optima.evaluations.sum()))
     if (infinite := optima.value == np.inf).any():
         density.evaluate(optima.position[infinite])  # which may refuse it
@@ -41,7 +46,7 @@ def maximise(
             rank = rank[values[rank] > others.max() - SETTINGS.wider * density.dimension]
         rows = rows[rank]
         if len(rows) and density.budget.affords(passes * density.dimension, SETTINGS.hessian):
-            free = True if widths is None else np.broadcast_to(widths, starts.shape)[rows] > 0
+            free = np.broadcast_to(widths, starts.shape)[rows] > 0
             stopped = optima.position[rows]
             further = BFGS(density, stopped, free * first_widths(stopped), 100 * tolerance)
             optima.put(rows, further.run(passes)._replace(nan_gradient=True))

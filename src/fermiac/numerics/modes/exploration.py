@@ -1,0 +1,139 @@
+"""Looks for the modes of a density that is to be sampled, from many widely spread starts.
+
+After the first maximisations many more points are tried, and only those from which the density
+falls towards the nearest known mode are maximised from, as in multi-level single linkage. That
+costs little where there is one mode. Once a second shows, the search goes on in larger rounds
+until they stop finding any.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fermiac.model.constants import constants_in
+from fermiac.model.parameters import Floats
+from fermiac.model.target import Target
+from fermiac.numerics.modes.mode import Mode, nearest
+from fermiac.numerics.modes.posterior import PosteriorModes
+from fermiac.numerics.modes.profiles import Profiles, with_slabs
+from fermiac.numerics.modes.ridges import components
+from fermiac.numerics.modes.trials import around_modes, at_constants, beyond, spread_about
+from fermiac.numerics.settings import SETTINGS
+
+
+def explore(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
+    """The modes of real mass, heaviest first, and how many lighter ones were found.
+
+    There are none if no optimum is a fair guide to the mass around it.
+    """
+    search = _Exploration(target, rng)
+    found = search.found
+    found.begin(search.first_starts(starts))
+    if not found.modes:
+        return [], 0
+    profiles = Profiles(found.density, found.modes[0], rng)
+    search.run_rounds(profiles.walls())
+    for mode in found.modes:
+        mode.overshadowed = found.passed_over > mode.log_density - found.budget.depth
+    found.modes = with_slabs(found, profiles, rng)
+    return [part for mode in found.heavy() for part in components(found, mode)], found.count_light()
+
+
+def further_modes(
+    target: Target, known: list[Mode], points: Floats, rng: np.random.Generator
+) -> list[Mode]:
+    """Those of real mass that lie above any of these points and are not yet known."""
+    search = _Exploration(target, rng)
+    found = search.found
+    found.modes = list(known)
+    found.extend(search.promising(points, found.density.values(points), 2 * search.starts))
+    if len(found.heavy()) > len(known):
+        search.run_rounds(Profiles(found.density, known[0], rng).walls())
+    return [mode for mode in found.heavy() if mode not in known]
+
+
+def are_too_many(target: Target, modes: list[Mode]) -> bool:
+    """Whether the search stopped at its limit, so that there are likely many more."""
+    return len(modes) >= target.budget.evaluations(SETTINGS.modes)
+
+
+class _Exploration:
+    """Chooses where to maximise from."""
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._rng, self.found = target, rng, PosteriorModes(target, rng)
+        self._density, size = self.found.density, target.space.dimension
+        calls = 1 + size * bool(target.why_no_gradient)  # for each gradient
+        step = target.budget.with_overhead(60 * size + 300, times=3 * calls)
+        self.starts = step.evaluations(SETTINGS.starts)
+        self.starts = min(self.starts, max(step.evaluations(SETTINGS.first_gradients) // calls, 6))
+        self.starts -= self.starts % 16 * (self.starts > 16)  # whole vectors of lanes
+        self._trial = step.with_overhead(6 * SETTINGS.work_per_coordinate * size)
+
+    def first_starts(self, given: Floats) -> Floats:
+        """Some of those given, and points at many distances from them."""
+        near = given[: min(self.starts // 2, max(self.starts // 4, 8))]
+        if (np.ptp(near, axis=0) <= 0.2 * abs(near[0])).all():
+            near = near[:1]  # a ball of walkers
+        centres = np.resize(given, (4 * self.starts, given.shape[1]))
+        trials = spread_about(centres, self._density.logarithmic, self._rng)
+        return np.concatenate([near, trials[self._density.values(trials) > -np.inf]])[: self.starts]
+
+    def run_rounds(self, walls: Floats) -> None:
+        """Of further trials, for as long as they may find something."""
+        found, density, rng, quiet = self.found, self._density, self._rng, 0
+        plain = self._target.function.plain
+        constants = constants_in(plain.function, plain.args, plain.kwargs)
+        for _ in range(SETTINGS.rounds):
+            if found.is_full():
+                break
+            before, rugged = found.heavy(), self._is_rugged()
+            count = self._trial.evaluations(SETTINGS.rugged_trials if rugged else SETTINGS.trials)
+            trials = around_modes(before, walls, density.logarithmic, count, rng)
+            hinted = at_constants(self._target.space, constants, before, len(trials) // 2, rng)
+            values = density.values(trials := np.concatenate([trials, hinted]))
+            if _underflows(values, before[0].log_density):
+                price = density.budget.with_overhead(
+                    SETTINGS.work_per_coordinate * density.dimension
+                )
+                blind = beyond(before, price.evaluations(SETTINGS.blind_trials), rng)
+                trials, values = (
+                    np.vstack([trials, blind]),
+                    np.append(values, density.values(blind)),
+                )
+            found.extend(self.promising(trials, values, self.starts * (1 + rugged), rugged))
+            is_news = any(mode not in before for mode in found.heavy())
+            quiet = 0 if is_news or self._is_rugged() > rugged else quiet + 1
+            if quiet > rugged:
+                break
+
+    def _is_rugged(self) -> bool:
+        """Whether there is a second mode. A very low one counts only if trials are cheap."""
+        levels = sorted(mode.log_density for mode in self.found.modes)
+        depth = 3 * self.found.budget.depth + SETTINGS.wider * self._density.dimension
+        if self._trial.evaluations(SETTINGS.blind_trials):
+            depth = np.inf
+        return len(levels) > 1 and levels[-2] > levels[-1] - depth
+
+    def promising(self, trials: Floats, values: Floats, count: int, rugged: bool = False) -> Floats:
+        """Trials that don't slope up to the nearest mode; if `rugged`, a few others as well."""
+        trials, values, modes = trials[values > -np.inf], values[values > -np.inf], self.found.modes
+        closest = nearest(modes, trials)
+        way = np.array([mode.position for mode in modes])[closest] - trials
+        closer = self._density.values(trials + np.multiply.outer([0.03, 0.5], way)).min(axis=0)
+        tops = np.array([mode.log_density for mode in modes])[closest]
+        away = ~(closer > values - 1e-6 - 1e-12 * abs(values)) | (values > tops + 0.1)
+        rows = np.flatnonzero(away)[np.argsort(-values[away])]
+        # The slopes of a narrow mode are high, and those of a distant one may be very low.
+        rows = np.concatenate([rows[: count // 2], self._rng.permutation(rows[count // 2 :])])
+        others = self._rng.permutation(np.flatnonzero(~away))[: count // 4] if rugged else rows[:0]
+        return np.asarray(trials[np.concatenate([rows[: count - len(others)], others])])
+
+
+def _underflows(values: Floats, top: float) -> bool:
+    """Whether the density fades to nothing about where an exponential does, at e to the -745.
+
+    Beyond that no slope leads anywhere, so another mode shows only to a trial that lands near it.
+    """
+    finite = values[values > -np.inf]
+    return len(finite) < len(values) and 300 < top - finite.min(initial=top) < 1500

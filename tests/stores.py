@@ -1,11 +1,16 @@
 """Helpers for tests of stored runs."""
 
 import math
+import os
+import shutil
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 import fermiac as fm
+from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
+from fermiac.storage import folder
 
 
 def outcome(*args, **kwargs):
@@ -38,6 +43,42 @@ def assert_same(got, expected):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def configure(monkeypatch, **changes):
+    """Change the settings of stored runs."""
+    for module in ("run", "history"):
+        name = f"fermiac.mcmc.checkpoints.{module}.CHECKPOINTS"
+        monkeypatch.setattr(name, replace(CHECKPOINTS, **changes))
+
+
+def commit_eagerly(monkeypatch):
+    """After every chunk, and without waiting for the disk."""
+    configure(monkeypatch, longest_pause=0, pause=0)
+    monkeypatch.setattr(folder, "sync", lambda paths: None)
+
+
+def crashes(monkeypatch, call, store, count):
+    """The call's result, and copies of its store as a kill at random renames would leave it."""
+    rng, copies = np.random.default_rng(0), [store.with_name(f"copy{i}") for i in range(count)]
+    seen = 0
+
+    def watched(rename):
+        def watch(*args, **kwargs):
+            nonlocal seen
+            # Reservoir sampling, so that every moment is as likely as any other.
+            if (slot := seen if seen < count else rng.integers(seen + 1)) < count:
+                shutil.rmtree(copies[slot], ignore_errors=True)
+                shutil.copytree(store, copies[slot])
+            seen += 1
+            return rename(*args, **kwargs)
+
+        return watch
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", watched(os.replace))
+        patch.setattr(os, "rename", watched(os.rename))
+        return call(store), copies[:seen]
 
 
 class Counted:

@@ -119,6 +119,19 @@ def test_bad_input_is_named(arguments, message):
         fm.sample(**{"logp": logp, "params": PARAMS, **arguments})
 
 
+def test_a_lost_gradient_is_stated():
+    def logp(a):
+        root = 1.0 + a
+        while abs(root * root - a) > 1e-12 * a:
+            root = (root + a / root) / 2
+        return -root
+
+    draws = fm.sample(logp, {"a": fm.positive()}, seed=1)
+    assert draws.compiled
+    assert "has no gradient" in draws.compile_note
+    assert f"{draws.method} was chosen without a gradient" in draws.notes[0]
+
+
 def test_a_start_of_no_density_is_named():
     with pytest.raises(fm.InputError, match=r"at the start, x = -2.*nan"):
         fm.sample(lambda x: np.log(x) - x, -2.0)

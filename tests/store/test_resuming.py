@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stores import Counted, assert_same, outcome
+from stores import Counted, assert_same, commit_eagerly, crashes, outcome
 
 import fermiac as fm
-from fermiac.mcmc.checkpoints import journal, snapshot
-from fermiac.mcmc.checkpoints import run as stored_run
-from fermiac.storage import folder
+from fermiac.mcmc.checkpoints.run import StoredRun
+from fermiac.storage.reading import Store
 
 PAIR = {"mu": fm.real(2), "tau": fm.positive()}
 
@@ -53,43 +52,28 @@ CALLS = {
     ),
     "tempering": (two_modes, 0.0, {"ess": 8000}),
     "ensemble": (smooth, PAIR, {"method": fm.Ensemble(), "draws": 50, "thin": 3}),
-    "as it is": (with_blobs, PAIR, {"compile": False, "draws": 70, "chains": 4, "warmup": 64}),
+    "uncompiled": (with_blobs, PAIR, {"compile": False, "draws": 70, "chains": 4, "warmup": 64}),
 }
 NOTED = {"thinned": "One step in", "restarted": "Started again", "tempering": "2 modes"}
 
 
-@pytest.fixture
-def eager(monkeypatch):
-    """Commit after every stretch, and don't wait for the disk."""
-    monkeypatch.setattr(stored_run, "_PAUSE", 0)
-    monkeypatch.setattr(stored_run, "_PATIENCE", 0)
-    monkeypatch.setattr(folder, "sync", lambda paths: None)
+def snapshots(monkeypatch, call, store):
+    """The call's result, and a copy of its store after each commit, in warm-up and in sampling."""
+    commit, warming, sampling = StoredRun.commit, [], []
 
-
-def crashes(monkeypatch, call, store, count):
-    """The call's result, and copies of its store as a kill at random renames would leave it."""
-    rng, copies, seen = np.random.default_rng(0), [store.with_name(f"{i}") for i in range(count)], 0
-
-    def watched(rename):
-        def watch(*args, **kwargs):
-            nonlocal seen
-            # Reservoir sampling, so that every moment is as likely as any other.
-            if (slot := seen if seen < count else rng.integers(seen + 1)) < count:
-                shutil.rmtree(copies[slot], ignore_errors=True)
-                shutil.copytree(store, copies[slot])
-            seen += 1
-            return rename(*args, **kwargs)
-
-        return watch
+    def copying(run, **options):
+        commit(run, **options)
+        copy = store.with_name(f"copy{len(warming) + len(sampling)}")
+        (sampling if run.history.length else warming).append(shutil.copytree(store, copy))
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", watched(os.replace))
-        patch.setattr(os, "rename", watched(os.rename))
-        return call(store), copies
+        commit_eagerly(patch)
+        patch.setattr(StoredRun, "commit", copying)
+        return call(store), warming, sampling
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_every_method_resumes(name, tmp_path, monkeypatch, eager):
+def test_every_method_resumes_in_warm_up_and_in_sampling(name, tmp_path, monkeypatch):
     logp, params, options = CALLS[name]
 
     def call(store):
@@ -97,9 +81,22 @@ def test_every_method_resumes(name, tmp_path, monkeypatch, eager):
 
     expected = call(None)
     assert NOTED.get(name, "") in " ".join(expected.notes)
-    whole, copies = crashes(monkeypatch, call, tmp_path / "run", 2)
+    whole, warming, sampling = snapshots(monkeypatch, call, tmp_path / "run")
     assert_same(whole, expected)
-    monkeypatch.setattr(stored_run, "_PAUSE", 1)
+    chosen = [warming[2 * len(warming) // 3], sampling[len(sampling) // 3]]
+    for copy in [*warming, *sampling] if os.environ.get("EVERY_CHECKPOINT") else chosen:
+        assert_same(call(copy), expected)
+
+
+def test_a_kill_in_the_middle_of_a_commit(tmp_path, monkeypatch):
+    def call(store):
+        options = {"method": fm.Metropolis(scale=0.1), "chains": 2, "ess": 60}
+        return outcome(lambda x: -x * x, 0.0, seed=3, store=store, **options)
+
+    with monkeypatch.context() as patch:
+        commit_eagerly(patch)
+        expected, copies = crashes(patch, call, tmp_path / "run", 8)
+    assert "One step in" in expected.notes[-1]
     for copy in copies:
         assert_same(call(copy), expected)
 
@@ -121,8 +118,17 @@ def stopped(monkeypatch, owner, method, when, call):
 @pytest.mark.parametrize(
     ("name", "stops"),
     [
-        ("thinned", [("_commit", lambda r: r._thinning > 1), ("_keep", lambda r: r.thin > 1)]),
-        ("restarted", [("_keep", lambda r: r.attempt > 1), ("_judge", lambda r: r.attempt > 1)]),
+        (
+            "thinned",
+            [
+                ("commit", lambda r: r.history.awaits_thinning),
+                ("_keep", lambda r: r.state.thin > 1),
+            ],
+        ),
+        (
+            "restarted",
+            [("_keep", lambda r: r.state.retries), ("_checked", lambda r: r.state.retries)],
+        ),
     ],
 )
 def test_kills_around_thinning_and_restarts(name, stops, tmp_path, monkeypatch):
@@ -132,38 +138,14 @@ def test_kills_around_thinning_and_restarts(name, stops, tmp_path, monkeypatch):
         return outcome(logp, params, seed=3, store=store, **options)
 
     for method, when in stops:
-        stopped(monkeypatch, stored_run.StoredRun, method, when, call)
+        stopped(monkeypatch, StoredRun, method, when, call)
     assert_same(call(), call(None))
-
-
-def test_without_the_snapshot_the_draws_would_differ(tmp_path, monkeypatch):
-    def call(draws, store=tmp_path):
-        return outcome(smooth, PAIR, seed=3, store=store, draws=draws)["mu"]
-
-    call(20)
-    monkeypatch.setattr(snapshot.Baseline, "restore", lambda *_: None)
-    assert not np.array_equal(call(40), call(40, None))
-
-
-def test_a_state_that_has_been_renamed_is_refused(tmp_path, monkeypatch):
-    def call(draws):
-        return outcome(smooth, PAIR, seed=3, store=tmp_path, draws=draws)
-
-    call(20)
-    members = snapshot._members
-    monkeypatch.setattr(
-        snapshot,
-        "_members",
-        lambda x: [("rngs" if name == "streams" else name, value) for name, value in members(x)],
-    )
-    with pytest.raises(fm.InputError, match="version of fermiac"):
-        call(40)
 
 
 SCRIPT = """
 import sys, fermiac as fm
 from fermiac.mcmc.checkpoints import run
-run._PAUSE = run._PATIENCE = 0
+run.CHECKPOINTS = type(run.CHECKPOINTS)(pause=0, longest_pause=0)
 sample = fm.sample
 print(flush=True)
 sample(lambda x: -0.5 * x @ x, [0.0, 0.0], draws=12_000, store=sys.argv[1])
@@ -189,7 +171,7 @@ def test_sigkill_at_random_moments_with_no_seed(tmp_path):
         return fm.sample(lambda x: -0.5 * x @ x, [0.0, 0.0], draws=12_000, **options)
 
     resumed = call(store=store)
-    entropy, _ = stored_run.Manifest(store, {}, np.random.SeedSequence(), False).record.seed
+    entropy, _ = Store.at(store).run["seed"]
     assert_same(resumed, call(seed=entropy))
 
 
@@ -203,8 +185,8 @@ def stored_length(store):
 
 
 @pytest.mark.parametrize("share", [0.3, 0.9], ids=["in warm-up", "in sampling"])
-def test_costly_calls_are_not_made_again(share, tmp_path, monkeypatch, eager):
-    monkeypatch.setattr(journal, "_SLOW", -1)
+def test_costly_calls_are_not_made_again(share, tmp_path, monkeypatch):
+    commit_eagerly(monkeypatch)
 
     def call(function, store=tmp_path):
         return outcome(function, 0.0, compile=False, seed=1, draws=160, warmup=160, store=store)
@@ -214,18 +196,6 @@ def test_costly_calls_are_not_made_again(share, tmp_path, monkeypatch, eager):
         call(Counted(limit=share * whole.calls))
     assert_same(call(rest := Counted()), expected)
     assert rest.calls < (1 - share) * whole.calls + 600
-
-
-def test_a_journal_that_was_cut_short_is_used_as_far_as_it_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "_SLOW", -1)
-
-    def call(draws, store=tmp_path):
-        return outcome(Counted(), 0.0, compile=False, seed=1, draws=draws, store=store)
-
-    call(32)
-    file = tmp_path / ".resume" / "journal"
-    os.truncate(file, file.stat().st_size // 2)
-    assert_same(call(64), call(64, None))
 
 
 def test_a_noisy_function_resumes(tmp_path):

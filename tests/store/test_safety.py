@@ -8,11 +8,11 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
-from stores import assert_same, contents, outcome
+from stores import assert_same, configure, contents, outcome
 
 import fermiac as fm
 from fermiac.backends.user_function import MismatchError
-from fermiac.mcmc.checkpoints import run as stored_run
+from fermiac.mcmc.checkpoints.run import StoredRun
 from fermiac.storage import chunks, folder, reading
 
 DATA = np.linspace(0, 1, 1000)
@@ -103,7 +103,7 @@ def test_one_writer_at_a_time(tmp_path):
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
     monkeypatch.setattr("fermiac.mcmc.checkpoints.write_buffer.BLOCK", 20_000)
     if not held:
-        monkeypatch.setattr(stored_run, "_HELD", 0)
+        configure(monkeypatch, held=0)
         monkeypatch.setattr(reading, "_IN_MEMORY", 5000)
     expected, append, left = fit(None, draws=2500), chunks.StoredArray.appended, iter(range(writes))
 
@@ -129,7 +129,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes, held):
 
 def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("fermiac.mcmc.checkpoints.write_buffer.BLOCK", 1 << 16)
-    monkeypatch.setattr(stored_run, "_HELD", 0)
+    configure(monkeypatch, held=0)
     monkeypatch.setattr(reading, "_IN_MEMORY", 1 << 16)
     monkeypatch.setattr(reading, "_MOST_JUDGED", 1 << 14)
     monkeypatch.setattr("fermiac.results.blocks._HEAP_BYTES", 0)
@@ -151,7 +151,7 @@ def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
 
 
 def test_a_run_too_long_to_hold_is_judged_as_any_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored_run, "_HELD", 0)
+    configure(monkeypatch, held=0)
     options = {"method": fm.Metropolis(scale=0.15), "draws": None, "ess": 1500}
     stored = fit(tmp_path, **options)
     assert "One step in" in stored.notes[-1]
@@ -173,25 +173,25 @@ def test_blobs_that_are_objects_stay_in_memory(tmp_path):
 
 
 def test_draws_of_code_that_proves_wrong_are_replaced(tmp_path, monkeypatch):
-    def doubt(run):
-        if run.sampler.target.compiled:
+    def doubt(sampler, draws):
+        if sampler.target.compiled:
             raise MismatchError("it differs.")
 
-    monkeypatch.setattr("fermiac.mcmc.sample.check_at_the_end", doubt)
+    monkeypatch.setattr("fermiac.mcmc.run.check_function", doubt)
     assert not fit(tmp_path).compiled
     assert_same(fit(tmp_path, draws=64), fit(None, draws=64))
 
 
 def test_ctrl_c_returns_the_draws_so_far_and_the_run_resumes(tmp_path, monkeypatch):
-    keep = stored_run.StoredRun._keep
+    keep = StoredRun._keep
 
-    def interrupted(self, stretch):
-        if self.length > 300:
+    def interrupted(self, *args):
+        if self.history.length > 300:
             raise KeyboardInterrupt
-        keep(self, stretch)
+        keep(self, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stored_run.StoredRun, "_keep", interrupted)
+        patch.setattr(StoredRun, "_keep", interrupted)
         part = fit(tmp_path, draws=1000)
     whole = fit(tmp_path, draws=1000)
     assert "interrupted" in part.problems[0]

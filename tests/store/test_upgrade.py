@@ -1,65 +1,44 @@
-"""Runs that the first release stored open whole, and are resumed rightly or not at all.
+"""Runs that the first release stored open whole, and are returned, extended or continued.
 
-first-release.zip holds two stores for each of CALLS, made by that release with `seed=3`: one that
-finished, and one that was killed after a commit. NAME.npz has the values and statistics that
-`fm.load` gave then. To keep it small, models are compared at 32 points.
+first-release.tar.xz holds stores for each of CALLS, made by that release: one that finished, one
+that was killed in sampling, and for some one that was killed in warm-up. NAME.npz has the values
+and statistics that `fm.load` gave then. To keep it small, models are compared at 48 points.
 """
 
-import zipfile
+import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from stores import assert_same, contents, outcome
+import xarray as xr
+from first_release_calls import CALLS, COUNTS
+from stores import assert_same, commit_eagerly, contents, crashes, outcome
 
 import fermiac as fm
 
 
-def smooth(mu, tau):
-    return -0.5 * mu @ mu - tau
-
-
-def two_modes(x):
-    return np.logaddexp(-0.5 * (x - 8) ** 2, -0.5 * (x + 8) ** 2)
-
-
-PAIR = {"mu": fm.real(2), "tau": fm.positive()}
-CALLS = {
-    "nuts": (smooth, PAIR, {}),
-    "metropolis": (smooth, PAIR, {"method": fm.Metropolis(), "thin": 2}),
-    "hmc": (smooth, PAIR, {"method": fm.HMC()}),
-    "ensemble": (smooth, PAIR, {"method": fm.Ensemble()}),
-    "fitted": (smooth, PAIR, {"compile": False}),
-    "tempering": (two_modes, 0.0, {}),
-    "integer": (
-        lambda k, x: -0.5 * (x - 0.3 * k) ** 2 - 0.2 * k,
-        {"k": fm.integer(0, 9), "x": fm.real()},
-        {},
-    ),
-    "gibbs": (
-        None,
-        {"x": fm.real(), "y": fm.real()},
-        {
-            "method": fm.Gibbs(
-                {"x": lambda rng, y: rng.normal(y / 2), "y": lambda rng, x: rng.normal(x / 2)}
-            )
-        },
-    ),
-}
-DRAWS = 80
-
-
-def call(name, store):
+def call(name, store, **changes):
     logp, params, options = CALLS[name]
-    return outcome(logp, params, seed=3, store=store, chains=2, draws=DRAWS, **options)
+    return outcome(logp, params, store=store, **{"seed": 3} | options | changes)
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("old")
-    with zipfile.ZipFile(Path(__file__).with_name("first-release.zip")) as archive:
-        archive.extractall(folder)
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    with tarfile.open(Path(__file__).with_name("first-release.tar.xz")) as file:
+        file.extractall(folder, filter="data")
     return folder
+
+
+@pytest.fixture
+def old(archive, tmp_path):
+    def copied(name):
+        for expected in archive.glob(f"{name}.npz"):
+            shutil.copy(expected, tmp_path)
+        return shutil.copytree(archive / name, tmp_path / name)
+
+    return copied
 
 
 def opened(store):
@@ -70,26 +49,84 @@ def opened(store):
     return draws
 
 
+def assert_continues(draws, part):
+    assert draws.draws > part.draws
+    assert f"Continued from the first {part.draws:,} draws" in " ".join(draws.notes)
+    assert draws.evaluations > part.evaluations
+    for got, expected in [(draws, part), (draws.stats, part.stats), (draws.extras, part.extras)]:
+        for name in expected:
+            np.testing.assert_equal(got[name][:, : part.draws].tolist(), expected[name].tolist())
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_a_finished_run_opens_and_the_same_call_returns_it(name, old):
-    draws = opened(store := old / f"{name}-finished")
-    assert draws.draws == DRAWS
+    draws = opened(store := old(f"{name}-finished"))
+    before = contents(store)
     assert_same(call(name, store), draws)
+    assert contents(store) == before
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_killed_run_opens_and_is_resumed_exactly_or_left_as_it_is(name, old):
-    part = opened(store := old / f"{name}-killed")
-    assert 0 < part.draws < DRAWS
+def test_a_killed_run_opens_and_is_continued(name, old):
+    part = opened(store := old(f"{name}-killed"))
     assert "not finished" in part.problems[0]
-    before = contents(store)
-    try:
-        resumed = call(name, store)
-    except fm.InputError as error:
-        assert "version of fermiac" in str(error)
-        assert contents(store) == before
-        return
-    whole = call(name, None)
-    for parameter in whole:
-        np.testing.assert_array_equal(resumed[parameter][:, : part.draws], part[parameter])
-        np.testing.assert_array_equal(resumed[parameter], whole[parameter])
+    assert_continues(draws := call(name, store, seed=None), part)
+    assert draws.draws == CALLS[name][2].get("draws", draws.draws)
+    assert_same(fm.load(store), draws)
+
+
+@pytest.mark.parametrize("name", ["nuts", "gibbs", "tempering", "thinned"])
+def test_a_finished_run_is_extended(name, old):
+    part = opened(store := old(f"{name}-finished"))
+    draws = call(name, store, draws=None, ess=400)
+    assert_continues(draws, part)
+    assert not draws.problems
+    assert draws.diagnostics.ess_bulk.min() >= 400
+    np.testing.assert_equal(draws.path, part.path)
+
+
+@pytest.mark.parametrize("name", ["nuts", "uncompiled", "gibbs"])
+def test_a_run_killed_in_warm_up_begins_again_with_its_seed(name, old):
+    with pytest.raises(fm.InputError, match="no draws yet"):
+        fm.load(store := old(f"{name}-warming"))
+    assert_same(call(name, store, seed=None), call(name, None))
+
+
+@pytest.mark.parametrize("stage", ["finished", "killed"])
+def test_another_call_is_still_refused(stage, old):
+    stores = {name: old(f"{name}-{stage}") for name in ("regression", "gibbs", "blocks")}
+    before = [contents(store) for store in stores.values()]
+    other = {"x": lambda rng, y: rng.normal(y / 3), "y": CALLS["gibbs"][2]["method"].updates["y"]}
+    for name, change, message in [
+        ("regression", {"kwargs": {"counts": COUNTS + (np.arange(30) == 7)}}, "other data"),
+        ("regression", {"seed": 4}, "another seed"),
+        ("gibbs", {"method": fm.Gibbs(other, record_path=True)}, "conditional"),
+        ("blocks", {"method": fm.Gibbs({"mu": fm.NUTS(), "tau": fm.Slice()})}, "method"),
+    ]:
+        with pytest.raises(fm.InputError, match=message):
+            call(name, stores[name], **change)
+    assert [contents(store) for store in stores.values()] == before
+
+
+def test_a_kill_while_an_old_run_is_taken_over_loses_nothing(old, monkeypatch):
+    part = opened(store := old("nuts-killed"))
+    with monkeypatch.context() as patch:
+        commit_eagerly(patch)
+        patch.setattr("fermiac.mcmc.checkpoints.run.StoredRun._warming_up", lambda *_: None)
+        whole, copies = crashes(patch, lambda path: call("nuts", path), store, 8)
+    for copy in copies:
+        np.testing.assert_array_equal(fm.load(copy)["mu"][:, : part.draws], part["mu"])
+        assert_same(call("nuts", copy), whole)
+
+
+def test_a_run_that_another_method_continues_has_the_statistics_of_both(old, monkeypatch):
+    part = opened(store := old("nuts-killed"))
+    monkeypatch.setattr("fermiac.mcmc.request.default_method", lambda *_: fm.Metropolis())
+    part = call("nuts", store)
+    assert np.isfinite(part.stats["energy"][:, :24]).all()
+    assert np.isnan(part.stats["energy"][:, 24:]).all()
+
+    part = opened(store := old("uncompiled-killed"))
+    monkeypatch.setattr("fermiac.mcmc.request.default_method", lambda *_: fm.Slice())
+    assert_continues(call("uncompiled", store), part)
+    assert xr.open_zarr(store, group="sample_stats").sizes["draw"] == 80

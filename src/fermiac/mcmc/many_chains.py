@@ -1,19 +1,18 @@
-"""Thousands of short chains, which is what suits a GPU, in place of a few long ones."""
+"""A few long chains, which suit a CPU, or thousands of short ones, which suit a GPU.
+
+This is the only part of sampling that knows the device. Methods are given a `Layout`.
+"""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fermiac.backends.placement import placement
-from fermiac.model.parameters import Floats
+from fermiac.mcmc.settings.run import RUN
 
-CHAINS = 16  # two full vectors at the widest; fixed, so that a seed means the same on every host
-SUPERCHAINS = 16
-FIRST_LOOK = 32  # draws' worth of steps in each chain
-_FEWEST = 256  # chains that make a crowd
-_USUAL, _MOST = 2**11, 2**16
-TUNING, JUDGING = 256, 2048  # chains enough for each; the CPU would take too long over all
-_COORDINATES = 2**19  # of all the chains together, since tuning and judging are done on the CPU
+CHAINS = RUN.chains  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
@@ -24,38 +23,28 @@ class Layout:
     superchains: int = 0
     """Many short chains form this many groups, each with one start (Margossian et al. 2024)."""
 
+    @staticmethod
+    def on(device: str, chains: int) -> Layout:
+        are_many = device != "cpu" and chains >= RUN.short_chains[0]
+        return Layout(chains, RUN.superchains if are_many else 0)
+
     @property
     def scale(self) -> float:
         """The factor on every budget: a chain among many gets as much as one among few."""
-        return self.chains / CHAINS if self.superchains else 1
+        return self.chains / RUN.chains if self.superchains else 1
 
     def stride(self, enough: int) -> int:
         """Many short chains are alike, so one in this many speaks for all."""
         return max(self.chains // enough, 1) if self.superchains else 1
 
 
+def allowance(chains: int) -> float:  # TRANSITIONAL
+    return Layout.on("cuda" if placement.get().is_gpu else "cpu", chains).scale
+
+
 def default_chains(device: str, ess: float, dimension: int) -> int:
     if device == "cpu":
-        return CHAINS
-    chains = min(max(ess / FIRST_LOOK, _USUAL), _MOST, max(_COORDINATES / dimension, _FEWEST))
-    return 1 << int(np.log2(chains))
-
-
-def are_many(chains: int) -> bool:
-    return placement.get().is_gpu and chains >= _FEWEST
-
-
-def allowance(chains: int) -> float:
-    """The factor on every limit on work: a chain in a crowd gets as much as one among few."""
-    return chains / CHAINS if are_many(chains) else 1
-
-
-def stride(chains: int, enough: int) -> int:
-    """A crowd's chains are alike, so one in this many speaks for all."""
-    return max(chains // enough, 1) if are_many(chains) else 1
-
-
-def shared_starts(positions: Floats, chains: int) -> Floats:
-    """Each superchain starts at one of these positions."""
-    repeated = np.repeat(positions[:SUPERCHAINS], chains // SUPERCHAINS, axis=0)
-    return np.resize(repeated, (chains, positions.shape[1]))
+        return RUN.chains
+    fewest, usual, most = RUN.short_chains
+    wanted = max(ess / RUN.first_short_draws, usual)
+    return 1 << int(np.log2(min(wanted, most, max(RUN.short_coordinates / dimension, fewest))))

@@ -31,7 +31,7 @@ class Stateful:
             raise StaleCheckpointError(type(self).__name__)
         for name in self._declared():
             if name in checkpoint:
-                setattr(self, name, from_data(checkpoint[name], getattr(self, name)))
+                setattr(self, name, from_data(checkpoint[name], getattr(self, name, None)))
 
     def _declared(self) -> list[str]:
         return [name for kind in type(self).__mro__ for name in vars(kind).get("checkpointed", ())]
@@ -47,15 +47,18 @@ def to_data(value: Any) -> Any:
         return value.checkpoint()
     if isinstance(value, np.random.Generator):
         return to_data(value.bit_generator.state)
-    if (fields := _fields(value)) is not None:
+    if (fields := _fields(value)) is not None and all(isinstance(name, str) for name in fields):
         return {name: to_data(x) for name, x in fields.items()}
     if isinstance(value, tuple | list):
         return [to_data(x) for x in value]
-    if isinstance(value, np.ndarray):
-        return value.copy()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.copy(order="K")  # sums depend on the order in memory
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return value
-    raise TypeError(f"a checkpoint can't hold a {type(value).__name__}; make it a Stateful")
+    raise TypeError(
+        f"a checkpoint can't hold this {type(value).__name__}: it takes numbers, text, arrays, "
+        "generators and Stateful objects, and tuples, lists, records and dicts by name of those"
+    )
 
 
 def from_data(data: Any, like: Any) -> Any:
@@ -77,7 +80,7 @@ def from_data(data: Any, like: Any) -> Any:
     if isinstance(like, tuple | list) and like:
         likes = like if len(like) == len(data) else [like[0]] * len(data)
         return type(like)(map(from_data, data, likes))
-    return data
+    return to_data(data)
 
 
 def _fields(value: Any) -> dict[str, Any] | None:

@@ -1,6 +1,9 @@
-"""Between a sampler's stretches and a store's arrays."""
+"""Between a sampler's chunks and a store's arrays."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
@@ -22,7 +25,7 @@ def table_of(chunk: Chunk, target: Target, with_blobs: bool) -> Table:
     return table | keyed("positions", positions)
 
 
-def stretch_of(table: Table, space: Space, steps: slice) -> Chunk:
+def chunk_of(table: Table, space: Space, steps: slice) -> Chunk:
     transformed, parts = _transformed(space), []
     for name in space.parameters:
         part = table[Key("positions" if name in transformed else "values", name)][:, steps]
@@ -37,6 +40,17 @@ def public(chunk: Chunk, steps: slice = slice(None)) -> Chunk:
     reports = {name: x for name, x in chunk.reports.items() if not name.startswith("_")}
     arrays = chunk.positions, chunk.log_densities, reports
     return Chunk(*tree_map(lambda x: x[:, steps].copy(), arrays))
+
+
+def length_of(table: Table) -> int:
+    """Draws in each chain."""
+    return next((int(x.shape[1]) for key, x in table.items() if key.role == "values"), 0)
+
+
+def blank(like: Any, length: int) -> NDArray[Any]:
+    """A statistic for draws that don't have it: NaN, or else 0 or False."""
+    value = np.array(np.nan if like.dtype.kind == "f" else 0, like.dtype)
+    return np.broadcast_to(value, (like.shape[0], length, *like.shape[2:]))
 
 
 def _transformed(space: Space) -> list[str]:

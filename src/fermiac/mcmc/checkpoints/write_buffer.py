@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.mcmc.chains import joined
 from fermiac.mcmc.checkpoints.manifest import Manifest
-from fermiac.mcmc.checkpoints.tables import table_of
-from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.checkpoints.tables import blank, length_of, table_of
+from fermiac.mcmc.move import Chunk, joined
 from fermiac.model.target import Target
 from fermiac.storage import folder
 from fermiac.storage.layout import Table
@@ -19,10 +18,10 @@ from fermiac.storage.writing import BLOCK, Writer
 
 
 class WriteBuffer:
-    """`stored` has the draws on the disk, and `pending` those since. Chunks hold `steps` draws."""
+    """`stored` has the draws on the disk, and `pending` those since. Files hold `steps` draws."""
 
     def __init__(self, manifest: Manifest, target: Target, steps: int) -> None:
-        self._ledger, self._target, self._steps = manifest, target, steps
+        self._manifest, self._target, self._steps = manifest, target, steps
         table = manifest.store.table if manifest.store else {}
         self.stored: Table = {key: array for key, array in table.items() if key.role != "path"}
         self.pending: list[Chunk] = []
@@ -32,36 +31,34 @@ class WriteBuffer:
 
     @property
     def stored_length(self) -> int:
-        return int(next(iter(self.stored.values())).shape[1]) if self.stored else 0
+        return length_of(self.stored)
 
     @property
     def is_full(self) -> bool:
         shapes = [chunk.positions.shape for chunk in self.pending]
         return sum(chains * steps * (size + 8) for chains, steps, size in shapes) > BLOCK
 
-    @property
-    def is_committed(self) -> bool:
-        return not (self.pending or self._writer)
-
     def writer(self) -> Writer:
-        return self._writer or Writer(self._ledger.root, self._steps, self._ledger.store)
+        return self._writer or Writer(self._manifest.root, self._steps, self._manifest.store)
 
     def unload(self) -> bool:
         """Free the memory of the pending draws without waiting for the disk, if that can be."""
         if not self.stored or self._target.has_blobs:  # those may call for new arrays
             return False
+        if not self._fits(fresh := self._pending_table(with_blobs=False)):
+            return False
         self._writer = self.writer()
-        self._writer.append(self._pending_table(with_blobs=False))
+        self._writer.append(fresh)
         self.stored, self.pending = self._writer.table, []
         return True
 
-    def fresh(self) -> Table:
-        """The pending draws as they will be stored. It may call the user's function."""
-        return self._pending_table(self.takes_blobs and self._target.has_blobs)
+    def commit(self, facts: dict[str, Any], thinning: int) -> None:
+        """Add the pending draws to one in `thinning` of those that are stored.
 
-    def commit(self, fresh: Table, facts: dict[str, Any], thinning: int) -> None:
-        """Add the `fresh` draws to one in `thinning` of those that are stored."""
-        manifest = self._ledger
+        It may call the user's function, for blobs.
+        """
+        manifest = self._manifest
+        fresh = self._pending_table(self.takes_blobs and self._target.has_blobs)
         if self.stored and thinning == 1 and self._fits(fresh):
             writer = self.writer()
             writer.append(fresh)
@@ -70,12 +67,12 @@ class WriteBuffer:
             with folder.replacement(manifest.root) as stage:
                 writer = Writer(stage, self._steps)
                 kept = slice((self.stored_length - 1) % thinning, None, thinning)
-                writer.append(self.stored, kept, like=fresh)
+                writer.append(self.stored | self._blanks(fresh), kept, like=fresh)
                 writer.append(fresh)
                 manifest.commit(writer, facts)
         self.stored, self.pending, self._writer = manifest.committed().table, [], None
-        self.takes_blobs = any(key.role == "extras" for key in self.stored)
-        if self.takes_blobs:
+        self.takes_blobs = not self.stored or any(key.role == "extras" for key in self.stored)
+        if self.stored and self.takes_blobs:
             self._target.forget_blobs()
 
     def everything(self) -> Table:
@@ -98,12 +95,20 @@ class WriteBuffer:
     def _pending_table(self, with_blobs: bool) -> Table:
         return table_of(joined(self.pending), self._target, with_blobs) if self.pending else {}
 
+    def _blanks(self, fresh: Table) -> Table:
+        """For statistics that the stored draws lack, having been made by another sampler."""
+        new = [key for key in fresh if key.role == "stats" and key not in self.stored]
+        return {key: blank(fresh[key], self.stored_length) for key in new if self.stored}
+
     def _fits(self, fresh: Table) -> bool:
-        """Not so of blobs that were whole numbers until now, or shorter text."""
+        """Not so of new statistics, or of blobs that were whole numbers or shorter text."""
+        blanks = self._blanks(fresh)
         old, new = (
             {key: (x.shape[2:], x.dtype.kind in "US") for key, x in table.items()}
-            for table in (self.stored, fresh)
+            for table in (self.stored | blanks, fresh)
         )
         if fresh and old != new:
             raise InputError("to be stored, blobs must be of one shape and kind at every draw")
-        return all(np.can_cast(x.dtype, self.stored[key].dtype) for key, x in fresh.items())
+        return not blanks and all(
+            np.can_cast(x.dtype, self.stored[key].dtype) for key, x in fresh.items()
+        )

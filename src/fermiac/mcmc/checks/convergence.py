@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, likely_cause
-from fermiac.mcmc.many_chains import JUDGING, SUPERCHAINS, are_many, stride
+from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.settings.run import RUN
 from fermiac.model.parameters import Correlation, Integer, Simplex
 from fermiac.model.space import Space
 from fermiac.results.columns import Columns
@@ -19,13 +20,6 @@ from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
 from fermiac.results.display import component_labels
 from fermiac.results.nested import nested_rhat
 
-_EXACT_RHAT = 1.01
-_SHORT_RHAT = 1.1  # for each chain in a crowd: it has moved, and nested R-hat judges the rest
-_EXACT_NESTED_RHAT = 1.001
-_SAMPLED_ESS = 0.9  # so that a count over all the chains is unlikely to be lower
-_LEAST_ESS = 100.0  # of a run whose length the user fixed; below it even the ESS is unreliable
-_RARE_DIVERGENCES = 2e-4  # of all transitions: far less mass than the draws' own error
-_GLANCED = 32  # components
 _FAR_OUT = 1e8  # times as far as another draw
 _STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
@@ -39,67 +33,56 @@ class FullDiagnostics(NamedTuple):
 
 
 class ConvergenceCheck:
-    """With `ess=None` there is no goal, and only draws that can't be trusted have problems.
+    """R-hat, the bulk and tail ESS (Vehtari et al. 2021), and the count of divergences.
 
-    A `glance` at many components looks at a few. It can say that a run must go on, but no more.
+    With `ess=None` there is no goal, and only draws that can't be trusted have problems. Unless it
+    is `strict`, R-hat may be as high as chance would make it. With `subset`, only a few of many
+    components are diagnosed: that can show that a run must go on, but no more.
     """
+
+    FEWEST_DRAWS = 8
+    """In each chain, for split R-hat and the autocorrelations to mean anything."""
 
     def __init__(
         self,
         space: Space,
         draws: Chunk,
+        layout: Layout,
         ess: float | None,
-        exacting: bool,
-        census: FullDiagnostics | None,
-        glance: bool = False,
+        strict: bool = False,
+        full: FullDiagnostics | None = None,
+        subset: bool = False,
     ) -> None:
-        self._space, self._draws = space, draws
-        chains, length = draws.log_densities.shape
+        self._space, self._draws, self._layout = space, draws, layout
+        self._length = full.length if full else draws.positions.shape[1]
         self.values = space.values(draws.positions)
-        self._size = chains * (length := census.length if census else length)
-        columns = Columns(x[:: stride(chains, JUDGING)] for x in self.values.values())
-        self.is_partial = glance and not census and columns.shape[2] > 4 * _GLANCED
-        seen = _a_few(columns) if self.is_partial else slice(None)
-        d = (
-            census.diagnostics
-            if census
-            else diagnose(columns[:, :, seen] if self.is_partial else columns)
-        )
-        self.diagnostics = d
-        self.covers_all = d.values.shape[0] == chains
-        judged = ~(d.constant & _may_be_constant(space)[seen])
-        # Integers are the sampler's to judge, and a glance may have met only a matrix's diagonal.
-        if not (judged.any() or space.discrete.any() or self.is_partial):
-            judged[:] = True
-        rhat = np.where(judged, np.nan_to_num(d.rhat, nan=np.inf, posinf=np.inf), 1)
-        effective = np.where(judged, np.nan_to_num(np.minimum(d.ess_bulk, d.ess_tail)), np.inf)
-        if not self.covers_all:
-            effective *= _SAMPLED_ESS * chains / d.values.shape[0]
-        self.least_ess = float(effective.min())
-        self.goal = goal = ess or _LEAST_ESS
-        expected = ess or max(min(self.least_ess, chains * length), 25 * chains)
-        limit = _EXACT_RHAT if exacting else rhat_limit(chains, length, expected, judged.sum())
-        limit = _SHORT_RHAT if are_many(chains) else limit
-        divergences = int(draws.reports.get("diverging", np.zeros(1)).sum())
-        divergences = census.divergences if census else divergences
-        self.diverges = divergences > _RARE_DIVERGENCES * chains * length
-        self.growth_needed = max(
-            goal / max(self.least_ess, 1), (rhat.max() - 1) / (limit - 1) * 1.2
-        )
-        """By what factor the run would have to grow, if length is all that it lacks."""
+        self.goal = ess or RUN.least_ess
         self._faults: list[Callable[[], str]] = []
         """Finding a cause takes time, so each is put into words only when it is asked for."""
-        self.complaint = f"{divergences:,} divergences" if self.diverges else "slow mixing"
+
+        stride = layout.stride(RUN.short_chains[1])
+        columns = Columns(x[::stride] for x in self.values.values())
+        self.is_subset = subset and not full and columns.shape[2] > 4 * RUN.subset
+        seen = _a_few(columns) if self.is_subset else slice(None)
+        if full:
+            self.diagnostics = full.diagnostics
+        else:
+            self.diagnostics = diagnose(columns[:, :, seen] if self.is_subset else columns)
+        self.chains_diagnosed: int = self.diagnostics.values.shape[0]
+        judged = ~(self.diagnostics.constant & _may_be_constant(space)[seen])
+        # Integers are the sampler's to judge, and a subset may hold only a matrix's diagonal.
+        if not (judged.any() or space.discrete.any() or self.is_subset):
+            judged[:] = True
+
+        count = full.divergences if full else int(np.sum(draws.reports.get("diverging", 0)))
+        self.diverges = count > RUN.rare_divergences * layout.chains * self._length
+        self.complaint = f"{count:,} divergences" if self.diverges else "slow mixing"
         if self.diverges:
-            self._faults.append(partial(self._divergence_problem, divergences))
-        if rhat.max() >= limit or self.least_ess < goal:
-            worst = int(rhat.argmax() if rhat.max() >= limit else effective.argmin())
-            figures = rhat[worst], limit, effective[worst], goal
-            self._faults.append(partial(self._mixing_problem, worst, *figures))
-        self.nested_rhat: float | None = None
-        """The largest, in a crowd."""
-        if are_many(chains):
-            self._judge_superchains(judged)
+            self._faults.append(partial(self._divergence_problem, count))
+        self.least_ess, self.growth_needed = self._check_mixing(judged, ess, strict)
+        """The least ESS, and the factor by which the run must grow if it lacks only length."""
+        self.nested_rhat = self._check_superchains(judged) if layout.superchains else None
+        """The largest."""
 
     @property
     def passed(self) -> bool:
@@ -109,22 +92,42 @@ class ConvergenceCheck:
     def problems(self) -> list[str]:
         return [fault() for fault in self._faults]
 
-    def _judge_superchains(self, judged: np.ndarray) -> None:
-        values = self.diagnostics.values
-        found = np.where(judged, np.nan_to_num(nested_rhat(values, SUPERCHAINS), nan=1), 1)
-        each = math.prod(values.shape[:2]) // SUPERCHAINS
-        ess = self.least_ess * values.shape[0] / len(self._draws.positions)
-        limit = rhat_limit(SUPERCHAINS, each, ess, judged.sum(), _EXACT_NESTED_RHAT)
-        self.nested_rhat = worst = float(found.max())
-        if worst >= limit:
-            self.growth_needed = max(self.growth_needed, 1.2 * (worst - 1) / (limit - 1))
-            label = self._label(int(found.argmax()))
-            self._faults.append(
-                lambda: (
-                    f"The chains haven't forgotten where {label} started: "
-                    f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
-                )
+    def _check_mixing(
+        self, judged: np.ndarray, goal: float | None, strict: bool
+    ) -> tuple[float, float]:
+        found, chains = self.diagnostics, self._layout.chains
+        rhat = np.where(judged, np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf), 1)
+        ess = np.where(judged, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)), np.inf)
+        if self.chains_diagnosed < chains:  # a tenth less, so that the full count is hardly lower
+            ess *= 0.9 * chains / self.chains_diagnosed
+        least = float(ess.min())
+        if self._layout.superchains:
+            limit = RUN.short_rhat
+        elif strict:
+            limit = RUN.rhat
+        else:
+            expected = goal or max(min(least, chains * self._length), RUN.reliable_ess * chains)
+            limit = rhat_limit(chains, self._length, expected, judged.sum())
+        if rhat.max() >= limit or least < self.goal or self._length < self.FEWEST_DRAWS:
+            worst = int(rhat.argmax() if rhat.max() >= limit else ess.argmin())
+            figures = rhat[worst], limit, ess[worst], self.goal
+            self._faults.append(partial(self._mixing_problem, worst, *figures))
+        return least, max(self.goal / max(least, 1), _growth_for(rhat.max(), limit))
+
+    def _check_superchains(self, judged: np.ndarray) -> float:
+        values, groups = self.diagnostics.values, self._layout.superchains
+        found = np.where(judged, np.nan_to_num(nested_rhat(values, groups), nan=1), 1)
+        each = math.prod(values.shape[:2]) // groups
+        ess = self.least_ess * self.chains_diagnosed / self._layout.chains
+        limit = rhat_limit(groups, each, ess, judged.sum(), RUN.nested_rhat)
+        if (worst := float(found.max())) >= limit:
+            self.growth_needed = max(self.growth_needed, _growth_for(worst, limit))
+            problem = (
+                f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
+                f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
             )
+            self._faults.append(partial(str, problem))
+        return worst
 
     def include(self, shortfall: list[tuple[float, str]]) -> None:
         """Add what the sampler itself finds lacking."""
@@ -143,7 +146,7 @@ class ConvergenceCheck:
             ) / positions.std(axis=(0, 1))
         worst = int(np.nan_to_num(abs(shift)).argmax())
         return (
-            f"{count:,} of {self._size:,} trajectories diverged, most where "
+            f"{count:,} of {len(positions) * self._length:,} trajectories diverged, most where "
             f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
             "the distribution is out of reach. The likely cause is a funnel, a pole or an "
             f"improper density. {FUNNEL_ADVICE}"
@@ -154,7 +157,7 @@ class ConvergenceCheck:
     ) -> str:
         columns = Columns(self.values.values())
         label, values = self._label(worst), columns[:, :, [worst]][..., 0]
-        if values.shape[1] < 8:
+        if values.shape[1] < self.FEWEST_DRAWS:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
             return f"{label} ran off to infinity: the density is likely improper."
@@ -173,10 +176,15 @@ class ConvergenceCheck:
         return f"The chains disagree about {label}: R-hat is {rhat:.3f}, with {size}. {cause}"
 
 
+def _growth_for(rhat: float, limit: float) -> float:
+    """R-hat's excess over 1 falls in proportion to the length, but is noisy."""
+    return RUN.growth[0] * (rhat - 1) / (limit - 1)
+
+
 def _a_few(columns: Columns) -> np.ndarray:
     """Evenly spaced components, and one of each of the smallest parameters."""
-    spaced = np.linspace(0, columns.shape[2] - 1, _GLANCED).astype(int)
-    firsts = columns.starts[np.argsort(np.diff(columns.starts), kind="stable")[:_GLANCED]]
+    spaced = np.linspace(0, columns.shape[2] - 1, RUN.subset).astype(int)
+    firsts = columns.starts[np.argsort(np.diff(columns.starts), kind="stable")[: RUN.subset]]
     return np.union1d(spaced, firsts[firsts < columns.shape[2]])
 
 

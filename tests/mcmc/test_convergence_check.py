@@ -4,22 +4,23 @@ import numpy as np
 
 import fermiac as fm
 from fermiac.mcmc.checks.convergence import ConvergenceCheck
+from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 
 
-def test_a_glance_that_meets_only_constants_holds_nothing_against_the_draws():
+def test_a_subset_that_holds_only_constants_passes():
     space = Space({"R": fm.correlation(32)})  # its evenly spaced entries are the diagonal
     positions = 0.1 * np.random.default_rng(0).normal(size=(4, 100, space.dimension))
-    verdict = ConvergenceCheck(
-        space, Chunk(positions, np.zeros((4, 100)), {}), 100, False, None, True
+    check = ConvergenceCheck(
+        space, Chunk(positions, np.zeros((4, 100)), {}), Layout(4), 100, subset=True
     )
-    assert verdict.is_partial
-    assert verdict.diagnostics.constant.all()
-    assert verdict.passed
+    assert check.is_subset
+    assert check.diagnostics.constant.all()
+    assert check.passed
 
 
-def test_a_slow_component_that_no_glance_sees_still_reaches_the_goal():
+def test_a_slow_component_outside_the_subset_still_reaches_the_goal():
     def logp(x):
         return -0.5 * (x[2:] @ x[2:] + x[0] ** 2) + np.logaddexp(*-0.5 * (x[1] - [-2, 2]) ** 2)
 

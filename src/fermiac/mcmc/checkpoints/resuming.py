@@ -1,0 +1,241 @@
+"""Decides what a call of `sample` does with its store: refuse, return, begin, resume or continue.
+
+To resume is to restore the sampler from its checkpoint, and gives the draws of an unbroken run. To
+continue is what is left if the checkpoint is stale: a new warm-up, from the last draws.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.user_function import Calling
+from fermiac.errors import InputError
+from fermiac.mcmc.checkpoints import fingerprint
+from fermiac.mcmc.checkpoints.manifest import VERSION, Manifest, Record
+from fermiac.mcmc.checkpoints.recognising import (
+    check_density,
+    check_helpers,
+    check_settings,
+    settings_of,
+)
+from fermiac.mcmc.checkpoints.run import StoredRun
+from fermiac.mcmc.checkpoints.tables import chunk_of, length_of
+from fermiac.mcmc.request import Request
+from fermiac.mcmc.sampler import Sampler
+from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
+from fermiac.model.curves import log_density_curve
+from fermiac.model.running import Supervisor
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
+from fermiac.results.draws import Draws
+from fermiac.storage import folder
+from fermiac.storage.layout import Table, named
+from fermiac.storage.reading import Store, assemble
+from fermiac.storage.records import UnreadableError
+from fermiac.storage.state import StaleCheckpointError, to_data
+
+_MISFITS = (
+    UnreadableError,
+    StaleCheckpointError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+)
+"""What may be raised when data of another version is read into today's classes."""
+
+
+@contextmanager
+def stored_fit(
+    path: Any, request: Request, space: Space, calling: Calling, has_gradient: bool
+) -> Iterator[StoredFit]:
+    """Be the store's only writer, if it is new or was made by a call with these settings."""
+    root = folder.location(path)
+    entropy, key = np.array(request.seed.entropy, object).tolist(), request.seed.spawn_key
+    seed = [entropy, [int(part) for part in key]]
+    with folder.claimed(root):
+        settings = request, space, calling, has_gradient
+        manifest = Manifest(root, Record(settings_of(*settings, VERSION), seed))
+        is_new, record = manifest.store is None, manifest.record
+        check_settings(manifest, settings_of(*settings, record.version))
+        if request.has_seed and seed != record.seed:
+            raise manifest.refusal("holds a run with another seed (without one, it would go on)")
+        stored_seed = np.random.SeedSequence(record.seed[0], spawn_key=record.seed[1])
+        new = Record(settings_of(*settings, VERSION), record.seed, fallback=record.fallback)
+        fit = StoredFit(manifest, new, replace(request, seed=stored_seed), calling)
+        try:
+            yield fit
+        except Exception as error:
+            # A model with a mistake in it must not keep the path from its mended self.
+            with suppress(OSError):
+                if is_new and _is_worthless(Store.at(root), error):
+                    folder.remove(root)
+            raise
+
+
+def _is_worthless(store: Store | None, error: Exception) -> bool:
+    if store is None:
+        return True
+    is_cheap = store.facts["seconds"]["warmup"] <= CHECKPOINTS.pause
+    return not store.table and (is_cheap or isinstance(error, InputError))
+
+
+class StoredFit:
+    def __init__(self, manifest: Manifest, new: Record, request: Request, calling: Calling) -> None:
+        self.manifest, self._new, self._request = manifest, new, request
+        note = manifest.record.fallback
+        self.calling = replace(calling, compile=False, note=note) if note else calling
+        """A run whose compiled function once proved wrong goes on without it."""
+        self._goal = [None, request.draws] if request.draws else [request.ess, None]
+        self._is_recognised = False
+
+    @property
+    def _table(self) -> Table:
+        return self.manifest.store.table if self.manifest.store else {}
+
+    def finished_draws(self, target: Target) -> Draws | None:
+        """Refuse another model. Give the stored draws, if they are this call's answer already."""
+        if not self._is_recognised:
+            check_density(self.manifest, target)
+        self._is_recognised = True
+        if self.calling.compile and not target.function.calling.compile:
+            self._fall_back(target.function.calling.note)
+        store, record, request = self.manifest.store, self.manifest.record, self._request
+        if (request.draws or math.inf) < (length := length_of(self._table)):
+            raise InputError(
+                f"the store {self.manifest.root} already has {length:,} draws in each chain, more "
+                f"than draws={request.draws}; fm.load opens them"
+            )
+        if not (store and record.finished and record.goal):
+            return None
+        is_enough = (
+            request.draws == length if request.draws else request.ess < (record.goal[0] or 0)
+        )
+        if not (record.goal == self._goal or (is_enough and not store.facts["problems"])):
+            return None
+        if "helpers" in record.files:  # it is in building a sampler that they come to light
+            starts = Starts(
+                self._last_draws(target, request.layout.chains), np.ones(target.space.dimension)
+            )
+            request.sampler(target, starts)
+            check_helpers(self.manifest, target)
+        draws = assemble(store.table, store.facts)
+        draws.log_density = log_density_curve(target)
+        return draws
+
+    def _fall_back(self, note: str) -> None:
+        """The compiled function has proved wrong, so whatever it drew is in doubt."""
+        self._new.fallback = note
+        manifest = self.manifest = Manifest(self.manifest.root, self._new)  # as last committed
+        record = manifest.record
+        if manifest.store and manifest.has_draws and not manifest.store.facts["compiled"]:
+            record.fallback = note
+        elif manifest.has_draws and (
+            record.keeps_draws or record.finished or record.version < VERSION
+        ):
+            raise manifest.refusal(f"was drawn by compiled code, which is now in doubt. {note}")
+        else:
+            manifest.record, manifest.store = replace(self._new, files={}), None
+
+    def run(self, target: Target, supervisor: Supervisor) -> StoredRun:
+        manifest, record, length = self.manifest, self.manifest.record, length_of(self._table)
+        starts, checkpoint = None, None
+        with suppress(*_MISFITS):
+            starts = Starts.from_data(manifest.read("starts"))
+            checkpoint = manifest.read("checkpoint")
+            target.noise = checkpoint["noise"]
+        searched = starts or self._request.search(target)
+        if length:
+            # Should a sampler fail to declare its positions or its generator, it still goes on from
+            # its last draws, and with random numbers that it has not used.
+            starts = replace(searched, positions=self._last_draws(target, len(searched.positions)))
+            stream: tuple[int, ...] = (
+                2,
+                len(record.state["retries"]),
+                length * record.state["thin"],
+            )
+        else:
+            starts, stream = searched, (1,)
+        if checkpoint:  # as the search would have done
+            target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
+        sampler = self._request.sampler(target, starts, stream)
+        check_helpers(manifest, target)
+        if length and record.goal != self._goal:
+            record.keeps_draws = True
+            if record.state.get("leg") is not None:
+                record.state |= {"leg": self._request.draws or length, "leg_evaluations": math.inf}
+        record.goal = self._goal
+        if checkpoint and self._is_restored(sampler, checkpoint):
+            target.evaluations = checkpoint["evaluations"]
+            return StoredRun(self._request, starts, sampler, supervisor, manifest)
+        if checkpoint:  # that sampler may be half restored
+            target.helpers.clear()
+            sampler = self._request.sampler(target, starts, stream)
+        self._begin(searched, sampler)
+        run = StoredRun(self._request, starts, sampler, supervisor, manifest)
+        run.commit(with_sampler=False)
+        return run
+
+    def _is_restored(self, sampler: Sampler, checkpoint: dict[str, Any]) -> bool:
+        """Give the sampler its saved state, and say whether that is all of its state."""
+        saved, state = checkpoint["sampler"], self.manifest.record.state
+        if self._request.method is None and checkpoint["method"] != sampler.name:
+            return False
+        if saved is None:  # its warm-up had not begun
+            self._prepare_retries(sampler)
+            return True
+        if state["leg"] is not None and saved.keys() <= {"version", *Sampler.checkpointed}:
+            return False
+        try:
+            if state["leg"] is not None and "first_draw" in self.manifest.record.files:
+                test = self.manifest.read("first_draw")
+                sampler.restore(test["sampler"])
+                again = sampler.advance(1, test["thin"]).positions[:, 0]
+                if not np.allclose(again, test["draw"], CHECKPOINTS.gross, 0):
+                    return False
+            sampler.restore(saved)
+        except _MISFITS:
+            return False
+        return True
+
+    def _begin(self, starts: Starts, sampler: Sampler) -> None:
+        """Make the record that of a run at the start of its warm-up, after any draws it has."""
+        manifest, target, old = self.manifest, sampler.target, self.manifest.record
+        record = manifest.record = replace(self._new, goal=self._goal, files={})
+        if manifest.store and (length := length_of(self._table)):
+            note = (
+                f"Continued from the first {length:,} draws of each chain, after a new warm-up: "
+                "their checkpoint is of another version, or lacks some of the sampler's state."
+            )
+            record.state = {
+                "thin": old.state["thin"],
+                "retries": old.state["retries"],
+                "notes": [*old.state.get("notes", []), note],
+            }
+            record.keeps_draws = True
+            target.evaluations += manifest.store.facts["evaluations"]
+            self._prepare_retries(sampler)
+            if "path" in old.files:
+                record.files["path"] = old.files["path"]
+            elif path := named("path", self._table):
+                manifest.write("path", {name: np.asarray(x) for name, x in path.items()})
+        manifest.write("starts", to_data(starts))
+        manifest.write("density", fingerprint.of_density(target, starts))
+        if target.helpers:
+            manifest.write("helpers", fingerprint.of_helpers(target, starts.positions[:8]))
+
+    def _prepare_retries(self, sampler: Sampler) -> None:
+        """Make a new sampler as cautious as earlier attempts had shown that it must be."""
+        for diverged in self.manifest.record.state["retries"]:
+            sampler.prepare_retry(diverged)
+
+    def _last_draws(self, target: Target, count: int) -> np.ndarray:
+        last = chunk_of(self._table, target.space, slice(-1, None)).positions[:, 0]
+        return np.resize(last, (count, target.space.dimension))

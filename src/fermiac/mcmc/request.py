@@ -1,0 +1,118 @@
+"""What a call of `sample` asks for, and the first two steps of its fit: starts and a sampler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fermiac.backends.memory import require
+from fermiac.backends.placement import off_the_gpu
+from fermiac.errors import InputError
+from fermiac.mcmc.default import default_method
+from fermiac.mcmc.many_chains import Layout, default_chains
+from fermiac.mcmc.method import Method
+from fermiac.mcmc.sampler import Sampler
+from fermiac.mcmc.settings.run import RUN
+from fermiac.model.arguments import Seed, seed_sequence, whole_number
+from fermiac.model.parameters import Floats
+from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts, find_starts
+
+_COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `sample`, checked."""
+
+    method: Method | None
+    ess: float
+    draws: int | None
+    layout: Layout
+    warmup: int | None
+    thin: int
+    given: Floats | None
+    """The user's starts, as positions."""
+    seed: np.random.SeedSequence
+    has_seed: bool
+    """Whether the user gave one."""
+
+    def search(self, target: Target) -> Starts:
+        """Find the modes and the scales, and a start for each chain that takes part in warm-up."""
+        chains, superchains = self.layout.chains, self.layout.superchains
+        as_given = self.warmup == 0
+        count = chains if as_given else max(chains, RUN.chains)
+        shared = superchains and (self.given is None or len(self.given) <= superchains)
+        rng = np.random.default_rng(self.stream(0))
+        # The user's own method may need no gradient; if it does, a faulty one shows in the run.
+        uses_gradient = self.method is None
+        with off_the_gpu():
+            count = superchains if shared else count
+            starts = find_starts(target, self.given, count, as_given, rng, uses_gradient)
+        if shared:
+            rows = np.repeat(np.arange(superchains), chains // superchains)
+            starts.positions = starts.positions[np.resize(rows, chains)]
+        return starts
+
+    def sampler(self, target: Target, starts: Starts, stream: tuple[int, ...] = (1,)) -> Sampler:
+        """The chains of the user's method, or else of the one that suits the target."""
+        method = self.method or default_method(target, starts)
+        sampler = method.sampler(target, starts, self.layout.chains, self.stream(*stream))
+        sampler.layout = self.layout
+        return sampler
+
+    def stream(self, *key: int) -> np.random.SeedSequence:
+        """The seed's independent child of that name."""
+        return np.random.SeedSequence(self.seed.entropy, spawn_key=(*self.seed.spawn_key, *key))
+
+
+def checked_request(
+    space: Space,
+    method: Any,
+    ess: Any,
+    draws: Any,
+    chains: Any,
+    warmup: Any,
+    thin: Any,
+    start: Any,
+    seed: Seed,
+    device: str,
+    is_stored: bool,
+) -> Request:
+    """Refuse bad arguments, and a run whose draws would not fit in memory."""
+    if not (method is None or isinstance(method, Method)):
+        raise InputError(
+            f"method must be a method such as fm.NUTS() or fm.Metropolis(), not {method!r}"
+        )
+    if not (isinstance(ess, int | float | np.number) and 1 <= ess < np.inf):
+        raise InputError(f"ess must be a number of 1 or more, not {ess!r}")
+    given = None if start is None else space.given(start)
+    if chains is None:
+        chains = max(
+            default_chains(device, float(ess), space.dimension),
+            0 if given is None else len(given),
+            method.usual_chains(space) if method else 0,
+        )
+    request = Request(
+        method,
+        float(ess),
+        None if draws is None else whole_number("draws", draws),
+        layout := Layout.on(device, whole_number("chains", chains)),
+        None if warmup is None else whole_number("warmup", warmup, least=0),
+        whole_number("thin", thin),
+        given,
+        seed_sequence(seed),
+        seed is not None,
+    )
+    first = layout.chains * (RUN.first_short_draws if layout.superchains else RUN.first_draws.least)
+    kept = layout.chains * request.draws if request.draws else max(2 * ess, first)
+    kept = min(kept, first) if is_stored else kept
+    require(
+        8 * _COPIES * kept * (space.dimension + 4),
+        f"keeping {kept:,.0f} draws",
+        "Ask for fewer, or use thin=.",
+    )
+    return request

@@ -1,0 +1,75 @@
+"""The constants of the stopping rule and of the convergence check."""
+
+from dataclasses import dataclass
+
+from fermiac.model.budget import Limit
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Limits on evaluations are for an ESS of 1,000. A core does about 10¹⁰ operations a second."""
+
+    # Chains
+
+    chains: int = 16
+    """Two full vectors at the widest. It is fixed, so that a seed means the same on every host."""
+    superchains: int = 16
+    """Groups of many short chains, for nested R-hat (Margossian et al. 2024)."""
+    short_chains: tuple[int, int, int] = (256, 2**11, 2**16)
+    """The fewest that are treated as many short chains, a GPU's usual number, and its most."""
+    short_coordinates: int = 2**19
+    """Of all those chains together, since tuning and diagnostics are done on the CPU."""
+
+    # The length of a run
+
+    first_draws: Limit = Limit(least=256, most=256, calls=64)
+    """Draws in each chain before the first check. Most fits by NUTS need no more."""
+    first_short_draws: int = 32
+    """The same, in each of many short chains."""
+    growth: tuple[float, float] = (1.2, 8.0)
+    """The least and the most by which a run grows between checks, while its ESS is unreliable."""
+    margin: float = 1.1
+    """On the forecast length, so that one more check usually ends the run."""
+    reliable_ess: float = 25
+    """For each chain. Vehtari et al. (2021) ask for 100; a forecast needs less than a report."""
+    diagnostic_work: float = 5000
+    """Several times the arithmetic of diagnosing one value."""
+    unthinned: int = 2000
+    """Draws in each chain, or more for a high goal. A run that needs twice as many is thinned."""
+    wide: int = 256
+    """Parameters, from which draws may cost as much to keep and diagnose as to make."""
+    wide_draws_per_ess: float = 1.75
+    """Thinning those to this many loses an eighth of the ESS at most."""
+
+    # Giving up, and trying again
+
+    budget: Limit = Limit(work=1.2e11, least=6e7, calls=1.5e6)
+    """A run ends if its goal is forecast to need more: a few seconds, for a cheap density."""
+    trial: Limit = Limit(work=1e10, least=1e6, calls=120_000)
+    """What is spent before such a forecast is believed."""
+    retries: int = 2
+    """With a higher target acceptance, as Stan's warnings advise after divergences."""
+
+    # The convergence check
+
+    rhat: float = 1.01
+    """Vehtari et al. (2021)."""
+    strict_rhat: Limit = Limit(work=5e10, least=45_000, calls=45_000)
+    """Beyond it, R-hat may be as high as chance would make it for that many healthy chains."""
+    short_rhat: float = 1.1
+    """For many short chains (Gelman and Rubin's old limit); nested R-hat judges the rest."""
+    nested_rhat: float = 1.001
+    """Its variance between superchains is then as small as that of an ESS of 8,000."""
+    least_ess: float = 100
+    """Of a run of fixed length. Below it, the estimate of the ESS is itself unreliable."""
+    rare_divergences: float = 2e-4
+    """Of all transitions: far less mass than the Monte Carlo error at an ESS of 1,000."""
+    subset: int = 32
+    """Components that are diagnosed while a run with over four times as many is still short."""
+    end_checks: int = 8
+    """Draws at which the compiled function is compared with the user's own, at the end."""
+    changed: float = 0.1
+    """In log density at those draws: the function is no longer what it was."""
+
+
+RUN = RunSettings()

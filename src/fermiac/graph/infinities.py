@@ -17,6 +17,7 @@ from fermiac.graph.nodes import ELEMENTWISE, FLOAT, Node, Operand
 _NEVER_LEVEL = {
     *("log", "log1p", "log2", "log10", "logit", "gammaln", "psi", "cbrt", "_root_cubed", "_gap"),
     *("sin", "cos", "tan", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"),
+    "hypot",
 }
 _RIGHT_AT_INFINITY = {
     *("divide", "exp", "exp2", "expm1", "tanh", "arctan", "erf", "erfc", "ndtr", "log_ndtr"),

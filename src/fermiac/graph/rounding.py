@@ -22,10 +22,10 @@ from fermiac.graph.program import Graph, Step, ancestors
 _NOTHING, _SIGN, _EXACT = range(3)
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint", "fmod")
 _POSITIVE = ("exp", "exp2", "cosh", "ndtr", "_expit_given", "_power_of_constant")
 _MOVES = ("view", "gather", "concatenate", "where")
-_PRODUCTS = ("multiply", "divide", "negative", "absolute", "sqrt", "copysign", *SHORTCUTS)
+_PRODUCTS = ("multiply", "divide", "negative", "absolute", "sqrt", "hypot", "copysign", *SHORTCUTS)
 _LONGEST_SIGNED = 23  # terms of one sign; whether a longer sum of them is 0 is left to rounding
 
 
@@ -99,7 +99,7 @@ class _Analysis:
         if step.op == "const":
             return bool(step.attrs[0].min(initial=0) >= 0 if step.shape else step.attrs[0] >= 0)
         step = self._chosen(step, strict=False) if step.op in SHORTCUTS else step
-        if step.op in (*_POSITIVE, "absolute", "sqrt"):
+        if step.op in (*_POSITIVE, "absolute", "sqrt", "hypot"):
             return True
         if step.op == "multiply" and step.args[0] == step.args[1]:
             return True
@@ -136,6 +136,8 @@ class _Analysis:
             if not strict or terms > LONGEST_ORDERED:
                 return step if kind == "sum" else step._replace(attrs=("sum", axes))
             return step._replace(attrs=("pairwise", axes)) if kind == "sum" else step
+        if strict and step.op == "log" and self._discrete[step.args[0]]:  # as in log(n) / log(10)
+            return step._replace(op="strict_log")
         # Only a loop's additions are ever put in another order.
         if strict and step.dtype == FLOAT and (step.op != "add" or self._in_loop):
             return step._replace(op=STRICT[step.op]) if step.op in STRICT else step

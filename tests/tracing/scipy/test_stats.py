@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from fitting import FALSE_ALARM, draws, fit
 from old_scipy import allowing_old_faults
-from scipy import stats
+from scipy import linalg, stats
 
 from fermiac.backends.evaluator import evaluate
 from fermiac.graph.gradient import value_and_gradient
-from fermiac.graph.nodes import placeholder
+from fermiac.graph.nodes import UINT, placeholder
 from fermiac.graph.program import seal
+from fermiac.tracing.python import interpret_with_events
+from fermiac.tracing.random import Generator
 from fermiac.tracing.scipy.stats import UNIVARIATE
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of, traced
 
@@ -299,3 +301,71 @@ def test_work_on_data_alone_is_done_while_tracing(model, most):
     per_observation = [step.op for step in graph.steps if step.shape]
     assert len(per_observation) <= most
     assert not {"log", "gammaln", "divide"} & set(per_observation)
+
+
+MOVING = {"genextreme": [(2.0,), (-2.0,)], "genpareto": [(2.0,), (-2.0,)]}
+
+
+@pytest.mark.parametrize("name", allowing_old_faults(UNIVARIATE))
+def test_densities_at_and_just_beyond_the_ends_of_a_support(name):
+    method, dist = methods_of(name)[0], getattr(stats, name)
+    places = [(2.0,)] if UNIVARIATE[name].discrete else [(0.0, 1.0), (0.1, 0.3)]
+    for parameters in ((*a, *b) for a in shapes_for(name) + MOVING.get(name, []) for b in places):
+        ends = np.array(dist.support(*parameters), float)
+        x = np.r_[ends, np.nextafter(ends, [-inf, inf])]
+        x = x[(abs(x) > 1e-300) | (x == 0)]
+        x = x[np.isfinite(x)] if UNIVARIATE[name].discrete else x
+        result = run(lambda *args: traced(method, *args), x, *parameters)
+        np.testing.assert_allclose(result, method(x, *parameters), 1e-8, err_msg=f"{parameters}")
+
+
+def error_of(function, x):
+    """The type of what the compiled function raises."""
+    state = [placeholder((), UINT) for _ in range(2)]
+    given = placeholder()
+    result = interpret_with_events(function, Generator(*map(Tracer, state)), Tracer(given))
+    graph, data = seal([*state, given], [result.status])
+    args = [np.uint64([1]), np.uint64([3]), np.array([x]), *(a[None] for a in data)]
+    status = evaluate(graph, args)[0][0]
+    return type(result.failures[status - 1].error) if status else None
+
+
+def pair(x):
+    return np.array([[1.0, x], [x, 1.0]])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda rng, x: stats.norm.rvs(1, x, random_state=rng),
+        lambda rng, x: stats.gamma(x).rvs(3, random_state=rng),
+        lambda rng, x: stats.bernoulli.rvs(x, random_state=rng),
+        lambda rng, x: stats.truncnorm.rvs(0, x, random_state=rng),
+        lambda rng, x: stats.multivariate_normal.logpdf([0, 1], cov=pair(x)),
+        lambda rng, x: stats.multivariate_normal.logpdf(
+            [0, x], cov=[1, 2 * abs(x) - 1], mean=[0, 0]
+        ),
+        lambda rng, x: stats.multivariate_normal.logpdf([0, np.log(x)], [0, 0], pair(x / 9)),
+        lambda rng, x: stats.multivariate_normal(cov=pair(x)).rvs(random_state=rng),
+        lambda rng, x: stats.multivariate_normal.rvs(cov=pair(x), random_state=rng),
+        lambda rng, x: stats.multivariate_t.logpdf([0, 1], shape=pair(x), df=3),
+        lambda rng, x: stats.dirichlet.logpdf([0.3, 0.7], [1, x]),
+        lambda rng, x: stats.wishart.logpdf(np.stack([pair(x), pair(0)], -1), 3, np.eye(2)),
+        lambda rng, x: stats.invwishart.logpdf(np.eye(2), 2 + x, pair(x / 2)),
+        lambda rng, x: linalg.cho_solve(linalg.cho_factor(pair(x)), [1, 1 / x]),
+        lambda rng, x: linalg.solve(pair(x), [1, 2]),
+        lambda rng, x: linalg.solve(pair(x), [1, 2], assume_a="pos"),
+        lambda rng, x: linalg.solve_triangular(x * pair(2), [1, np.sqrt(x)]),
+        lambda rng, x: linalg.inv(pair(np.sqrt(x))),
+        lambda rng, x: linalg.pinv(pair(np.log(x) + 9)),
+        lambda rng, x: linalg.eigh(pair(1 / x))[0],
+    ],
+)
+def test_scipys_errors_are_raised(function):
+    for x in np.array([0.5, 0.0, 1.0, 2.0, -1.5]):
+        try:
+            function(np.random.default_rng(0), x)
+            expected = None
+        except ValueError as error:
+            expected = type(error)
+        assert error_of(function, x) is expected, x

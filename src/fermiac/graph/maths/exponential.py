@@ -145,6 +145,12 @@ def precise_log(x: Node) -> tuple[Node, Node]:
     return _precise_log_from(*exponent_and_rest(x))
 
 
+@routine(np.log, lambda _, x: 1.0 / x)
+def strict_log(x: Node) -> Node:
+    """Nearly always the nearest float, as the C library's is."""
+    return precise_log(x)[0]
+
+
 def _precise_log_from(n: Node, f: Node) -> tuple[Node, Node]:
     reciprocal = 1.0 / (f + 2.0)
     s = f * reciprocal

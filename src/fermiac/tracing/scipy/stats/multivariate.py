@@ -160,7 +160,7 @@ class Student(Normal):
         allow_singular: bool = False,
         seed: Any = None,
     ) -> None:
-        super().__init__(loc, shape, allow_singular)
+        super().__init__(loc, shape, True)  # SciPy's `logpdf` allows it, whatever it is told
         self._df = np.minimum(real(1 if df is None else df), NEARLY_NORMAL)
         may_raise((~(self._df > 0)).node, ValueError("'df' must be greater than zero"))
 

@@ -9,6 +9,7 @@ from fermiac.errors import ConvergenceWarning as ConvergenceWarning
 from fermiac.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from fermiac import extend as extend
     from fermiac.integration.expect import expect as expect
     from fermiac.integration.expect import simulate as simulate
     from fermiac.integration.importance import importance as importance
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
     from fermiac.mcmc.gibbs.methods import Griddy as Griddy
     from fermiac.mcmc.gibbs.methods import Slice as Slice
     from fermiac.mcmc.kernels.ensemble import Ensemble as Ensemble
-    from fermiac.mcmc.kernels.hmc import HMC as HMC
-    from fermiac.mcmc.kernels.metropolis import Metropolis as Metropolis
-    from fermiac.mcmc.kernels.nuts import NUTS as NUTS
+    from fermiac.mcmc.methods.hmc import HMC as HMC
+    from fermiac.mcmc.methods.metropolis import Metropolis as Metropolis
+    from fermiac.mcmc.methods.nuts import NUTS as NUTS
     from fermiac.mcmc.sample import sample as sample
     from fermiac.mcmc.tempering.sampler import Tempering as Tempering
     from fermiac.model.parameters import correlation as correlation
@@ -58,11 +59,11 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "markov": ("MarkovChain",),
     "mcmc.sample": ("sample",),
     "mcmc.kernels.ensemble": ("Ensemble",),
-    "mcmc.kernels.nuts": ("NUTS",),
+    "mcmc.methods.nuts": ("NUTS",),
     "numerics.maximum": ("mode",),
-    "mcmc.kernels.hmc": ("HMC",),
+    "mcmc.methods.hmc": ("HMC",),
     "mcmc.gibbs.methods": ("Gibbs", "Griddy", "Slice"),
-    "mcmc.kernels.metropolis": ("Metropolis",),
+    "mcmc.methods.metropolis": ("Metropolis",),
     "mcmc.fitted.sampler": ("Fitted",),
     "mcmc.tempering.sampler": ("Tempering",),
     "model.parameters": (
@@ -87,6 +88,8 @@ __all__ = ["ConvergenceError", "ConvergenceWarning", "InputError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "extend":
+        return import_module("fermiac.extend")
     if name not in _HOMES:
         raise AttributeError(f"module 'fermiac' has no attribute {name!r}")
     with collector_paused():

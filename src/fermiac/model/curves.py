@@ -49,8 +49,5 @@ def _can_keep(function: Function, coordinates: int) -> bool:
 
 
 def _probe(function: Function, points: Point) -> Floats:
-    if not isinstance(function, Function):
-        function.probing = True  # type: ignore[unreachable]
-        return np.asarray(function.batch(points))
     with function.probing(), np.errstate(all="ignore"):
         return np.asarray(function.batch(points))

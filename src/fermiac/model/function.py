@@ -96,7 +96,7 @@ class Function:
         self.budget = Budget(0.0, calls_python=True)
 
     def _compile(self, trace: Trace) -> None:
-        self.trace, self.traced_result = trace, self.pick(trace.value)
+        self.trace, self.traced_result = trace, trace.voided(self.pick(trace.value))
         """What `pick` made of the trace, before any sum was shortened."""
         self._subroutine = trace.subroutine(self.traced_result)
         self.budget = Budget.of(self._subroutine.graph)

@@ -91,8 +91,6 @@ class Target:
             self.function.witnesses.lowest = -np.inf
         with compiling():
             self._density = self._unconstrained(self.function)
-        self.log_density = functools.partial(self.log_density)  # type: ignore[method-assign]
-        self.log_density.data = self._density.data  # type: ignore[attr-defined]
         self.cost = Budget.of(self._density.graph).cost
         """Roughly the arithmetic in one evaluation, if it is compiled."""
         self._values = Kernel(lambda _, position, __: self.log_density(position))

@@ -10,7 +10,7 @@ from fermiac.backends.evaluator import evaluate
 from fermiac.backends.plain import Plain, Point, rows_of, take
 from fermiac.graph.arithmetic import where
 from fermiac.graph.diagnosis import node_with_nan_gradient, node_without_derivative
-from fermiac.graph.nodes import INT, UINT, Node, cast, const, placeholder
+from fermiac.graph.nodes import FLOAT, INT, UINT, Node, cast, const, placeholder
 from fermiac.graph.program import close, inline
 from fermiac.tracing.events import Failure, loop_budget
 from fermiac.tracing.observation import observing
@@ -18,7 +18,7 @@ from fermiac.tracing.python import interpret_with_events
 from fermiac.tracing.random import Generator
 from fermiac.tracing.subroutine import Subroutine, type_of
 from fermiac.tracing.tracer import Array, Tracer, is_traced, node_of
-from fermiac.tracing.trees import leaves, refill
+from fermiac.tracing.trees import leaves, refill, tree_map
 
 FINITE = 1
 """The event of a call that ended well, with a finite result."""
@@ -46,6 +46,16 @@ class Trace:
         self.failure_words = len(self.failures) // 64 + 1 if self.failures else 0
         self.words = self.failure_words + len(found.taken)
         self.is_constant = not (is_traced(self.value) or self.failures)
+
+    def voided(self, result: Any) -> Any:
+        """A record made from `value`, with NaN in its floats wherever the call failed."""
+        parts = self.value if isinstance(self.value, list) else leaves(self.value)
+        if not self.failures or all(getattr(x, "dtype", None) == FLOAT for x in parts):
+            return result  # the interpreter has seen to that
+        failed = Tracer(self._found.status) != 0
+        return tree_map(
+            lambda x: np.where(failed, np.nan, x) if node_of(x).dtype == FLOAT else x, result
+        )
 
     def subroutine(self, result: Any) -> Subroutine:
         """From (point, generator state, loop limit) to (result, generator counter, events)."""

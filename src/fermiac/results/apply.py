@@ -12,6 +12,8 @@ from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
 from fermiac.model.function import Function
+from fermiac.tracing.tracer import Tracer
+from fermiac.tracing.trees import tree_map
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -23,7 +25,7 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
     points = dict(columns)
     if any(column.dtype.kind not in "biuf" for column in points.values()):
         return _as_it_is(f, columns), "The function is called as it is: it takes Python objects."
-    function = Function(f, take(points, 0), Calling(), returns=0.0)
+    function = Function(f, take(points, 0), Calling(), pick=_as_floats, returns=0.0)
     if not function.compiled:
         return _as_it_is(f, columns), function.note
     with contextlib.suppress(MismatchError):
@@ -36,6 +38,11 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
             function.check(take(points, rows), take(results, rows))
             return outputs, ""
     return _as_it_is(f, columns), "The function is called as it is: its compiled form differs."
+
+
+def _as_floats(result: Any) -> Any:
+    """So that a call that fails shows as NaN."""
+    return tree_map(lambda x: x * 1.0 if isinstance(x, Tracer | int) else x, result)
 
 
 def _as_it_is(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:

@@ -65,7 +65,32 @@ def _unpacked(like: State, nodes: Sequence[Node]) -> State:
 
 
 def repeat(times: Array, body: Callable[[Array, State], State], state: State) -> State:
-    """`for i in range(times): state = body(i, state)`; `times` is the same in every lane."""
+    """`for i in range(times): state = body(i, state)`, as a compiled loop.
+
+    Parameters
+    ----------
+    times : int
+        The number of passes, which is the same in every lane.
+    body : callable
+        Takes the pass's number and the state, and returns the new state.
+    state : record of arrays
+        An array, or tuples, named tuples and dicts of arrays. Its shapes never change.
+
+    Returns
+    -------
+    record of arrays
+        The last state.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.backends.kernel import Kernel
+    >>> from fermiac.extend import repeat
+    >>> def lane(rng, x, shared):
+    ...     return repeat(3, lambda i, x: 2 * x, x)
+    >>> Kernel(lane)(None, np.array([1.0, 5.0]))
+    array([ 8., 40.])
+    """
 
     def step(i: Node, nodes: list[Node]) -> list[Node]:
         return _packed(state, body(Tracer(i), _unpacked(state, nodes)))
@@ -76,7 +101,32 @@ def repeat(times: Array, body: Callable[[Array, State], State], state: State) ->
 def loop(
     body: Callable[[Array, State], tuple[Array, State]], state: State, start: Array = True
 ) -> State:
-    """`go = start; while go: go, state = body(i, state)`, with i counting the passes from 0."""
+    """`go = start; while go: go, state = body(i, state)`. Each lane leaves in its own time.
+
+    Parameters
+    ----------
+    body : callable
+        Takes the pass's number, from 0, and the state. Returns whether to go on, and the new state.
+    state : record of arrays
+        An array, or tuples, named tuples and dicts of arrays. Its shapes never change.
+    start : bool, optional
+        Whether to make the first pass.
+
+    Returns
+    -------
+    record of arrays
+        The last state.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.backends.kernel import Kernel
+    >>> from fermiac.extend import loop
+    >>> def lane(rng, x, shared):
+    ...     return loop(lambda i, x: (2 * x < 10, 2 * x), x)
+    >>> Kernel(lane)(None, np.array([1.0, 5.0]))
+    array([16., 10.])
+    """
 
     def step(i: Node, nodes: list[Node]) -> list[Node]:
         go, after = body(Tracer(i), _unpacked(state, nodes))
@@ -86,7 +136,32 @@ def loop(
 
 
 def when(condition: Array, body: Callable[[State], State], state: State) -> State:
-    """`if condition: state = body(state)`. It costs nothing if no lane takes it."""
+    """`if condition: state = body(state)`. It costs nothing if no lane takes it.
+
+    Parameters
+    ----------
+    condition : bool
+        It may differ between lanes.
+    body : callable
+        Takes the state, and returns the new one.
+    state : record of arrays
+        An array, or tuples, named tuples and dicts of arrays. Its shapes never change.
+
+    Returns
+    -------
+    record of arrays
+        The state, changed or not.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.backends.kernel import Kernel
+    >>> from fermiac.extend import when
+    >>> def lane(rng, x, shared):
+    ...     return when(x > 2, lambda x: -x, x)
+    >>> Kernel(lane)(None, np.array([1.0, 5.0]))
+    array([ 1., -5.])
+    """
 
     def step(nodes: list[Node]) -> list[Node]:
         return _packed(state, body(_unpacked(state, nodes)))
@@ -95,7 +170,30 @@ def when(condition: Array, body: Callable[[State], State], state: State) -> Stat
 
 
 def select(condition: Array, a: State, b: State) -> State:
-    """`a if condition else b`, for two records that are already worked out."""
+    """`a if condition else b`, for two records that are already worked out.
+
+    Parameters
+    ----------
+    condition : bool
+        It may differ between lanes.
+    a, b : record of arrays
+        Two records of the same structure.
+
+    Returns
+    -------
+    record of arrays
+        The chosen one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fermiac.backends.kernel import Kernel
+    >>> from fermiac.extend import select
+    >>> def lane(rng, x, shared):
+    ...     return select(x > 2, x, 0.0)
+    >>> Kernel(lane)(None, np.array([1.0, 5.0]))
+    array([0., 5.])
+    """
     chosen: State = tree_map(lambda x, y: np.where(Tracer(node_of(condition)), x, y), a, b)
     return chosen
 

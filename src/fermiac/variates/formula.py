@@ -32,7 +32,6 @@ class Formula:
         self._greatest = 0.0
         self._is_trusted = False
         self.compiled, self.note = self._user.compiled, self._user.note
-        self.quick = not self.budget.calls_python
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)

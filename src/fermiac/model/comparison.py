@@ -77,8 +77,11 @@ def _is_rounding(function: Function, call: Call, want: NDArray[Any], allowed: An
         lambda *x: function.trace.inlined(function.traced_result, [*x]), arguments
     )
     with np.errstate(invalid="ignore"):
-        spread = np.nan_to_num(abs(others - call.result), posinf=0).max(axis=0)
-    return any(agree(got, want, allowed + _SPREADS * spread) for got in (call.result, *others))
+        spread = np.nan_to_num(abs(others - others[0]), posinf=0).max(axis=0)
+    allowed = allowed + _SPREADS * spread
+    # At the edge of a domain, some roundings give a value and others none.
+    has_value = {bool(np.isfinite(other).all()) for other in others}
+    return len(has_value) > 1 or agree(call.result, want, allowed)
 
 
 def _draws_alike(function: Function, point: Point) -> bool:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fermiac.mcmc.gibbs.methods import Gibbs as Gibbs
     from fermiac.mcmc.gibbs.methods import Griddy as Griddy
     from fermiac.mcmc.gibbs.methods import Slice as Slice
-    from fermiac.mcmc.kernels.ensemble import Ensemble as Ensemble
+    from fermiac.mcmc.methods.ensemble import Ensemble as Ensemble
     from fermiac.mcmc.methods.hmc import HMC as HMC
     from fermiac.mcmc.methods.metropolis import Metropolis as Metropolis
     from fermiac.mcmc.methods.nuts import NUTS as NUTS
@@ -58,7 +58,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "integration.importance": ("importance",),
     "markov": ("MarkovChain",),
     "mcmc.sample": ("sample",),
-    "mcmc.kernels.ensemble": ("Ensemble",),
+    "mcmc.methods.ensemble": ("Ensemble",),
     "mcmc.methods.nuts": ("NUTS",),
     "numerics.maximum": ("mode",),
     "mcmc.methods.hmc": ("HMC",),

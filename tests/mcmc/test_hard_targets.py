@@ -10,7 +10,7 @@ from hard_targets import ANSWERS, REFUSALS, X
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.mcmc.fitted.neck import missed_neck
+from fermiac.mcmc.checks.funnel import missed_neck
 from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target

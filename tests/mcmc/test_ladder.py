@@ -6,7 +6,6 @@ from invariance import LIMIT, PARAMS, exact_positions, logp, worst_moment
 
 from fermiac.backends.user_function import Calling
 from fermiac.mcmc.tempering import ladder, schedule
-from fermiac.mcmc.tempering.reference import Reference
 from fermiac.mcmc.tempering.sampler import Ladders
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -29,13 +28,13 @@ def after_scans(count, compile=True):
     """(worst moment of the top rung, share that moved, the ladders)."""
     target = Target(logp, Space(PARAMS), Calling(compile=compile))
     top = exact_positions(count, 0)
-    # Two guides of unlike size that overlap, and neither fits.
+    # Two components of unlike size that overlap, and neither fits.
     modes = [
         Mode(np.array([0.0, -0.5, 0.5]), 0, np.array([0.5, 0.4, 0.7]), 0),
         Mode(np.array([1.0, 1.0, 1.5]), 0, np.array([0.7, 2.5, 2.0]), 0),
     ]
     ladders = Ladders(target, Starts(top[:8], np.ones(3), modes), count, np.random.SeedSequence(0))
-    reference = Reference.at(modes).mixture(0.03, target.space.transformed)
+    reference = ladders.tuning.reference
     middle = halfway_positions(target, reference, count)
     ladders.place(np.stack([top, middle, top], axis=1), np.array([0, 0.5, 1]))
     end = ladders.advance(1, thin=4).positions[:, 0]
@@ -52,16 +51,16 @@ def test_scans_keep_the_target_and_measure_its_evidence(count, compile):
 
 
 def test_swaps_that_are_accepted_too_often_fail(monkeypatch):
-    honest = ladder.swap_chance
-    monkeypatch.setattr(ladder, "swap_chance", lambda gap, *rungs: honest(gap / 2, *rungs))
+    honest = ladder.swap_log_ratio
+    monkeypatch.setattr(ladder, "swap_log_ratio", lambda gap, *rungs: honest(gap / 2, *rungs))
     assert after_scans(20_000)[0] > 2 * LIMIT
 
 
-def test_local_moves_that_forget_their_guides_share_fail(monkeypatch):
-    def careless(frame, z, target, reference, shared):
-        return frame._beta * target + (1 - frame._beta) * reference
+def test_local_moves_that_forget_the_responsibility_fail(monkeypatch):
+    def careless(local, z, target, reference, total):
+        return local._beta * target + (1 - local._beta) * reference
 
-    monkeypatch.setattr(ladder._Frame, "_joint", careless)
+    monkeypatch.setattr(ladder._Preconditioned, "_joint", careless)
     assert after_scans(50_000)[0] > 2 * LIMIT
 
 

@@ -5,7 +5,6 @@ from multimodal import normals, pair
 
 import fermiac as fm
 from fermiac.mcmc.tempering import ladder
-from fermiac.mcmc.tempering import sampler as tempering
 from fermiac.numerics.modes import starts
 
 LIMIT = 4  # standard errors
@@ -165,7 +164,7 @@ def test_method_that_crosses_a_shallow_valley_is_not_refused():
 
 
 def test_ladders_that_never_swap_are_reported(monkeypatch):
-    monkeypatch.setattr(ladder, "swap_chance", lambda gap, lower, upper: 0 * gap)
+    monkeypatch.setattr(ladder, "swap_log_ratio", lambda gap, lower, upper: gap - np.inf)
     with pytest.warns(fm.ConvergenceWarning):
         draws = fm.sample(pair()[0], PLANE, warmup=50, draws=200, seed=0)
     problems = " ".join(draws.problems)
@@ -181,6 +180,5 @@ def test_tuning_is_frozen_so_a_longer_run_begins_with_a_shorter_one():
 
 
 def test_too_many_parameters_are_refused():
-    size = tempering._MOST_DIMENSIONS + 1
     with pytest.raises(fm.InputError, match="up to 500 parameters"):
-        fm.sample(lambda x: -x @ x, {"x": fm.real(size)}, method=fm.Tempering())
+        fm.sample(lambda x: -x @ x, {"x": fm.real(501)}, method=fm.Tempering())

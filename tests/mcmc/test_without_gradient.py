@@ -1,5 +1,7 @@
 """The default for a density without a gradient, and Ensemble."""
 
+from dataclasses import replace
+
 import hard_targets as hard
 import numpy as np
 import pytest
@@ -16,56 +18,60 @@ from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
-from fermiac.mcmc.fitted import frontier
-from fermiac.mcmc.fitted.frontier import Frontier
-from fermiac.mcmc.fitted.moves import Walkers
-from fermiac.mcmc.fitted.neck import missed_neck
-from fermiac.mcmc.fitted.proposal import Proposal
-from fermiac.mcmc.kernels import walks
-from fermiac.mcmc.kernels.ensemble import GuidedMove, Guides
-from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.checks.funnel import missed_neck
+from fermiac.mcmc.fitted import kernel
+from fermiac.mcmc.fitted.adaptation import ProposalAdaptation
+from fermiac.mcmc.kernels import ensemble, metropolis
+from fermiac.mcmc.move import Adaptation, Chain, Chunk, Move
 from fermiac.model.space import Space
 from fermiac.model.target import Target
+from fermiac.numerics import incremental
+from fermiac.numerics.density import Density
+from fermiac.numerics.incremental import IncrementalMixture
 from fermiac.numerics.mixture import Mixture
+from fermiac.numerics.mixture_fit import refit
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
 
 
-def after_fitted_steps(leaps, count=50_000):
+def after_fitted_steps(is_independent, count=50_000):
     """With a mixture that fits poorly."""
     mixture = Mixture.of([2, 1], [[0, 1, 1], [1, -2, 0]], [np.eye(3) + 0.5, 4 * np.eye(3)], [6, 2])
     start, target = exact_positions(count, 0), Target(logp, Space(PARAMS), Calling())
-    walkers = Walkers(target, start, mixture, np.random.default_rng(1))
-    with np.errstate(all="ignore"):
-        end = walkers.run(np.array(leaps, bool)).positions[:, -1]
+    density, rng = Density.of(target), np.random.default_rng(1)
+    chains = Chain(start, density.values(start), np.full(2, 0.3))
+    tuning = kernel.Tuning(mixture, np.array(is_independent, bool))
+    with np.errstate(all="ignore"), target.probing():
+        end = kernel.block(rng, lambda x, _: density.values(x), chains, tuning, None)[0].position
     assert (end != start).any(axis=1).mean() > 0.3
     return worst_moment(end)
 
 
-@pytest.mark.parametrize("leaps", [[1] * 5, [0] * 4, [1, 0, 1, 1, 0]], ids=str)
-def test_leaps_and_shifts_keep_the_target(leaps):
-    assert after_fitted_steps(leaps) < LIMIT
+@pytest.mark.parametrize("is_independent", [[1] * 5, [0] * 4, [1, 0, 1, 1, 0]], ids=str)
+def test_independence_and_crank_nicolson_steps_keep_the_target(is_independent):
+    assert after_fitted_steps(is_independent) < LIMIT
 
 
 def test_moves_that_forget_the_proposal_fail(monkeypatch):
-    honest = Walkers._weigh
-    monkeypatch.setattr(Walkers, "_weigh", lambda *args: (0 * honest(*args)[0], honest(*args)[1]))
+    honest = kernel.log_proposal
+    monkeypatch.setattr(kernel, "log_proposal", lambda *x: (0 * honest(*x)[0], honest(*x)[1]))
     assert after_fitted_steps([0] * 4) > 2 * LIMIT
 
 
-def guided(stretch):
-    return lambda space: GuidedMove(Guides(exact_positions(5, 1), stretch, np.full(3, 0.1)))
+def ensemble_move(stretch):
+    others = ensemble.Complement(exact_positions(5, 1), stretch, np.full(3, 0.1))
+    return lambda space: Move(ensemble.step, Adaptation(others))
 
 
 @pytest.mark.parametrize("stretch", [0.0, 1.0])
 def test_ensemble_moves_keep_the_target(stretch):
-    assert_invariant(guided(stretch))
+    assert_invariant(ensemble_move(stretch))
 
 
 def test_a_stretch_without_its_jacobian_fails(monkeypatch):
-    honest = walks.accept_or_stay
-    monkeypatch.setattr(walks, "accept_or_stay", lambda *args: honest(*args[:4]))
-    assert_not_invariant(guided(1.0))
+    honest = metropolis.accept_or_stay
+    monkeypatch.setattr(metropolis, "accept_or_stay", lambda *args: honest(*args[:4]))
+    assert_not_invariant(ensemble_move(1.0))
 
 
 def tilted_normal(size):
@@ -109,7 +115,7 @@ def twisted(x):
     return -(x[0] ** 2) / 2 - (x[1] - x[0] ** 2) ** 2 / 0.02 - (x[2] - x[0] ** 3) ** 2 / 0.08
 
 
-def test_scouts_follow_both_arms_of_a_ridge():
+def test_new_components_follow_both_arms_of_a_ridge():
     """From a proposal that covers only its middle."""
     target, rng = Target(twisted, Space(np.zeros(3)), Calling()), np.random.default_rng(0)
 
@@ -123,27 +129,29 @@ def test_scouts_follow_both_arms_of_a_ridge():
 
     log_total = np.log(0.02 * (2 * np.pi) ** 1.5)
     seen = exact(stats.truncnorm.rvs(-1.2, 1.2, size=3000, random_state=rng))
-    fit = Mixture.of([1.0], [np.zeros(3)], [np.eye(3)], 8.0).refit(seen, np.ones(len(seen)), 4)
+    fit = refit(Mixture.of([1.0], [np.zeros(3)], [np.eye(3)]), seen, np.ones(len(seen)), 4)
     assert uncovered(fit) > 0.05
-    frontier = Frontier(target, fit, seen, target.evaluate(seen), log_total)
+    growing = IncrementalMixture(Density.of(target), fit, seen, target.evaluate(seen), log_total)
     with np.errstate(all="ignore"):
-        assert frontier.push(1 + fit.size, rng) is None
-    assert uncovered(frontier.mixture) < 0.005
+        assert growing.grow(1 + fit.size, rng) is None
+    assert uncovered(growing.mixture) < 0.005
 
 
-def test_scouts_do_not_pass_off_an_improper_tail_as_covered():
+def test_new_components_do_not_pass_off_an_improper_tail_as_covered():
     density, params, _ = hard.REFUSALS["tails too heavy"]
     target, rng = Target(density, Space(params), Calling()), np.random.default_rng(0)
     seen = np.sinh(rng.uniform(-5, 5, (2000, 1)))
     fit = Mixture.of([1.0], [[0.0]], [[[100.0]]], 2.0)
     with np.errstate(all="ignore"):
-        place = Frontier(target, fit, seen, target.evaluate(seen), np.log(10)).push(3, rng)
+        place = IncrementalMixture(
+            Density.of(target), fit, seen, target.evaluate(seen), np.log(10)
+        ).grow(3, rng)
     assert 1e4 < abs(place[0]) < 1e12
 
 
-def test_scouts_that_run_out_of_calls_refuse(monkeypatch):
-    monkeypatch.setattr(frontier, "_MOST_CALLS", 0)
-    monkeypatch.setattr(frontier, "_MISSABLE", -1)
+def test_new_components_that_run_out_of_calls_refuse(monkeypatch):
+    hasty = replace(incremental.MIXTURES, most_evaluations=0, missable_mass=-1)
+    monkeypatch.setattr(incremental, "MIXTURES", hasty)
     with pytest.warns(fm.ConvergenceWarning, match="hardly go"):
         fm.sample(twisted, np.zeros(3), compile=False, seed=0, warmup=600, draws=32)
 
@@ -225,9 +233,9 @@ def test_ensemble_errors_are_honest_although_walkers_guide_each_other(stretch):
     assert abs(np.mean(scores**2) - 1) < 3.5 * (2 / scores.size) ** 0.5
 
 
-def test_leaps_among_many_modes_reach_the_ground_between_them():
+def test_proposals_among_many_modes_reach_the_ground_between_them():
     places = 100.0 * np.arange(12)[:, None] * [1, -1]
     modes = [Mode(place, 0.0, np.ones(2), 0.0) for place in places]
-    mixture = Proposal(Starts(places, np.ones(2), modes)).mixture
+    mixture = ProposalAdaptation(Starts(places, np.ones(2), modes)).tuning.mixture
     evenly = -np.log(np.ptp(places, axis=0)).sum()
     assert mixture.log_densities(np.array([[250.0, -850.0]]))[0] > evenly - 4

@@ -6,6 +6,7 @@ Weights say nothing of a mode that no draw comes near, so the modes are searched
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,32 +15,23 @@ import numpy as np
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
-from fermiac.integration.adaptive import GUARD_FREEDOM, Adaptation, freedom_for
 from fermiac.integration.box import FAR
-from fermiac.integration.modes import (
-    Mode,
-    Surface,
-    described,
-    find_peaks,
-    miss_chance,
-    mixture_at,
-)
+from fermiac.integration.importance_settings import IMPORTANCE
+from fermiac.integration.missed_mass import log_share, miss_chance
+from fermiac.integration.population import PopulationMonteCarlo
 from fermiac.model.parameters import Floats, integer, real
 from fermiac.model.pointwise import Pointwise, filled, one_per_lane
 from fermiac.model.space import Space
 from fermiac.model.target import Target
+from fermiac.numerics.density import Density
 from fermiac.numerics.mixture import Mixture
+from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.search import SearchBudget, find_modes
 from fermiac.numerics.modes.starts import find_starts
 from fermiac.results.weighted import Arrays
 from fermiac.tracing.control import map_rows
 from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.tracer import Array
-
-_MOST_FITTED = 500  # dimensions
-_MOST_SEARCHED = 200
-_MATTERS = 1e-3  # of the evidence
-_ROW, _QUICK = 64, 2000  # numbers, and arithmetic
-_SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 
 class Batch(NamedTuple):
@@ -48,86 +40,81 @@ class Batch(NamedTuple):
     proposal: Floats
     """The log densities of both."""
 
+    def log_weights(self) -> Floats:
+        """With -inf in place of whatever isn't finite."""
+        with np.errstate(invalid="ignore"):
+            logs = self.target - self.proposal
+        logs[~np.isfinite(logs)] = -np.inf
+        return logs
 
-class _Source:
+
+class Proposal(ABC):
     name: str
     target: Target
     most_k = 0.5
-    _is_compiled = True
+    """The Pareto k above which the weights are suspect."""
     evaluations = 0
-    peaks: Sequence[Mode] = ()
+    modes: Sequence[Mode] = ()
+    _is_traced = True
 
-    def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
-        self.evaluations += count
-        rows = self._kernel(Streams.new(seed, -(-count // self._row)), None, self._tables())
-        return Batch(*(x.reshape(-1, *x.shape[2:])[:count] for x in rows))
+    @abstractmethod
+    def prepare(self, seed: np.random.SeedSequence) -> None:
+        """Search the target, and fit whatever is to be fitted."""
 
-    @functools.cached_property
-    def _row(self) -> int:
-        """Draws for each lane. Starting a lane costs more than a quick draw does."""
-        is_quick = self.target.compiled and self.target.cost < _QUICK and self._is_compiled
-        return max(_ROW // self.target.space.dimension, 1) if is_quick else 1
+    @abstractmethod
+    def log_densities(self, positions: Floats) -> Floats:
+        """The proposal's own."""
 
-    @functools.cached_property
-    def _kernel(self) -> Kernel:
-        return Kernel(
-            lambda rng, _, tables: map_rows(lambda _: self._one(rng, tables), np.arange(self._row))
-        )
-
+    @abstractmethod
     def _one(self, rng: Any, tables: Any) -> Batch:
-        raise NotImplementedError
+        """Traced: one draw, given `_tables`."""
 
     def _tables(self) -> Any:
         return None
 
-    def natural(self, positions: Floats) -> tuple[Arrays, Floats]:
-        return self.target.space.natural(positions)
+    def draw(self, count: int, seed: np.random.SeedSequence) -> Batch:
+        self.evaluations += count
+        rows = self._kernel(Streams.new(seed, -(-count // self._per_lane)), None, self._tables())
+        return Batch(*(x.reshape(-1, *x.shape[2:])[:count] for x in rows))
 
-    def log_densities(self, positions: Floats) -> Floats:
-        raise NotImplementedError
+    @functools.cached_property
+    def _per_lane(self) -> int:
+        is_quick = self._is_traced and self.target.budget.affords(1, IMPORTANCE.quick)
+        return max(64 // self.target.space.dimension, 1) if is_quick else 1
+
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        draws = np.arange(self._per_lane)
+        return Kernel(lambda rng, _, tables: map_rows(lambda _: self._one(rng, tables), draws))
 
     def missed(self, n: int, log_evidence: float) -> list[tuple[Arrays, str]]:
-        found = []
-        for peak in self.peaks:
-            log_share = peak.log_share(self.log_densities(peak.position[None])[0])
-            doubt = miss_chance(np.array(log_share), n)
-            if doubt > 0.5 and peak.log_mass > log_evidence + np.log(_MATTERS):
-                where = self.target.space.describe(peak.position)
+        """The modes that matter and that n draws would hardly reach, each with a sentence."""
+        found, space = [], self.target.space
+        for mode in self.modes:
+            share = log_share(mode, self.log_densities(mode.position[None])[0])
+            matters = mode.log_mass > log_evidence + np.log(IMPORTANCE.matters)
+            if matters and miss_chance(np.array(share), n) > 0.5:
+                where = space.describe(mode.position)
                 sentence = f"The target has a mode at {where}, which the proposal hardly reaches."
-                found.append((self.natural(peak.position[None])[0], sentence))
+                found.append((space.natural(mode.position[None])[0], sentence))
         return found
 
-    def _surface(self) -> Surface:
-        target = self.target
-
-        def evaluate(positions: Floats) -> Floats:
-            with target.probing():
-                return target.evaluate(positions)
-
-        limit = np.where(target.space.transformed, 300, FAR)
-        return Surface(target.log_density, evaluate, target.cost if target.compiled else 2e5, limit)
-
-    def _climbed(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Mode]:
-        """The peaks above some points, and above others at many distances from them."""
-        target, surface = self.target, self._surface()
-        count = int(np.clip(1e6 / (surface.cost + 1), 16, 256))
-        far = np.resize(centres, (count, centres.shape[1]))
-        reach = np.resize((0, *_SPREADS), (count, 1))
-        reach = np.where(target.space.transformed, np.log1p(reach), reach * spread)
-        starts = far + reach * rng.normal(size=far.shape) * ~target.space.discrete
-        starts = starts[np.isfinite(surface.evaluate(starts))]
+    def _search(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Mode]:
+        """The modes above some points, and above others at many distances from them."""
+        space, density = self.target.space, Density.of(self.target)
+        count = density.budget.evaluations(IMPORTANCE.starts)
+        reach = np.resize([0, 1, 3, 10, 30, 100, 1000], (count, 1))
+        reach = np.where(space.transformed, np.log1p(reach), reach * spread) * ~space.discrete
+        starts = np.resize(centres, reach.shape) + reach * rng.normal(size=reach.shape)
+        starts = starts[np.isfinite(density.values(starts))]
         if not len(starts):
             return []
-        with target.probing():
-            steps = 200 if target.compiled else 30
-            peaks, _, evaluations = find_peaks(
-                surface, starts, steps, lambda _: not target.compiled
-            )
-        self.evaluations += evaluations
-        return [peak for peak in peaks if not peak.is_pole and (peak.widths < 1e-9 * FAR).all()]
+        budget = SearchBudget(density.budget.evaluations(IMPORTANCE.steps), depth=60, fruitless=6)
+        modes = find_modes(density, starts, budget).heavy()
+        return [m for m in modes if not m.is_pole and (m.widths < 1e-9 * FAR).all()]
 
 
-class Given(_Source):
+class GivenProposal(Proposal):
     """The user's proposal. One of scalars applies to each entry of a point of the given shape."""
 
     name = "importance"
@@ -156,24 +143,27 @@ class Given(_Source):
         def log_density(position: Array) -> Array:
             return np.sum(law.log_density(position.reshape(shape)))
 
-        self._draw, self._is_compiled = one, law.compiled
+        self._draw, self._is_traced = one, law.compiled
         self._density = Pointwise(log_density, np.zeros(space.dimension))
 
     def prepare(self, seed: np.random.SeedSequence) -> None:
         target, law = self.target, self._law
         centres = self._examples.reshape(len(self._examples), -1).astype(float)
         target.check(centres[:2], target.evaluate(centres[:2]))
-        if target.space.dimension > _MOST_SEARCHED:
+        if target.space.dimension > IMPORTANCE.most_searched:
             return
         spread = np.maximum(np.subtract(*np.percentile(centres, [90, 10], axis=0)), law.discrete)
         is_boxed = not law.shape or law.quantile is not None
-        if is_boxed:
-            self._outside = self._mass_outside(centres, spread)
-        if target.compiled and not law.discrete and (is_boxed or np.isinf(law.support).all()):
-            peaks = self._climbed(centres, spread / 2, np.random.default_rng(seed))
-            low, high = (np.ravel(end) for end in law.support)
-            # Beyond a proposal's support, a formula may go on without being meant to.
-            self.peaks = [p for p in peaks if ((p.position > low) & (p.position < high)).all()]
+        is_searchable = not law.discrete and (is_boxed or np.isinf(law.support).all())
+        with target.probing():
+            if is_boxed:
+                self._outside = self._mass_outside(centres, spread)
+            # Calls into Python are kept for the draws that the user asked for.
+            if is_searchable and not target.budget.calls_python:
+                modes = self._search(centres, spread / 2, np.random.default_rng(seed))
+                low, high = (np.ravel(end) for end in law.support)
+                # Beyond a proposal's support, a formula may go on without being meant to.
+                self.modes = [m for m in modes if ((m.position > low) & (m.position < high)).all()]
 
     def _one(self, rng: Any, _: None) -> Batch:
         position = self._draw(rng).reshape(-1).astype(float)
@@ -187,33 +177,33 @@ class Given(_Source):
 
     def _mass_outside(self, centres: Floats, spread: Floats) -> list[tuple[Arrays, str]]:
         """Where the target goes on past the end of the proposal's support, and then falls off."""
-        surface = self._surface()
+        density, space = Density.of(self.target), self.target.space
         ends = np.array([np.broadcast_to(np.ravel(end), len(spread)) for end in self._law.support])
         if not np.isfinite(ends).any():
             return []
-        heights = np.nan_to_num(surface.evaluate(centres), nan=-np.inf)
+        values = density.values(centres)
         steps = 3.0 ** np.arange(-3, 12)
         for side, axis in np.argwhere(np.isfinite(ends)):
             distances = steps * spread[axis]
             distances = (
                 np.ceil(distances) + np.arange(len(steps)) if self._law.discrete else distances
             )
-            points = np.tile(centres[heights.argmax()], (len(steps), 1))
+            points = np.tile(centres[values.argmax()], (len(steps), 1))
             points[:, axis] = ends[side, axis] + (2 * side - 1) * distances
-            beyond = np.nan_to_num(surface.evaluate(points), nan=-np.inf) + np.log(steps)
-            inside = np.logaddexp.reduce(heights) - np.log(len(heights))
+            beyond = density.values(points) + np.log(steps)
+            inside = np.logaddexp.reduce(values) - np.log(len(values))
             falls_off = beyond[-1] < beyond.max() - 5 and np.isfinite(beyond[:3]).all()
-            if falls_off and beyond.max() > inside + np.log(_MATTERS):
+            if falls_off and beyond.max() > inside + np.log(IMPORTANCE.matters):
                 where = points[beyond.argmax()]
                 sentence = (
-                    f"The target has mass at {self.target.space.describe(where)}, where the "
+                    f"The target has mass at {space.describe(where)}, where the "
                     "proposal never draws. Widen the proposal, or return -inf there."
                 )
-                return [(self.natural(where[None])[0], sentence)]
+                return [(space.natural(where[None])[0], sentence)]
         return []
 
 
-class Fitted(_Source):
+class AdaptiveProposal(Proposal):
     """A mixture over the unconstrained positions. An integer owns the unit interval around it."""
 
     name = "adaptive importance"
@@ -228,36 +218,36 @@ class Fitted(_Source):
         args: Sequence[Any],
         kwargs: dict[str, Any] | None,
     ) -> None:
-        if space.dimension > _MOST_FITTED:
+        if space.dimension > IMPORTANCE.most_fitted:
             raise InputError(
                 f"params has {space.dimension:,} free numbers, and a proposal can be fitted to "
-                f"{_MOST_FITTED} at most; use fm.sample"
+                f"{IMPORTANCE.most_fitted} at most; use fm.sample"
             )
         self._given = None if start is None else space.given(start)
         self.target = Target(logp, space, calling, args, kwargs)
 
     def prepare(self, seed: np.random.SeedSequence) -> None:
-        target, rng, surface = self.target, np.random.default_rng(seed), self._surface()
-        starts = find_starts(target, self._given, 16, False, rng)
-        self.peaks = [described(surface, mode.position, mode.log_density) for mode in starts.modes]
-        self.peaks = self.peaks or self._climbed(starts.positions, starts.widths, rng)
-        freedom = freedom_for(target.space.dimension)
+        target, rng = self.target, np.random.default_rng(seed)
+        starts = find_starts(target, self._given, 16, False, rng, uses_gradient=False)
         scale = np.diag(starts.positions.var(axis=0) + starts.widths**2)
-        start = rough = Mixture.of([1], [starts.positions.mean(axis=0)], [scale], freedom)
-        if self.peaks:
-            start = mixture_at(self.peaks, freedom)
-            # A summit that is no proper mode may be the tip of a funnel, far from the mass.
-            start = start if starts.modes else start.joined(rough, 0.3)
-        guard = Mixture.of(start.weights, start.centres, 4 * start.scales, GUARD_FREEDOM)
-        self._adaptation = Adaptation(surface.evaluate, start, guard, target.compiled)
-        self._adaptation.run(seed)
+        start = rough = Mixture.of([1], [starts.positions.mean(axis=0)], [scale])
+        with target.probing():
+            self.modes = starts.modes or self._search(starts.positions, starts.widths, rng)
+            if self.modes:
+                start = Mixture.at_modes(self.modes)
+                # An optimum that is no proper mode may be the tip of a funnel, far from the mass.
+                start = start if starts.modes else start.joined(rough, 0.3)
+            self._fit = PopulationMonteCarlo(
+                target.evaluate, start, start.widened(2), target.budget
+            )
+            self._fit.run(seed)
 
     def _one(self, rng: Any, mixture: Mixture) -> Batch:
         position = mixture.draw(rng)
         return Batch(position, self.target.log_density(position), mixture.log_density(position))
 
     def _tables(self) -> Mixture:
-        return self._adaptation.proposal.padded(self._adaptation.rows)
+        return self._fit.proposal.padded(self._fit.rows)
 
     def log_densities(self, positions: Floats) -> Floats:
-        return self._adaptation.proposal.log_densities(positions)
+        return self._fit.proposal.log_densities(positions)

@@ -14,12 +14,13 @@ import numpy as np
 
 from fermiac.graph import arrays
 from fermiac.integration.accumulator import MOST_NUMBERS, power_of_two
-from fermiac.integration.adaptive import TELLING, tempered
+from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.settings import SETTINGS
 from fermiac.integration.sobol import Design, Net
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.weights import tempered
 from fermiac.results.weighted import effective_size, normalised
 from fermiac.tracing.control import when
 from fermiac.tracing.tracer import Array, Tracer, node_of
@@ -181,7 +182,7 @@ def train(
         with np.errstate(divide="ignore"):
             logs = np.log(values)
         share = effective_size(normalised(logs)) / count
-        is_telling = best_share * count > TELLING
+        is_telling = best_share * count > IMPORTANCE.least_ess
         stalled += is_telling and share < 1.1 * best_share
         if share > best_share or not is_telling:
             best, best_share = Training(grid, y, values, 0), share

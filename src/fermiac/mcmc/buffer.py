@@ -2,24 +2,32 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from fermiac.mcmc.move import Chunk
+from fermiac.storage.state import Stateful
 from fermiac.tracing.trees import tree_map
 
 
-class Buffer:
+class Buffer(Stateful):
+    checkpointed = ("_steps",)
+
     def __init__(self, block: Callable[[], Chunk]) -> None:
         self._block = block
-        self._waiting: list[Chunk] = []
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget the steps that have not been handed out."""
+        self._steps = Chunk(np.empty((0, 0, 0)), np.empty((0, 0)), {})
 
     def take(self, count: int, thin: int) -> Chunk:
         """At least one draw for each chain and at most `count`, each the last of `thin` steps."""
-        ready, skip = self._waiting, thin - 1
-        while not ready or skip >= _length(ready[0]):
-            skip -= _length(ready.pop()) if ready else 0
-            ready.append(self._block())
-        steps = ready.pop()
-        draws = _part(steps, slice(skip, skip + count * thin, thin))
-        ready.append(_part(steps, slice(skip + (_length(draws) - 1) * thin + 1, None)))
+        skip = thin - 1
+        while skip >= _length(self._steps):
+            skip -= _length(self._steps)
+            self._steps = self._block()
+        draws = _part(self._steps, slice(skip, skip + count * thin, thin))
+        self._steps = _part(self._steps, slice(skip + (_length(draws) - 1) * thin + 1, None))
         return draws
 
 

@@ -1,7 +1,7 @@
 """The method that `sample` uses when the user names none."""
 
-from fermiac.mcmc.kernels.nuts import NUTS
 from fermiac.mcmc.method import Method
+from fermiac.mcmc.methods.nuts import NUTS
 from fermiac.model.target import Target
 from fermiac.numerics.modes.exploration import are_too_many
 from fermiac.numerics.modes.starts import Starts

@@ -3,14 +3,11 @@
 from typing import Any
 
 from fermiac.mcmc.checks.function import beyond_floats
-from fermiac.mcmc.fitted.neck import missed_neck
+from fermiac.mcmc.checks.missed_mass import missed_mass
 from fermiac.mcmc.run import Run
 from fermiac.mcmc.settings.run import RUN
 from fermiac.model.curves import log_density_curve
-from fermiac.numerics.modes.mode import Mode
 from fermiac.results.draws import Draws
-
-_FEWEST_CROSSINGS = 100.0  # as an effective sample size
 
 
 def finished_draws(run: Run) -> Draws:
@@ -18,7 +15,7 @@ def finished_draws(run: Run) -> Draws:
     sampler, draws = run.sampler, run.history.held()
     assert run.check is not None
     with run.clock.stage("sampling"):
-        problems = missed_mass(run, run.starts.modes)
+        problems = missed_mass(sampler, draws, run.starts.modes, run.check.least_ess)
         problems += beyond_floats(sampler.target, draws.positions)
     if (change := sampler.target.change) > RUN.changed:
         problems.append(
@@ -101,22 +98,3 @@ def _draws(run: Run, problems: list[str], is_finished: bool) -> Draws:
         **facts_about(run),
     )
     return run.result(held, is_finished)
-
-
-def missed_mass(run: Run, modes: list[Mode]) -> list[str]:
-    """For chains that can only walk from one mode to another, or down a funnel."""
-    if len(modes) < 2:
-        if not (run.check and run.sampler.may_miss_a_neck()):
-            return []
-        return missed_neck(run.sampler.target, run.history.held(), max(run.check.least_ess, 1))
-    from fermiac.mcmc.tempering.crossing import Crossings
-    from fermiac.mcmc.tempering.reference import Reference
-    from fermiac.mcmc.tempering.sampler import Ladders
-
-    if isinstance(run.sampler, Ladders):
-        return []
-    crossings = Crossings(
-        run.sampler.target.space, Reference.at(modes), run.history.held().positions
-    )
-    faults = crossings.shortfall(_FEWEST_CROSSINGS, "Leave method= out, or use fm.Tempering().")
-    return [problem for _, problem in faults]

@@ -1,12 +1,12 @@
 """One ladder of tempered densities, and a scan of non-reversible parallel tempering over it.
 
 Rung i has the density q^(1-β_i) p^β_i, from the reference q at β = 0 to the target p at β = 1. A
-scan draws the first rung afresh, moves the others, and offers swaps to the even pairs of neighbours
-or to the odd ones, in turn (Syed, Bouchard-Côté, Deligiannidis and Doucet 2022).
+scan explores each rung with a local move, draws the first afresh, and offers swaps to the even
+pairs of neighbours or to the odd ones, in turn (Syed, Bouchard-Côté, Deligiannidis, Doucet 2022).
 
-Modes differ in size and shape, so the components fitted to them serve as guides. A local move
-draws a guide k by its share r_k(x) of their sum, and then keeps q^(1-β) p^β r_k invariant, in the
-coordinates that make k standard.
+Modes differ in size and shape, so local moves are preconditioned by the components fitted to them.
+A move draws a component k by its responsibility r_k(x), and then keeps q^(1-β) p^β r_k invariant,
+in the coordinates that make k standard.
 """
 
 from __future__ import annotations
@@ -16,25 +16,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fermiac.mcmc.kernels.leapfrog import Refinement
-from fermiac.mcmc.kernels.nuts import Settings
-from fermiac.mcmc.move import Chain, Density, Move, Plan, Report, StepTuning, followed
+from fermiac.mcmc.adaptation.step_size import StepTuning, adapted_step_size
+from fermiac.mcmc.kernels.metropolis import acceptance_probability, metropolis_test
+from fermiac.mcmc.move import Chain, Density, Move, Plan, Report
+from fermiac.mcmc.settings.tempering import SETTINGS
 from fermiac.numerics.mixture import Mixture
 from fermiac.tracing.control import get_row, repeat, select, set_row, stack_for, when
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
-
-MOST_RUNGS = 32
-_BRIEF = Settings(4, Refinement(tolerance=1.5, halvings=3))  # for rungs below the top
-_COVERED = 2.0  # up to this log of p / q, draws from the reference reach what a local move can't
 
 
 class Rung(NamedTuple):
     position: Any
     log_target: Any
     log_reference: Any
-    fresh: Any
-    """Whether it has been on the first rung since it was last on the top one."""
+    rising: Any
+    """Whether this state has been on the first rung since it was last on the top one."""
 
     @property
     def log_ratio(self) -> Any:
@@ -56,122 +53,103 @@ class Sums(NamedTuple):
 
 class Ladder(NamedTuple):
     rungs: Rung
-    steps: Any
+    step_sizes: Any
     scans: Any
     round_trips: Any
     sums: Sums
 
 
-class Schedule(NamedTuple):
+class Tuning(NamedTuple):
     reference: Mixture
-    guides: Mixture
+    components: Mixture
+    """The reference without its broad part."""
     top: Any
     betas: Any
-    bridges: Any
+    log_steps: Any
     """A guess at the log of each rung's normalising constant over the one below."""
     swaps: Any
+    """If false, each rung is a chain on its own."""
     moves: Any
     """How many local moves a rung makes in a scan."""
     local: StepTuning
 
 
-class _Level(NamedTuple):
-    """A log density and its gradient."""
-
-    value: Array
-    gradient: Array
-
-
-def _component(mixture: Mixture, k: Array, x: Array) -> _Level:
-    centre, inverse, nu, height = get_row(
-        (mixture.centres, mixture.inverses, mixture.degrees_of_freedom, mixture.log_coefficients), k
-    )
-    z = inverse @ (x - centre)
-    value = height - 0.5 * (nu + len(x)) * np.log1p(z @ z / nu)
-    return _Level(value, -(nu + len(x)) / (nu + z @ z) * (z @ inverse))
-
-
-def _level(mixture: Mixture, x: Array) -> _Level:
-    def add(k: Array, before: _Level) -> _Level:
-        part = _component(mixture, k, x)
-        total = np.logaddexp(before.value, part.value)
-        change = np.exp(part.value - total) * (part.gradient - before.gradient)
-        return _Level(total, before.gradient + change)
-
-    return repeat(mixture.size, add, _Level(-np.inf, np.zeros(len(x))))
-
-
-class _Frame:
-    """A rung's density times one guide's share, of the standard step z from the origin.
-
-    The guide is drawn by its share at the origin.
-    """
+class _Preconditioned:
+    """q^(1-β) p^β r_k, as a density of the standardised step z from a rung's position."""
 
     def __init__(
-        self, rng: Generator, density: Density, schedule: Schedule, beta: Array, origin: Rung
+        self, rng: Generator, density: Density, tuning: Tuning, beta: Array, origin: Rung
     ) -> None:
-        self._density, self._schedule, self._beta = density, schedule, beta
-        self._origin, guides = origin.position, schedule.guides
+        self._density, self._tuning, self._beta = density, tuning, beta
+        self._origin, components = origin, tuning.components
 
         def consider(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            part = _component(guides, k, self._origin).value
-            total = np.logaddexp(state[0], part)
-            return total, np.where(rng.random() < np.exp(part - total), k, state[1])
+            term = components.term(k, origin.position)[0]
+            total = np.logaddexp(state[0], term)
+            return total, np.where(rng.random() < np.exp(term - total), k, state[1])
 
-        shared, k = repeat(guides.size, consider, (-np.inf, 0))
-        centre, self._factor, inverse, self._freedom = get_row(
-            (guides.centres, guides.factors, guides.inverses, guides.degrees_of_freedom), k
+        total, k = repeat(components.size, consider, (-np.inf, 0))
+        centre, self._factor, inverse, self._nu = get_row(
+            (
+                components.centres,
+                components.factors,
+                components.inverses,
+                components.degrees_of_freedom,
+            ),
+            k,
         )
-        self._offset = inverse @ (self._origin - centre)
-        self.at_origin = self._joint(self._offset, origin.log_target, origin.log_reference, shared)
+        self._offset = inverse @ (origin.position - centre)
+        self.at_origin = self._joint(self._offset, origin.log_target, origin.log_reference, total)
 
-    def _joint(self, z: Array, target: Array, reference: Array, shared: Array) -> Array:
-        """With z measured from the guide's centre."""
-        own = -0.5 * (self._freedom + len(z)) * np.log1p(z @ z / self._freedom)
-        value = self._beta * target + (1 - self._beta) * reference + own - shared
+    def _joint(self, z: Array, target: Array, reference: Array, total: Array) -> Array:
+        """With z measured from the component's centre, and the log of all the components' sum."""
+        responsibility = -0.5 * (self._nu + len(z)) * np.log1p(z @ z / self._nu) - total
+        value = self._beta * target + (1 - self._beta) * reference + responsibility
         return np.where(np.isfinite(value), value, -np.inf)
 
     def rung(self, z: Array) -> tuple[Rung, Array]:
-        x = self._origin + self._factor @ z
-        rung = Rung(x, self._density.log_density(x), self._schedule.reference.log_density(x), False)
-        shared = self._schedule.guides.log_density(x)
-        return rung, self._joint(z + self._offset, rung.log_target, rung.log_reference, shared)
+        """The state after that step, and this density there."""
+        x, tuning = self._origin.position + self._factor @ z, self._tuning
+        logs = self._density.log_density(x), tuning.reference.log_density(x)
+        joint = self._joint(z + self._offset, *logs, tuning.components.log_density(x))
+        return Rung(x, *logs, self._origin.rising), joint
 
     def log_density(self, position: Array) -> Array:
         return self.rung(position)[1]
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
-        x, z, beta = self._origin + self._factor @ position, position + self._offset, self._beta
-        target, slope = self._density.with_gradient(x)
-        nothing = _Level(0.0, np.zeros(len(x)))
-        reference = when(beta < 1, lambda _: _level(self._schedule.reference, x), nothing)
-        shared = _level(self._schedule.guides, x)
-        slope = beta * slope + (1 - beta) * reference.gradient - shared.gradient
-        own = -(self._freedom + len(z)) / (self._freedom + z @ z) * z
-        return self._joint(z, target, reference.value, shared.value), slope @ self._factor + own
+        x, z = self._origin.position + self._factor @ position, position + self._offset
+        tuning, beta = self._tuning, self._beta
+        target = self._density.with_gradient(x)
+        nothing = 0.0, np.zeros(len(x))
+        reference = when(beta < 1, lambda _: tuning.reference.with_gradient(x), nothing)
+        total = tuning.components.with_gradient(x)
+        gradient = (beta * target[1] + (1 - beta) * reference[1] - total[1]) @ self._factor
+        gradient -= (self._nu + len(z)) / (self._nu + z @ z) * z
+        return self._joint(z, target[0], reference[0], total[0]), gradient
 
 
-def swap_chance(gap: Array, lower: Rung, upper: Rung) -> Array:
-    odds = np.exp(gap * (lower.log_ratio - upper.log_ratio))
-    return np.where(odds >= 1, 1.0, np.where(odds >= 0, odds, 0.0))
+def swap_log_ratio(gap: Array, lower: Rung, upper: Rung) -> Array:
+    """Of the Metropolis test, for neighbours whose βs differ by `gap`."""
+    return gap * (lower.log_ratio - upper.log_ratio)
 
 
 @dataclass
 class Scanner:
-    """Traced, for one ladder. Local moves are `move`'s, or a random walk's if that is None."""
+    """Traced, for one ladder. Local moves are those of `nuts`, or a random walk's if it is None."""
 
     rng: Generator
     density: Density
-    move: Move | None
-    schedule: Schedule
+    nuts: Move | None
+    tuning: Tuning
 
     def run(self, ladder: Ladder, plan: Plan) -> tuple[Ladder, Any]:
         """The last state, and the stacked (position, log density, report) of the top rung."""
-        report = {"diverging": False} if self.move else {}
+        report = {"diverging": False} if self.nuts else {}
 
         def draw(i: Array, state: tuple[Ladder, Any]) -> tuple[Ladder, Any]:
             ladder, diverged = repeat(plan.thin, lambda _, s: self._scan(*s), (state[0], False))
-            top = get_row(ladder.rungs, self.schedule.top)
+            top = get_row(ladder.rungs, self.tuning.top)
             kept: Report = dict.fromkeys(report, diverged)
             set_row(state[1], i, (top.position, top.log_target, kept))
             return ladder, state[1]
@@ -180,50 +158,60 @@ class Scanner:
         return repeat(plan.count, draw, (ladder, stacks))
 
     def _scan(self, ladder: Ladder, diverged: Array) -> tuple[Ladder, Array]:
-        schedule = self.schedule
+        tuning, move = self.tuning, self._nuts if self.nuts else self._random_walk
 
         def explore(i: Array, state: tuple[Ladder, Array]) -> tuple[Ladder, Array]:
             ladder, i = state[0], i + 1
-            before = get_row(ladder.rungs, i), get_row(ladder.steps, i), False
-            beta = get_row(schedule.betas, i)
-            rung, step, lost = repeat(schedule.moves, lambda _, s: self._move(beta, *s), before)
-            set_row((ladder.rungs, ladder.steps), i, (rung, step))
-            return ladder, state[1] | (lost & (i == schedule.top))
+            before = get_row(ladder.rungs, i), get_row(ladder.step_sizes, i), False
+            beta = get_row(tuning.betas, i)
+            rung, step_size, diverged = repeat(tuning.moves, lambda _, s: move(beta, *s), before)
+            set_row((ladder.rungs, ladder.step_sizes), i, (rung, step_size))
+            return ladder, state[1] | (diverged & (i == tuning.top))
 
-        ladder, diverged = repeat(schedule.top, explore, (ladder, diverged))
-        return when(schedule.swaps, self._communicate, ladder), diverged
+        ladder, diverged = repeat(tuning.top, explore, (ladder, diverged))
+        return when(tuning.swaps, self._communicate, ladder), diverged
 
-    def _move(self, beta: Array, rung: Rung, step: Array, lost: Array) -> tuple[Rung, Array, Array]:
-        rng, schedule, here = self.rng, self.schedule, np.zeros(len(rung.position))
-        frame = _Frame(rng, self.density, schedule, beta, rung)
-        joint = frame.at_origin
-        if self.move:
-            settings = select(beta < 1, _BRIEF, schedule.local.settings)
-            tuning = schedule.local._replace(settings=settings)
-            chain, report = self.move.step(rng, frame, Chain(here, joint, step), tuning)
-            uncovered = rung.log_ratio - schedule.bridges.sum() > _COVERED
-            after = frame.rung(chain.position)[0]._replace(fresh=rung.fresh)
-            return after, chain.own, lost | (report["diverging"] & uncovered)
-        # Some steps are much shorter, for the narrow places that no guide fits.
-        length = step * np.exp(-4 * rng.random() ** 4)
-        proposed, proposed_joint = frame.rung(length * rng.standard_normal(len(here)))
-        chance = np.exp(np.minimum(proposed_joint - joint, 0))
-        chance = np.where(chance >= 0, chance, 0.0)
-        after = select(rng.random() < chance, proposed._replace(fresh=rung.fresh), rung)
-        return after, followed(step, chance, schedule.local), lost
+    def _nuts(self, beta: Array, rung: Rung, step_size: Array, diverged: Array) -> Any:
+        assert self.nuts
+        density = _Preconditioned(self.rng, self.density, self.tuning, beta, rung)
+        # Below the top no draw is kept, so trajectories are short and few steps are halved.
+        full = self.tuning.local.settings
+        brief = full._replace(
+            max_depth=SETTINGS.depths[0], within_orbit=full.within_orbit._replace(halvings=3)
+        )
+        local = self.tuning.local._replace(settings=select(beta < 1, brief, full))
+        chain = Chain(np.zeros(len(rung.position)), density.at_origin, step_size)
+        chain, report = self.nuts.step(self.rng, density, chain, local)
+        uncovered = rung.log_ratio - self.tuning.log_steps.sum() > SETTINGS.covered
+        diverged |= report["diverging"] & uncovered
+        return density.rung(chain.position)[0], chain.own, diverged
+
+    def _random_walk(self, beta: Array, rung: Rung, step_size: Array, diverged: Array) -> Any:
+        rng = self.rng
+        density = _Preconditioned(rng, self.density, self.tuning, beta, rung)
+        # Some steps are much shorter, for the narrow places that no component fits.
+        length = step_size * np.exp(-4 * rng.random() ** 4)
+        proposed, joint = density.rung(length * rng.standard_normal(len(rung.position)))
+        accepted, probability = metropolis_test(rng, joint - density.at_origin)
+        step_size = adapted_step_size(step_size, probability, self.tuning.local)
+        return select(accepted, proposed, rung), step_size, diverged
 
     def _communicate(self, ladder: Ladder) -> Ladder:
-        rng, schedule = self.rng, self.schedule
-        x = schedule.reference.draw(rng)
-        first = Rung(x, self.density.log_density(x), schedule.reference.log_density(x), True)
+        rng, tuning = self.rng, self.tuning
+        x = tuning.reference.draw(rng)
+        first = Rung(x, self.density.log_density(x), tuning.reference.log_density(x), True)
         set_row(ladder.rungs, 0, first)
+
+        def pair(rungs: Rung, i: Array) -> tuple[Array, Rung, Rung]:
+            gap = get_row(tuning.betas, i + 1) - get_row(tuning.betas, i)
+            return gap, get_row(rungs, i), get_row(rungs, i + 1)
 
         def measure(i: Array, sums: Sums) -> Sums:
             gap, lower, upper = pair(ladder.rungs, i)
-            inside, guess = lower.log_target > -np.inf, get_row(schedule.bridges, i)
+            inside, guess = lower.log_target > -np.inf, get_row(tuning.log_steps, i)
             terms = (
                 inside,
-                inside * (1 - swap_chance(gap, lower, upper)),
+                inside * (1 - acceptance_probability(swap_log_ratio(gap, lower, upper))),
                 1 / (1 + np.exp(guess - gap * lower.log_ratio)),
                 1 / (1 + np.exp(gap * upper.log_ratio - guess)),
                 upper.log_ratio,
@@ -231,21 +219,17 @@ class Scanner:
             set_row(sums, i, Sums(*(a + b for a, b in zip(get_row(sums, i), terms, strict=True))))
             return sums
 
-        def pair(rungs: Rung, i: Array) -> tuple[Array, Rung, Rung]:
-            gap = get_row(schedule.betas, i + 1) - get_row(schedule.betas, i)
-            return gap, get_row(rungs, i), get_row(rungs, i + 1)
-
         def offer(i: Array, rungs: Rung) -> Rung:
             gap, lower, upper = pair(rungs, i)
-            in_turn = ((i + ladder.scans) & 1 == 0) | (schedule.top == 1)
-            swap = in_turn & (rng.random() < swap_chance(gap, lower, upper))
-            lower, upper = select(swap, (upper, lower), (lower, upper))
+            in_turn = ((i + ladder.scans) & 1 == 0) | (tuning.top == 1)
+            accepted, _ = metropolis_test(rng, swap_log_ratio(gap, lower, upper))
+            lower, upper = select(in_turn & accepted, (upper, lower), (lower, upper))
             set_row(rungs, i, lower)
             set_row(rungs, i + 1, upper)
             return rungs
 
-        sums = repeat(schedule.top, measure, ladder.sums)
-        rungs = repeat(schedule.top, offer, ladder.rungs)
-        arrived = get_row(rungs.fresh, schedule.top)
-        set_row(rungs.fresh, schedule.top, False)
-        return Ladder(rungs, ladder.steps, ladder.scans + 1, ladder.round_trips + arrived, sums)
+        sums = repeat(tuning.top, measure, ladder.sums)
+        rungs = repeat(tuning.top, offer, ladder.rungs)
+        round_trips = ladder.round_trips + get_row(rungs.rising, tuning.top)
+        set_row(rungs.rising, tuning.top, False)
+        return Ladder(rungs, ladder.step_sizes, ladder.scans + 1, round_trips, sums)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,17 +11,19 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.errors import InputError
-from fermiac.mcmc import many_chains
-from fermiac.mcmc.kernels.nuts import NoUTurn
-from fermiac.mcmc.kernels.walks import RandomWalk
+from fermiac.mcmc.adaptation.warm_up import Stage
+from fermiac.mcmc.checks.mode_weights import ModeWeights
 from fermiac.mcmc.method import Method
+from fermiac.mcmc.methods.metropolis import Metropolis
+from fermiac.mcmc.methods.nuts import NUTS
 from fermiac.mcmc.move import Chunk, Plan
 from fermiac.mcmc.sampler import Log, Logged, Sampler
+from fermiac.mcmc.settings.kernels import KERNELS
+from fermiac.mcmc.settings.tempering import SETTINGS
 from fermiac.mcmc.tempering import schedule
-from fermiac.mcmc.tempering.crossing import Crossings
-from fermiac.mcmc.tempering.ladder import MOST_RUNGS, Ladder, Rung, Scanner, Schedule, Sums
-from fermiac.mcmc.tempering.reference import MOST_COMPONENTS, Reference
-from fermiac.mcmc.tempering.warm_up import WarmUp
+from fermiac.mcmc.tempering.adaptation import LadderAdaptation
+from fermiac.mcmc.tempering.ladder import Ladder, Rung, Scanner, Sums, Tuning
+from fermiac.mcmc.tempering.reference import Reference
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.exploration import are_too_many
@@ -31,29 +34,32 @@ from fermiac.tracing.control import ambient
 from fermiac.tracing.random import Generator
 from fermiac.tracing.trees import tree_map
 
-_MOST_DIMENSIONS = 500  # each component of the reference is a dense matrix
-_FEWEST_LADDERS = 8  # the evidence's error comes from their differences
-_BROAD_SHARE = 0.03
-_DEPTH = 6
-_WAITING = 3.0  # on each rung, every ladder waits for the one with the longest trajectory
-_STRETCH_WORK = 2e9
-_STRETCH_CALLS = 2048
-_TRIPS = 0.1  # round trips needed for each effective draw
-
 
 @dataclass(frozen=True)
 class Tempering(Method):
     """Non-reversible parallel tempering, for densities with several modes. It tunes itself.
 
-    The draws' `log_evidence` is the log of the density's integral, with its standard error.
+    Each chain is the top of a ladder of densities, from a fitted mixture to the target. The draws'
+    `log_evidence` is the log of the density's integral, with its standard error. It takes up to 500
+    parameters, integers included, with or without a gradient. It has no parameters of its own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> def logp(x):
+    ...     return np.logaddexp(-((x + 10) ** 2), np.log(4) - (x - 10) ** 2)
+    >>> draws = fm.sample(logp, 0.0, method=fm.Tempering(), seed=1)
+    >>> print(f"{np.mean(draws['x'] > 0):.1f} {draws.log_evidence.value:.1f}")
+    0.8 2.2
     """
 
     def sampler(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> Sampler:
-        if target.space.dimension > _MOST_DIMENSIONS:
+        if target.space.dimension > SETTINGS.most_dimensions:
             raise InputError(
-                f"Tempering takes up to {_MOST_DIMENSIONS} parameters, not "
+                f"Tempering takes up to {SETTINGS.most_dimensions} parameters, not "
                 f"{target.space.dimension:,}; leave method= out"
             )
         return Ladders(target, starts, chains, seed)
@@ -62,168 +68,172 @@ class Tempering(Method):
 class Ladders(Sampler):
     """Independent ladders. A chain's draws are whatever lies on the top rung of one."""
 
+    weighs_modes = True
+    checkpointed = (
+        *("state", "streams", "rng", "tuning", "betas", "reference", "has_too_many_modes"),
+        *("move", "adaptation", "budget", "_rows", "_evaluations_per_scan", "_problems", "_note"),
+    )
+
     def __init__(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> None:
         super().__init__("Tempering", target, chains)
         if len(starts.modes) == 1 and starts.modes[0].overshadowed:
             starts = replace(starts, modes=[])  # the reference must cover all of the starts
-        self._starts, self._seed, self._size = starts, seed, target.space.dimension
-        self._rng = np.random.default_rng(seed.spawn(1)[0])
-        self.lanes = max(chains, _FEWEST_LADDERS)
-        unit = np.ones(self._size)
+        self._size, self.rng = target.space.dimension, np.random.default_rng(seed)
+        self.lanes = max(chains, SETTINGS.fewest_ladders)
         # An integer is the rounding of a continuous coordinate, which has no gradient.
-        smooth = not (target.why_no_gradient or target.space.discrete.any())
-        self.move = NoUTurn(unit, 0.8, _DEPTH) if smooth else RandomWalk(unit)
-        self.move.prepare_retry(diverged=False)  # one step size has to serve every mode
-        self.move.freeze(None, unit)
-        self._moves = 1 if smooth else self._size if target.compiled else 1 + self._size // 3
+        is_smooth = not (target.why_no_gradient or target.space.discrete.any())
+        local = NUTS(max_depth=SETTINGS.depths[1] - 2) if is_smooth else Metropolis()
+        self.move = local.move(target.space, np.ones(self._size))
+        # One step size has to serve every mode, so NUTS is as careful as on a retry.
+        self.move.adaptation.prepare_retry(diverged=False)
+        self.move.adaptation.freeze(None, None)
         guess = Mode(starts.positions[0], 0.0, starts.widths, 0.0)
-        self.countless = are_too_many(target, starts.modes)
-        self.reference = Reference.at(starts.modes or [guess])
-        if self.countless:
-            self.cover(starts.modes)
-        self._capacity = int(np.clip(16_384 // (self._size + 8), 8, 256))
-        self._rows = 0
-        self._evaluations_per_scan = 0.0
-        self._effort = 1
-        self._shortfall: list[tuple[float, str]] = []
-        self._note = ""
-        self.place(starts.positions[:, None], np.array([0.0, 1.0]))
+        self.reference, self.has_too_many_modes = Reference.at(starts.modes or [guess]), False
+        self.include([])
+        self._rows, self._note, self._problems = 0, "", list[str]()
+        self._kernels = defaultdict[int, Kernel](functools.partial(Kernel, self._run))
+        self.place(starts.positions[:, None])
+        self.adaptation = LadderAdaptation(self, starts)
 
-    def cover(self, modes: list[Mode]) -> None:
-        """One component for all the modes, since more would favour those that were found."""
-        whole = replace(modes[0], ridge=[mode.position for mode in modes[1:]])
-        self.reference, self.countless = Reference.at([whole]), True
+    def include(self, modes: list[Mode]) -> None:
+        """Too many get one component in all, since more would favour those that were found."""
+        if modes:
+            self.reference.include(modes)
+        if are_too_many(self.target, self.reference.modes):
+            first, *others = self.reference.modes
+            whole = replace(first, ridge=[mode.position for mode in others])
+            self.reference, self.has_too_many_modes = Reference.at([whole]), True
 
-    def _run(self, rng: Generator, own: tuple[Ladder, Log], shared: Any) -> Any:
-        (ladder, log), (settings, count, thin) = own, shared
-        density = Logged(self.target, log)
-        move = self.move if self.move.uses_gradient else None
-        with ambient(density):
-            ladder, stacks = Scanner(rng, density, move, settings).run(
-                ladder, Plan(count, thin, self._capacity)
-            )
-        return ladder, density.value, stacks
-
-    def place(self, positions: Floats, betas: Floats) -> None:
+    def place(self, positions: Floats, betas: Any = (0.0, 1.0)) -> None:
         """New ladders, from positions (ladder, any number of rungs, dimension)."""
         lanes, given = positions.shape[:2]
         values = self.target.evaluate(positions.reshape(-1, self._size)).reshape(lanes, given)
-        rows = np.arange(MOST_RUNGS) % given
-        zeros = np.zeros((lanes, MOST_RUNGS))
+        rows = np.arange(SETTINGS.most_rungs) % given
+        zeros, counts = np.zeros((lanes, len(rows))), np.zeros(lanes, int)
         rungs = Rung(positions[:, rows], values[:, rows], zeros, zeros > 0)
-        steps = np.tile(self.move.initial(MOST_RUNGS), (lanes, 1))
-        counts = np.zeros(lanes, int)
-        self.ladders = Ladder(rungs, steps, counts, counts, Sums(*[zeros] * 5))
-        self.streams = Streams.new(self._seed.spawn(1)[0], lanes)
-        self.betas, self._evaluations_per_scan = betas, 0.0
+        step_sizes = np.tile(self.move.adaptation.initial(len(rows)), (lanes, 1))
+        self.state = Ladder(rungs, step_sizes, counts, counts, Sums(*[zeros] * 5))
+        self.streams = Streams.new(np.random.SeedSequence(int(self.rng.integers(2**63))), lanes)
+        self.betas, self._evaluations_per_scan = np.array(betas), 0.0
         self.tune()
-        ratios = self.ladders.rungs.log_ratio[:, len(betas) - 1]
-        self.tune(np.diff(betas) * np.median(ratios))
+        self.tune(np.diff(betas) * np.median(self.state.rungs.log_ratio[:, len(betas) - 1]))
 
     def tune(
         self,
-        bridges: Floats | None = None,
+        log_steps: Floats | float = 0.0,
         *,
-        broad_share: float = _BROAD_SHARE,
+        broad_weight: float = SETTINGS.broad_weight,
         swaps: bool = True,
         rate: float = 0.0,
     ) -> None:
         """Take up the reference and the betas as they are now, and start the sums again."""
-        top, rungs = len(self.betas) - 1, self.ladders.rungs
-        self.mixture = mixture = self.reference.mixture(broad_share, self.target.space.transformed)
-        if mixture.size > self._rows:
-            most = max(2 * len(self.reference.parts), MOST_COMPONENTS, mixture.size)
-            self._rows = 1 << most.bit_length()
-            self._kernel = Kernel(self._run)
-        self.bridges = np.zeros(top) if bridges is None else bridges
-        betas, padded = np.ones(MOST_RUNGS), np.zeros(MOST_RUNGS)
-        betas[: top + 1], padded[:top] = self.betas, self.bridges
+        top, size, rungs = len(self.betas) - 1, self._size, self.state.rungs
+        components = self.reference.components()
+        mixture = components.joined(
+            self.reference.broad(self.target.space.transformed), broad_weight
+        )
+        if mixture.size > self._rows:  # room to grow, since each size of table is compiled anew
+            most = 2 * max(len(self.reference.parts), SETTINGS.reference_components)
+            self._rows = 1 << max(most, mixture.size).bit_length()
+        betas, padded = np.ones(SETTINGS.most_rungs), np.zeros(SETTINGS.most_rungs)
+        betas[: top + 1], padded[:top] = self.betas, log_steps
+        moves = 1 if self.move.uses_gradient else 1 + size // 3
         local = self.move.tuning._replace(rate=rate)
-        self._guides = guides = self.reference.guides()
-        self._schedule = Schedule(
-            mixture.padded(self._rows),
-            guides.padded(self._rows),
-            top,
-            betas,
-            padded,
-            swaps,
-            self._moves,
-            local,
+        self.tuning = Tuning(mixture, components, top, betas, padded, swaps, moves, local)
+
+        log_q, used = np.zeros_like(rungs.log_target), rungs.position[:, : top + 1]
+        log_q[:, : top + 1] = mixture.log_densities(used.reshape(-1, size)).reshape(-1, top + 1)
+        self.state = Ladder(
+            rungs._replace(log_reference=log_q, rising=np.zeros_like(rungs.rising)),
+            self.state.step_sizes,
+            *tree_map(np.zeros_like, self.state[2:]),
         )
-        heights = np.zeros_like(rungs.log_target)
-        used = rungs.position[:, : top + 1]
-        heights[:, : top + 1] = mixture.log_densities(used.reshape(-1, self._size)).reshape(
-            used.shape[:2]
-        )
-        self.ladders = self.ladders._replace(
-            rungs=rungs._replace(log_reference=heights, fresh=np.zeros_like(rungs.fresh)),
-            scans=np.zeros_like(self.ladders.scans),
-            round_trips=np.zeros_like(self.ladders.scans),
-            sums=tree_map(np.zeros_like, self.ladders.sums),
-        )
-        mixing = (guides.size + 1 + mixture.size * (top - 0.7) / top) * (2 * self._size**2 + 60)
-        own = self.target.cost * (3 if self.move.uses_gradient else 1)
-        self.work_per_evaluation = _WAITING * (own + mixing + self.move.work * (self._size + 8))
+        terms = components.size + 1 + mixture.size * (top - 0.7) / top
+        work = terms * (2 * size**2 + 60) + self.move.work * (size + 8)
+        budget = self.target.budget.with_overhead(work, times=3 if self.move.uses_gradient else 1)
+        self.budget = budget.with_overhead(0, times=SETTINGS.waiting)
+
+    @property
+    def log_steps(self) -> Floats:
+        return np.asarray(self.tuning.log_steps[: self.tuning.top])
+
+    def tops(self) -> Floats:
+        return np.asarray(self.state.rungs.position[:, len(self.betas) - 1])
 
     def advance(self, count: int, thin: int) -> Chunk:
-        stretch = self.scan(count, thin)
-        arrays = stretch.positions, stretch.log_densities, stretch.reports
-        return Chunk(*tree_map(lambda x: x[: self.chains], arrays))
+        return Chunk(*tree_map(lambda x: x[: self.chains], self.scan(count, thin).arrays()))
+
+    @property
+    def _capacity(self) -> int:
+        return int(np.clip(KERNELS.chunk_entries // (self._size + 8), 8, 256))
 
     def scan(self, count: int, thin: int) -> Chunk:
-        lanes, compiled = len(self.streams), self.target.compiled
-        allowed = _STRETCH_WORK / self.work_per_evaluation if compiled else _STRETCH_CALLS
-        allowed *= many_chains.allowance(self.chains)
+        """As `advance`, for all the ladders."""
+        lanes, tuning = len(self.streams), self.tuning
+        allowed = self.budget.scaled(self.layout.scale).evaluations(SETTINGS.chunk)
         each = self._evaluations_per_scan or 8 * len(self.betas)
         # Steps may shrink as they adapt, so warm-up looks at its costs often.
-        count = min(count, 8 + int(self.ladders.scans[0])) if self._schedule.local.rate else count
+        count = min(count, 8 + int(self.state.scans[0])) if tuning.local.rate else count
         count = int(min(count, self._capacity, max(allowed / (lanes * thin * each), 1)))
-        own, shared = (self.ladders, self.new_log(lanes)), (self._schedule, count, thin)
+        tuning = Tuning(*(mixture.padded(self._rows) for mixture in tuning[:2]), *tuning[2:])  # type: ignore[call-arg]
         with self.target.probing():
-            self.ladders, log, stacks = self._kernel(self.streams, own, shared)
+            self.state, log, stacks = self._kernels[self._rows](
+                self.streams, (self.state, self.new_log(lanes)), (tuning, count, thin)
+            )
         self._evaluations_per_scan = log.evaluations.mean() / (count * thin)
         self.read_log(log)
         return Chunk(*tree_map(lambda x: x[:, :count], stacks))
 
+    def _run(self, rng: Generator, own: tuple[Ladder, Log], shared: Any) -> Any:
+        (ladder, log), (tuning, count, thin) = own, shared
+        density = Logged(self.target, log)
+        scanner = Scanner(rng, density, self.move if self.move.uses_gradient else None, tuning)
+        with ambient(density):
+            ladder, stacks = scanner.run(ladder, Plan(count, thin, self._capacity))
+        return ladder, density.value, stacks
+
     def read_log(self, log: Log) -> None:
         """The reference reaches wild points, so a fault counts only as far out as the draws are."""
         if not np.isfinite(log.odd_value).all():
-            guides = self._guides
+            components = self.tuning.components
             with np.errstate(all="ignore"):
-                bulk = guides.log_coefficients.min() - self._size / 2 - self._size**0.5 - 3
-                edge = min(bulk, guides.log_densities(self.tops()).min())
-                near = guides.log_densities(log.odd_position) > edge
+                bulk = components.log_coefficients.min() - self._size / 2 - self._size**0.5 - 3
+                edge = min(bulk, components.log_densities(self.tops()).min())
+                near = components.log_densities(log.odd_position) > edge
             log = log._replace(odd_value=np.where(near, log.odd_value, 0.0))
         super().read_log(log)
-        if np.isnan(log.odd_value).any() and self.nan_at is not None and not self.target.compiled:
+        # While probing, an exception of the user's function gave NaN. Here it must be heard.
+        if np.isnan(log.odd_value).any() and self.nan_at is not None and self.budget.calls_python:
             self.target.call(self.nan_at)
 
-    def warm_up(self, length: int | None, progress: Callable[[int], None]) -> None:
-        WarmUp(self, self._starts, self._rng, self._effort, progress).run(length)
-
-    def tops(self) -> Floats:
-        return np.asarray(self.ladders.rungs.position[:, len(self.betas) - 1])
+    def stages(self, length: int | None) -> list[Stage]:
+        return self.adaptation.stages(length)
 
     def prepare_retry(self, diverged: bool) -> str:
-        # Where calls are dear, ladders that never once connected are not worth four times as many.
-        if self._effort > 1 or (self.counts_calls and not self.ladders.round_trips.any()):
+        # Where calls are expensive, ladders that never once connected aren't worth a retry.
+        is_hopeless = self.budget.calls_python and not self.state.round_trips.any()
+        if is_hopeless or self.adaptation.effort > 1:
             return ""
-        self._effort = 4
-        care = self.move.prepare_retry(diverged)
-        return care or "a longer warm-up"
+        self.adaptation.effort = SETTINGS.retry_effort
+        return self.move.adaptation.prepare_retry(diverged) or "a longer warm-up"
 
     def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:
-        faults, top = [], len(self.betas) - 1
-        trips, needed = int(self.ladders.round_trips[: self.chains].sum()), _TRIPS * goal
-        notes = [f"Each chain is the top of {top + 1} rungs; they made {trips:,} round trips."]
+        trips, needed = (
+            int(self.state.round_trips[: self.chains].sum()),
+            SETTINGS.round_trips * goal,
+        )
+        notes = [
+            f"Each chain is the top of {len(self.betas)} rungs; they made {trips:,} round trips."
+        ]
         advice = "Run for longer, or reparametrise so that the modes are nearer to normal."
-        if len(self.reference.modes) > 1:
-            crossings = Crossings(self.target.space, self.reference, draws.positions)
-            faults = crossings.shortfall(goal, advice)
-            notes.insert(0, crossings.note())
-        if self.countless:
+        faults, reference = [], self.reference
+        if len(reference.modes) > 1:
+            labels = reference.labels(draws.positions)
+            weights = ModeWeights(self.target.space, reference.modes, labels)
+            faults, notes = weights.shortfall(goal, advice), [weights.note("tempered"), *notes]
+        if self.has_too_many_modes:
             notes.insert(0, "Found too many modes to list, and tempered to weigh them.")
         if trips < needed:
             problem = (
@@ -232,20 +242,17 @@ class Ladders(Sampler):
                 f"be trusted. {advice}"
             )
             faults.append((needed / max(trips, 1), problem))
-        self.notes = [note for note in self.notes if note != self._note]
-        self._note = " ".join(notes)
-        self.notes.append(self._note)
-        self._shortfall = faults
+        others, self._note = [note for note in self.notes if note != self._note], " ".join(notes)
+        self.notes, self._problems = [*others, self._note], [problem for _, problem in faults]
         return faults
 
     def log_evidence(self) -> Estimate:
-        sums = self.ladders.sums
         return Estimate(
-            schedule.log_steps(sums, self.bridges).sum(),
-            schedule.evidence_error(sums, len(self.bridges)),
+            schedule.log_steps(self.state.sums, self.log_steps).sum(),
+            schedule.evidence_error(self.state.sums, self.tuning.top),
             evaluations=self.evaluations,
             method="bridge sampling",
-            problems=[problem for _, problem in self._shortfall],
+            problems=list(self._problems),
             compiled=self.target.compiled,
             degrees_of_freedom=len(self.streams) - 1,
         )

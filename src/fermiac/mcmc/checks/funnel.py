@@ -1,8 +1,8 @@
 """Weighs the neck of a funnel, which chains without a gradient can all miss and still agree.
 
-An affine map T carries middling draws to the highest ones, and so carries those further
-down the neck. The mean of p(Tx) |T| / p(x) over the draws that land above a level is the mass there
-that T reaches, which is a lower bound on all of it.
+It is importance sampling with mapped draws. An affine map T carries the draws of middling density
+to the highest ones, and so carries those further down the neck. The mean of p(Tx) |T| / p(x) over
+the draws that land above a level is the mass there that T reaches, a lower bound on all of it.
 """
 
 from collections.abc import Iterator
@@ -11,43 +11,38 @@ import numpy as np
 
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
 from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.settings.tempering import SETTINGS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
-
-_STRATA = (0.6, 0.75, 0.87, 0.97)  # quantiles of the log density: T carries one pair to the other
-_HIGHEST = 0.001  # the share of the draws above the level
-_MISSABLE = 0.004
-_MISSABLE_DRAWS = 4.0  # effective ones, by chance
-_DRAWS_PER_AXIS = 10  # to estimate correlations
-_PROBES = 2000
-_GREATEST_RATIO = 6.0  # so that a few probes can't raise a false alarm
+from fermiac.numerics.mixture_settings import MIXTURES
 
 
 def missed_neck(target: Target, draws: Chunk, ess: float) -> list[str]:
     values = draws.log_densities.ravel()
     positions = draws.positions.reshape(len(values), -1)
-    if len(values) < 1 / _HIGHEST or target.noise:
+    if len(values) < 1 / SETTINGS.neck_level or target.noise:
         return []
     # A scale that is kept positive by a wall runs along the funnel only as a logarithm.
     least = positions.min(axis=0)
     scales = (least > 0) & (least < 0.5 * positions.mean(axis=0))
     positions = np.log(positions, out=positions.copy(), where=scales)
     order = np.argsort(values)
-    _, middling, _, high, _ = np.split(order, (np.array(_STRATA) * len(order)).astype(int))
-    rows = order[np.linspace(_STRATA[1] * len(order), len(order) - 1, _PROBES).astype(int)]
-    level, points = np.quantile(values, 1 - _HIGHEST), positions[rows]
+    strata = (len(order) * np.array(SETTINGS.neck_strata)).astype(int)
+    _, middling, _, high, _ = np.split(order, strata)
+    rows = order[np.linspace(strata[1], len(order) - 1, SETTINGS.neck_probes).astype(int)]
+    level, points = np.quantile(values, 1 - SETTINGS.neck_level), positions[rows]
     with target.probing(), np.errstate(all="ignore"):
-        for moved, log_volume in _maps(positions[middling], positions[high], points):
-            carried = np.where(scales, np.exp(moved), moved)
-            heights = Density.of(target).values(carried)
-            ratios = np.exp(heights - values[rows] + log_volume + (moved - points) @ scales)
-            ratios = np.where(heights > level, np.minimum(ratios, _GREATEST_RATIO), 0)
-            mass = (1 - _STRATA[1]) * ratios.mean()
-            if mass > _HIGHEST + max(_MISSABLE, _MISSABLE_DRAWS / ess):
+        for moved, log_jacobian in _maps(positions[middling], positions[high], points):
+            mapped = np.where(scales, np.exp(moved), moved)
+            there = Density.of(target).values(mapped)
+            weights = np.exp(there - values[rows] + log_jacobian + (moved - points) @ scales)
+            weights = np.where(there > level, np.minimum(weights, SETTINGS.greatest_neck_weight), 0)
+            mass = (1 - SETTINGS.neck_strata[1]) * weights.mean()
+            if mass > SETTINGS.neck_level + SETTINGS.neck_draws / min(ess, 1000):
                 return [
                     f"About {mass:.1%} or more of the mass lies in a narrow region that the chains "
-                    f"hardly enter, as at {target.space.describe(carried[ratios.argmax()])}. The "
+                    f"hardly enter, as at {target.space.describe(mapped[weights.argmax()])}. The "
                     f"likely cause is a funnel. {FUNNEL_ADVICE}"
                 ]
     return []
@@ -61,7 +56,7 @@ def _maps(before: Floats, after: Floats, points: Floats) -> Iterator[tuple[Float
     along = abs(after.mean(axis=0) - before.mean(axis=0)) > widths
     scale = np.where(along, 1, scale)
     yield after.mean(axis=0) + scale * offsets, np.log(scale).sum()
-    if len(after) < _DRAWS_PER_AXIS * len(widths) or not (widths > 0).all():
+    if len(after) < MIXTURES.points_per_dimension * len(widths) or not (widths > 0).all():
         return
     # In a centred hierarchy it is the differences that shrink, along no single coordinate.
     wide, narrow = (np.atleast_2d(np.cov((x / widths).T)) for x in (before, after))
@@ -70,7 +65,7 @@ def _maps(before: Floats, after: Floats, points: Floats) -> Iterator[tuple[Float
         variances, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, narrow).T))
     except np.linalg.LinAlgError:
         return
-    # Calls may be dear, and the strata of a normal density differ in volume by far less.
+    # Calls may be expensive, and the strata of a normal density differ in volume by far less.
     if np.log(variances).sum() / 2 < -1.5 - len(widths) ** 0.5:
         matrix = root @ (axes * np.sqrt(variances)) @ axes.T @ np.linalg.inv(root)
         moved = after.mean(axis=0) + (offsets / widths) @ matrix.T * widths

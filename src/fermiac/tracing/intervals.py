@@ -51,6 +51,13 @@ def _ratio(a: Interval, b: Interval) -> Interval | None:
     return _around([x / y for x in a[:2] for y in b[:2]], a, b) if apart else None
 
 
+def _power(a: Interval, b: Interval) -> Interval | None:
+    if a.low < 0:
+        return None
+    with np.errstate(all="ignore"):
+        return _around([float(np.power(x, y)) for x in a[:2] for y in b[:2]], a, b)
+
+
 def _absolute(a: Interval) -> Interval:
     return Interval(max(a.low, -a.high, 0), a.size, a.nan)
 
@@ -141,10 +148,14 @@ _EXACT: dict[str, Callable[..., Interval | None]] = {
 }
 _ROUNDED: dict[str, Callable[..., Interval | None]] = {
     "divide": _ratio,
+    "power": _power,
     "log": _rising(np.log, 0.0),
     "log1p": _rising(np.log1p, -1.0),
     **{name: _rising(getattr(np, name)) for name in ("exp", "expm1", "tanh", "arctan")},
-    **dict.fromkeys(("sin", "cos", "sinpi", "cospi"), _wave),
+    "sin": _wave,
+    "cos": _wave,
+    "sinpi": _wave,
+    "cospi": _wave,
 }
 
 
@@ -192,13 +203,14 @@ class Intervals:
                 return Interval(0, int(args[0].nan))
             if x.op == "multiply":
                 args = [_absolute(args[0])] * 2
-        elif x.op == "multiply" and (factor := self._beside_square(*x.args, depth)):
+        elif x.op == "multiply" and (factor := self._beside_square(x, depth)):
             args = [factor, _product(*[_absolute(args[1])] * 2) or _ANYTHING[FLOAT]]
             return _widened(_product(*args), x)
         return _widened(rule(*args), x) if x.op in _ROUNDED else rule(*args)
 
-    def _beside_square(self, a: Node, b: Node, depth: int) -> Interval | None:
+    def _beside_square(self, product: Node, depth: int) -> Interval | None:
         """The c in a product written as `c * b * b` or `-b * b`."""
+        a, b = product.args
         if a.op not in ("negative", "multiply") or a.args[-1] is not b:
             return None
         return Interval(-1, -1) if a.op == "negative" else self.of(a.args[0], depth)

@@ -8,11 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.graph.nodes import elementwise
+from fermiac.graph.arithmetic import quotient
+from fermiac.graph.arrays import gather
+from fermiac.graph.control import while_loop
+from fermiac.graph.nodes import Node, const, elementwise
+from fermiac.tracing.kinds import EXACT, LARGEST, PYTHON_BIG, with_kind
 from fermiac.tracing.rules import Rule, implements
-from fermiac.tracing.tracer import Array, Tracer, as_tracer, may_raise, node_of, traced
+from fermiac.tracing.tracer import (
+    Array,
+    InexactError,
+    Tracer,
+    as_tracer,
+    may_raise,
+    node_of,
+    traced,
+)
 
 Test = Callable[..., Array]
+
+_FACTORIALS = np.array([*(float(math.factorial(n)) for n in range(171)), math.inf])
+_ROUNDS_RIGHT = 2.0**32
 
 
 def _number(x: Array) -> Array:
@@ -29,7 +44,7 @@ def _count(x: Array) -> Array:
     if (x := _number(x)).dtype.kind == "f":
         raise TypeError("'float' object cannot be interpreted as an integer")
     may_raise(node_of(x < 0), ValueError("the argument must not be negative"))
-    return x
+    return x.astype(int)
 
 
 def _entry(name: str) -> Rule:
@@ -52,6 +67,17 @@ def _checked(function: Rule, outside: Test | None = None, overflows: bool = Fals
     return rule
 
 
+def _exponential(function: Rule) -> Rule:
+    """As `_checked`, with a shorter test, since these are common in inner loops."""
+
+    def rule(x: Array) -> Array:
+        result = function(x := _real(x))
+        may_raise(node_of((result == math.inf) & (x < math.inf)), OverflowError("math range error"))
+        return result
+
+    return rule
+
+
 def _is_pole(x: Array) -> Array:
     return (x <= 0) & (np.floor(x) == x)
 
@@ -65,6 +91,8 @@ def _to_integer(rounding: Rule) -> Rule:
         x = _number(x)
         may_raise(node_of(np.isnan(x)), ValueError("cannot convert float NaN to integer"))
         may_raise(node_of(np.isinf(x)), OverflowError("cannot convert float infinity to integer"))
+        large = (x >= LARGEST) | (x <= -LARGEST) if x.dtype.kind != "u" else x >= LARGEST
+        may_raise(node_of(large), InexactError("an integer is too big for 64 bits"))
         return rounding(x).astype(int)
 
     return rule
@@ -80,8 +108,9 @@ _RULES: dict[str, Rule] = {
     },
     **{
         name: _checked(getattr(np, name), overflows=True)
-        for name in ("exp", "exp2", "expm1", "sinh", "cosh", "ldexp")
+        for name in ("sinh", "cosh", "ldexp")
     },
+    **{name: _exponential(getattr(np, name)) for name in ("exp", "exp2", "expm1")},
     **{name: _checked(getattr(np, name), np.isinf) for name in ("sin", "cos", "tan")},
     **{name: _checked(getattr(np, name), lambda x: x <= 0) for name in ("log2", "log10")},
     **{name: _checked(getattr(np, name), lambda x: abs(x) > 1) for name in ("asin", "acos")},
@@ -108,7 +137,11 @@ _natural_log = _checked(np.log, lambda x: x <= 0)
 
 @implements(math.log)
 def _log(x: Array, base: Array = None) -> Array:
-    return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
+    if base is None:
+        return _natural_log(x)
+    above, below = _natural_log(x), _natural_log(base)
+    may_raise(node_of(below == 0), ZeroDivisionError("division by zero"))
+    return above / below
 
 
 @implements(math.hypot)
@@ -145,20 +178,39 @@ def _isclose(a: Array, b: Array, *, rel_tol: Array = 1e-9, abs_tol: Array = 0.0)
     return (a == b) | ((abs(a - b) <= limit) & np.isfinite(a) & np.isfinite(b))
 
 
-# Python's integers have no bound, so these counts are floats.
+def _big(value: Array) -> Array:
+    may_raise(node_of(np.isinf(value)), InexactError("an integer is too big for a float"))
+    return with_kind(value, PYTHON_BIG)
+
+
+def _factorial_of(n: Array) -> Array:
+    return Tracer(gather(const(_FACTORIALS), n.node))
+
+
+def _combinations(n: Array, k: Array) -> Array:
+    """Rounding the binomial function gives small counts exactly, and a loop gives the others."""
+    rough = np.where(k <= n, np.rint(_entry("binom")(n, k)), 0.0)
+    doubtful = (rough > _ROUNDS_RIGHT) & (rough < 2 * EXACT)
+    factors = np.minimum(k, n - k).node
+
+    def step(i: Node, state: list[Node]) -> list[Node]:
+        return [i + 1 < factors, quotient(state[0] * (n.node - i), i + 1)]
+
+    [count] = while_loop(node_of(doubtful), step, [const(1)])
+    return np.where(doubtful, Tracer(count), rough)
 
 
 @implements(math.factorial)
 def _factorial(n: Array) -> Array:
-    return _entry("gamma")(_count(n) + 1)
+    return _big(_factorial_of(_count(n)))
 
 
 @implements(math.comb)
 def _comb(n: Array, k: Array) -> Array:
-    return _entry("binom")(_count(n), _count(k))
+    return _big(_combinations(_count(n), _count(k)))
 
 
 @implements(math.perm)
 def _perm(n: Array, k: Array = None) -> Array:
     n, k = _count(n), _count(n if k is None else k)
-    return np.where(k <= n, _entry("poch")(n - k + 1, k), 0.0)
+    return _big(np.where(k <= n, _combinations(n, k) * _factorial_of(k), 0.0))

@@ -32,6 +32,7 @@ from fermiac.graph.nodes import (
     next_serial,
     view,
 )
+from fermiac.tracing.narrow import held_as, narrow_type
 from fermiac.tracing.rules import rule_for
 
 Array: TypeAlias = Any
@@ -61,13 +62,15 @@ class Layout(NamedTuple):
 class Storage:
     """The current value of a base array. Its shape and type never change."""
 
-    __slots__ = ("birth", "borrowed", "node", "serial")
+    __slots__ = ("birth", "borrowed", "declared", "node", "serial")
 
     def __init__(self, node: Node, borrowed: bool = False) -> None:
         self.node = node
         self.serial, self.birth = next_serial(), birthplace.get()
         self.borrowed = borrowed
         """Whether it is a snapshot of a real array, which would not see a write."""
+        self.declared: np.dtype[Any] | None = None
+        """The real array's type, if it isn't the node's."""
 
     def write(self, place: Layout | Node, value: Node, add: bool = False) -> None:
         """Assign, or add, at a layout or at flat positions. Every change comes through here."""
@@ -75,13 +78,17 @@ class Storage:
             raise UntraceableError("a write to a view of an array that isn't traced")
         hook = write_hook.get()
         predicate = hook(self) if hook else None
-        value = broadcast(cast(value, self.node.dtype), place.shape)
+        narrow = narrow_type(self.declared)
+        value = cast(value if narrow is None or add else held_as(value, narrow), self.node.dtype)
+        value = broadcast(value, place.shape)
         if predicate is not None:
             value = where(predicate, value, cast(0, value.dtype) if add else self.read(place))
         if isinstance(place, Layout):
             self.node = update(self.node, value, place.strides, place.offset, add)
         else:
             self.node = scatter(self.node, place, value, add)
+        if add and narrow is not None:
+            self.node = held_as(self.node, narrow)
 
     def read(self, place: Layout | Node) -> Node:
         return view(self.node, *place) if isinstance(place, Layout) else gather(self.node, place)
@@ -148,19 +155,23 @@ def _unary(function: Any) -> Callable[..., Any]:
 class Tracer:
     """A mutable array with NumPy's semantics. `Tracer(node)` is a new array of that value."""
 
-    __slots__ = ("_layout", "storage")
+    __slots__ = ("_layout", "labels", "python", "storage")
     __array_priority__ = 1000
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
 
     def __init__(self, node: Node) -> None:
         self.storage = Storage(node)
         self._layout: Layout | None = None
+        self.python: Any = False
+        self.labels: tuple[Any, ...] | None = None
+        """These two are as in `Kind`."""
 
     @staticmethod
     def over(storage: Storage, layout: Layout | None = None) -> Tracer:
         """A view of a storage; by default the whole of it."""
         tracer = Tracer.__new__(Tracer)
         tracer.storage, tracer._layout = storage, layout
+        tracer.python, tracer.labels = False, None
         return tracer
 
     @property
@@ -188,25 +199,17 @@ class Tracer:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.storage.node.dtype)
 
+    def alias(self) -> Tracer:
+        """Another view of the same entries."""
+        return Tracer.over(self.storage, self._layout)
+
+    def mapped(self, function: Callable[[Node], Node]) -> Tracer:
+        """A new array, from a function that works entry by entry."""
+        return Tracer(function(self.node))
+
     def assign(self, value: Array) -> None:
         """`self[...] = value`."""
         self.storage.write(self.layout, node_of(value))
-
-    # Arithmetic with a pandas column would give a column, so these may be asked of its result.
-    @property
-    def values(self) -> Tracer:
-        return self
-
-    iloc = values
-
-    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
-        return traced(np.array, self, dtype, copy=copy)
-
-    def abs(self) -> Any:
-        return abs(self)
-
-    def pow(self, exponent: Array) -> Any:
-        return self**exponent
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.shape)}>"
@@ -355,7 +358,9 @@ def as_tracer(x: Array) -> Tracer:
     """A Tracer itself, and a snapshot of anything else."""
     if isinstance(x, Tracer):
         return x
-    return Tracer.over(Storage(node_of(x), borrowed=isinstance(x, np.ndarray)))
+    storage = Storage(node_of(x), borrowed=isinstance(x, np.ndarray))
+    storage.declared = narrow_type(getattr(x, "dtype", None))
+    return Tracer.over(storage)
 
 
 def writable(x: Array) -> Tracer:

@@ -26,7 +26,7 @@ np.select([x > 1, x > 0], [y, 2 * y], a), np.choose(k % 2, [x, y])
 np.piecewise(x, [x < 0, x > 1], [lambda v: v**2, a, np.sqrt]), np.piecewise(a, [a > 0], [b, np.exp])
 z = x.copy(); np.add(z, y, out=z); np.exp(y, z, where=y > 0); z, np.add(k, k, dtype=float)
 np.add.outer(x, d), np.subtract.outer(d, x), np.multiply.outer(M, x), np.maximum.outer(a, x)
-frame.u * a + frame["v"], (frame - x[:2]).values, frame.dot(x[:2]), (x * frame.u).to_numpy()
+frame.u * a + frame["v"], frame - x[:2], frame.dot(x[:2]), x * frame.u
 """
 
 CREATION = """
@@ -38,7 +38,7 @@ np.logspace(a, b, 4), np.geomspace(1, abs(a), 4), np.arange(i, i + 5, 2), np.fro
 v = [a, b]; np.round(v), np.nansum(v), np.tril([v, v]), np.sinc(v), np.nan_to_num(v), *np.array_split(v, 2)
 v = [a, b]; np.exp(v), np.mean(v), np.max(v), np.sort(v), np.diff(v), np.argmax(v), np.cumsum(v), la.norm(v)
 v = [a, b]; np.trapezoid(v, v), np.interp(0, [-1, 1], v), np.clip(v, 0, 1), np.outer(v, v), np.roll(v, 1)
-(frame.u - a).abs().pow(3), frame.u[i], frame.v.iloc[k], frame.u[x > 0].sum(), np.logaddexp2(x, y), np.i0(x)
+abs(frame.u - a) ** 3, frame.u[i], frame.v.iloc[k], frame.u[x > 0].sum(), np.logaddexp2(x, y), np.i0(x)
 x.tolist(), x[:1].item(), M.item(5), np.shape(M), np.ndim(a), np.size(M), np.isscalar(a), x.real
 """
 

@@ -98,6 +98,13 @@ def test_outcomes_gather_over_a_loop_and_under_their_paths():
     assert slope == np.sum(Y < 0.7)
 
 
+def test_each_link_of_a_condition_is_a_test_of_its_own():
+    def function(x):
+        return 1.0 if 1 < x < 2 < 2 * x and x != 1.5 else 0.0
+
+    assert len(interpret_with_events(function, Tracer(placeholder())).outcomes) == 8
+
+
 def test_more_tests_than_a_word_has_bits():
     lines = "".join(f"    if x > {i}: x += 0.001\n" for i in range(40))
     exec(f"def f(x):\n{lines}    return x", names := {})

@@ -7,6 +7,7 @@ import numpy as np
 
 from fermiac.graph.arrays import arange
 from fermiac.graph.nodes import INT, Node, Shape, as_node, broadcast, c_strides, cast
+from fermiac.tracing import kinds
 from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.ufuncs import graph_type
@@ -59,7 +60,7 @@ def _copy(a: Array, order: Any = None) -> Array:
 
 @implements(np.astype, np.ndarray.astype)
 def _astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
-    return array(x, dtype, copy=copy)
+    return array(x, dtype, copy=copy or None)
 
 
 @implements(np.fromiter)
@@ -68,7 +69,7 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:
     return array(items[: None if count < 0 else count], dtype)
 
 
-for _type in (np.float64, np.float32, np.longdouble, np.int64, np.int32, np.uint64, np.bool_):
+for _type in {np.dtype(code).type for code in "?bBhHiIpPefdg"}:
     implements(_type)(lambda x, dtype=_type: array(x, dtype))
 
 
@@ -167,8 +168,8 @@ implements(np.ndim)(lambda a: as_tracer(a).ndim)
 implements(np.size)(lambda a, axis=None: as_tracer(a).size if axis is None else a.shape[axis])
 implements(np.isscalar)(lambda x: isinstance(x, Tracer) and not x.ndim)
 implements(np.iterable)(lambda x: not isinstance(x, Tracer) or x.ndim > 0)
-implements(np.iscomplexobj)(lambda x: False)
-implements(np.isrealobj)(lambda x: True)
+implements(np.iscomplexobj)(lambda x: kinds.real_dtype(as_tracer(x)).kind == "c")
+implements(np.isrealobj)(lambda x: kinds.real_dtype(as_tracer(x)).kind != "c")
 implements(np.isreal)(lambda x: _full_like(x, True, bool))
 implements(np.iscomplex)(lambda x: _full_like(x, False, bool))
 implements(np.real, np.ndarray.real, np.real_if_close, np.ndarray.conj, np.ndarray.conjugate)(
@@ -176,5 +177,5 @@ implements(np.real, np.ndarray.real, np.real_if_close, np.ndarray.conj, np.ndarr
 )
 implements(np.imag, np.ndarray.imag)(_zeros_like)
 implements(np.result_type)(
-    lambda *xs: np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in xs))
+    lambda *xs: np.result_type(*(kinds.real_dtype(x) if isinstance(x, Tracer) else x for x in xs))
 )

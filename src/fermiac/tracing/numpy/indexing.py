@@ -13,6 +13,7 @@ import numpy as np
 from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import clamped, gather, reduce, reshape
 from fermiac.graph.nodes import BOOL, FLOAT, INT, Node, Shape, as_node, cast, const, known
+from fermiac.tracing.kinds import kind_of, with_kind
 from fermiac.tracing.numpy.masked import Masked, aligned, ranks, same_value, selected
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.slices import span, stretch
@@ -231,6 +232,7 @@ def getitem(x: Array, index: Any) -> Tracer:
         result = Tracer.over(x.storage, place)
     else:
         result = Tracer(x.storage.read(place))
+        result.storage.declared = x.storage.declared
     return result if mask is None else Masked(result, mask)
 
 
@@ -240,7 +242,7 @@ def _within_selection(x: Masked, index: Any) -> Tracer:
         if index.ndim > 1 or x.axis:
             raise UntraceableError("a selection was narrowed along another axis")
         further = aligned(index, reshape(x.mask, (x.mask.size,)))
-        return Masked(Tracer(x.full.node), x.mask & reshape(further, x.mask.shape))
+        return Masked(with_kind(x.full, kind_of(x.full)), x.mask & reshape(further, x.mask.shape))
     items = _spelled_out(index, x.full.shape)
     items = [Tracer(item) if isinstance(item, Node) else item for item in items if item is not ...]
     if any(isinstance(item, _Chosen) or _is_array(item) for item in items):

@@ -13,11 +13,13 @@ from fermiac.graph import linalg
 from fermiac.graph.arrays import reshape, transpose
 from fermiac.graph.control import map_rows
 from fermiac.graph.nodes import FLOAT, Node, broadcast, cast, known
+from fermiac.tracing.kinds import Kind, with_kind
 from fermiac.tracing.numpy.creation import asarray
 from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
 from fermiac.tracing.tracer import (
     Array,
+    InexactError,
     Tracer,
     UntraceableError,
     as_tracer,
@@ -108,11 +110,18 @@ def _eigvalsh(a: Array, UPLO: str = "L") -> Array:
 
 @implements(np.linalg.eigvals)
 def _eigvals(a: Array) -> Array:
-    """For the usual test of a covariance: ascending, and NaN unless the matrix is symmetric."""
+    """For the usual test of a covariance: ascending, and only for a symmetric matrix."""
     x = Tracer(square(a))
     refuse(~np.isfinite(x), "Array must not contain infs or NaNs")
     symmetric = abs(x - x.mT).max((-2, -1)) <= 1e-12 * abs(x).max((-2, -1))
-    return choose(symmetric[..., None], _eigvalsh(0.5 * (x + x.mT)), math.nan)
+    values = _only_if(symmetric[..., None], _eigvalsh(0.5 * (x + x.mT)), "symmetric")
+    dtype = np.linalg.eigvals([[1.0]]).dtype  # complex from NumPy 2.5 on
+    return with_kind(values, Kind(dtype=dtype)) if dtype.kind == "c" else values
+
+
+def _only_if(suitable: Array, value: Array, quality: str) -> Array:
+    may_raise(node_of(~suitable.all()), InexactError(f"a matrix is not {quality}"))
+    return choose(suitable, value, math.nan)
 
 
 @implements(np.linalg.matrix_power)
@@ -156,7 +165,7 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
-    """A traced matrix must have full column rank: otherwise the solution is NaN."""
+    """A traced matrix must have full column rank."""
     x, y = asarray(a, float), asarray(b, float)
     rows, columns = x.shape
     if (value := known(x.node)) is not None:
@@ -179,20 +188,19 @@ def _by_orthogonalising(x: Array, y: Array) -> Array:
     full_rank = (Tracer(first).diagonal() ** 2 > _LEAST_PIVOT * gram.diagonal()).all()
     rough = Tracer(linalg.solve_triangular(first, x.T.node))
     inner = linalg.solve(node_of(rough @ rough.T), node_of(rough @ y))
-    return choose(
-        full_rank, linalg.solve_triangular(transpose(first), inner, lower=False), math.nan
-    )
+    solution = linalg.solve_triangular(transpose(first), inner, lower=False)
+    return _only_if(full_rank, solution, "of full rank")
 
 
 @implements(np.linalg.pinv)
 def pinv(a: Array) -> Array:
-    """NaN unless the matrix is clearly of full rank, so that no singular value would be dropped."""
+    """Only for a matrix clearly of full rank, so that no singular value would be dropped."""
     x = asarray(a, float)
     rows, columns = x.shape
     if rows != columns:
         return _by_orthogonalising(x, np.eye(rows)) if rows > columns else pinv(x.T).T
     inverse = Tracer(linalg.inverse(x.node))
-    return choose(norm(x) * norm(inverse) * _LEAST_PIVOT < 1, inverse, math.nan)
+    return _only_if(norm(x) * norm(inverse) * _LEAST_PIVOT < 1, inverse, "of full rank")
 
 
 @implements(np.linalg.vector_norm)

@@ -38,6 +38,7 @@ class Masked(Tracer):
 
     def __init__(self, full: Tracer, mask: Node) -> None:
         self.full, self.mask, self.storage = full, mask, full.storage
+        self.python, self.labels = False, None
 
     @property
     def node(self) -> Node:
@@ -54,7 +55,9 @@ class Masked(Tracer):
     @property
     def length(self) -> Any:
         """How many are selected, as a traced integer."""
-        return Tracer(reduce("sum", self.mask))
+        length = Tracer(reduce("sum", self.mask))
+        length.python = True
+        return length
 
     @property
     def shape(self) -> Shape:
@@ -67,6 +70,12 @@ class Masked(Tracer):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def alias(self) -> Tracer:
+        return Masked(self.full, self.mask)
+
+    def mapped(self, function: Callable[[Node], Node]) -> Tracer:
+        return Masked(self.full.mapped(function), self.mask)
 
     def assign(self, value: Array) -> None:
         old = self.full.node

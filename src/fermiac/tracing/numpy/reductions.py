@@ -297,6 +297,14 @@ def _position(extreme: Rule) -> Rule:
     return rule
 
 
+def _position_among_numbers(extreme: Rule, worst: float) -> Rule:
+    def rule(a: Array, axis: int | None = None, **options: Any) -> Array:
+        may_raise(node_of(np.isnan(a).all(axis).any()), ValueError("All-NaN slice encountered"))
+        return _replacing_nan(_position(extreme), worst)(a, axis, **options)
+
+    return rule
+
+
 def _from_initial(ufunc: Any) -> Callable[..., Array]:
     def rule(x: Array, *, axis: int = 0, dtype: Any = None, include_initial: bool = False) -> Array:
         totals = accumulate(ufunc, x, axis, dtype)
@@ -328,8 +336,8 @@ _BY_NAME: dict[str, Rule] = {
     "nanprod": _replacing_nan(_reduction(np.multiply, True), 1),
     "nancumsum": _replacing_nan(_cumulative(np.add), 0),
     "nancumprod": _replacing_nan(_cumulative(np.multiply), 1),
-    "nanargmax": _replacing_nan(_position(_max), -math.inf),
-    "nanargmin": _replacing_nan(_position(_min), math.inf),
+    "nanargmax": _position_among_numbers(_max, -math.inf),
+    "nanargmin": _position_among_numbers(_min, math.inf),
     "nanmax": _reduction(np.fmax, False),
     "nanmin": _reduction(np.fmin, False),
     "nanmean": _skipping_nan(_mean),

@@ -1,15 +1,13 @@
 """NumPy's ufuncs. One that is not an entry of the graph is composed from some."""
 
-import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fermiac.graph import arithmetic
-from fermiac.graph.arithmetic import fma, isfinite, isnan, maximum, minimum, quotient, sqrt
+from fermiac.graph.arithmetic import isfinite, isnan, maximum, minimum, quotient
 from fermiac.graph.arrays import reduce
 from fermiac.graph.control import while_loop
 from fermiac.graph.nodes import (
@@ -29,10 +27,20 @@ from fermiac.graph.nodes import (
 from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.rules import Rule, implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced, writable
+from fermiac.tracing.tracer import (
+    Array,
+    InexactError,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+    traced,
+    writable,
+)
 
 _select = arithmetic.where
 _LN2 = math.log(2)
+_EXPONENT_BITS = 6
 
 
 def graph_type(dtype: Any) -> str:
@@ -122,15 +130,10 @@ def _sign(x: Node) -> Node:
 
 
 def _fmod(a: Node, b: Node) -> Node:
-    """The remainder with the sign of `a`; exact while the quotient is below 2**53."""
+    """The remainder with the sign of `a`."""
     if FLOAT not in (a.dtype, b.dtype):
         return _select(b.eq(0), 0, a - quotient(a, b) * b)
-    size, unit = abs(_real(a)), abs(_real(b))
-    times = elementwise("floor", size / unit)
-    rough = fma(-times, unit, size)
-    times = times + _select(rough < 0, -1.0, _select(rough >= unit, 1.0, 0.0))
-    rest = _select(size < unit, size, fma(-times, unit, size))
-    return _select(_signbit(a), -rest, rest)
+    return elementwise("fmod", a, b)
 
 
 def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
@@ -145,24 +148,31 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     return _select(behind, times - 1, times), _select(behind, rest + b, rest)
 
 
-def _hypot(a: Node, b: Node) -> Node:
-    # Scaling by a power of two is exact, and keeps the squares in range.
-    a, b = abs(_real(a)), abs(_real(b))
-    scale = _select(a + b > 1e150, 2.0**-600, _select(a + b < 1e-150, 2.0**600, 1.0))
-    x, y = a * scale, b * scale
-    return _select(a.eq(math.inf) | b.eq(math.inf), math.inf, sqrt(x * x + y * y) / scale)
-
-
 def _power(x: Node, y: Node) -> Node:
-    """Whole unless the exponent may be negative, when Python gives a float."""
     x = cast(x, common_dtype([x.dtype, y.dtype, INT]))
-    if x.dtype == FLOAT or bounds(cast(y, INT))[0] < 0:
+    if x.dtype == FLOAT:
         return elementwise("power", x, y)
-    if y.op == "const" and not y.shape:
-        return broadcast(
-            functools.reduce(operator.mul, [x] * int(y.attrs[0]), cast(1, x.dtype)), x.shape
-        )
-    return cast(elementwise("rint", elementwise("power", x, y)), x.dtype)
+    y = cast(y, INT)
+    message = "Integers to negative integer powers are not allowed."
+    may_raise(reduce("sum", y < 0) > 0, ValueError(message))
+    if y.op != "const" or y.shape:
+        beyond = (y >= 2**_EXPONENT_BITS) & (abs(x) > 1)
+        may_raise(reduce("sum", beyond) > 0, InexactError("a power of an integer wraps"))
+    return whole_power(x, y)
+
+
+def whole_power(x: Node, y: Node) -> Node:
+    """By repeated squaring. Past `_EXPONENT_BITS`, a traced exponent suits only 0, 1 and -1."""
+    fixed = int(y.attrs[0]) if y.op == "const" and not y.shape else None
+    y = _select(y < 2**_EXPONENT_BITS, y, 2 + (y & 1))
+    result = broadcast(cast(1, x.dtype), x.shape)
+    for bit in range(_EXPONENT_BITS if fixed is None else fixed.bit_length()):
+        if fixed is None:
+            result = result * _select((y & 1 << bit).ne(0), x, 1)
+        elif fixed >> bit & 1:
+            result = result * x if fixed & ((1 << bit) - 1) else x
+        x = x * x
+    return result
 
 
 def _shift(name: str) -> Callable[[Node, Node], Node]:
@@ -219,7 +229,6 @@ _COMPOSED: dict[Any, Callable[..., Node]] = {
     np.sign: _sign,
     np.signbit: _signbit,
     np.heaviside: lambda x, middle: _real(_select(x.eq(0), middle, maximum(_sign(x), 0))),
-    np.hypot: _hypot,
     np.logaddexp2: lambda a, b: elementwise("logaddexp", a * _LN2, b * _LN2) / _LN2,
     np.nextafter: _nextafter,
     np.spacing: lambda x: _nextafter(x, _select(x < 0, -math.inf, math.inf)) - x,

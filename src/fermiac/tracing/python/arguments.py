@@ -13,6 +13,7 @@ import numpy as np
 from fermiac.tracing.python import effects
 from fermiac.tracing.python.heap import check_shape, instance_dict
 from fermiac.tracing.python.iteration import Range, Stream, listed
+from fermiac.tracing.python.numbers import exact
 from fermiac.tracing.python.origins import is_open
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.tables import as_traced, check_unassigned, has_traced_entries, is_table
@@ -74,7 +75,7 @@ class Arguments:
         if isinstance(x, Tracer | np.ndarray):
             if read:
                 machine.memory.read(x)
-            x = machine.memory.current(x)
+            x = exact(machine.memory.current(x))
             self.traced |= isinstance(x, Tracer)
             return x
         if isinstance(x, Stream | Range | deque) or kind is _DICT_VALUES:
@@ -101,7 +102,7 @@ class Arguments:
         if is_stacked(x):
             self.traced = True
             array = self.machine.lists.array(x)
-            return self.machine.lists.plain(x) if array is None else array
+            return self._container(self.machine.lists.plain(x)) if array is None else exact(array)
         items = list(x.values() if isinstance(x, dict) else x)
         if ATOMS.issuperset(map(type, items)):
             return x

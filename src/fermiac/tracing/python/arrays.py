@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.kinds import kind_of, same_labels
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.bytecode import ARITHMETIC
+from fermiac.tracing.python.labels import labelled, selected_labels
 from fermiac.tracing.python.memory import base_of
+from fermiac.tracing.python.numbers import letter, real
+from fermiac.tracing.python.promotion import check_assigned
 from fermiac.tracing.python.values import is_array
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
@@ -58,9 +62,10 @@ def with_target(
     return tuple(ready.pop(i) for i in range(len(args))), ready
 
 
-def array_item(machine: Machine, array: Any, index: Any) -> Any:
+def array_item(machine: Machine, array: Any, index: Any, by_position: bool = False) -> Any:
     given, memory = Arguments(machine), machine.memory
     x, index = given.ready(array, read=False), given.ready(index)
+    labels = selected_labels(x, index, by_position)
     if given.traced:
         result = _indexed(
             operator.getitem, x if isinstance(x, Tracer) else memory.snapshot(x), index
@@ -71,16 +76,20 @@ def array_item(machine: Machine, array: Any, index: Any) -> Any:
         is_view = isinstance(result, np.ndarray) and base_of(result) is base_of(x)
     if not is_view:
         memory.read(x, index)
-    return result
+    return labelled(result, labels) if labels else result
 
 
 def store_in_array(machine: Machine, array: Any, index: Any, value: Any) -> None:
     given = Arguments(machine)
-    index, value = given.ready(index), given.ready(value)
+    index, value = given.ready(index), given.ready(real(value) if letter(array) == "f" else value)
     if not given.traced and machine.memory.is_private(array):
         machine.natively(operator.setitem, array, index, value)
     else:
-        _indexed(operator.setitem, machine.memory.target(array, index), index, value)
+        target, labels = machine.memory.target(array, index), selected_labels(array, index)
+        if labels and (theirs := kind_of(value).labels) and not same_labels(labels[0], theirs[0]):
+            raise UntraceableError("a Series is assigned to one whose labels differ")
+        check_assigned(target, value)
+        _indexed(operator.setitem, target, index, value)
 
 
 def _indexed(function: Any, *args: Any) -> Any:

@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.kinds import PYTHON, as_python, kind_of, relabelled, with_kind
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.containers import as_dict
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, instance_dict
 from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
+from fermiac.tracing.python.numbers import exact, letter, rounded
 from fermiac.tracing.python.objects import real_type
 from fermiac.tracing.python.origins import python_method
 from fermiac.tracing.python.values import ATOMS, Undecided, is_array, is_plain_object, undecided
-from fermiac.tracing.tracer import Tracer, UntraceableError
+from fermiac.tracing.tracer import InexactError, Tracer, UntraceableError, may_raise, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -41,6 +43,10 @@ for _function in (
 
 @handles(len)
 def _len(machine: Machine, x: Any) -> Any:
+    return as_python(_length(machine, x))
+
+
+def _length(machine: Machine, x: Any) -> Any:
     if isinstance(x, Undecided):
         raise undecided()
     if method := python_method(x, "__len__"):
@@ -68,8 +74,9 @@ def _isinstance(machine: Machine, x: Any, kinds: Any) -> Any:
     if not isinstance(x, Tracer | Range | Undecided):
         return machine.natively(isinstance, x, kinds)
     real = _type(machine, x)
-    # A traced integer or truth value may stand for Python's own.
-    python = {np.int64: int, np.bool_: bool}.get(real, real)
+    python = real
+    if isinstance(x, Tracer) and not isinstance(x.python, bool):
+        python = real_type(relabelled(x, python=True))
     if issubclass(real, kinds) != issubclass(python, kinds):
         raise UntraceableError("whether this value is Python's or NumPy's isn't known")
     return issubclass(real, kinds)
@@ -82,12 +89,40 @@ def _conversion(kind: type, machine: Machine, /, *args: Any, **kwargs: Any) -> A
     x = Arguments(machine).ready(x) if is_array(x) else x
     if not (isinstance(x, Tracer) and x.size == 1):
         return NotImplemented
-    rounds = kind is int and x.dtype.kind == "f"
-    return machine.call(math.trunc, x) if rounds else x.reshape(()).astype(kind)
+    if kind is int:
+        return x if x.python is True and real_type(x) is int else machine.call(math.trunc, x)
+    return with_kind(x.reshape(()).astype(float), PYTHON)
 
 
 handles(float)(functools.partial(_conversion, float))
 handles(int)(functools.partial(_conversion, int))
+
+
+@handles(round)
+def _round(machine: Machine, number: Any, ndigits: Any = None) -> Any:
+    if method := python_method(number, "__round__"):
+        return machine.call(method, number, *[ndigits] * (ndigits is not None))
+    if not isinstance(number, Tracer) or number.ndim:
+        return NotImplemented
+    if ndigits is None:
+        return machine.call(int, np.rint(number) if letter(number) == "f" else number)
+    if number.python is False:
+        return machine.call(np.round, number, ndigits)
+    number, ndigits = exact(number), operator.index(ndigits)
+    value = np.round(number, ndigits)
+    if letter(number) == "f":
+        python = rounded(number, ndigits)
+        if number.python is None:
+            may_raise(node_of(abs(python - value) > 0), InexactError("a tie is rounded"))
+        value = np.where(True if number.python is None else number.python, python, value)
+    return with_kind(value, kind_of(number))
+
+
+@handles(divmod)
+def _divmod(machine: Machine, a: Any, b: Any) -> Any:
+    if not (isinstance(a, Tracer) or isinstance(b, Tracer)):
+        return NotImplemented
+    return machine.call(operator.floordiv, a, b), machine.call(operator.mod, a, b)
 
 
 @handles(abs)

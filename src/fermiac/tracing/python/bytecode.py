@@ -303,11 +303,13 @@ def normalised(code: CodeType) -> list[Instruction]:
         handlers.update(dict.fromkeys(range(entry.start, entry.end), handler))
 
     instructions, retests = [], _retests(originals)
-    site = None
+    site: tuple[Any, Any] = (None, None)
     for (op, *args), original in steps:
         arg = args[0] if args else None
-        if "JUMP" not in original.opname and original.opname not in ("TO_BOOL", "COPY"):
-            site = (original.positions, original.argrepr)
+        idle = "JUMP" in original.opname or original.opname in ("TO_BOOL", "COPY", "SWAP")
+        if not idle and (original.positions != site[0] or original.opname != "COMPARE_OP"):
+            # The links of a chain of comparisons differ only in their last operands.
+            site = (original.positions, site[0] if original.opname == "COMPARE_OP" else None)
         if op in JUMPS:
             arg = index_of[retests.get(original.offset, args[0])]
         line = original.positions.lineno if original.positions else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.kinds import as_python, is_big, kind_of, relabelled
 from fermiac.tracing.python import effects, float_errors, prelude
 from fermiac.tracing.python.arguments import Arguments, bound
 from fermiac.tracing.python.arrays import with_target
@@ -19,6 +21,8 @@ from fermiac.tracing.python.containers import container_method
 from fermiac.tracing.python.handlers import HANDLERS, load_handlers
 from fermiac.tracing.python.heap import CONTAINERS
 from fermiac.tracing.python.iteration import Stream, generator, listed
+from fermiac.tracing.python.labels import as_pandas_does
+from fermiac.tracing.python.numbers import is_number, letter, real
 from fermiac.tracing.python.objects import instance
 from fermiac.tracing.python.origins import (
     NUMERICAL,
@@ -30,9 +34,11 @@ from fermiac.tracing.python.origins import (
     package_of,
     python_method,
 )
+from fermiac.tracing.python.promotion import typed, ufunc_of
 from fermiac.tracing.python.tables import mapped_series
 from fermiac.tracing.python.values import LocatedError, Raised
 from fermiac.tracing.random import Generator
+from fermiac.tracing.random.generator import drawn
 from fermiac.tracing.rules import rule_for
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
@@ -43,6 +49,12 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 load_handlers()
+
+_ON_INTEGERS = (math.factorial, math.comb, math.perm, math.floor, math.ceil, math.trunc)
+_GIVE_PYTHON_NUMBERS = {
+    *map(id, (np.ndarray.item, np.ndarray.tolist, np.allclose, np.array_equal, np.size)),
+    *[id(np.count_nonzero)] * (not hasattr(np.count_nonzero([1]), "dtype")),
+}
 
 
 def name_of(function: Any) -> str:
@@ -55,7 +67,7 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
     if handler := HANDLERS.get(id(function)):
         result = handler(machine, *args, **kwargs)
-        return _library(machine, function, args, kwargs) if result is NotImplemented else result
+        return library(machine, function, args, kwargs) if result is NotImplemented else result
     if kind is FunctionType:
         if inner := machine.callbacks.get(function):
             return call(machine, inner, args, kwargs)
@@ -76,7 +88,7 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return container_method(machine, function, args, kwargs)
     elif method := _stand_in(function):
         return call(machine, method, args, kwargs)
-    return _library(machine, function, args, kwargs)
+    return library(machine, function, args, kwargs)
 
 
 def _shuffles_list(method: MethodType, args: Args) -> bool:
@@ -132,31 +144,36 @@ def _interpreted(machine: Machine, function: FunctionType, args: Args, kwargs: K
     return machine.interpreted(function, locals)
 
 
-def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call code that isn't the user's."""
     module = module_of(function)
     arithmetic = module in ("_operator", "math") or isinstance(function, np.ufunc)
     if not arithmetic and effects.is_skipped(function):
         return None
     args = tuple([listed(machine, x) if isinstance(x, Stream) else x for x in args])
+    if any(map(is_big, args)) and _takes_floats(function, module, args):
+        args = tuple(map(real, args))
     given = Arguments(machine)
     ready, named = with_target(given, function, args, kwargs)
+    if isinstance(getattr(function, "__self__", None), Generator):
+        return _by_rule(function, functools.partial(drawn, function), ready, named)
     if module.startswith("fermiac."):
         return _by_rule(function, function, ready, named)
     if arithmetic:
         if not given.traced:
             return machine.natively(function, *ready, **named)
-        result = _by_rule(function, rule_for(function) or function, ready, named)
+        if module == "math":
+            return as_python(_by_rule(function, rule_for(function) or function, ready, named))
+        result = _as_numpy_does(machine, function, rule_for(function) or function, ready, named)
         if result is ready[0]:
             return args[0]
-        if module != "math":
-            float_errors.report(machine, function, result, ready)
+        float_errors.report(machine, function, result, ready)
         return result
     traced = given.traced or any(
         map(given.holds_traced, (function, getattr(function, "__self__", None)))
     )
     if traced and (rule := rule_for(function)):
-        return _by_rule(function, rule, ready, named)
+        return _as_numpy_does(machine, function, rule, ready, named)
     if traced and name_of(function) == "Series.map" and isinstance(ready[0], dict | Tracer):
         mapping = ready[0] if isinstance(ready[0], dict) else args[0]
         return mapped_series(machine, function.__self__, mapping, *ready[1:], **named)
@@ -169,6 +186,39 @@ def _library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any
     if module.partition(".")[0] in sys.stdlib_module_names:
         return machine.natively(_by_rule, function, function, ready, named)
     raise UntraceableError(f"{name_of(function)} can't be compiled")
+
+
+def _takes_floats(function: Any, module: str, args: Args) -> bool:
+    """Whether a function would make floats of the integers that it is given."""
+    if ufunc := ufunc_of(function):
+        has_floats = any(letter(x) == "f" for x in args if hasattr(x, "dtype") or type(x) is float)
+        return has_floats or not any(types.startswith("l") for types in ufunc.types)
+    return module == "math" and function not in _ON_INTEGERS
+
+
+def _as_numpy_does(
+    machine: Machine, function: Any, rule: Callable[..., Any], args: Args, kwargs: Kwargs
+) -> Any:
+    """Apply a rule, and give its result the real one's kind."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return typed(machine, function, rule, args, kwargs)
+
+    if any(kind_of(x).labels for x in (getattr(function, "__self__", None), *args)):
+        run = functools.partial(_with_labels, function, run)
+    result = _by_rule(function, run, args, kwargs)
+    if not isinstance(result, Tracer | list):
+        return result
+    is_count = name_of(function).endswith(".rvs") and letter(result) == "i" and is_number(result)
+    if is_count or (id(function) in _GIVE_PYTHON_NUMBERS and getattr(result, "ndim", 0) == 0):
+        return as_python(result)
+    if isinstance(result, Tracer) and result.python is not False and function is not np.real:
+        return relabelled(result)  # the rule passed its argument on
+    return result
+
+
+def _with_labels(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return as_pandas_does(function, ufunc_of(function), run, args, kwargs)
 
 
 def _concretely(given: Arguments, function: Any, args: Args, kwargs: Kwargs) -> Any:

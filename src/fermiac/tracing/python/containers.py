@@ -11,16 +11,19 @@ import numpy as np
 
 from fermiac.graph.arrays import clamped, row, stack
 from fermiac.graph.nodes import FLOAT, INT, Node, const, known
+from fermiac.tracing.kinds import joint_kind, kind_of, numbers_kind, with_kind
 from fermiac.tracing.numpy.indexing import in_range
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.heap import builtin_base, check_shape, instance_dict
 from fermiac.tracing.python.iteration import listed
+from fermiac.tracing.python.numbers import exact
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.values import (
     ATOMS,
     LOST,
     Choice,
+    Raised,
     is_numeric,
     is_plain_object,
     tuple_like,
@@ -39,7 +42,7 @@ _READERS = {
 
 def decided(x: Any) -> Any:
     """A traced number whose value is known, as that number; anything else as it is."""
-    if isinstance(x, Tracer) and not x.ndim and (value := known(x.node)) is not None:
+    if isinstance(x := exact(x), Tracer) and not x.ndim and (value := known(x.node)) is not None:
         return value[()]
     return x
 
@@ -56,12 +59,16 @@ def _picked(machine: Machine, items: list[Any], position: Node) -> Any:
     if all(item is first for item in items):
         return first
     if kinds <= ATOMS and all(map(is_numeric, items)):
-        return Tracer(row(const(items), position))
+        kind, values = numbers_kind(items)
+        return with_kind(row(values, position), kind)
     if all(map(is_numeric, items)):
         if len({getattr(item, "shape", ()) for item in items}) > 1:
             return LOST
-        picked = Tracer(row(stack([machine.memory.node(item) for item in items]), position))
-        return machine.memory.link(picked, *items)
+        nodes = [machine.memory.node(item) for item in items]
+        joint = joint_kind([(kind_of(x), node.dtype) for x, node in zip(items, nodes, strict=True)])
+        if joint is None:
+            return LOST
+        return machine.memory.link(with_kind(row(stack(nodes), position), joint), *items)
     if len(kinds) > 1 or not (isinstance(first, tuple | list | dict) or is_plain_object(first)):
         return _picked_by_kind(machine, items, position)
     return LOST if any(map(is_stacked, items)) else _picked_by_parts(machine, items, position)
@@ -116,16 +123,14 @@ def sequence_item(machine: Machine, items: Any, index: Any) -> Any:
         if isinstance(index, int) and -len(items) < index < 0:
             return items[index]
         if not isinstance(index, slice):
-            packed = lists.packed(items)
-            if not packed.exact:
-                outside = (index >= packed.length) | (index < -packed.length)
-                may_raise(node_of(outside), IndexError("list index out of range"))
-            return lists.item(packed, index)
+            return lists.item(lists.packed(items), index)
         part = lists.sliced(lists.packed(items), Arguments(machine).ready(index))
         return machine.heap.born([part] if part.most else [])
     if not isinstance(index, Tracer):
         return machine.natively(operator.getitem, items, index)
-    if index.ndim or index.node.dtype == FLOAT or not items:
+    if not items:
+        raise Raised(IndexError("list index out of range"))
+    if index.ndim or index.node.dtype == FLOAT:
         raise UntraceableError("a list needs an integer as its index")
     return _picked(machine, list(items), node_of(in_range(index.node + 0, len(items))))
 

@@ -1,5 +1,6 @@
 """The shape of a function's control flow: its order, its loops and the locals that matter."""
 
+import operator
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
@@ -8,6 +9,11 @@ from fermiac.tracing.python.bytecode import JUMPS, YIELDED, Instruction, normali
 
 _FINAL = ("jump", "raise", "return", "escape", "leave")
 _MAY_RAISE = ("load", "global", "apply", "do", "call", "branch", "unless", "next", "raise")
+_MODULAR = [
+    getattr(operator, f"__{prefix}{name}__")
+    for name in ("mod", "floordiv", "and", "xor", "rshift")
+    for prefix in ("", "i")
+]
 
 
 class Flow(NamedTuple):
@@ -20,6 +26,8 @@ class Flow(NamedTuple):
     """For each loop's head, the positions from which the loop can go round again."""
     live: dict[int, frozenset[str]]
     """At each position, the locals that may be read before they are next set."""
+    is_modular: bool
+    """Whether it has an operator that needs every digit of an integer."""
 
 
 @lru_cache(maxsize=1024)
@@ -40,7 +48,9 @@ def flow_of(code: CodeType, filename: str) -> Flow:
     joins = {at for at in order if sources[at] != [at - 1]}
     for body in loops.values():
         joins.update(target for at in body for target in successors[at] if target not in body)
-    return Flow(instructions, rank, frozenset(joins), loops, _live(instructions, successors, order))
+    live = _live(instructions, successors, order)
+    is_modular = any(x.op == "apply" and x.arg[0] in _MODULAR for x in instructions)
+    return Flow(instructions, rank, frozenset(joins), loops, live, is_modular)
 
 
 def _successors(instructions: list[Instruction], at: int) -> list[int]:

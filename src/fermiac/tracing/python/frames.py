@@ -72,7 +72,11 @@ class Frame:
     def once_round(self, state: State) -> States:
         """The states that get back to the head of a loop, or leave it, in one pass."""
         head = state.at
-        return self._region(self._blocks(state), head)
+        self.machine.loop_depth += 1
+        try:
+            return self._region(self._blocks(state), head)
+        finally:
+            self.machine.loop_depth -= 1
 
     def _region(self, arrivals: Iterable[State], head: int | None) -> States:
         flow, end = self.flow, len(self.flow.instructions) - 1

@@ -13,6 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.graph.arrays import concatenate, reduce
+from fermiac.graph.nodes import broadcast
+from fermiac.tracing.kinds import (
+    BIG,
+    LARGEST,
+    PYTHON,
+    Kind,
+    as_python,
+    kind_of,
+    real_dtype,
+    relabelled,
+    with_kind,
+)
+from fermiac.tracing.narrow import held_as
+from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python import prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.containers import as_dict
@@ -28,10 +43,17 @@ from fermiac.tracing.python.iteration import (
     traced_range,
     zipped,
 )
+from fermiac.tracing.python.numbers import exact
 from fermiac.tracing.python.origins import is_open, python_method
 from fermiac.tracing.python.stacked import is_stacked, whole
 from fermiac.tracing.python.values import ATOMS, Raised, tuple_like, undecided
-from fermiac.tracing.tracer import Tracer, UntraceableError
+from fermiac.tracing.tracer import (
+    InexactError,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+)
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -49,10 +71,56 @@ def _items(machine: Machine, x: Any) -> Any:
     if isinstance(x, Tracer | np.ndarray) and x.ndim:
         x = Arguments(machine).ready(x)
         if isinstance(x, Tracer):
-            return x
+            return relabelled(x, python=True) if x.labels and x.ndim == 1 else x
     items = listed(machine, x)
-    array = machine.lists.array(items) if is_stacked(items) and items[0].form is None else None
-    return items if array is None else array
+    if not (is_stacked(items) and items[0].form is None):
+        return items
+    array, kind = machine.lists.array(items), machine.lists.packed(items).kind
+    assert array is not None
+    return (
+        items
+        if kind.dtype is BIG
+        else relabelled(array, kind.labels and (None, *kind.labels), kind.python)
+    )
+
+
+def _entry(items: Tracer, value: Any) -> Any:
+    """A value of the same kind as the entries of what `_items` gave."""
+    labels = items.labels and items.labels[1:]
+    return with_kind(value, kind_of(items)._replace(labels=labels or None))
+
+
+def _added(order: str, items: Any, start: Any = 0) -> Any:
+    """The sum of floats in one of the graph's `SUMS`."""
+    if isinstance(items, Masked):
+        if items.axis:
+            raise undecided()
+        items = np.where(Tracer(items.mask), items.full, 0.0)
+    terms = (
+        []
+        if type(start) is int and not start
+        else [broadcast(node_of(start), (1, *items.shape[1:]))]
+    )
+    return Tracer(reduce(order, concatenate([*terms, items.node]), [0]))
+
+
+def _total(items: Any) -> Any:
+    """Adding one entry after another keeps a narrow type, which NumPy's own sum would widen."""
+    kind = kind_of(items)
+    total = _added(_order_for(items), items) if items.dtype.kind == "f" else items.sum(0)
+    if kind.dtype is not None:
+        total = Tracer(held_as(total.node, kind.dtype))
+    elif kind.python is not False and items.dtype.kind == "i":
+        large = abs(items.astype(float)).sum(0) >= LARGEST
+        may_raise(node_of(large.any()), InexactError("an integer is too big for 64 bits"))
+    total = _entry(items, total)
+    if isinstance(items, Masked) and kind.python is False and not total.ndim:
+        total.python = items.length == 0
+    return total
+
+
+def _order_for(items: Tracer) -> str:
+    return "compensated" if items.python is True and sys.version_info >= (3, 12) else "in_turn"
 
 
 def _are_atoms(items: Any) -> bool:
@@ -66,7 +134,10 @@ def _sum(machine: Machine, iterable: Any, /, start: Any = 0) -> Any:
         return sink["total"]
     items = _items(machine, iterable)
     if isinstance(items, Tracer):
-        return machine.call(operator.add, start, items.sum(0))
+        result = machine.call(operator.add, start, _total(items))
+        if type(start) is float and start and real_dtype(items).char == "d":  # it is added first
+            return with_kind(_added(_order_for(items), items, start), kind_of(result))
+        return result
     if _are_atoms(items) and type(start) in ATOMS:
         return machine.natively(sum, items, start)
     return machine.call(prelude.folded, operator.add, items, start)
@@ -80,13 +151,18 @@ def _prod(machine: Machine, iterable: Any, /, *, start: Any = 1) -> Any:
 @handles(math.fsum)
 def _fsum(machine: Machine, iterable: Any) -> Any:
     items = _items(machine, iterable)
-    return machine.natively(math.fsum, items) if _are_atoms(items) else _sum(machine, items, 0.0)
+    if _are_atoms(items):
+        return machine.natively(math.fsum, items)
+    terms = machine.call(np.asarray, items, float)
+    if not isinstance(terms, Tracer):
+        return machine.natively(math.fsum, terms)
+    return as_python(_added("compensated", terms))
 
 
 def _bisect(side: str, machine: Machine, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 2 or kwargs or not Arguments(machine).holds_traced(args):
         return NotImplemented
-    return machine.call(np.searchsorted, *args, side)
+    return as_python(machine.call(np.searchsorted, *args, side))
 
 
 handles(bisect.bisect_left)(functools.partial(_bisect, "left"))
@@ -95,8 +171,13 @@ handles(bisect.bisect_right)(functools.partial(_bisect, "right"))
 
 def _extreme(name: str, machine: Machine, *args: Any, key: Any = None, **default: Any) -> Any:
     items = _items(machine, args[0] if len(args) == 1 else args)
-    if isinstance(items, Tracer) and key is None and not default:
-        return getattr(items, name)()
+    if isinstance(items, Tracer) and items.ndim == 1 and key is None and not default:
+        if items.dtype.kind != "f":
+            return _entry(items, getattr(items, name)())
+        # Nothing beats NaN, and it beats nothing: so it is the result only if it comes first.
+        others = np.where(np.isnan(items), -math.inf if name == "max" else math.inf, items)
+        best = getattr(others, name)()
+        return _entry(items, np.where(np.isnan(items[0]), math.nan, best))
     if type(items) is list and (not items or (_are_atoms(items) and key is None)):
         return machine.natively(getattr(builtins, name), items, **default)
     beats = operator.gt if name == "max" else operator.lt
@@ -110,14 +191,16 @@ handles(min)(functools.partial(_extreme, "min"))
 @handles(any)
 def _any(machine: Machine, iterable: Any) -> Any:
     items = _items(machine, iterable)
-    return items.any() if isinstance(items, Tracer) else machine.call(prelude.any_is, True, items)
+    if isinstance(items, Tracer):
+        return as_python(items.any())
+    return machine.call(prelude.any_is, True, items)
 
 
 @handles(all)
 def _all(machine: Machine, iterable: Any) -> Any:
     items = _items(machine, iterable)
     if isinstance(items, Tracer):
-        return items.all()
+        return as_python(items.all())
     return machine.call(operator.not_, machine.call(prelude.any_is, False, items))
 
 
@@ -127,7 +210,7 @@ def _sorted(machine: Machine, iterable: Any, /, *, key: Any = None, reverse: boo
     if isinstance(items, Tracer):
         if items.ndim > 1:
             raise UntraceableError("the rows of an array can't be sorted without a key")
-        return _list(machine, np.sort(items)[:: -1 if reverse else 1])
+        return _entries(machine, np.sort(items)[:: -1 if reverse else 1], kind_of(items))
     items = machine.lists.plain(items)
     scores = items if key is None else [machine.call(key, item) for item in items]
     if not any(isinstance(score, Tracer) for score in scores):
@@ -175,8 +258,13 @@ def _chain(machine: Machine, *parts: Any) -> Any:
 @handles(zip)
 def _zip(machine: Machine, *iterables: Any, strict: bool = False) -> Any:
     sources = [source_of(machine, x) for x in iterables]
-    if strict and len({source.extent()[1] for source in sources}) > 1:
-        raise Raised(ValueError("the arguments of zip() differ in length"))
+    lengths = [source.extent()[0] for source in sources] if strict else []
+    unequal = ValueError("the arguments of zip() differ in length")
+    if any(isinstance(length, Tracer) for length in lengths):
+        for length in lengths[1:]:
+            may_raise(node_of(length != lengths[0]), unequal)
+    elif len(set(lengths)) > 1:
+        raise Raised(unequal)
     return _stream(machine, zipped(sources) if sources else counted(0, 1, 0))
 
 
@@ -223,7 +311,7 @@ def _reversed(machine: Machine, x: Any) -> Any:
 @handles(range)
 def _range(machine: Machine, *ends: Any) -> Any:
     if any(isinstance(end, Tracer) for end in ends):
-        return traced_range(*ends)
+        return traced_range(*map(exact, ends))
     return machine.natively(range, *ends)
 
 
@@ -253,15 +341,22 @@ def _next(machine: Machine, iterator: Any, *default: Any) -> Any:
 
 @handles(list)
 def _list(machine: Machine, x: Any = ()) -> Any:
-    if type(x) is Tracer and x.ndim == 1 and len(x) >= max(_LONG, machine.shortest_rolled):
-        machine.rolled.append(len(x))
-        return machine.heap.born([whole(None, [machine.memory.node(x)])])
+    if type(x) is Tracer and x.ndim == 1:
+        return _entries(machine, x, PYTHON if x.labels else kind_of(x))
     return listed(machine, x)
+
+
+def _entries(machine: Machine, x: Any, kind: Kind) -> Any:
+    """A list of a vector's entries."""
+    if type(x) is Tracer and len(x) >= max(_LONG, machine.shortest_rolled):
+        machine.rolled.append(len(x))
+        return machine.heap.born([whole(None, [machine.memory.node(x)], kind)])
+    return machine.heap.born([with_kind(item, kind) for item in listed(machine, relabelled(x))])
 
 
 @handles(np.ndarray.tolist)
 def _tolist(machine: Machine, x: Any) -> Any:
-    return _list(machine, x) if type(x) is Tracer and x.ndim == 1 else NotImplemented
+    return _entries(machine, x, PYTHON) if type(x) is Tracer and x.ndim == 1 else NotImplemented
 
 
 @handles(np.apply_along_axis)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.nodes import INT
+from fermiac.tracing.kinds import as_python, kind_of, relabelled
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.heap import check_shape, keeps_state
@@ -77,10 +78,16 @@ def counted(start: Any, step: Any, length: Any) -> Source:
     if isinstance(length, Tracer):
         least, most = (end if math.isinf(end) else max(int(end), 0) for end in bounds(length.node))
         length = most if least == most else length
-    return Source(lambda: (length, most), lambda i: start + i * step)
+    python = all(kind_of(x).python is True for x in (start, step))
+
+    def item(i: Any) -> Any:
+        return as_python(start + i * step) if python else start + i * step
+
+    return Source(lambda: (length, most), item)
 
 
 def traced_range(*ends: Any) -> Range:
+    ends = tuple(as_python(x if isinstance(x, Tracer) else operator.index(x)) for x in ends)
     start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
     if any(isinstance(x, Tracer) and (x.shape or x.node.dtype != INT) for x in ends):
         raise UntraceableError("a range needs integers")
@@ -139,9 +146,23 @@ def source_of(machine: Machine, x: Any) -> Source:
         return source_of(machine, _drained(machine, x) if iterator is x else iterator)
     if isinstance(x, Tracer) and not x.ndim:
         raise Raised(TypeError("a number is not iterable"))
-    if not (isinstance(x, list | tuple) or is_array(x)):
+    if isinstance(x, Tracer) and x.labels and x.ndim > 1:
+        raise UntraceableError("a loop over a DataFrame of traced values can't be compiled")
+    unboxed = getattr(x, "ndim", 0) == 1 and bool(
+        kind_of(x).labels
+    )  # pandas gives Python's numbers
+    if isinstance(x, Tracer):
+        x = relabelled(x) if unboxed else x
+    elif not (isinstance(x, list | tuple) or is_array(x)):
         x = _listed(machine, x)
-    return Source(lambda: extent_of(x), lambda i: machine.call(operator.getitem, x, i))
+
+    def item(i: Any) -> Any:
+        value = machine.call(operator.getitem, x, i)
+        if not (unboxed and is_array(x)):
+            return value
+        return value.item() if isinstance(value, np.generic) else as_python(value)
+
+    return Source(lambda: extent_of(x), item)
 
 
 def _selected(x: Masked) -> Source:

@@ -151,9 +151,8 @@ class _Roller:
     def _check_worth_rolling(self, count: float) -> None:
         if self.has_gradient and count <= _FEW and math.inf in self.machine.rolled:
             raise UntraceableError("a `while` loop inside has a known length only if unrolled")
-        for slot, end in self.template.ends.items():
-            if slot.dtype == INT and _multiplies(slot, end):
-                raise UntraceableError("Python's integers don't overflow, and a graph's do")
+        if count <= _FEW and self.template.has_big_integers:
+            raise UntraceableError("integers may outgrow a float, and are exact if unrolled")
 
     def _pass(self) -> tuple[State, State, Node]:
         """Trace the body: the state that goes round again, all states merged, and the condition."""
@@ -294,16 +293,6 @@ def _price(ends: list[Node], start: int) -> int:
 
 def _stack_name(at: int) -> str:
     return f"<stack {at}>"
-
-
-def _multiplies(slot: Node, end: Node) -> bool:
-    """Whether an integer can grow geometrically from one pass to the next."""
-    grown = {slot: False}
-    for node in ancestors([end], lambda node: node.serial < slot.serial or node.dtype != INT):
-        parts = [grown[arg] for arg in node.args if arg in grown]
-        if parts and node.dtype == INT:
-            grown[node] = any(parts) or node.op in ("multiply", "left_shift")
-    return grown.get(end, False)
 
 
 def _first_failure(condition: Node, values: dict[Node, Any], start: int) -> int | None:

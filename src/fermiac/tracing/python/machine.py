@@ -71,7 +71,7 @@ class Machine:
         """The lengths of the loops that were rolled."""
         self.obstacle: UntraceableError | None = None
         """Why a loop could not be."""
-        self.steps, self.exhausted = 0, False
+        self.steps, self.exhausted, self.loop_depth = 0, False, 0
         self._most_steps, self._start = MOST_STEPS, next_serial()
         self.recorder, self.intervals = Recorder(self, with_events), Intervals()
         self._most_nodes = self.recorder.nodes_made() + MOST_NODES
@@ -104,6 +104,14 @@ class Machine:
         """Whether a `try` block is running."""
         return any(frame.catches for frame in self.frames)
 
+    @property
+    def lets_integers_grow(self) -> bool:
+        """Whether a product of Python's integers is better held in a float than in 64 bits.
+
+        In a loop it may grow without bound, unless the code takes remainders or works on bits.
+        """
+        return self.loop_depth > 0 and not any(frame.flow.is_modular for frame in self.frames)
+
     def varies(self, x: Node) -> bool:
         """Whether a value may depend on the function's arguments, and not on data alone."""
         for node in ancestors([x], self.varying.__contains__):
@@ -129,6 +137,10 @@ class Machine:
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call anything, as the interpreted code would."""
         return calls.call(self, function, args, kwargs)
+
+    def by_numpy(self, function: Any, /, *args: Any) -> Any:
+        """Apply an operator as it applies to NumPy's arrays."""
+        return calls.library(self, function, args, {})
 
     def natively(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Let Python make a call, whose exceptions are then the interpreted code's."""

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.nodes import Node, known, next_serial, placeholder
+from fermiac.tracing.kinds import is_big
+from fermiac.tracing.narrow import narrow_type
 from fermiac.tracing.numpy.indexing import positions_of, select
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.heap import WHOLE, Heap, keeps_state
@@ -97,7 +99,7 @@ class Memory:
 
     def node(self, x: Any) -> Node:
         self.read(x)
-        return node_of(self.current(x))
+        return node_of(float(x) if type(x) is int and is_big(x) else self.current(x))
 
     def snapshot(self, array: NDArray[Any]) -> Tracer:
         """A real array's present value, to be read at traced positions."""
@@ -116,6 +118,7 @@ class Memory:
                 raise UntraceableError("an array with gaps in its memory is written to")
             storage = self.promoted[id(base)] = Storage(node_of(flat))
             self._bases[storage], self._first[storage] = base, storage.node
+            storage.declared = narrow_type(base.dtype)
         return self._over(array)
 
     def views_of_one_array(self, a: Any, b: Any) -> list[Tracer]:

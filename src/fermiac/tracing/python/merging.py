@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import update
-from fermiac.graph.nodes import Node, view
+from fermiac.graph.nodes import FLOAT, INT, Node, view
+from fermiac.tracing.kinds import Kind, joint_kind, kind_of, with_kind
 from fermiac.tracing.python.heap import Assignment, Version, instance_dict
 from fermiac.tracing.python.iteration import SPENT, Cursor
+from fermiac.tracing.python.numbers import letter
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
 from fermiac.tracing.python.values import (
@@ -49,8 +51,8 @@ class Zipper:
         self.machine, self.heap, self.a, self.b = machine, machine.heap, a, b
         self._done: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
 
-    def numbers(self, a: Any, b: Any) -> Any:
-        """For numbers or arrays of one shape."""
+    def numbers(self, a: Any, b: Any, kind: Kind) -> Any:
+        """For numbers or arrays of one shape, and the kind of the result."""
         raise NotImplementedError
 
     def stacks(self, a: Stacked, b: Stacked) -> Stacked:
@@ -134,10 +136,11 @@ class Zipper:
             return a  # they can differ in position only after leaving their loop
         x, y = _without_labels(a), _without_labels(b)
         views = self.machine.memory.views_of_one_array(x, y)
-        if views and (view := self.views(*views)) is not None:
+        if views and not kind_of(a).labels and (view := self.views(*views)) is not None:
             return view
         if is_numeric(x) and is_numeric(y) and getattr(x, "shape", ()) == getattr(y, "shape", ()):
-            return self.numbers(x, y)
+            kind = self._kind(a, b)
+            return self.unlike(a, b) if kind is None else self.numbers(x, y, kind)
         if alike and isinstance(a, tuple) and len(a) == len(b):
             return tuple_like(a, map(self.value, a, b))
         if alike and self.heap.birth(a) and self.heap.birth(b):
@@ -145,6 +148,13 @@ class Zipper:
             if copy is not None:
                 return copy
         return self.unlike(a, b)
+
+    def _kind(self, a: Any, b: Any) -> Kind | None:
+        ours, theirs = kind_of(a), kind_of(b)
+        kind = joint_kind([(ours, _node_type(a)), (theirs, _node_type(b))])
+        if kind and kind.python is None and not (ours.python is None or theirs.python is None):
+            return kind._replace(python=self.numbers(ours.python, theirs.python, Kind()))
+        return kind
 
     def _copy(self, a: Any, b: Any) -> Any:
         """A new list, dict or plain object that stands for two."""
@@ -170,6 +180,10 @@ class Zipper:
 
     def copied(self, copy: Any, a: Any, b: Any) -> None:
         raise NotImplementedError
+
+
+def _node_type(x: Any) -> str:
+    return FLOAT if letter(x) == "f" else INT
 
 
 def _without_labels(x: Any) -> Any:
@@ -198,9 +212,10 @@ class _Selector(Zipper):
             return version
         return version._replace(conditional=tuple(conditional[-_ASSIGNMENTS:]))
 
-    def numbers(self, a: Any, b: Any) -> Any:
+    def numbers(self, a: Any, b: Any, kind: Kind) -> Any:
         memory = self.machine.memory
-        return memory.link(Tracer(where(self.condition, memory.node(a), memory.node(b))), a, b)
+        chosen = where(self.condition, memory.node(a), memory.node(b))
+        return memory.link(with_kind(chosen, kind), a, b)
 
     def views(self, a: Tracer, b: Tracer) -> Tracer | None:
         if a.layout[:2] != b.layout[:2] or a.layout == b.layout:
@@ -209,7 +224,7 @@ class _Selector(Zipper):
         return Tracer.over(a.storage, a.layout._replace(offset=offset))
 
     def stacks(self, a: Stacked, b: Stacked) -> Stacked:
-        form, types = joint_types(a, b)
+        form, types, kind = joint_types(a, b)
         capacity, least, most = (
             max(a.capacity, b.capacity),
             min(a.least, b.least),
@@ -218,7 +233,7 @@ class _Selector(Zipper):
         pairs = zip(a.rows(capacity, types), b.rows(capacity, types), strict=True)
         columns = tuple(Tracer(_chosen(self.condition, x, y)) for x, y in pairs)
         length = most if least == most else self.value(a.length, b.length)
-        return Stacked(form, columns, length, least, most)
+        return Stacked(form, columns, length, least, most, kind)
 
     def unlike(self, a: Any, b: Any) -> Any:
         return Choice(self.condition, a, b)

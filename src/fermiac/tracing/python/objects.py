@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.kinds import as_python, real_dtype, relabelled
 from fermiac.tracing.python import prelude
 from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.arrays import array_item
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
+from fermiac.tracing.python.labels import labelled_like
 from fermiac.tracing.python.origins import class_attribute, is_open, python_method
 from fermiac.tracing.python.tables import assigned_column, is_table, made_by_pandas
 from fermiac.tracing.python.values import (
@@ -31,26 +34,52 @@ if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
 
-def _array_attribute(array: Tracer, name: str) -> Any:
+def _column_attribute(machine: Machine, array: Tracer, name: str) -> Any:
+    """What only a Series or DataFrame has."""
+    if name == "values":
+        return relabelled(array)
+    if name == "to_numpy":
+        return functools.partial(np.array, relabelled(array), copy=None)
+    if name == "iloc":
+        read = functools.partial(array_item, machine, by_position=True)
+        return machine.heap.born(prelude.Positions(read, array))
+    if name == "groupby":
+        return functools.partial(prelude.Groups, labelled_like, array)
+    method = None if name.startswith("_") else getattr(prelude.Column, name, None)
+    if method is None or not (array.ndim == 1 or isinstance(method, np.ufunc)):
+        raise UntraceableError(f".{name} of a traced value can't be compiled")
+    return functools.partial(prelude.column_method, method, labelled_like, array)
+
+
+def _array_attribute(machine: Machine, array: Tracer, name: str) -> Any:
     member = class_attribute(np.ndarray, name)
     if callable(member) and not name.startswith("_"):
         return MethodType(member, array)
     if name == "__class__":
         return real_type(array)
     if name == "is_integer":
-        return functools.partial(np.equal, array % 1, 0)
-    if array.ndim == 1 and not name.startswith("_") and hasattr(prelude.Column, name):
-        return functools.partial(getattr(prelude.Column, name), array)
+        return functools.partial(bool, array % 1 == 0)
+    if name == "dtype":
+        return real_dtype(array)
+    if name in ("real", "imag") and array.python is False:
+        return machine.call(getattr(np, name), array)
+    if member is None and array.labels:
+        return _column_attribute(machine, array, name)
     try:
-        return getattr(array, name)
+        value = getattr(array, name)
     except AttributeError:
         raise UntraceableError(f".{name} of a traced value can't be compiled") from None
+    if name == "T" and array.labels:
+        return relabelled(value, array.labels[::-1])
+    return as_python(value) if name == "size" else value
 
 
 def real_type(x: Any) -> type:
     """The type that a value has when the function is really called."""
     if isinstance(x, Tracer):
-        return np.ndarray if x.ndim else x.dtype.type
+        if x.python is True:
+            return type(real_dtype(x).type().item())
+        return np.ndarray if x.ndim else real_dtype(x).type
     return range if isinstance(x, Range) else type(x)
 
 
@@ -60,7 +89,7 @@ def attribute(machine: Machine, obj: Any, name: str) -> Any:
         machine.heap.read(shadow := machine.heap.shadow(obj.__dict__), name)
         return shadow[name] if name in shadow else machine.natively(getattr, obj, name)
     if isinstance(obj := machine.memory.current(obj), Tracer):
-        return _array_attribute(obj, name)
+        return _array_attribute(machine, obj, name)
     if isinstance(obj, Undecided):
         raise undecided()
     if isinstance(obj, Stream | Range):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
-from fermiac.tracing.numpy.ranges import bounds
-from fermiac.tracing.python import containers, prelude
+from fermiac.tracing.kinds import PYTHON, as_python, kind_of, with_kind
+from fermiac.tracing.python import containers, numbers, prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.arrays import array_item, store_in_array
 from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, check_shape, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
+from fermiac.tracing.python.labels import labelled, selected_labels
+from fermiac.tracing.python.numbers import is_number
 from fermiac.tracing.python.origins import class_attribute, python_method
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.tables import assign_column, assigned_column, is_table
@@ -32,7 +33,7 @@ from fermiac.tracing.python.values import (
     is_pandas,
     undecided,
 )
-from fermiac.tracing.tracer import Tracer, UntraceableError, node_of, traced
+from fermiac.tracing.tracer import Tracer, UntraceableError, traced
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -49,7 +50,7 @@ def truth(machine: Machine, x: Any) -> bool | Node:
     if is_stacked(x):
         return truth(machine, extent_of(x)[0])
     if isinstance(x, Tracer | np.ndarray):
-        x = Arguments(machine).ready(x)
+        x = Arguments(machine).ready(numbers.real(x))
     if isinstance(x, Tracer):
         if x.node.size != 1:
             raise Raised(ValueError("the truth value of an array is ambiguous"))
@@ -66,13 +67,13 @@ def truth(machine: Machine, x: Any) -> bool | Node:
 @handles(bool, operator.truth)
 def _bool(machine: Machine, x: Any = False) -> Any:
     value = truth(machine, x)
-    return Tracer(value) if isinstance(value, Node) else value
+    return with_kind(value, PYTHON) if isinstance(value, Node) else value
 
 
 @handles(operator.not_)
 def _not(machine: Machine, x: Any) -> Any:
     value = truth(machine, x)
-    return Tracer(~value) if isinstance(value, Node) else not value
+    return with_kind(~value, PYTHON) if isinstance(value, Node) else not value
 
 
 @handles(operator.is_)
@@ -124,6 +125,10 @@ def _is_count(x: Any) -> bool:
 def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, b: Any) -> Any:
     if type(a) in ATOMS and type(b) in ATOMS:
         return machine.natively(function, a, b)
+    if is_number(a) and is_number(b):
+        if not (isinstance(a, Tracer) or isinstance(b, Tracer)):
+            return machine.natively(function, a, b)
+        return numbers.binary(machine, name, a, b, functools.partial(machine.by_numpy, function))
     if not all(type(x) in ATOMS or isinstance(x, Tracer | np.ndarray) for x in (a, b)):
         names = [f"__i{name}__"] * in_place + [f"__{name}__"]
         mirror = f"__{_MIRRORED[name]}__" if name in _MIRRORED else f"__r{name}__"
@@ -153,8 +158,6 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
             return _changed_table(machine, name, a, b)
         if name == "mul" and type(a).__name__.endswith("_matrix") and is_array(b):
             return machine.call(operator.matmul, a, b)  # SciPy's sparse matrices
-    elif not (is_array(a) or is_array(b) or isinstance(a, str)):
-        return _on_numbers(machine, name, a, b)
     if isinstance(a, str) and name == "mod":
         return text_of(machine, b)
     return NotImplemented
@@ -167,25 +170,10 @@ def _changed_table(machine: Machine, name: str, table: Any, other: Any) -> Any:
     return machine.call(getattr(operator, f"__{name}__"), table, other)
 
 
-def _overflows(base: Any, exponent: int) -> bool:
-    """Whether a power of a loop's counter gets beyond 64 bits."""
-    most = max(map(abs, bounds(node_of(base))))
-    return 1 < most < math.inf and exponent * math.log2(most) >= 63
-
-
-def _on_numbers(machine: Machine, name: str, a: Any, b: Any) -> Any:
-    """A traced scalar may stand for one of Python's numbers, which differ a little from NumPy's."""
-    kinds = "".join(x.dtype.kind if isinstance(x, Tracer) else type(x).__name__[0] for x in (a, b))
-    if kinds == "bb" and name in ("add", "sub"):
-        return machine.call(getattr(operator, name), machine.call(int, a), b)
-    if kinds == "ii" and name == "pow" and isinstance(b, Tracer):  # too large, or a fraction
-        return machine.call(operator.pow, machine.call(float, a), b)
-    if kinds == "ii" and name == "pow" and (b < 0 or _overflows(a, b)):
-        return machine.call(operator.pow, a, float(b))
-    return NotImplemented
-
-
 def _unary(name: str, machine: Machine, x: Any) -> Any:
+    if isinstance(x, Tracer) and x.python is not False:
+        by_numpy = functools.partial(machine.by_numpy, getattr(operator, name))
+        return numbers.unary(machine, name, x, by_numpy)
     method = python_method(x, f"__{name}__")
     return machine.call(method, x) if method else NotImplemented
 
@@ -222,7 +210,10 @@ def _getitem(machine: Machine, x: Any, index: Any) -> Any:
     if not given.traced:
         return machine.natively(operator.getitem, x, ready)
     if is_pandas(x):
-        return traced(operator.getitem, x, ready)
+        is_iloc = getattr(x, "name", None) == "iloc" and hasattr(x, "obj")
+        column = x.obj if is_iloc else x
+        labels = selected_labels(column, ready, True) if column.ndim == 1 else None
+        return labelled(traced(operator.getitem, x, ready), labels)
     if type(x).__name__ in ("RClass", "CClass"):
         return machine.call(x.__getitem__, ready)
     if type(x).__name__ == "IndexExpression":
@@ -276,10 +267,12 @@ def _contains(machine: Machine, x: Any, item: Any) -> Any:
     if isinstance(x, dict):
         return machine.call(dict.__contains__, x, item)
     given = Arguments(machine)
+    if kind_of(x).labels and (isinstance(x, Tracer) or isinstance(item, Tracer)):
+        raise UntraceableError("`in` looks among the labels of a Series")
     if isinstance(x, Stream | Range) or given.holds_traced(x) or isinstance(item, Tracer):
         items = x if isinstance(x, Tracer | np.ndarray) else listed(machine, x)
         if isinstance(item, Tracer | int | float | np.number):
-            return machine.call(np.any, machine.call(np.equal, items, item))
+            return as_python(machine.call(np.any, machine.call(np.equal, items, item)))
         x = machine.lists.plain(items)
     check_shape(x)
     machine.heap.read(x)

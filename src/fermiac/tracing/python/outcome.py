@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from fermiac.graph.arithmetic import where
 from fermiac.graph.nodes import FLOAT, Node
 from fermiac.graph.program import ancestors
+from fermiac.graph.rounding import keep_rounding
 from fermiac.tracing.events import Interpretation
+from fermiac.tracing.kinds import real_dtype
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.stacked import is_stacked
@@ -32,7 +34,7 @@ def settled(machine: Machine, value: Any, start: int) -> Interpretation:
     """The result over all paths: NaN on those that failed."""
     value, recorder = _plain(machine, value), machine.recorder
     returned = machine.path.condition(machine.paths.root)
-    if returned.op != "const" or recorder.status.node.op != "const":
+    if returned.op != "const" or recorder.may_fail:
         value = _spoiled(value, returned, recorder)
     result = recorder.interpretation(value)
     outputs = [*_nodes(value), result.status, *result.taken]
@@ -42,6 +44,7 @@ def settled(machine: Machine, value: Any, start: int) -> Interpretation:
             raise LocatedError(f"{place}: {ALIASED}")
         if node.op == "input" and node.serial > start:
             raise UntraceableError("a value is used outside the loop that made it")
+    keep_rounding(outputs, start)
     return result
 
 
@@ -57,7 +60,7 @@ def _spoiled(x: Any, returned: Node, recorder: Recorder) -> Any:
     if node.dtype != FLOAT and recorder.records_branches:
         return x
     node = where(returned, node, math.nan)
-    return Tracer(node if recorder.status.node.op == "const" else node + recorder.poison.node)
+    return Tracer(node + recorder.poison.node if recorder.may_fail else node)
 
 
 def _plain(machine: Machine, x: Any) -> Any:
@@ -66,6 +69,8 @@ def _plain(machine: Machine, x: Any) -> Any:
     if isinstance(x, Undecided):
         raise undecided()
     check_shape(x)
+    if isinstance(x, Tracer) and real_dtype(x).kind == "c":
+        raise UntraceableError("complex numbers can't be compiled")
     if is_stacked(x):
         x = machine.lists.plain(x)
     if isinstance(x, tuple):

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 
+def either(condition: Any, then: Any, otherwise: Any) -> Any:
+    return then() if condition else otherwise()
+
+
 def folded(function: Any, items: Any, total: Any) -> Any:
     for item in items:
         total = function(total, item)
@@ -19,8 +23,8 @@ def accumulated(function: Any, items: Any, total: Any) -> Any:
 
 
 def extreme(beats: Any, items: Any, key: Any, *default: Any) -> Any:
-    if default and len(items) == 0:
-        return default[0]
+    if len(items) == 0:
+        return default[0] if default else max(())
     best = items[0]
     record = best if key is None else key(best)
     for item in items[1:]:
@@ -93,6 +97,7 @@ class Column:
     add, sub, mul, div = np.add, np.subtract, np.multiply, np.divide
     subtract, multiply, divide, truediv = sub, mul, div, div
     median, quantile, isna, to_list = np.nanmedian, np.nanquantile, np.isnan, np.ndarray.tolist
+    abs, pow = np.abs, np.power
 
     @staticmethod
     def apply(x: Any, function: Any, args: Any = (), **kwargs: Any) -> Any:
@@ -125,10 +130,6 @@ class Column:
         return (x >= left) & (x <= right)
 
     @staticmethod
-    def groupby(x: Any, by: Any) -> Any:
-        return Groups(x, by)
-
-    @staticmethod
     def shift(x: Any, periods: int = 1, fill_value: Any = np.nan) -> Any:
         sources = np.arange(len(x)) - periods
         return np.where(sources % len(x) == sources, np.roll(x, periods), fill_value)
@@ -138,20 +139,41 @@ class Column:
         return x - Column.shift(x, periods)
 
 
+class Positions:
+    """What `iloc` gives. `by_position(x, index)` reads it."""
+
+    def __init__(self, by_position: Any, x: Any) -> None:
+        self.by_position, self.x = by_position, x
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.by_position(self.x, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.x.values[index] = value
+
+
+def column_method(method: Any, relabel: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    return relabel(method(x, *args, **kwargs), x, *args, *kwargs.values())
+
+
 class Groups:
     """What `Column.groupby` gives. Groups come in the order of their labels."""
 
-    def __init__(self, x: Any, by: Any) -> None:
-        self.x, self.codes = x, np.unique(np.asarray(by).reshape(x.shape), return_inverse=True)[1]
+    def __init__(self, relabel: Any, x: Any, by: Any) -> None:
+        import pandas as pd
+
+        self.x, self.relabel = relabel(x, x, by), relabel
+        self.codes, labels = pd.factorize(np.asarray(by).reshape(x.shape), sort=True)
+        self.like = pd.Series(0, labels)
 
     def sum(self) -> Any:
-        return np.bincount(self.codes, self.x)
+        return self.relabel(np.bincount(self.codes, self.x.fillna(0.0)), self.like)
 
     def mean(self) -> Any:
-        return self.sum() / np.bincount(self.codes)
+        return self.sum() / np.bincount(self.codes, self.x.notna())
 
     def transform(self, name: str) -> Any:
-        return getattr(self, name)()[self.codes]
+        return self.relabel(getattr(self, name)().values[self.codes], self.x)
 
 
 def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:

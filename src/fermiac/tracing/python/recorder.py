@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
 
+def _is_zero(x: Node) -> bool:
+    return x.op == "const" and not x.attrs[0]
+
+
 class Recorder:
     def __init__(self, machine: Machine, records_branches: bool) -> None:
         self.machine, self.records_branches = machine, records_branches
@@ -54,6 +58,10 @@ class Recorder:
     @property
     def alive(self) -> Node:
         return self.status.node.eq(0)
+
+    @property
+    def may_fail(self) -> bool:
+        return not _is_zero(self.status.node)
 
     def fail(self, condition: Node, failure: Failure) -> None:
         """End the call where a condition holds, past any handler."""
@@ -118,7 +126,7 @@ class Recorder:
         for key, path in self._decided.items():
             if key in self._outcomes:
                 self._mark(key, self._outcomes[key][1], path)
-        failures = [] if status.op == "const" else [x for _, x in self._failures.values()]
+        failures = [] if _is_zero(status) else [x for _, x in self._failures.values()]
         outcomes = tuple(outcome for _, outcome in self._outcomes.values())
         taken = tuple(word.node for word in self._words[: math.ceil(len(outcomes) / 64)])
         self.reach("")

@@ -21,13 +21,15 @@ from fermiac.graph.arrays import (
     with_row,
     zeros,
 )
-from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, const, view
+from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, view
+from fermiac.tracing.kinds import NUMPY, Kind, joint_kind, kind_of, numbers_kind, with_kind
 from fermiac.tracing.numpy.indexing import in_range
 from fermiac.tracing.numpy.masked import Masked
+from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import Memory
 from fermiac.tracing.python.values import is_numeric, tuple_like, undecided
-from fermiac.tracing.tracer import Tracer, node_of
+from fermiac.tracing.tracer import Tracer, may_raise, node_of
 
 Form = Any
 """The structure of an item: None for a number or array, `[form]` for a list of like items, or a
@@ -42,6 +44,8 @@ class Stacked:
     length: Any
     least: int
     most: int
+    kind: Kind = NUMPY
+    """Of all its numbers."""
 
     @property
     def exact(self) -> bool:
@@ -66,7 +70,10 @@ class Stacked:
         node = node_of(index)
         if self.exact:
             return node_of(in_range(node, self.most))
-        return clamped(where(node < 0, node + node_of(self.length), node), self.capacity)
+        length = node_of(self.length)
+        if not -self.least <= bounds(node)[0] <= bounds(node)[1] < self.least:
+            may_raise((node >= length) | (node < -length), IndexError("list index out of range"))
+        return clamped(where(node < 0, node + length, node), self.capacity)
 
 
 EMPTY = Stacked(None, (), 0, 0, 0)
@@ -78,23 +85,32 @@ def _resized(x: Node, rows: int) -> Node:
     return concatenate([x, zeros((rows - x.shape[0], *x.shape[1:]), x.dtype)])
 
 
-def whole(form: Form, columns: list[Node]) -> Stacked:
+def whole(form: Form, columns: list[Node], kind: Kind) -> Stacked:
     n = columns[0].shape[0]
-    return Stacked(form, tuple(map(Tracer, columns)), n, n, n)
+    return Stacked(form, tuple(map(Tracer, columns)), n, n, n, kind)
 
 
 def is_stacked(x: Any) -> bool:
     return type(x) is list and bool(x) and type(x[0]) is Stacked
 
 
-def joint_types(a: Stacked, b: Stacked) -> tuple[Form, list[Type]]:
-    """The form and the types that suit the items of both."""
+def _joint(parts: list[tuple[Kind, list[Any]]]) -> Kind:
+    """The kind of all the numbers in some parts, given the kind and the columns of each."""
+    kind = joint_kind([(kind, x.dtype) for kind, columns in parts for x in columns])
+    if kind is None:
+        raise undecided()
+    return kind._replace(python=None) if isinstance(kind.python, Tracer) else kind
+
+
+def joint_types(a: Stacked, b: Stacked) -> tuple[Form, list[Type], Kind]:
+    """The form, the types and the kind that suit the items of both."""
     if not (a.most and b.most):
-        return (a.form, a.types) if a.most else (b.form, b.types)
+        return (a.form, a.types, a.kind) if a.most else (b.form, b.types, b.kind)
     if a.form != b.form or [t.shape for t in a.types] != [t.shape for t in b.types]:
         raise undecided()
     pairs = zip(a.types, b.types, strict=True)
-    return a.form, [Type(s.shape, common_dtype([s.dtype, t.dtype])) for s, t in pairs]
+    types = [Type(s.shape, common_dtype([s.dtype, t.dtype])) for s, t in pairs]
+    return a.form, types, _joint([(a.kind, a.types), (b.kind, b.types)])
 
 
 class Lists:
@@ -103,39 +119,49 @@ class Lists:
     def __init__(self, memory: Memory) -> None:
         self.memory, self.heap = memory, memory.heap
 
-    def _taken_apart(self, item: Any) -> tuple[Form, list[Node]]:
+    def _taken_apart(self, item: Any) -> tuple[Form, list[Node], Kind]:
         if is_numeric(item):
             self.memory.freeze(item)
-            return None, [self.memory.node(item)]
+            return None, [self.memory.node(item)], kind_of(item)
         if isinstance(item, tuple) and item:
-            forms, columns = zip(*map(self._taken_apart, item), strict=True)
-            return tuple_like(item, forms), [node for nodes in columns for node in nodes]
+            forms, columns, kinds = zip(*map(self._taken_apart, item), strict=True)
+            kind = _joint(list(zip(kinds, columns, strict=True)))
+            if kind.dtype is not None and any(other.dtype is None for other in kinds):
+                raise undecided()
+            return tuple_like(item, forms), [node for nodes in columns for node in nodes], kind
         if type(item) is list and (inner := self.packed(item)).exact and inner.most:
             self.heap.frozen[id(item)] = item
-            return [inner.form], inner.rows(inner.most, inner.types)
+            return [inner.form], inner.rows(inner.most, inner.types), inner.kind
         raise undecided()
 
-    def _assembled(self, form: Form, nodes: list[Node]) -> Any:
+    def _assembled(self, form: Form, nodes: list[Node], kind: Kind) -> Any:
         """An item, using up some nodes. It is a copy, so it must not be changed."""
         if form is None:
-            self.memory.freeze(item := Tracer(nodes.pop(0)))
+            node = nodes.pop(0)
+            item = with_kind(node, kind._replace(python=False) if node.shape else kind)
+            self.memory.freeze(item)
             return item
         if isinstance(form, tuple):
-            return tuple_like(form, [self._assembled(part, nodes) for part in form])
-        inner = self.heap.born([whole(form[0], [nodes.pop(0) for _ in range(_width(form))])])
+            return tuple_like(form, [self._assembled(part, nodes, kind) for part in form])
+        inner = self.heap.born([whole(form[0], [nodes.pop(0) for _ in range(_width(form))], kind)])
         self.heap.frozen[id(inner)] = inner
         return inner
 
     def _of(self, items: list[Any]) -> Stacked:
         if set(map(type, items)) <= {float, int}:
-            return whole(None, [const(items)])
-        forms, parts = zip(*map(self._taken_apart, items), strict=True)
+            kind, values = numbers_kind(items)
+            return whole(None, [values], kind)
+        forms, parts, kinds = zip(*map(self._taken_apart, items), strict=True)
         if any(form != forms[0] for form in forms):
             raise undecided()
         columns = list(zip(*parts, strict=True))
         if any(node.shape != nodes[0].shape for nodes in columns for node in nodes):
             raise undecided()
-        return whole(forms[0], [stack(nodes) for nodes in columns])
+        return whole(
+            forms[0],
+            [stack(nodes) for nodes in columns],
+            _joint(list(zip(kinds, parts, strict=True))),
+        )
 
     def packed(self, items: list[Any]) -> Stacked:
         """The whole of a list as one `Stacked`."""
@@ -146,7 +172,7 @@ class Lists:
     def joined(self, a: Stacked, b: Stacked) -> Stacked:
         if not (a.most and b.most):
             return a if a.most else b
-        form, types = joint_types(a, b)
+        form, types, kind = joint_types(a, b)
         most, added = a.most + b.most, b.rows(b.most, types)
         if a.exact:
             columns = [concatenate(pair) for pair in zip(a.rows(a.most, types), added, strict=True)]
@@ -155,19 +181,23 @@ class Lists:
             start = clamped(node_of(a.length), len(Tracer(columns[0])) - b.most + 1)
             columns = [_with_rows(x, start, y) for x, y in zip(columns, added, strict=True)]
         return Stacked(
-            form, tuple(map(Tracer, columns)), a.length + b.length, a.least + b.least, most
+            form, tuple(map(Tracer, columns)), a.length + b.length, a.least + b.least, most, kind
         )
 
     def item(self, items: Stacked, index: Any) -> Any:
         position = items.position(index)
-        return self._assembled(items.form, [row(x.node, position) for x in items.columns])
+        return self._assembled(
+            items.form, [row(x.node, position) for x in items.columns], items.kind
+        )
 
     def with_item(self, items: Stacked, index: Any, value: Any) -> Stacked:
         single = self._of([value])
-        types, position = joint_types(items, single)[1], items.position(index)
+        (_, types, kind), position = joint_types(items, single), items.position(index)
         pairs = zip(items.rows(items.capacity, types), single.rows(1, types), strict=True)
         return replace(
-            items, columns=tuple(Tracer(with_row(x, position, row(y, 0))) for x, y in pairs)
+            items,
+            columns=tuple(Tracer(with_row(x, position, row(y, 0))) for x, y in pairs),
+            kind=kind,
         )
 
     def sliced(self, items: Stacked, index: slice) -> Stacked:
@@ -182,7 +212,7 @@ class Lists:
                 for x in rows
             ]
             columns = [Tracer(x)[index].node for x in ends]
-        return whole(items.form, columns) if columns[0].shape[0] else EMPTY
+        return whole(items.form, columns, items.kind) if columns[0].shape[0] else EMPTY
 
     def plain(self, items: Any) -> Any:
         """A list with an object for each item."""
@@ -204,10 +234,11 @@ class Lists:
             node = concatenate([reshape(x, (packed.most, 1, *x.shape[1:])) for x in columns], 1)
         else:
             return None
+        array: Tracer = with_kind(node, Kind(dtype=packed.kind.dtype))
         if packed.exact:
-            return Tracer(node)
+            return array
         mask = arange(packed.most) < node_of(packed.length)
-        return Masked(Tracer(node), reshape(mask, (packed.most, *(1,) * (node.ndim - 1))))
+        return Masked(array, reshape(mask, (packed.most, *(1,) * (node.ndim - 1))))
 
 
 def _reach_from_end(index: slice, least: int) -> int:

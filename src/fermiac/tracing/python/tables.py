@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.kinds import Kind, kind_of, relabelled, same_labels, with_kind
 from fermiac.tracing.python.values import UNBOUND, is_pandas
 from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
 
@@ -36,7 +37,8 @@ def made_by_pandas(machine: Machine, cls: type, data: Any = None, *args: Any, **
     if cls.__name__ == "DataFrame" and isinstance(data, dict) and not args and not named:
         known = {k: x for k, x in data.items() if not isinstance(x, Tracer)}
         blanks = {k: np.zeros(x.shape)[()] for k, x in data.items() if k not in known}
-        table = machine.natively(cls, data | blanks)
+        index = next((labels[0] for x in data.values() if (labels := kind_of(x).labels)), None)
+        table = machine.natively(cls, data | blanks, index)
         for name in blanks:
             assign_column(machine, table, name, data[name])
         return table
@@ -44,6 +46,10 @@ def made_by_pandas(machine: Machine, cls: type, data: Any = None, *args: Any, **
         return NotImplemented
     if isinstance(data, dict) and not args and "index" not in named:
         data, named = list(data.values()), named | {"index": list(data)}
+    if labels := kind_of(data).labels:
+        if args or "index" in named:
+            raise UntraceableError("a Series of traced values is given new labels")
+        named = named | {"index": labels[0]}
     values = machine.call(np.array, data, named.pop("dtype", None))
     if values.ndim != 1 or not 0 < len(values) <= _LONGEST_SERIES:
         return NotImplemented
@@ -51,7 +57,8 @@ def made_by_pandas(machine: Machine, cls: type, data: Any = None, *args: Any, **
 
 
 def as_traced(x: Any) -> Tracer:
-    return Tracer(node_of(np.asarray(x, object)))
+    tracer: Tracer = with_kind(node_of(np.asarray(x, object)), kind_of(x))
+    return tracer
 
 
 def assigned_column(machine: Machine, table: Any, key: Any) -> Any:
@@ -73,12 +80,14 @@ def check_unassigned(machine: Machine, table: Any) -> None:
 
 
 def assign_column(machine: Machine, table: Any, name: str, value: Any) -> None:
-    if is_pandas(value) and not value.index.equals(table.index):
+    if (labels := kind_of(value).labels) and not same_labels(labels[0], table.index):
         raise UntraceableError("a column is assigned whose index differs from its table's")
     columns = machine.heap.shadow(table)
     machine.heap.write(columns, name)
     if isinstance(value, Tracer):
-        columns[name] = np.broadcast_to(value, len(table)).copy()
+        columns[name] = with_kind(
+            np.broadcast_to(value, len(table)), Kind(False, kind_of(value).dtype, (table.index,))
+        )
     else:
         columns[name] = machine.natively(lambda: table.assign(**{name: value})[name])
 
@@ -88,4 +97,4 @@ def mapped_series(machine: Machine, series: Any, mapping: Any) -> Any:
     mapping = dict(mapping)
     positions = series.map({key: i for i, key in enumerate(mapping)}).astype(float).fillna(-1)
     values = machine.call(np.array, [*mapping.values(), np.nan])
-    return values[positions.to_numpy(int)]
+    return relabelled(values[positions.to_numpy(int)], (series.index,))

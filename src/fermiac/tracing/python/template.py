@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fermiac.graph.arrays import zeros
 from fermiac.graph.nodes import Node, Type, cast, common_dtype, placeholder
 from fermiac.graph.program import ancestors
+from fermiac.tracing.kinds import BIG, NUMPY, Kind, kind_of, relabelled, with_kind
 from fermiac.tracing.python.heap import Version
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.merging import State, Zipper
@@ -78,12 +79,12 @@ class Template:
         for storage, slot in self.slots.items():
             storage.node = self.initial[slot]
 
-    def new_slot(self, type: Type, initial: Node, source: Any = None) -> Tracer:
+    def new_slot(self, type: Type, initial: Node, source: Any = None, kind: Kind = NUMPY) -> Any:
         if initial in self.initial:
             initial = self.initial[initial]
         elif any(x.op == "input" and x.serial > self.start for x in self._made_of(initial)):
             raise undecided()
-        tracer = Tracer(slot := placeholder(*type))
+        tracer = with_kind(slot := placeholder(*type), kind)
         self.initial[slot] = cast(initial, type.dtype)
         self.slots[tracer.storage] = slot
         inherited = isinstance(source, Tracer) and source.storage in self.sources
@@ -99,6 +100,10 @@ class Template:
     def after(self, storage: Storage) -> Node:
         """What an older array holds after a pass."""
         return self.ends[self.slots[storage]] if storage in self.slots else storage.node
+
+    @property
+    def has_big_integers(self) -> bool:
+        return any(storage.declared is BIG for storage in self.slots)
 
     def _made_of(self, node: Node) -> list[Node]:
         return ancestors([node], lambda x: x.serial < self.start)
@@ -230,16 +235,19 @@ class _Widener(Zipper):
             return False
         return self.template.ends.setdefault(slot, end) is end
 
-    def numbers(self, a: Any, b: Any) -> Any:
+    def numbers(self, a: Any, b: Any, kind: Kind) -> Any:
         end = self.memory.node(b)
-        if self._fits(a, end):
+        if kind_of(a).dtype is kind.dtype and self._fits(a, end):
             if is_array(b):
                 self.arrays[a.storage] = b
-            return a
+            if a.python is kind.python:
+                return a
+            self.changed = True
+            return relabelled(a, kind.labels, kind.python)
         self.changed = True
         initial = self._before(a)
         dtype = common_dtype([initial.dtype, end.dtype])
-        return self.template.new_slot(Type(end.shape, dtype), initial, a)
+        return self.template.new_slot(Type(end.shape, dtype), initial, a, kind)
 
     def _before(self, a: Any) -> Node:
         """The value that a number or array had when the loop was entered."""
@@ -254,8 +262,9 @@ class _Widener(Zipper):
     def only_second(self, b: Any) -> Any:
         self.changed = True
         if is_numeric(b) and (isinstance(b, Tracer) or is_array(b)):
-            type = self.memory.node(b).type
-            return self.template.new_slot(type, zeros(*type))
+            type, kind = self.memory.node(b).type, kind_of(b)
+            kind = kind._replace(python=self.only_second(kind.python))
+            return self.template.new_slot(type, zeros(*type), None, kind)
         if isinstance(b, tuple):
             return tuple_like(b, map(self.only_second, b))
         return LOST if isinstance(b, Undecided) else b
@@ -283,12 +292,16 @@ class _Widener(Zipper):
 
     def stacks(self, a: Stacked, b: Stacked) -> Stacked:
         template = self.template
-        form, types = joint_types(a, b)
+        form, types, kind = joint_types(a, b)
         added = b.most - a.most
         if b.least < a.least:
             raise undecided()
         first, room, passes = template.growing.get(a, (a, -1, None))
-        if added <= room and passes == template.passes and types == a.types:
+        if (
+            added <= room
+            and passes == template.passes
+            and (types, kind[:2]) == (a.types, a.kind[:2])
+        ):
             self.unbounded |= bool(room) and passes == math.inf
             ends = [*b.rows(a.capacity, types), node_of(b.length)]
             for column, end in zip([*a.columns, a.length], ends, strict=True):
@@ -304,6 +317,6 @@ class _Widener(Zipper):
         length = first.length
         if added or not first.exact:
             length = template.new_slot(node_of(length).type, node_of(length))
-        items = Stacked(form, columns, length, first.least, capacity - added)
+        items = Stacked(form, columns, length, first.least, capacity - added, kind)
         template.growing[items] = _Growing(first, added, template.passes)
         return items

@@ -8,7 +8,7 @@ import numpy as np
 from fermiac.graph.arrays import arange, gather, scatter
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import Node, known
-from fermiac.tracing.random.core import Core, reals, shape_of, unless
+from fermiac.tracing.random.core import Core, marked, reals, refuse, shape_of
 from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, writable
 
 _SUM_TOLERANCE = math.sqrt(np.finfo(float).eps)  # NumPy's
@@ -73,11 +73,14 @@ class Arrangements(Core):
             raise ValueError("a and p must have the same size")
         invalid = np.any(p < 0) | ~(abs(np.sum(p) - 1) <= _SUM_TOLERANCE)
         message = "the probabilities must be non-negative and sum to 1"
-        if not replace and count > 1:
-            # Exponential clocks ring in the order of successive weighted draws.
-            chosen = np.argsort(self.standard_exponential(n) / p)[:count].reshape(shape)
+        by_clocks = not replace and count > 1
+        if by_clocks:
             invalid = invalid | (np.sum(p > 0) < count)
             message += f", with {count} or more above 0"
+        refuse(invalid, message)
+        if by_clocks:
+            # Exponential clocks ring in the order of successive weighted draws.
+            chosen = np.argsort(self.standard_exponential(n) / p)[:count].reshape(shape)
         else:
             cumulative = np.cumsum(p)
             level = self.random(shape) * cumulative[-1]
@@ -85,4 +88,4 @@ class Arrangements(Core):
                 chosen = np.sum(cumulative[:-1] < level[..., None], axis=-1)
             else:
                 chosen = np.searchsorted(cumulative[:-1], level)
-        return unless(invalid, message, _taken(values, chosen, axis))
+        return marked(invalid, _taken(values, chosen, axis))

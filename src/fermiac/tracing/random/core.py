@@ -8,8 +8,17 @@ import numpy as np
 
 from fermiac.graph.arrays import reshape
 from fermiac.graph.nodes import FLOAT, INT, UINT, Node, Shape, cast, known
+from fermiac.tracing.narrow import narrow_type
 from fermiac.tracing.random.bits import Stream
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of
+from fermiac.tracing.tracer import (
+    Array,
+    InexactError,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+    raise_hook,
+)
 
 NO_COUNT = np.iinfo(np.int64).min  # stands for NaN among integers
 T = TypeVar("T")
@@ -32,14 +41,46 @@ def reals(size: Any, *parameters: Any) -> list[Any]:
     return [shape_of(size, *values), *values]
 
 
-def unless(invalid: Array, message: str, value: Array) -> Array:
-    """`value`, made NaN (or `NO_COUNT`) where `invalid`; a ValueError if that is known now."""
+def refuse(invalid: Array, message: str, error: type[Exception] = ValueError) -> None:
+    """Raise as NumPy does, before anything is drawn: now if it is known, or in the user's call."""
     decided = known(node_of(invalid))
-    if decided is None:
-        return np.where(invalid, math.nan if node_of(value).dtype == FLOAT else NO_COUNT, value)
-    if decided.any():
-        raise ValueError(message)
-    return value
+    if decided is not None and decided.any():
+        raise error(message)
+    if decided is None and raise_hook.get():
+        may_raise(node_of(np.any(invalid)), error(message))
+
+
+def marked(invalid: Array, value: Array) -> Array:
+    """`value`, made NaN (or `NO_COUNT`) where `invalid`, for callers that have no status."""
+    if known(node_of(invalid)) is not None:
+        return value
+    return np.where(invalid, math.nan if node_of(value).dtype == FLOAT else NO_COUNT, value)
+
+
+def unless(invalid: Array, message: str, value: Array) -> Array:
+    refuse(invalid, message)
+    return marked(invalid, value)
+
+
+def _is_checked(x: Array) -> bool:
+    """Whether to make the checks that the library's own kernels can do without."""
+    return bool(raise_hook.get()) or known(x.node) is not None
+
+
+def non_negative(name: str, x: Array) -> Array:
+    if _is_checked(x):  # NumPy goes by the sign bit
+        refuse(np.where(x == 0, np.signbit(x), x < 0), f"{name} < 0")
+    return marked(x < 0, x)
+
+
+def whole_numbers(x: Any, dtype: str = INT) -> Node:
+    """A count as NumPy takes it: a float is truncated, if it can be."""
+    node = node_of(x)
+    if node.dtype == FLOAT and _is_checked(real := Tracer(node)):
+        refuse(np.isnan(real), "cannot convert float NaN to integer")
+        refuse(np.isinf(real), "cannot convert float infinity to integer", OverflowError)
+        may_raise(node_of(np.any(abs(real) >= 2.0**63)), InexactError("a count is too big"))
+    return cast(node, dtype)
 
 
 class Core:
@@ -97,7 +138,9 @@ class Core:
         if type(low) is type(high) is int and (low, high) == (0, 1):
             return self.random(size)
         shape, low, high = reals(size, low, high)
-        return low + unless(high < low, "high - low < 0", high - low) * self.random(shape)
+        if _is_checked(width := high - low):
+            refuse(~np.isfinite(width), "high - low range exceeds valid bounds", OverflowError)
+        return low + non_negative("high - low", width) * self.random(shape)
 
     def normal(self, loc: Any = 0, scale: Any = 1, size: Any = None) -> Array:
         return self._shifted(self.standard_normal, loc, scale, size)
@@ -109,7 +152,7 @@ class Core:
         """`loc + scale * draw(shape)`. An integer 0 or 1 costs nothing."""
         if type(scale) is not int or scale < 0:
             _, scale = reals(None, scale)
-            scale = unless(scale < 0, "scale < 0", scale)
+            scale = non_negative("scale", scale)
         return draw(shape_of(size, loc, scale)) * scale + loc
 
     def integers(
@@ -124,9 +167,15 @@ class Core:
         if type(high) is int and not endpoint:  # it may be one past the type's greatest
             high, endpoint = high - 1, True
         kind = UINT if np.dtype(dtype) == np.uint64 else INT
-        first, last = cast(node_of(low), kind), cast(node_of(high), kind)
+        first, last = whole_numbers(low, kind), whole_numbers(high, kind)
         empty = last < first if endpoint else last <= first
         shape = shape_of(size, low, high)
+        if (narrow := narrow_type(np.dtype(dtype))) is not None:
+            info = np.iinfo(narrow)
+            outside = (first < info.min) | (last > info.max + (not endpoint))
+            refuse(Tracer(outside), f"low or high is out of bounds for {narrow}")
+        if math.prod(shape):
+            refuse(Tracer(empty), "low >= high")
         offset = self._advance(Stream.below, last - first + int(endpoint), shape)
-        value = unless(Tracer(empty), "low >= high", Tracer(first + cast(offset, kind)))
+        value = marked(Tracer(empty), Tracer(first + cast(offset, kind)))
         return value != 0 if np.dtype(dtype) == bool else value

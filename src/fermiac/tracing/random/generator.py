@@ -1,9 +1,10 @@
 """The named distributions of NumPy's `Generator`, with its signatures.
 
 Parameters may be traced. An invalid one raises NumPy's ValueError if it is a constant; otherwise
-the draw is NaN, or the most negative int64 for a count.
+it raises in the user's function, and the draw is NaN, or the most negative int64 for a count.
 """
 
+import inspect
 import math
 from typing import Any
 
@@ -12,21 +13,28 @@ import numpy as np
 from fermiac.graph.arrays import empty, reshape, row, transpose, with_row
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import INT, Node, Shape, broadcast, cast, known
+from fermiac.tracing.kinds import PYTHON, Kind, kind_of, with_kind
+from fermiac.tracing.narrow import held_as, narrow_type
 from fermiac.tracing.random import loops
 from fermiac.tracing.random.arrangements import Arrangements
 from fermiac.tracing.random.bits import Stream
-from fermiac.tracing.random.core import reals, shape_of, unless
-from fermiac.tracing.tracer import Array, Tracer, node_of
+from fermiac.tracing.random.core import (
+    marked,
+    non_negative,
+    reals,
+    refuse,
+    shape_of,
+    unless,
+    whole_numbers,
+)
+from fermiac.tracing.tracer import Array, InexactError, Tracer, may_raise, node_of, raise_hook
 
 _GREATEST_COUNT = 2.0**63 - 1024  # the last float that fits an int64
+_ARRANGING = ("choice", "permutation")
 
 
 def _positive(name: str, x: Array) -> Array:
     return unless(x <= 0, f"{name} <= 0", x)
-
-
-def _non_negative(name: str, x: Array) -> Array:
-    return unless(x < 0, f"{name} < 0", x)
 
 
 def _whole(x: Any) -> Array:
@@ -68,7 +76,7 @@ class Generator(Arrangements):
 
     def standard_gamma(self, shape: Any, size: Any = None, dtype: Any = float) -> Array:
         size, a = reals(size, shape)
-        factor, exponent = self._gamma_parts(size, _non_negative("shape", a))
+        factor, exponent = self._gamma_parts(size, non_negative("shape", a))
         return factor * np.exp(exponent)
 
     def gamma(self, shape: Any, scale: Any = 1, size: Any = None) -> Array:
@@ -81,8 +89,8 @@ class Generator(Arrangements):
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Array:
         shape, a, b = reals(size, a, b)
-        (x, shrink_x) = self._gamma_parts(shape, _positive("a", a))
-        (y, shrink_y) = self._gamma_parts(shape, _positive("b", b))
+        a, b = _positive("a", a), _positive("b", b)
+        (x, shrink_x), (y, shrink_y) = self._gamma_parts(shape, a), self._gamma_parts(shape, b)
         return x / (x + y * np.exp(shrink_y - shrink_x))
 
     def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Array:
@@ -124,16 +132,19 @@ class Generator(Arrangements):
 
     def weibull(self, a: Any, size: Any = None) -> Array:
         shape, a = reals(size, a)
-        power = np.exp(np.log(self.standard_exponential(shape)) / _non_negative("a", a))
+        a = non_negative("a", a)
+        power = np.exp(np.log(self.standard_exponential(shape)) / a)
         return np.where(a == 0, 0.0, power)
 
     def pareto(self, a: Any, size: Any = None) -> Array:
         shape, a = reals(size, a)
-        return np.expm1(self.standard_exponential(shape) / _positive("a", a))
+        a = _positive("a", a)
+        return np.expm1(self.standard_exponential(shape) / a)
 
     def power(self, a: Any, size: Any = None) -> Array:
         shape, a = reals(size, a)
-        return np.exp(-self.standard_exponential(shape) / _positive("a", a))
+        a = _positive("a", a)
+        return np.exp(-self.standard_exponential(shape) / a)
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Array:
         shape, left, mode, right = reals(size, left, mode, right)
@@ -146,38 +157,41 @@ class Generator(Arrangements):
     def wald(self, mean: Any, scale: Any, size: Any = None) -> Array:
         """Michael, Schucany and Haas 1976, with the two roots written as mean / r and mean * r."""
         shape, mean, scale = reals(size, mean, scale)
-        y = np.square(self.standard_normal(shape))
-        y = y * (0.5 * _positive("mean", mean) / _positive("scale", scale))
+        ratio = 0.5 * _positive("mean", mean) / _positive("scale", scale)
+        y = np.square(self.standard_normal(shape)) * ratio
         r = 1.0 + y + np.sqrt(y) * np.sqrt(y + 2.0)
         return mean * np.where(self.random(shape) * (1.0 + r) <= r, 1.0 / r, r)
 
     def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Array:
         shape, mu, kappa = reals(size, mu, kappa)
-        angle = mu + self._draw(loops.von_mises, shape, _non_negative("kappa", kappa))
+        angle = mu + self._draw(loops.von_mises, shape, non_negative("kappa", kappa))
         return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
 
     def geometric(self, p: Any, size: Any = None) -> Array:
         shape, p = reals(size, p)
+        refuse(invalid := ~((p > 0) & (p <= 1)), "p <= 0, p > 1 or p is NaN")
         trials = np.ceil(self.standard_exponential(shape) / -np.log1p(-p))
         value = _whole(np.clip(trials, 1.0, _GREATEST_COUNT))
-        return unless(~((p > 0) & (p <= 1)), "p <= 0, p > 1 or p is NaN", value)
+        return marked(invalid, value)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
         shape, lam = reals(size, lam)
         invalid = ~((lam >= 0) & (lam <= loops.LARGEST_MEAN))
-        value = self._draw(loops.poisson, shape, lam)
-        return unless(invalid, "lam < 0, lam is NaN or lam is too large", value)
+        refuse(invalid, "lam < 0, lam is NaN or lam is too large")
+        return marked(invalid, self._draw(loops.poisson, shape, lam))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
-        shape, trials, p = reals(size, n, p)
+        (shape, _, p), trials = reals(size, n, p), Tracer(whole_numbers(n))
         invalid = ~((trials >= 0) & (p >= 0) & (p <= 1))
-        value = self._draw(loops.binomial, shape, _whole(n), p)
-        return unless(invalid, "n < 0, p < 0, p > 1 or p is NaN", value)
+        refuse(invalid, "n < 0, p < 0, p > 1 or p is NaN")
+        return marked(invalid, self._draw(loops.binomial, shape, trials, p))
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Array:
         shape, n, p = reals(size, n, p)
-        odds = unless((p <= 0) | (p > 1), "p <= 0 or p > 1", (1.0 - p) / p)
-        return self.poisson(self.standard_gamma(_positive("n", n), shape) * odds)
+        odds = (1.0 - p) / p
+        valid = (n > 0) & (p > 0) & (p <= 1) & (odds * (n + 10 * np.sqrt(n)) <= loops.LARGEST_MEAN)
+        odds = unless(~valid, "n <= 0, p <= 0, p > 1, either is NaN or the mean is too large", odds)
+        return self.poisson(self.standard_gamma(n, shape) * odds)
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Array:
         """As in NumPy, the last category takes whatever probability the others leave."""
@@ -185,6 +199,8 @@ class Generator(Arrangements):
         shape, categories = shape_of(size, n, p[..., 0]), p.shape[-1]
         before = np.cumsum(p, axis=-1) - p
         invalid = ~(np.all((p >= 0) & (p <= 1), axis=-1) & (before[..., -1] <= 1 + 1e-12))
+        invalid = invalid | (Tracer(whole_numbers(n)) < 0)
+        refuse(invalid, "n < 0, or pvals are not probabilities that sum to 1 at most")
         shares = node_of(np.moveaxis(np.where(p < 1.0 - before, p / (1.0 - before), 1.0), -1, 0))
 
         def deal(j: Node, state: list[Node]) -> list[Node]:
@@ -201,13 +217,12 @@ class Generator(Arrangements):
         value = Tracer(
             transpose(with_row(counts, categories - 1, left), [*range(1, len(shape) + 1), 0])
         )
-        message = "n < 0, or pvals are not probabilities that sum to 1 at most"
-        return unless((invalid | (_whole(n) < 0))[..., None], message, value)
+        return marked(invalid[..., None], value)
 
     def dirichlet(self, alpha: Any, size: Any = None) -> Array:
         _, alpha = reals(None, alpha)
         shape = (*shape_of(size, alpha[..., 0]), alpha.shape[-1])
-        factor, exponent = self._gamma_parts(shape, _non_negative("alpha", alpha))
+        factor, exponent = self._gamma_parts(shape, unless(alpha < 0, "alpha < 0", alpha))
         weights = factor * np.exp(exponent - np.max(exponent, axis=-1, keepdims=True))
         return weights / np.sum(weights, axis=-1, keepdims=True)
 
@@ -225,5 +240,27 @@ class Generator(Arrangements):
         if mean.ndim != 1 or cov.shape != 2 * mean.shape:
             raise ValueError("mean must be a vector, and cov a square matrix of the same length")
         shape = (*shape_of(size), len(mean))
+        root = square_root_of(cov, tol)
+        if raise_hook.get():  # NumPy only warns, and draws from another covariance
+            indefinite = InexactError("a covariance is not positive semi-definite")
+            may_raise(node_of(np.isnan(root).any()), indefinite)
         z = self.standard_normal((math.prod(shape[:-1]), len(mean)))
-        return mean + Tracer(reshape((z @ square_root_of(cov, tol).T).node, shape))
+        return mean + Tracer(reshape((z @ root.T).node, shape))
+
+
+def drawn(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method, and give its result NumPy's kind. Most single draws are Python's numbers."""
+    value = method(*args, **kwargs)
+    if not isinstance(value, Tracer) or kwargs.get("out") is not None:
+        return value
+    given = inspect.signature(method).bind(*args, **kwargs).arguments
+    name, dtype = method.__name__, given.get("dtype")
+    source = given.get("a" if name == "choice" else "x") if name in _ARRANGING else None
+    if name == "integers":
+        python = dtype in (int, bool) and isinstance(dtype, type)
+    else:
+        python = source is None or not node_of(source).shape
+    if not value.shape and python:
+        return with_kind(value, PYTHON)
+    narrow = kind_of(source).dtype if dtype is None else narrow_type(np.dtype(dtype))
+    return value if narrow is None else with_kind(held_as(value.node, narrow), Kind(dtype=narrow))

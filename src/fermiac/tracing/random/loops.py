@@ -27,7 +27,7 @@ from fermiac.graph.nodes import (
 )
 from fermiac.tracing.random.bits import Stream
 
-LARGEST_MEAN = 9.2e18  # of a count that fits an int64
+LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5  # of a count that fits an int64; NumPy's limit
 _SEARCHED_BELOW = 10.0  # counts of a smaller mean are found by walking up from zero
 _NEGLIGIBLE = 1e-18  # rounding can leave a walk with probability to spare; it stops here
 _HAT_MARGIN = 1.01  # Hörmann's rounded constants leave the hat a little too low for some means

@@ -191,8 +191,8 @@ class Log(NamedTuple):
 
 
 def has_nan(vector: Array) -> Array:
-    """Traced. A sum of squares is NaN only if an entry is; infinite entries don't make it so."""
-    return np.isnan(vector @ vector)
+    """Traced. Opposite infinities count too, which is the price of so cheap a test."""
+    return np.isnan(vector.sum())
 
 
 class Logged(Cell):

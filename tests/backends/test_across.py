@@ -125,7 +125,7 @@ def test_a_wide_chain_takes_one_lane_and_the_same_steps(monkeypatch, method, ran
         target = Target(lambda x: -np.sum(np.cosh(x)), Space(start[0]), Calling())
         move = method.move(target.space, np.full(203, 0.7))
         metric = move.tuning.metric
-        metric.directions[:rank], metric.stretch[:rank] = directions, 1.5
+        metric.directions[:rank], metric.eigenvalues[:rank] = directions, 1.5
         move.tuning = move.tuning._replace(metric=metric._replace(rank=rank))
         chains = Chains("test", target, move, start, 4, np.random.SeedSequence(0))
         return chains.advance(1, thin=6).positions, chains._kernel.runner.code

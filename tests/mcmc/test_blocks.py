@@ -139,11 +139,11 @@ def test_terms_change_as_the_whole_density_does(logp, colours):
     def parts(_, own, __):
         z, i = own
         values = {"s": np.exp(z[36])}
-        joint = block.joint.each_time(z[:36], block.joint.settled(values))
+        joint = block.joint.each_time(z[:36], block.joint.fixed(values))
         if not colours:
             return joint, joint
         colour = (block.colours * (np.arange(36) == i)).sum()
-        return joint, block.coloured.each_time(z[:36], colour, block.coloured.settled(values))[i]
+        return joint, block.coloured.each_time(z[:36], colour, block.coloured.fixed(values))[i]
 
     kernel = Kernel(parts)
     for high, low in zip(kernel(None, (after, moved)), kernel(None, (before, moved)), strict=True):

@@ -54,7 +54,7 @@ def test_method_keeps_the_target(method):
 
 
 @pytest.mark.parametrize("method", [fm.Gibbs({"y": half_normal_above}), fm.Griddy(points=3)])
-def test_method_keeps_the_target_when_called_as_it_is(method):
+def test_method_keeps_the_target_when_uncompiled(method):
     assert_invariant(method, count=3000, steps=2, compile=False)
 
 
@@ -247,7 +247,7 @@ def test_a_conditional_that_cant_be_compiled_is_named():
     assert_normal(draws)
 
 
-def test_a_conditional_that_compiles_wrongly_is_called_as_it_is():
+def test_a_conditional_that_compiles_wrongly_is_called_uncompiled():
     def x(rng, y):
         return NORMALS["x"](rng, y) + (type(rng).__module__.startswith("fermiac.tracing"))
 

@@ -10,7 +10,7 @@ from fermiac.mcmc.kernels.leapfrog import WithinOrbit
 def tilted(move):
     """With a metric that is not diagonal, and not the right one either."""
     metric = move.tuning.metric
-    metric.directions[0], metric.stretch[0] = np.array([0, 1, 1]) / 2**0.5, 2.0
+    metric.directions[0], metric.eigenvalues[0] = np.array([0, 1, 1]) / 2**0.5, 2.0
     move.tuning = move.tuning._replace(metric=metric._replace(rank=1))
     return move
 

@@ -33,7 +33,7 @@ def test_proposal_keeps_the_target(proposal):
     assert_invariant(fm.Metropolis(proposal), count=100_000, steps=8)
 
 
-def test_proposal_keeps_the_target_when_called_as_it_is():
+def test_proposal_keeps_the_target_when_uncompiled():
     assert_invariant(fm.Metropolis(stretch_and_shift), count=4000, compile=False)
 
 

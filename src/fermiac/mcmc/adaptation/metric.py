@@ -42,15 +42,18 @@ def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool
         return metric
     try:
         with np.errstate(all="ignore"):
-            stretch, directions = _spectrum(x / scale, None if g is None else g * scale, walls)
-            size = abs(np.log(stretch))
+            eigenvalues, directions = _spectrum(x / scale, None if g is None else g * scale, walls)
+            size = abs(np.log(eigenvalues))
     except np.linalg.LinAlgError:
         return metric
     least = KERNELS.least_eigenvalue[len(scale) > KERNELS.dense_up_to]
-    kept = np.argsort(-size)[: min((size > np.log(least)).sum(), len(metric.stretch))]
+    kept = np.argsort(-size)[: min((size > np.log(least)).sum(), len(metric.eigenvalues))]
     if not np.isfinite(size).all():
         return metric
-    metric.directions[: len(kept)], metric.stretch[: len(kept)] = directions[kept], stretch[kept]
+    metric.directions[: len(kept)], metric.eigenvalues[: len(kept)] = (
+        directions[kept],
+        eigenvalues[kept],
+    )
     return metric._replace(rank=len(kept))
 
 
@@ -65,7 +68,7 @@ def _centred(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]:
-    """The stretches and directions of Σ, where Σ Cov(g) Σ = Cov(x), or Σ = Cov(x) without g."""
+    """The eigenvalues and eigenvectors of √Σ, where Σ Cov(g) Σ = Cov(x), or is Cov(x) without g."""
     count, size = x.shape
     if g is None and (size > KERNELS.dense_up_to or count < 4 * size):
         return np.ones(0), np.zeros((0, size))

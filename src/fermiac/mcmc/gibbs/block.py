@@ -99,17 +99,17 @@ class Block:
 
 
 class _Staged:
-    """A function in two parts: what the other parameters settle is worked out only once."""
+    """A function in two parts: what the other parameters fix is worked out only once."""
 
     def __init__(self, value: Node, inputs: list[Node], others: dict[str, Node]) -> None:
         moving = dependents([value], inputs)
-        settled = dependents([value], others.values()) - moving
-        handed = [x for x in ancestors([value], settled.__contains__) if x in settled]
+        fixed = dependents([value], others.values()) - moving
+        handed = [x for x in ancestors([value], fixed.__contains__) if x in fixed]
         self._names = list(others)
         self._once = _subroutine(list(others.values()), handed, (0,) * len(handed))
         self.each_time = _subroutine([*inputs, *handed], [value], 0)
 
-    def settled(self, values: dict[str, Array]) -> tuple[Array, ...]:
+    def fixed(self, values: dict[str, Array]) -> tuple[Array, ...]:
         return self._once(*(values[name] for name in self._names)) if self._once.structure else ()
 
 
@@ -136,23 +136,23 @@ class Given:
         self._block, self.whole = block, whole
         if block.is_pruned:
             staged = block.coloured if by_colour else block.joint
-            self._function, self._settled = staged.each_time, staged.settled(values)
+            self._function, self._fixed = staged.each_time, staged.fixed(values)
 
     def log_density(self, position: Array) -> Array:
         if not self._block.is_pruned:
             return self.whole.log_density(self.whole_position(position))
-        return self._noted(position, self._function(position, self._settled))
+        return self._noted(position, self._function(position, self._fixed))
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
         if not (self._block.is_pruned and self._block.has_gradient):
             value, gradient = self.whole.with_gradient(self.whole_position(position))
             return value, gradient[self._block.coordinates]
-        value, gradient = self._function.with_gradient()(position, self._settled)
+        value, gradient = self._function.with_gradient()(position, self._fixed)
         return self._noted(position, value, gradient), gradient
 
     def by_coordinate(self, position: Array, colour: Array) -> Array:
         """The log density of each coordinate of that colour. The other entries mean nothing."""
-        return self._noted(position, self._function(position, colour, self._settled))
+        return self._noted(position, self._function(position, colour, self._fixed))
 
     def _noted(self, position: Array, value: Array, gradient: Array = None) -> Array:
         def look_at_the_whole(_: None) -> None:

@@ -26,7 +26,7 @@ _GROUP = 4  # directions that share one pass over a vector
 class Metric(NamedTuple):
     scale: Any
     directions: Any
-    stretch: Any
+    eigenvalues: Any
     rank: Any
     """How many of the directions are in use."""
 
@@ -40,21 +40,21 @@ class Metric(NamedTuple):
 
     def times(self, z: Array) -> Array:
         """Traced: A z, a step from a standard one."""
-        return self.scale * self._stretched(z)
+        return self.scale * self._rescaled(z)
 
     def transposed_times(self, gradient: Array) -> Array:
         """Traced: Aᵀ g, the gradient in standard coordinates."""
-        return self._stretched(self.scale * gradient)
+        return self._rescaled(self.scale * gradient)
 
-    def _stretched(self, x: Array) -> Array:
+    def _rescaled(self, x: Array) -> Array:
         if len(x) == 1:
             return x
-        stretching = _stretching(len(x), len(self.stretch))
-        return stretching.inlined(x, self.directions, self.stretch, self.rank)
+        rescaling = _rescaling(len(x), len(self.eigenvalues))
+        return rescaling.inlined(x, self.directions, self.eigenvalues, self.rank)
 
     def widths(self) -> Floats:
         """The standard deviation that it expects of each coordinate."""
-        return np.asarray(self.scale * np.sqrt(1 + (self.stretch**2 - 1) @ self.directions**2))
+        return np.asarray(self.scale * np.sqrt(1 + (self.eigenvalues**2 - 1) @ self.directions**2))
 
 
 def _first_group(size: int) -> int:
@@ -63,14 +63,14 @@ def _first_group(size: int) -> int:
 
 
 @functools.lru_cache(16)
-def _stretching(size: int, room: int) -> Subroutine:
+def _rescaling(size: int, room: int) -> Subroutine:
     """Traced once, since a sampler applies its metric in many places."""
     first = _first_group(size)
 
-    def stretched(x: Array, directions: Array, stretch: Array, rank: Array) -> Array:
+    def rescaled(x: Array, directions: Array, eigenvalues: Array, rank: Array) -> Array:
         def added(start: Array, count: int, x: Array, total: Array) -> Array:
             for k in range(count):
-                u, factor = get_row((directions, stretch), start + k)
+                u, factor = get_row((directions, eigenvalues), start + k)
                 total = total + (factor - 1) * (u @ x) * u
             return total
 
@@ -82,4 +82,4 @@ def _stretching(size: int, room: int) -> Subroutine:
         rest = x if room == first else repeat((rank - first + _GROUP - 1) // _GROUP, further, x)
         return added(0, first, x, rest)
 
-    return Subroutine.of(stretched, np.zeros(size), np.zeros((room, size)), np.zeros(room), 0)
+    return Subroutine.of(rescaled, np.zeros(size), np.zeros((room, size)), np.zeros(room), 0)

@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.mcmc.adaptation.convergence import have_mixed, is_stuck
 from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once, span_of
-from fermiac.mcmc.many_chains import CHAINS
 from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
-from fermiac.mcmc.move import joined as joined
 from fermiac.mcmc.sampler import Log, Logged, Sampler
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.parameters import Floats
@@ -54,6 +52,7 @@ class Chains(Sampler):
         own = move.adaptation.initial(len(positions))
         self.state = Chain(positions, target.evaluate(positions), own)
         self.streams = Streams.new(seed, len(positions))
+        self._fits_in_memory = max(2**24 // positions.size, 1)
         self._evaluations_per_step = 0.0
         self._drawn = 0
         self._sees_divergences = False
@@ -64,7 +63,7 @@ class Chains(Sampler):
         """The most draws in a chunk. A GPU sends back the whole of its stacks, so they're short."""
         most = 16 if self.layout.superchains else 256
         cached = max(KERNELS.chunk_entries // self._entries, 8)
-        return min(most, cached, max(2**24 // (max(self.chains, CHAINS) * self._entries), 1))
+        return min(most, cached, self._fits_in_memory)
 
     def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
         (chain, log), (tuning, count, thin) = own, shared

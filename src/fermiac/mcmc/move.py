@@ -202,21 +202,6 @@ class Move(Stateful):
     """
 
     checkpointed: ClassVar[tuple[str, ...]] = ("adaptation",)
-    # TRANSITIONAL-BEGIN
-    uses_gradient, steps_per_draw, work, adaptive = False, 1, 50.0, True
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "adaptation":
-            self.adaptation = own = Adaptation()
-            own.learns = self.adaptive
-            if hasattr(type(self), "adapt"):
-                own.adapt = self.adapt  # type: ignore[method-assign]
-            return own
-        if name in ("initial", "freeze", "prepare_retry"):
-            return getattr(self.adaptation, name)
-        raise AttributeError(name)
-
-    # TRANSITIONAL-END
 
     def __init__(
         self,
@@ -263,15 +248,3 @@ class Move(Stateful):
             return chain, state[1]
 
         return repeat(plan.count, draw, (chain, plan.stacks(chain, report)))
-
-
-# TRANSITIONAL-BEGIN
-def __getattr__(name: str) -> Any:
-    if name not in ("StepTuning", "followed"):
-        raise AttributeError(name)
-    from fermiac.mcmc.adaptation import step_size
-
-    return step_size.StepTuning if name == "StepTuning" else step_size.adapted_step_size
-
-
-# TRANSITIONAL-END

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -81,25 +80,6 @@ class Sampler(Stateful, ABC):
         self.nan_gradient_at: Floats | None = None
         """Of those at which the density was finite and its gradient NaN, the most probable."""
         self._nan_gradient_log_density = -np.inf
-
-    # TRANSITIONAL-BEGIN
-    @property
-    def counts_calls(self) -> bool:
-        return self.budget.calls_python
-
-    @counts_calls.setter
-    def counts_calls(self, value: bool) -> None:
-        self.budget = replace(self.budget, calls_python=value)
-
-    @property
-    def work_per_evaluation(self) -> float:
-        return self.budget.cost
-
-    @work_per_evaluation.setter
-    def work_per_evaluation(self, value: float) -> None:
-        self.budget = replace(self.budget, cost=value)
-
-    # TRANSITIONAL-END
 
     def stages(self, length: int | None) -> list[Stage]:
         """A warm-up of that many steps, or of as many as it takes, that ends with tuning frozen.

@@ -40,12 +40,3 @@ def is_stuck(window: Chunk) -> NDArray[np.bool_]:
             spread = np.log(np.ptp(window.positions, axis=1) + is_whole)
             shortfall -= np.fmax(spread - spread[best], 0).sum(axis=1)
     return np.asarray(shortfall > 0)
-
-
-# TRANSITIONAL-BEGIN
-def stuck_chains(window: Chunk) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    stuck = is_stuck(window)
-    return np.flatnonzero(stuck), np.flatnonzero(~stuck)
-
-
-# TRANSITIONAL-END

@@ -53,15 +53,3 @@ def step(rng: Generator, density: Density, chain: Chain, tuning: Any) -> tuple[C
         "_uninformative": at_wall & (taken > 2),
     }
     return Chain(here.position, here.log_density, chain.own), report
-
-
-# TRANSITIONAL-BEGIN
-def __getattr__(name: str) -> Any:
-    if name != "HMC":
-        raise AttributeError(name)
-    from fermiac.mcmc.methods.hmc import HMC
-
-    return HMC
-
-
-# TRANSITIONAL-END

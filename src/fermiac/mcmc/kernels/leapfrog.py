@@ -49,9 +49,6 @@ class WithinOrbit(NamedTuple):
         return np.where(finest, KERNELS.divergent, self.tolerance)
 
 
-Refinement = WithinOrbit  # TRANSITIONAL
-
-
 class MacroStep(NamedTuple):
     """The outcome of a step that may have been split."""
 

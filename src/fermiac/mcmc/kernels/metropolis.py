@@ -93,15 +93,3 @@ def scaled_step(
     jump = np.where(discrete, np.rint(jump), jump)
     chain, probability = accept_or_stay(rng, density, chain, chain.position + jump)
     return chain, {"acceptance_rate": probability}
-
-
-# TRANSITIONAL-BEGIN
-def __getattr__(name: str) -> Any:
-    if name != "Metropolis":
-        raise AttributeError(name)
-    from fermiac.mcmc.methods.metropolis import Metropolis
-
-    return Metropolis
-
-
-# TRANSITIONAL-END

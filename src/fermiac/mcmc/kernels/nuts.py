@@ -280,15 +280,3 @@ def _report(tree: Tree, size: Array, diverged: Array) -> Report:
         "step_size": size,
         "_halved": tree.totals.halved,
     }
-
-
-# TRANSITIONAL-BEGIN
-def __getattr__(name: str) -> Any:
-    if name not in ("NUTS", "NoUTurn"):
-        raise AttributeError(name)
-    from fermiac.mcmc.methods.nuts import NUTS
-
-    return NUTS if name == "NUTS" else lambda w, a, depth: NUTS(a, depth).move(None, w)
-
-
-# TRANSITIONAL-END

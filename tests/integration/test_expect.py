@@ -90,58 +90,14 @@ def test_nan_is_named():
         fm.expect(np.sqrt, st.norm(), seed=1)
 
 
-def dart(rng):
-    return 4.0 * (rng.random() ** 2 + rng.random() ** 2 < 1)
-
-
-def test_simulating_pi():
-    estimate = fm.simulate(dart, seed=1)
-    assert holds(estimate, np.pi) and estimate.compiled and estimate.error < 1e-3 * np.pi
-    slow = fm.simulate(dart, n=5001, compile=False, seed=1)
-    assert holds(slow, np.pi) and slow.evaluations == 5001 and not slow.compiled
-    assert slow.error == pytest.approx((np.pi * (4 - np.pi) / 5001) ** 0.5, rel=0.1)
-
-
-def test_a_trial_of_random_length_with_arguments():
-    def draws_to_pass(rng, level):
-        total, count = 0.0, 0
-        while total < level:
-            total, count = total + rng.random(), count + 1
-        return count
-
-    assert holds(fm.simulate(draws_to_pass, args=(1.0,), seed=1), np.e)
-
-
-def test_a_large_offset_costs_no_digits():
-    estimate = fm.simulate(lambda rng: 1e9 + rng.normal(), n=10**7, seed=1)
-    assert holds(estimate, 1e9) and estimate.error == pytest.approx(10**-3.5, rel=0.1)
-
-
-def test_a_rare_prize_is_counted():
-    def lottery(rng):
-        return rng.normal(1, 0.01) + 500 * (rng.random() < 2e-6)
-
-    assert holds(fm.simulate(lottery, seed=1), 1.001)
-
-
-def test_values_that_never_come_up_have_an_error_and_a_note():
-    estimate = fm.simulate(lambda rng: np.arange(4) == rng.integers(1, 4), rtol=1e-2, seed=1)
-    assert holds(estimate, [0, 1 / 3, 1 / 3, 1 / 3]) and estimate.error[0] > 0 and estimate.notes
-
-
-@pytest.mark.parametrize(
-    ("trial", "cause"),
-    [
-        (lambda rng: rng.random() < 1e-12, "no hits"),
-        (lambda rng: rng.random() < 3e-5, "too few hits"),
-        (lambda rng: 1e9 + rng.standard_cauchy(), "variance seems infinite"),
-    ],
-)
-def test_a_fixed_length_warns(trial, cause):
-    with pytest.warns(fm.ConvergenceWarning, match=cause):
-        assert fm.simulate(trial, n=100_000, seed=1).error > 0
-
-
 def test_a_sum_over_many_coordinates_is_not_warped():
     estimate = fm.expect(lambda x: np.mean(x * x), st.norm(np.zeros(300)), n=2**12, seed=1)
     assert holds(estimate, 1) and estimate.error < (2 / 300 / 2**12) ** 0.5
+
+
+def test_each_branch_of_a_summed_function_is_checked():
+    def payout(k):
+        return 1 // int(k - 7) if k > 5 else 0
+
+    with pytest.raises(ZeroDivisionError):
+        fm.expect(payout, st.poisson(2))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.stats
-from estimates import holds, refused_or_holds
+from estimates import holds
 
 import fermiac as fm
 from fermiac.integration import sobol
@@ -76,10 +76,23 @@ def test_an_integral_of_zero_ends(method):
     assert holds(estimate, 0) and 0 < estimate.error < 1e-3
 
 
-@pytest.mark.parametrize("method", METHODS[1:])
-def test_no_method_reports_one_peak_of_two(method):
-    options = {"method": method, "rtol": 1e-2, "max_evaluations": 4e6, "seed": 1}
-    assert refused_or_holds(lambda: fm.integrate(two_peaks, cube(8), **options), 1)
+def test_vegas_keeps_both_of_two_peaks():
+    assert holds(fm.integrate(two_peaks, cube(8), method="vegas", rtol=1e-2, seed=1), 1)
+
+
+@pytest.mark.parametrize("method", ["hit-or-miss", "mean", "qmc"])
+def test_even_points_that_miss_two_peaks_are_refused(method):
+    with pytest.raises(fm.ConvergenceError, match="narrow peak at"):
+        fm.integrate(two_peaks, cube(8), method=method, rtol=1e-2, max_evaluations=4e6, seed=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_where_there_is_no_mass_is_no_mismatch(seed):
+    def f(x):
+        return (1 + 0.7 * x[0]) * (1 + 0.3 * x[1]) - 1
+
+    estimate = fm.integrate(lambda x: f(x) / (0.01 + x[0]), cube(2), seed=seed)
+    assert estimate.compiled and holds(estimate, 0.805 + (0.15 - 0.00805) * math.log(101))
 
 
 def test_a_peak_that_a_fixed_run_misses_is_named():

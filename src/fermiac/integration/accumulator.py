@@ -156,7 +156,11 @@ class Accumulator:
         """Each value's Pareto k, and whether that is too heavy for its error to be trusted."""
         largest = self.sums.largest
         largest = np.where(largest > 1e-9 * self.magnitude, largest, 0)
-        return tail_weight(largest / self.points, self.points, self.error)
+        shapes, is_heavy = tail_weight(largest / self.points, self.points, self.error)
+        if is_heavy.any():  # but a rare event of one size, such as a fixed loss, is no tail
+            top = np.sort(largest, axis=0)[-FEWEST_HITS:]
+            is_heavy &= top[0] < 0.9 * top[-1]
+        return shapes, is_heavy
 
     @property
     def hits(self) -> NDArray[np.int64]:

@@ -8,13 +8,15 @@ sleep, a file or another library's compiled solver, has an infinite cost.
 from __future__ import annotations
 
 import dis
+import functools
 import itertools
 import math
 import sys
-from collections import Counter
+import tracemalloc
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import FrameType, FunctionType, MethodType
+from contextlib import ExitStack, contextmanager
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,13 @@ _WATCHED = (sys.stdlib_module_names - _MAY_WAIT) | {"numpy", "scipy"}
 
 
 def call_cost(call: Callable[[np.random.Generator], Any], most: float) -> float:
-    """The mean arithmetic of `call(rng)`, or infinity once that is known to be above `most`."""
+    """The mean arithmetic of `call(rng)`, or infinity as soon as that is above `most`."""
     bits, count = np.random.SFC64(0), SETTINGS.watched_calls
-    rng, meter = np.random.Generator(bits), _Meter(most * count)
+    rng, meter = np.random.Generator(bits), _Meter()
     try:
         call(rng)  # a first call may import modules and fill caches
         for _ in range(count):
-            before = _words_drawn(bits)
+            before, meter.most = _words_drawn(bits), meter.most + most
             with meter.watching():
                 call(rng)
             meter.work += SETTINGS.draw_cost * (_words_drawn(bits) - before)
@@ -51,43 +53,48 @@ def _words_drawn(bits: np.random.SFC64) -> int:
 
 
 class _Meter:
-    def __init__(self, most: float) -> None:
-        self.work, self.most = 0.0, most
+    """Adds up `work`, and stops watching once that is above `most`."""
+
+    def __init__(self) -> None:
+        self.work = self.most = 0.0
         self._lines: Counter[FrameType] = Counter()
+        self._line_costs: dict[CodeType, list[float]] = defaultdict(list)
+        self._stop = ExitStack()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        import tracemalloc
-
-        previous, was_tracing = sys.gettrace(), tracemalloc.is_tracing()
-        with collector_paused():  # or finalisers would be counted, at no fixed time
-            tracemalloc.start()
+        # The collector is paused, or finalisers would be counted at no fixed time.
+        with collector_paused(), self._stop as stop:
+            if not tracemalloc.is_tracing():
+                tracemalloc.start()
+                stop.callback(tracemalloc.stop)
             tracemalloc.reset_peak()
-            before = tracemalloc.get_traced_memory()[0]
+            stop.callback(self._add_temporaries, tracemalloc.get_traced_memory()[0])
+            stop.callback(sys.settrace, sys.gettrace())
             sys.settrace(self._trace)
-            try:
-                yield
-            finally:
-                sys.settrace(previous)
-                # Temporary arrays have no name. Only large ones count: small blocks come and go.
-                peak = tracemalloc.get_traced_memory()[1] - before
-                self.work += SETTINGS.entry_cost * (peak >> 18 << 18)
-                if not was_tracing:
-                    tracemalloc.stop()
+            yield
+
+    def _add_temporaries(self, before: int) -> None:
+        """Arrays with no name. Only large ones count, since small blocks come and go."""
+        peak = tracemalloc.get_traced_memory()[1] - before
+        self.work += SETTINGS.entry_cost * (peak >> 18 << 18)
 
     def _trace(self, frame: FrameType, event: str, _: Any) -> Any:
-        if event == "call" and frame.f_globals.get("__name__", "").startswith(_OURS):
-            return None
-        if event == "line":
+        costs = self._line_costs[frame.f_code]
+        if event == "call":
+            if frame.f_globals.get("__name__", "").startswith(_OURS):
+                return None
+            self.work += SETTINGS.line_cost / 10 * _longest_range(frame)
+        elif event == "line":
             self._lines[frame] += 1
             self.work += SETTINGS.line_cost
         elif event == "return":
-            self.work += (self._lines.pop(frame, 0) or 1) * max(
-                map(_cost, _named(frame)), default=0
-            )
-            self.work += SETTINGS.line_cost / 10 * _longest_range(frame)
+            if len(costs) < 16:  # looking a frame over takes far longer than running it
+                costs.append(max(map(_cost, _named(frame)), default=0))
+            self.work += (self._lines.pop(frame, 0) or 1) * max(costs)
         if self.work > self.most:
-            sys.settrace(None)
+            self._stop.close()
+            return None
         return self._trace
 
 
@@ -108,16 +115,23 @@ def _named(frame: FrameType) -> list[Any]:
 
 def _longest_range(frame: FrameType) -> int:
     """Of those that no `for` loop runs through, as in `sum(range(n))`, where no line is counted."""
-    code, lengths = frame.f_code, [0]
+    loads = _range_arguments(frame.f_code)
+    scope = frame.f_globals | dict(frame.f_locals) if loads else {}
+    values = (scope.get(x) if isinstance(x, str) else x for x in loads)
+    return max((x for x in values if isinstance(x, int)), default=0)
+
+
+@functools.lru_cache(1024)
+def _range_arguments(code: CodeType) -> list[Any]:
+    """The names and constants that they are made from."""
     steps = dis.get_instructions(code) if "range" in code.co_names else iter(())
+    found = []
     for step in steps:
         if step.argval == "range":
             loads = list(itertools.takewhile(lambda step: step.opname != "CALL", steps))
             if next(steps, step).opname != "GET_ITER":
-                scope = frame.f_globals | dict(frame.f_locals)
-                values = (scope.get(x, 0) if isinstance(x := s.argval, str) else x for s in loads)
-                lengths += [x for x in values if isinstance(x, int)]
-    return max(lengths)
+                found += [load.argval for load in loads]
+    return found
 
 
 def _cost(value: Any) -> float:

@@ -18,7 +18,7 @@ from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution
 
 _ROUNDING = 1e-13
-_ASTRAY = 1e-8  # the most, of the probability or of the sum
+_DISCREPANCY = 1e-8  # the most that is passed over, as a share of the probability or of the sum
 _NEVER = 1e-16  # a chance at which a value that isn't finite is passed over, as draws would
 _UNDERFLOWING = 1e-290
 
@@ -51,9 +51,7 @@ def of_a_constant(function: VectorFunction, volume: float = 1.0) -> Estimate | N
     points = take(function.example, None)
     function.check(points)
     with np.errstate(over="ignore"):
-        value = volume * np.ravel(
-            function.pick(function.results(points, [0 if function.random else None])[0])
-        )
+        value = volume * function.picked(points, [0 if function.random else None])[0]
     return _exact(function, value, 0, 1) if np.isfinite(value).all() and value.any() else None
 
 
@@ -75,7 +73,7 @@ def outcomes_of(distribution: Any, law: Distribution, typical: Any) -> Outcomes 
         steps = np.arange(round(max(low, -reach)), round(min(high, reach)) + 1)
         chances = np.exp(log_chances(typical + steps))
         is_cut = (low < -reach and chances[0]) or (high > reach and chances[-1])
-        if (reach == reaches[-1] or not is_cut) and abs(chances.sum() - 1) < _ASTRAY:
+        if (reach == reaches[-1] or not is_cut) and abs(chances.sum() - 1) < _DISCREPANCY:
             fringe = abs(steps) > reach / 4 if is_cut else chances < _UNDERFLOWING
             return Outcomes(*(x[chances > 0] for x in (typical + steps, chances, fringe)))
     return None
@@ -87,18 +85,20 @@ def over_outcomes(function: VectorFunction, outcomes: Outcomes, rtol: float) -> 
     is_held = len(points) * function.size <= SETTINGS.outcomes.most
     if not (is_held and function.budget.affords(len(points), SETTINGS.outcomes)):
         return None
-    with function.probing():
-        values = function.batch((points,))
+    values, is_likely = np.empty((len(points), function.size)), chances > _NEVER
+    for part, are_probes in (is_likely, False), (~is_likely, True):
+        with function.probing(are_probes):
+            values[part] = function.batch((points[part],)) if part.any() else 0
     failed = ~np.isfinite(values).all(axis=1)
-    for row in np.flatnonzero(failed & (chances > _NEVER))[:1]:
+    for row in np.flatnonzero(failed & is_likely)[:1]:
         function.refuse((points[row],), values[row])
     if failed.any():
         return None
     terms = chances * values.T
     sizes = abs(terms).sum(axis=0)
     heavy = [sizes.argmax(), chances.argmax()]
-    function.check((points[heavy],), values[heavy])
     magnitude, lost = abs(terms).sum(axis=1), abs(terms[:, fringe]).sum(axis=1)
+    function.check_beside(magnitude, (points[heavy],), values[heavy])
     is_cut = (chances[fringe] > _UNDERFLOWING).any()
     allowed = np.maximum(SETTINGS.lost_share * rtol * abs(terms.sum(axis=1)), _ROUNDING * magnitude)
     if (lost > allowed).any() or (is_cut and not magnitude.all()):
@@ -107,13 +107,11 @@ def over_outcomes(function: VectorFunction, outcomes: Outcomes, rtol: float) -> 
 
     def called(rows: NDArray[Any], kind: Any) -> Floats:
         with function.probing():  # one that needs an integer, as an index does, gives NaN
-            return np.array(
-                [function.pick(y) for y in function.results((points[rows].astype(kind),))]
-            )
+            return np.array(function.picked((points[rows].astype(kind),), [None] * len(rows)))
 
     def changed(rows: NDArray[Any], kind: Any, before: Floats) -> NDArray[Any]:
         change = chances[rows] * abs(called(rows, kind) - before).sum(axis=1)
-        return np.asarray(rows[(change > _ASTRAY * sizes.sum()) & (change < np.inf)])
+        return np.asarray(rows[(change > _DISCREPANCY * sizes.sum()) & (change < np.inf)])
 
     if len(changed(rows, points.dtype, called(rows, points.dtype))):  # the function is noisy
         return None

@@ -46,16 +46,71 @@ def integrate(
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Estimate:
-    """The integral of `f(x, *args)`, which may return a number, a boolean or an array.
+    """The integral of a function over a box, by Monte Carlo or quasi-Monte Carlo.
 
-    `limits` is (lower, upper), and x a float; or a list of such pairs, and x a vector. `method` is
-    "auto", "hit-or-miss", "mean", "qmc" or "vegas". With a `proposal` distribution q, the answer is
-    the mean of f / q.
+    The function is first searched for peaks and singularities, whatever the method.
 
-    The run goes on until ``error <= atol + rtol * abs(value)``, and raises `ConvergenceError` if
-    that can't be trusted, or would take more than `max_evaluations` (by default, minutes). With
-    `n` the answer rests on exactly that many points, and problems are warnings. Either way `f` is
-    first searched for peaks and singularities. Ctrl-C returns the estimate so far.
+    Parameters
+    ----------
+    f : callable
+        ``f(x, *args, **kwargs)`` for one point. It returns a number, a boolean or an array.
+    limits : pair, or list of pairs
+        With (lower, upper), x is a float. With a pair for each coordinate, x is a vector. A limit
+        may be infinite.
+    method : {"auto", "hit-or-miss", "mean", "qmc", "vegas"}, default "auto"
+        How the points are placed. "auto" takes whichever of a Sobol net, a VEGAS grid and adaptive
+        importance sampling a pilot run shows to be cheapest.
+    proposal : distribution, optional
+        A SciPy distribution or one of fermiac's samplers, of density q. The answer is then the mean
+        of f / q over its draws.
+    n : int, optional
+        Rest the answer on exactly this many points, and warn of problems in place of raising.
+    rtol : float, default 1e-3
+        Without `n`, the run goes on until ``error <= atol + rtol * abs(value)``.
+    atol : float, optional
+        By default, a value that cancels to nearly zero ends at a tenth of `rtol` times the
+        integral of ``abs(f)``.
+    max_evaluations : int, optional
+        The most points in one run, not counting those that choose its length. By default, a few
+        minutes' worth.
+    args, kwargs : tuple and dict, optional
+        Further arguments of the function.
+    seed : int, SeedSequence or Generator, optional
+        A seed gives the same result on any number of threads or workers.
+    compile : bool, default True
+        With False the function is called uncompiled, as it is whenever it can't be compiled.
+    vectorized : bool, default False
+        Whether the function takes a batch of points along a first axis, and returns a row for each.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the compiled code runs.
+    executor : concurrent.futures.Executor, optional
+        Workers that share the evaluations.
+    progress : bool, optional
+        Whether to show a bar. By default, long work in a terminal or notebook does.
+
+    Returns
+    -------
+    Estimate
+        Its `value`, one standard `error`, `interval(0.95)` and `problems`. Ctrl-C returns the
+        estimate so far.
+
+    Raises
+    ------
+    ConvergenceError
+        If the goal can't be trusted, or is beyond `max_evaluations`. Its `result` is the estimate
+        so far.
+    InputError
+        If an argument is wrong, or the function is NaN or infinite where that matters.
+
+    Examples
+    --------
+    >>> import fermiac as fm
+    >>> area = fm.integrate(lambda x: 3 * x**2, (0, 2), seed=1)
+    >>> round(area.value, 2)
+    8.0
+    >>> disc = fm.integrate(lambda x: x @ x < 1, [(-1, 1), (-1, 1)], rtol=1e-4, seed=1)
+    >>> round(disc.value, 2)
+    3.14
     """
     box = Box.of(limits)
     if not (isinstance(method, str) and method in METHODS):

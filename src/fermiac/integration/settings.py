@@ -105,9 +105,11 @@ class Settings:
     map_cost: float = 100
     """For each coordinate, of a change of variables or of a grid. A random draw costs two."""
 
-    # Sums over a discrete distribution.
+    # Expectations.
+    most_by_density: int = 30
+    """Coordinates of a distribution with no quantiles. With more, its own draws are averaged."""
     reaches: tuple[int, ...] = (2**9, 2**14, 2**19)
-    """From a typical outcome, each tried in turn."""
+    """From a typical outcome of a discrete distribution, each tried in turn."""
     outcomes: Limit = Limit(calls=2**16, most=2**24)
     """The most that are summed. `most` also bounds the values held in memory."""
 

@@ -76,9 +76,9 @@ class Runs:
         blind_limit = min(max(estimator.brief, _SHORTEST), limit)
         while True:
             needed = max(estimator.needed(run, rate), least)
-            may_grow = run.points < blind_limit / 2
-            step = min(SETTINGS.growth * run.points, blind_limit if may_grow else limit)
             is_known = run.is_reliable and needed < math.inf
+            may_grow = run.points < max(blind_limit / 2, 0 if is_known else least)
+            step = min(SETTINGS.growth * run.points, max(blind_limit, least) if may_grow else limit)
             is_feasible = is_known and needed <= limit
             if not (is_feasible or may_grow):
                 return _too_long(needed, limit) if is_known else ""
@@ -144,7 +144,8 @@ class Runs:
             place = describe(run.extremes(1)[0])
             found.append(
                 f"The variance seems infinite (Pareto k = {k:.2f}), so {verdict}: a few huge "
-                f"values dominate{place and ', near ' + place}."
+                f"values dominate{place and ', near ' + place}. If they have a bound, they are too "
+                "rare for this run."
             )
         allowed = SETTINGS.lost_share * self.goal.tolerance(run, is_slow=True)
         if (mode := estimator.missed_mode(run, run.error if self.goal.n else allowed)) is not None:

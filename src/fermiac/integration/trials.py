@@ -1,6 +1,7 @@
 """The plain mean of independent random trials, or of a function of independent draws.
 
-No search can look into a trial, so only the length of the run finds its rare outcomes.
+A run's error says nothing of an outcome that it never met. So a trial gets many tries where they
+are cheap, and is searched for rare outcomes before the run ends.
 """
 
 from __future__ import annotations
@@ -11,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.plain import Point, describe
-from fermiac.integration.accumulator import power_of_two
-from fermiac.integration.call_cost import call_cost
+from fermiac.integration.accumulator import Accumulator, power_of_two
 from fermiac.integration.estimator import Estimator
 from fermiac.integration.integrand import budget_of
 from fermiac.integration.job import Job
+from fermiac.integration.rare_branches import Shortfall, unseen_branch
 from fermiac.integration.rules import Independent, NotFiniteError
 from fermiac.integration.settings import SETTINGS
 from fermiac.integration.vector_function import VectorFunction
@@ -50,12 +51,16 @@ def over_trials(
         runs.check = lambda run: function.check_beside(run.magnitude, (run.extremes(2),))
 
     def work() -> list[str]:
-        least = 0
         if job.goal.n is None:
             runs.pilot(estimator, SETTINGS.trial_pilot)
-            least = _least_length(function, examples)
-        runs.finish(estimator, least)
-        return runs.problems(lambda x: describe(point(x)))
+        run = runs.finish(estimator, 0 if job.goal.n else _least_length(function, examples))
+        while True:
+            problems = runs.problems(lambda x: describe(point(x)))
+            if not (rare := _rare_outcome(function, estimator, run)):
+                return problems
+            if runs.shortfall or not run.points < rare.trials <= estimator.limit:
+                return [*problems, rare.text]
+            run = runs.finish(estimator, least=rare.trials)
 
     try:
         return job.estimate(runs, function, work)
@@ -63,11 +68,26 @@ def over_trials(
         function.refuse(point(fault.point), fault.value)
 
 
+def _rare_outcome(
+    function: VectorFunction, estimator: Estimator, run: Accumulator
+) -> Shortfall | None:
+    """One that could move the mean, and that the run is too short to weigh."""
+    if not function.random:
+        return None
+    # The search calls the trial some dozens of times, which would show in a short and slow run.
+    is_short = run.points < estimator.rule.budget.evaluations(SETTINGS.pilot)
+    if is_short and function.budget.calls_python and _least_length(function, ()) < run.points:
+        return None
+    return unseen_branch(function, run.points, run.value, estimator.error(run))
+
+
 def _least_length(function: VectorFunction, examples: Point) -> int:
     """A pilot is short for any call into Python, since it may be slow. A cheap one gets more."""
     limit = SETTINGS.python_trials
     if not function.budget.calls_python:
         return 0
+    from fermiac.integration.call_cost import call_cost  # which a compiled run needn't load
+
     first = tuple(x[:1] for x in examples)
     cost = call_cost(
         lambda rng: function.plain.map(first, [rng if function.random else None]),

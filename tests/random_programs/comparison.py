@@ -134,7 +134,8 @@ def _gradient_at(python, p, value, slope):
     heights = [np.sum(x, dtype=float) for x in (*results[:2], value, *results[2:])]
     rises = np.diff(heights)
     rise, noise = rises[1:3].mean(), 1e-12 * (abs(heights[2]) + 1)
-    if not np.isfinite(rises).all() or np.ptp(rises) > 1e-3 * abs(rise) + 20 * noise:
+    # A steeper function may be a staircase.
+    if not (abs(rises) < 1).all() or np.ptp(rises) > 1e-3 * abs(rise) + 20 * noise:
         return Outcome("same")
     if not np.isfinite(slope).all():
         return Outcome("nan_gradient", f"{slope}")

@@ -57,8 +57,8 @@ def windows_in(box: Box, lanes: int, rng: np.random.Generator, hints: Floats | N
 
 def best_points(
     integrand: Integrand, windows: Windows, count: int, rng: np.random.Generator
-) -> Floats:
-    """One of `count` points from each window where the integrand isn't 0.
+) -> tuple[Floats, Floats]:
+    """One of `count` points from each window where the integrand isn't 0, and its steepness or 0.
 
     Most windows give their greatest. The others give the one where the logarithm is steepest, which
     is how the foot of a narrow peak shows on the flank of a broad one.
@@ -85,4 +85,4 @@ def best_points(
     streams = Streams.new(np.random.SeedSequence(rng.integers(2**63)), len(lows))
     scores, points = Kernel(lane)(streams, (lows, highs - lows, by_slope), count)
     integrand.evaluations += len(lows) * count
-    return np.asarray(points[scores > 0])
+    return points[scores > 0], (scores * by_slope)[scores > 0]

@@ -87,7 +87,7 @@ def pilot_search(
 ) -> PilotSearch:
     """`hints` are points near the mass. A small fixed `n` limits the calls of a slow function."""
     box, rng, size = integrand.box, np.random.default_rng(seed), integrand.box.dimension
-    tries, starts = _effort(integrand, n)
+    tries, count = _effort(integrand, n)
     hints = None if hints is None else np.clip(hints, *integrand.limits)
     lanes = power_of_two(min(tries / 4, SETTINGS.starts.most, 2**18 / size))
     lows, highs = windows = windows_in(box, lanes, rng, hints)
@@ -97,8 +97,8 @@ def pilot_search(
     integrand.check(usual, abs(integrand.batch(usual)).max(axis=0) * box.length.prod())
 
     def search() -> PilotSearch:
-        points = best_points(integrand, windows, power_of_two(tries / lanes), rng)
-        return _search_from(integrand, points, starts, rng)
+        points, slopes = best_points(integrand, windows, power_of_two(tries / lanes), rng)
+        return _search_from(integrand, _starts(integrand, points, slopes, count, rng), rng)
 
     with integrand.function.probing():
         found = search()
@@ -115,17 +115,12 @@ def pilot_search(
 
 def _effort(integrand: Integrand, n: int | None) -> tuple[int, int]:
     """How many random points to try, and from how many of them to maximise."""
-    box, size, search, starts = (
-        integrand.box,
-        integrand.box.dimension,
-        SETTINGS.search,
-        SETTINGS.starts,
-    )
+    box, size = integrand.box, integrand.box.dimension
     # Infinite axes have many scales to cover, and with few axes more points can cover them.
     budget = integrand.budget.scaled(1 if box.finite.all() or size > 3 else 4)
     # A maximisation takes about 30 steps, each with a gradient.
     each = integrand.budget.with_overhead(30 * (100 * size + 600), times=30 * 3)
-    tries, count = budget.evaluations(search), each.evaluations(starts)
+    tries, count = budget.evaluations(SETTINGS.search), each.evaluations(SETTINGS.starts)
     if n is not None:
         tries = min(tries, budget.evaluations(Limit(calls=max(n / 4, 64) / budget.scale)))
         count = min(count, each.evaluations(Limit(calls=max(n / (100 * size), 2))))
@@ -133,10 +128,21 @@ def _effort(integrand: Integrand, n: int | None) -> tuple[int, int]:
     return tries, min(count, 512) if size == 1 else count
 
 
-def _search_from(
-    integrand: Integrand, points: Floats, count: int, rng: np.random.Generator
-) -> PilotSearch:
-    """Maximises from `count` of the points."""
+def _starts(
+    integrand: Integrand, points: Floats, slopes: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """The positions of `count` points: the highest quarter, the steepest, and others at random."""
+    positions = integrand.box.position(points)
+    rows = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    if len(rows) > count:
+        rows = rows[np.argsort(-density_of(integrand).values(positions[rows]), kind="stable")]
+        others = rows[count // 4 + 1 :]
+        others[:] = others[np.argsort(-slopes[others], kind="stable")]
+        rng.shuffle(others[count // 4 :])
+    return np.asarray(positions[rows[:count]])
+
+
+def _search_from(integrand: Integrand, starts: Floats, rng: np.random.Generator) -> PilotSearch:
     box, density, ones = integrand.box, density_of(integrand), np.ones((2, integrand.box.dimension))
     plain = ChangeOfVariables.of(box, box.start + box.direction * box.half, ones[0], ones)
 
@@ -148,12 +154,6 @@ def _search_from(
     def needs_care(mode: Mode) -> bool:
         return bool(_log_shares(box, plain.inverse, [mode])[0] < np.log(SETTINGS.ordinary_share))
 
-    starts = box.position(points)
-    starts = starts[np.isfinite(starts).all(axis=1)]
-    if len(starts) > count:  # the highest quarter, and others at random
-        order = np.argsort(-density.values(starts), kind="stable")
-        rng.shuffle(order[count // 4 + 1 :])
-        starts = starts[order[:count]]
     budget = replace(SETTINGS.modes, steps=integrand.budget.evaluations(SETTINGS.steps))
     found = len(starts) and find_modes(
         density.differentiated(log_density), starts, budget, needs_care

@@ -49,8 +49,9 @@ class Settings:
     # The pilot search.
     search: Limit = Limit(8e8, calls=2**13, least=2**13, most=2**22)
     """Random points: as long as compiling the kernel that tries them."""
-    slope_share: float = 0.4
-    """Of the windows, that look for a steep slope. With none, a peak on a flank is missed."""
+    slope_share: float = 0.5
+    """Of the windows, that look for a steep slope. With none, a peak on a flank is missed;
+    each takes two points for a try, so with more a peak on a plateau is found less often."""
     starts: Limit = Limit(3e8, calls=24, least=24, most=4096)
     """Local optimisations, from the best of those points."""
     steps: Limit = Limit(calls=40, most=200)

@@ -1,5 +1,6 @@
 """A distribution argument, as the methods see it: traced draws, a log density and quantiles."""
 
+import copy
 import math
 import sys
 from collections.abc import Callable
@@ -131,6 +132,10 @@ def _univariate(dist: Any, argument: str) -> Distribution:
         quantile = entrywise(_method(dist, "ppf", "icdf"), dtype)
 
     def draw(rng: Generator) -> Array:
+        if compiled and discrete and dtype == FLOAT:  # SciPy's `rvs` drops a fractional shift
+            unshifted = copy.copy(traced)
+            unshifted.loc = np.zeros_like(traced.loc)
+            return unshifted.rvs(random_state=rng) + traced.loc
         if compiled:
             return traced.rvs(random_state=rng)
         if discrete and _searches_for_quantiles(dist):

@@ -11,7 +11,7 @@ import numpy as np
 
 from fermiac.graph.nodes import FLOAT, Node, cast, const
 from fermiac.tracing.narrow import narrow_type
-from fermiac.tracing.tracer import Tracer, node_of
+from fermiac.tracing.tracer import InexactError, Tracer, may_raise, node_of
 
 BIG = np.dtype(object)
 """A Python integer that may be too big for 64 bits, held in a float: exact below `EXACT`."""
@@ -66,6 +66,21 @@ def as_python(x: Any) -> Any:
     if isinstance(x, tuple | list):
         return type(x)(map(as_python, x))
     return with_kind(x, PYTHON) if isinstance(x, Tracer) and x.python is not True else x
+
+
+def unboxed(x: Any) -> Any:
+    """The Python numbers that `item` and `tolist` make of NumPy's."""
+    if isinstance(x, list):
+        return list(map(unboxed, x))
+    if isinstance(x, Tracer) and x.python is not True and x.dtype.kind in "iu":
+        check_size(x)
+    return as_python(x)
+
+
+def check_size(x: Tracer) -> None:
+    """For numbers that are about to become Python's integers."""
+    large = (x >= LARGEST) | (x <= -LARGEST) if x.dtype.kind != "u" else x >= LARGEST
+    may_raise(node_of(large.any()), InexactError("an integer is too big for 64 bits"))
 
 
 def real_dtype(x: Tracer) -> np.dtype[Any]:

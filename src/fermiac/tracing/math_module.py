@@ -12,7 +12,7 @@ from fermiac.graph.arithmetic import quotient
 from fermiac.graph.arrays import gather
 from fermiac.graph.control import while_loop
 from fermiac.graph.nodes import Node, const, elementwise
-from fermiac.tracing.kinds import EXACT, LARGEST, PYTHON_BIG, with_kind
+from fermiac.tracing.kinds import EXACT, PYTHON_BIG, check_size, with_kind
 from fermiac.tracing.rules import Rule, implements
 from fermiac.tracing.tracer import (
     Array,
@@ -21,6 +21,7 @@ from fermiac.tracing.tracer import (
     as_tracer,
     may_raise,
     node_of,
+    raise_if_any,
     traced,
 )
 
@@ -91,8 +92,7 @@ def _to_integer(rounding: Rule) -> Rule:
         x = _number(x)
         may_raise(node_of(np.isnan(x)), ValueError("cannot convert float NaN to integer"))
         may_raise(node_of(np.isinf(x)), OverflowError("cannot convert float infinity to integer"))
-        large = (x >= LARGEST) | (x <= -LARGEST) if x.dtype.kind != "u" else x >= LARGEST
-        may_raise(node_of(large), InexactError("an integer is too big for 64 bits"))
+        check_size(x)
         return rounding(x).astype(int)
 
     return rule
@@ -174,6 +174,7 @@ def _prod(values: Iterable[Array], *, start: Array = 1) -> Array:
 @implements(math.isclose)
 def _isclose(a: Array, b: Array, *, rel_tol: Array = 1e-9, abs_tol: Array = 0.0) -> Array:
     a, b = _real(a), _real(b)
+    raise_if_any((rel_tol < 0) | (abs_tol < 0), ValueError("tolerances must be non-negative"))
     limit = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     return (a == b) | ((abs(a - b) <= limit) & np.isfinite(a) & np.isfinite(b))
 

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.arithmetic import where
-from fermiac.graph.arrays import gather, scatter, stack, update
+from fermiac.graph.arrays import gather, reduce, scatter, stack, update
 from fermiac.graph.nodes import (
     FLOAT,
     Node,
@@ -116,6 +116,13 @@ def may_raise(condition: Node, exception: Exception) -> None:
     hook, value = raise_hook.get(), known(condition)
     if hook and (value is None or value):
         hook(condition, exception)
+
+
+def raise_if_any(wrong: Array, exception: Exception) -> None:
+    """`may_raise`, for an array of truth values."""
+    if raise_hook.get():
+        node = node_of(wrong)
+        may_raise(reduce("sum", node) > 0 if node.shape else node, exception)
 
 
 def traced(function: Any, *args: Any, **kwargs: Any) -> Any:

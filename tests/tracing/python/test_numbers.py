@@ -127,6 +127,31 @@ def test_which_numbers_are_pythons(function):
     compare(function, [(x,) for x in FLOATS], inexact=0.1)
 
 
+A = np.arange(1.0, 5.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda i: A.take(np.arange(2) + i),
+        lambda i: [1, 2, 3][i] + {0: 1.0, 1: 2.0}[i],
+        lambda i: np.choose(np.zeros(3, int) + i, [A[:3], A[1:]]),
+        lambda i: np.unravel_index(i, (2, 2))[0],
+        lambda i: A[i : i + 2] @ A[:2],
+        lambda i: np.partition(A, i)[0],
+        lambda i: np.percentile(A, 40 * i),
+        lambda i: np.histogram(A, 2, range=(1, i))[0],
+        lambda i: np.arange(3) ** i,
+        lambda i: math.comb(i, 2) + math.factorial(i - 1),
+        lambda i: math.fsum([math.inf, math.inf * (i - 2.5)]),
+        lambda i: sum(a * b for a, b in zip(A[:i], A[:2], strict=True)),
+        lambda i: np.array([int(i) * 9e18], int) > 0,
+    ],
+)
+def test_bad_arguments_to_numpy_and_math(function):
+    compare(function, SMALL)
+
+
 def test_python_rounds_the_exact_product():
     points = [(x / 1000,) for x in range(5, 3000, 10)]
     compare(lambda x: round(float(x), 2), points, rtol=0)
@@ -299,6 +324,7 @@ def test_draws_raise_just_where_numpys_do_and_always_end(name):
         lambda rng: rng.integers(1),
         lambda rng: rng.choice(1),
         lambda rng: rng.choice([0, 0]),
+        lambda rng: rng.choice(A[A > 5 + rng.random()]),
         lambda rng: rng.normal(0.0, 0.0),
         lambda rng: rng.normal(0.0, 0.0, size=2)[0],
         lambda rng: rng.integers(16, 17, dtype=np.uint8) * 16,

@@ -12,7 +12,15 @@ from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.ufuncs import graph_type
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, as_tracer, node_of, writable
+from fermiac.tracing.tracer import (
+    Array,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    node_of,
+    raise_if_any,
+    writable,
+)
 
 
 def shape_of(shape: Any) -> Shape:
@@ -150,6 +158,8 @@ def _logspace(
 
 @implements(np.geomspace)
 def _geomspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
+    start, stop = as_tracer(start), as_tracer(stop)
+    raise_if_any((start == 0) | (stop == 0), ValueError("Geometric sequence cannot include zero"))
     return start * np.exp(_linspace(0.0, np.log(asarray(stop) / start), num, endpoint))
 
 

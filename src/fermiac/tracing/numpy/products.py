@@ -19,7 +19,7 @@ from fermiac.tracing.numpy.masked import Masked, in_common
 from fermiac.tracing.numpy.shapes import ravel
 from fermiac.tracing.numpy.ufuncs import choose, deliver
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, as_tracer, node_of
+from fermiac.tracing.tracer import Array, Tracer, UntraceableError, as_tracer, node_of, raise_if_any
 
 _Term = tuple[Node, str]  # an array, and a letter for each of its axes
 _WORTH_BLOCKING = 64  # multiplications in one product of a batch
@@ -126,6 +126,7 @@ def _masked_product(a: Tracer, b: Tracer) -> Array:
         return Masked(_matmul(a.full, b), reshape(a.mask, a.mask.shape[: b.ndim]))
     if isinstance(b, Masked) and b.axis and not isinstance(a, Masked):
         return Masked(_matmul(a, b.full), b.mask)
+    raise_if_any(a.shape[-1] != b.shape[0], ValueError("the shapes are not aligned"))
     (left, right), mask = in_common([a, b.T])
     if mask.ndim > 1:
         raise UntraceableError("this product has a size that depends on the parameters")

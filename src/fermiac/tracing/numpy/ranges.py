@@ -9,6 +9,7 @@ from fermiac.graph.nodes import BOOL, INT, Node, as_node
 
 Bounds = tuple[float, float]
 _DEPTH = 8  # how far back to look; indices are short expressions
+_LARGEST = 2**40  # coefficient; larger ones are no part of an index, and may wrap
 
 _declared: ContextVar[Mapping[Node, Bounds] | None] = ContextVar("ranges", default=None)
 
@@ -52,6 +53,8 @@ def _linear(x: Node | int, depth: int) -> tuple[dict[Node, int], int]:
         for node, coefficient in part.items():
             terms[node] = terms.get(node, 0) + weight * coefficient
     constant = sum(weight * part[1] for weight, part in zip(weights, parts, strict=True))
+    if max(map(abs, [constant, *terms.values()])) > _LARGEST:
+        return {x: 1}, 0
     return {node: c for node, c in terms.items() if c}, constant
 
 

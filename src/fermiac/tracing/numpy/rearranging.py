@@ -18,7 +18,9 @@ from fermiac.tracing.tracer import (
     Tracer,
     UntraceableError,
     as_tracer,
+    is_traced,
     node_of,
+    raise_if_any,
     traced,
     writable,
 )
@@ -28,6 +30,8 @@ def by_positions(function: Callable[..., Any]) -> Rule:
     """The rule for a function that only picks entries of its first argument."""
 
     def rule(a: Array, *args: Any, **kwargs: Any) -> Tracer:
+        if is_traced([*args, *kwargs.values()]):
+            raise UntraceableError("these positions or counts must not depend on the parameters")
         x = Tracer(node_of(a))
         positions = function(np.arange(x.size).reshape(x.shape), *args, **kwargs)
         return Tracer(x.storage.read(simplest(const(positions), repeats=True)))
@@ -98,6 +102,7 @@ implements(np.extract)(lambda condition, arr: _compress(ravel(condition), arr))
 @implements(np.choose, np.ndarray.choose)
 def _choose(a: Array, choices: Array) -> Array:
     index, *options = traced(np.broadcast_arrays, a, *choices)
+    raise_if_any((index < 0) | (index >= len(options)), ValueError("invalid entry in choice array"))
     return take_along_axis(array(options), index[None].astype(int), 0)[0]
 
 
@@ -105,6 +110,9 @@ def _choose(a: Array, choices: Array) -> Array:
 def _insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
     x = as_tracer(arr)
     new = array(values, x.dtype)
+
+    if is_traced(obj):
+        raise UntraceableError("the place of an insertion must not depend on the parameters")
 
     def inserted(positions: Array) -> Array:
         old, added = np.split(positions, [x.size])
@@ -191,4 +199,6 @@ def _ix(*args: Array) -> Any:
 
 @implements(np.unravel_index)
 def _unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
+    outside = (indices < 0) | (indices >= int(np.prod(shape)))
+    raise_if_any(outside, ValueError("an index is out of bounds"))
     return tuple(indices // int(np.prod(shape[axis + 1 :])) % n for axis, n in enumerate(shape))

@@ -1,5 +1,6 @@
 """Sorting, order statistics, searching and counting."""
 
+import functools
 import math
 from typing import Any
 
@@ -18,11 +19,13 @@ from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
 from fermiac.tracing.tracer import (
     Array,
+    InexactError,
     Tracer,
     UntraceableError,
     as_tracer,
     may_raise,
     node_of,
+    raise_if_any,
     traced,
     writable,
 )
@@ -46,9 +49,16 @@ def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = No
     return take_along_axis(x, _argsort(x, axis), axis)
 
 
-# A full sort is one of the orders that a partition may give.
-implements(np.partition)(lambda a, kth, axis=-1: _sort(a, axis))
-implements(np.argpartition)(lambda a, kth, axis=-1: _argsort(a, axis))
+def _partition(sort: Any, a: Array, kth: Array, axis: int | None = -1) -> Array:
+    """A full sort is one of the orders that a partition may give."""
+    x, kth = as_tracer(a), as_tracer(kth)
+    n = x.size if axis is None else x.shape[axis]
+    raise_if_any((kth >= n) | (kth < -n), ValueError("kth is out of bounds"))
+    return sort(x, axis)
+
+
+implements(np.partition)(functools.partial(_partition, _sort))
+implements(np.argpartition)(functools.partial(_partition, _argsort))
 
 
 @implements(np.ndarray.sort)
@@ -77,10 +87,17 @@ def _quantile(a: Array, q: Array, axis: Any, keepdims: bool, skip_nan: bool) -> 
 
 def _order_statistics(skip_nan: bool, median: Any, quantile: Any, percentile: Any) -> None:
     def rule(a: Array, q: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+        q = as_tracer(q)
+        raise_if_any(~((q >= 0) & (q <= 1)), ValueError("Quantiles must be in the range [0, 1]"))
+        if isinstance(a, Masked) and not skip_nan:
+            raise_if_any(a.length == 0, InexactError("a quantile of nothing"))
         return _quantile(a, q, axis, keepdims, skip_nan)
 
+    def middle(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+        return _quantile(a, 0.5, axis, keepdims, skip_nan)
+
     implements(quantile)(rule)
-    implements(median)(lambda a, axis=None, **options: rule(a, 0.5, axis, **options))
+    implements(median)(middle)
     implements(percentile)(lambda a, q, *args, **options: rule(a, array(q) / 100, *args, **options))
 
 
@@ -129,8 +146,12 @@ def _histogram(
     x = ravel(a)
     if not np.ndim(bins):
         low, high = (x.min(), x.max()) if range is None else range
-        bins = traced(np.linspace, low, high, bins + 1)
+        low, high = as_tracer(low), as_tracer(high)
+        raise_if_any(~(np.isfinite(low) & np.isfinite(high)), ValueError("the range is not finite"))
+        margin = 0.5 * (low == high)
+        bins = traced(np.linspace, low - margin, high + margin, bins + 1)
     edges = as_tracer(bins)
+    raise_if_any(edges[:-1] > edges[1:], ValueError("bins must increase monotonically"))
     places = searchsorted(edges, x, "right") - (x == edges[-1])
     totals = _tally(places, None if weights is None else ravel(weights), len(edges) + 1)[1:-1]
     return totals / np.diff(edges) / totals.sum() if density else totals, bins

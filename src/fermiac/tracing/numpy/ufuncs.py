@@ -34,6 +34,7 @@ from fermiac.tracing.tracer import (
     UntraceableError,
     may_raise,
     node_of,
+    raise_if_any,
     traced,
     writable,
 )
@@ -140,7 +141,8 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     rest = _fmod(a, b)
     behind = rest.ne(0) & (rest < 0).ne(b < 0)
     if rest.dtype == FLOAT:
-        times = _select(b.eq(0), a / b, elementwise("rint", (a - rest) / b))
+        times = _select(b.eq(0) | a.eq(0), a / b, elementwise("rint", (a - rest) / b))
+        rest = _select(rest.eq(0), elementwise("copysign", rest, b), rest)
     else:
         times = quotient(a, b)
         if min(bounds(cast(a, INT))[0], bounds(cast(b, INT))[0]) >= 0 or rest.dtype == UINT:
@@ -154,10 +156,10 @@ def _power(x: Node, y: Node) -> Node:
         return elementwise("power", x, y)
     y = cast(y, INT)
     message = "Integers to negative integer powers are not allowed."
-    may_raise(reduce("sum", y < 0) > 0, ValueError(message))
+    raise_if_any(y < 0, ValueError(message))
     if y.op != "const" or y.shape:
         beyond = (y >= 2**_EXPONENT_BITS) & (abs(x) > 1)
-        may_raise(reduce("sum", beyond) > 0, InexactError("a power of an integer wraps"))
+        raise_if_any(beyond, InexactError("a power of an integer wraps"))
     return whole_power(x, y)
 
 
@@ -270,6 +272,6 @@ for _function, _composition in _COMPOSED.items():
 implements(np.add)(_arithmetic("add", "bitwise_or"))
 implements(np.multiply)(_arithmetic("multiply", "bitwise_and"))
 implements(np.divmod)(lambda a, b: tuple(map(Tracer, _divmod(node_of(a), node_of(b)))))
-implements(np.modf)(lambda x: (np.fmod(x, 1.0), np.trunc(x * 1.0)))
+implements(np.modf)(lambda x: (choose(np.isinf(x), np.copysign(0.0, x), np.fmod(x, 1.0)), np.trunc(x * 1.0)))
 
 choose = entrywise(_on_nodes(_select))

@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.tracing.kinds import PYTHON, as_python, kind_of, relabelled, with_kind
+from fermiac.tracing.kinds import (
+    PYTHON,
+    PYTHON_BIG,
+    as_python,
+    is_big,
+    kind_of,
+    relabelled,
+    with_kind,
+)
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.containers import as_dict
@@ -90,7 +98,9 @@ def _conversion(kind: type, machine: Machine, /, *args: Any, **kwargs: Any) -> A
     if not (isinstance(x, Tracer) and x.size == 1):
         return NotImplemented
     if kind is int:
-        return x if x.python is True and real_type(x) is int else machine.call(math.trunc, x)
+        if is_big(x):  # it is a fraction if it came of a negative power
+            return with_kind(np.trunc(x), PYTHON_BIG)
+        return x if real_type(x) is int else machine.call(math.trunc, x)
     return with_kind(x.reshape(()).astype(float), PYTHON)
 
 
@@ -132,6 +142,8 @@ def _abs(machine: Machine, x: Any) -> Any:
 
 @handles(pow)
 def _pow(machine: Machine, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None and any(isinstance(x, Tracer) for x in (base, exp, mod)):
+        raise UntraceableError("pow with a modulus can't be compiled")
     return machine.call(operator.pow, base, exp) if mod is None else NotImplemented
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.tracing.kinds import as_python, is_big, kind_of, relabelled
+from fermiac.tracing.kinds import as_python, is_big, kind_of, relabelled, unboxed
 from fermiac.tracing.python import effects, float_errors, prelude
 from fermiac.tracing.python.arguments import Arguments, bound
 from fermiac.tracing.python.arrays import with_target
@@ -51,6 +51,7 @@ Kwargs = dict[str, Any]
 load_handlers()
 
 _ON_INTEGERS = (math.factorial, math.comb, math.perm, math.floor, math.ceil, math.trunc)
+_DRAWS_ON_INTEGERS = ("integers", "choice", "permutation", "binomial", "multinomial")
 _GIVE_PYTHON_NUMBERS = {
     *map(id, (np.ndarray.item, np.ndarray.tolist, np.allclose, np.array_equal, np.size)),
     *[id(np.count_nonzero)] * (not hasattr(np.count_nonzero([1]), "dtype")),
@@ -193,7 +194,9 @@ def _takes_floats(function: Any, module: str, args: Args) -> bool:
     if ufunc := ufunc_of(function):
         has_floats = any(letter(x) == "f" for x in args if hasattr(x, "dtype") or type(x) is float)
         return has_floats or not any(types.startswith("l") for types in ufunc.types)
-    return module == "math" and function not in _ON_INTEGERS
+    if isinstance(getattr(function, "__self__", None), Generator):
+        return function.__name__ not in _DRAWS_ON_INTEGERS
+    return module.startswith("scipy.stats") or (module == "math" and function not in _ON_INTEGERS)
 
 
 def _as_numpy_does(
@@ -211,7 +214,7 @@ def _as_numpy_does(
         return result
     is_count = name_of(function).endswith(".rvs") and letter(result) == "i" and is_number(result)
     if is_count or (id(function) in _GIVE_PYTHON_NUMBERS and getattr(result, "ndim", 0) == 0):
-        return as_python(result)
+        return unboxed(result)
     if isinstance(result, Tracer) and result.python is not False and function is not np.real:
         return relabelled(result)  # the rule passed its argument on
     return result

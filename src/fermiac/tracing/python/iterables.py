@@ -17,10 +17,10 @@ from fermiac.graph.arrays import concatenate, reduce
 from fermiac.graph.nodes import broadcast
 from fermiac.tracing.kinds import (
     BIG,
-    LARGEST,
     PYTHON,
     Kind,
     as_python,
+    check_size,
     kind_of,
     real_dtype,
     relabelled,
@@ -53,6 +53,7 @@ from fermiac.tracing.tracer import (
     UntraceableError,
     may_raise,
     node_of,
+    raise_if_any,
 )
 
 if TYPE_CHECKING:
@@ -111,8 +112,7 @@ def _total(items: Any) -> Any:
     if kind.dtype is not None:
         total = Tracer(held_as(total.node, kind.dtype))
     elif kind.python is not False and items.dtype.kind == "i":
-        large = abs(items.astype(float)).sum(0) >= LARGEST
-        may_raise(node_of(large.any()), InexactError("an integer is too big for 64 bits"))
+        check_size(abs(items.astype(float)).sum(0))
     total = _entry(items, total)
     if isinstance(items, Masked) and kind.python is False and not total.ndim:
         total.python = items.length == 0
@@ -156,7 +156,10 @@ def _fsum(machine: Machine, iterable: Any) -> Any:
     terms = machine.call(np.asarray, items, float)
     if not isinstance(terms, Tracer):
         return machine.natively(math.fsum, terms)
-    return as_python(_added("compensated", terms))
+    total, size = _added("compensated", terms), abs(terms).max(initial=0.0)
+    raise_if_any(np.isnan(total) & (size == math.inf), ValueError("-inf + inf in fsum"))
+    raise_if_any(~np.isfinite(total) & (size < math.inf), OverflowError("overflow in fsum"))
+    return as_python(total)
 
 
 def _bisect(side: str, machine: Machine, *args: Any, **kwargs: Any) -> Any:
@@ -210,6 +213,7 @@ def _sorted(machine: Machine, iterable: Any, /, *, key: Any = None, reverse: boo
     if isinstance(items, Tracer):
         if items.ndim > 1:
             raise UntraceableError("the rows of an array can't be sorted without a key")
+        raise_if_any(np.isnan(items), InexactError("NaN is sorted"))
         return _entries(machine, np.sort(items)[:: -1 if reverse else 1], kind_of(items))
     items = machine.lists.plain(items)
     scores = items if key is None else [machine.call(key, item) for item in items]
@@ -217,6 +221,7 @@ def _sorted(machine: Machine, iterable: Any, /, *, key: Any = None, reverse: boo
         order = machine.natively(sorted, range(len(items)), key=scores.__getitem__, reverse=reverse)
         return machine.heap.born([items[i] for i in order])
     values = machine.call(np.array, scores)
+    raise_if_any(np.isnan(values), InexactError("NaN is sorted"))
     order = machine.call(np.argsort, -values if reverse else values, kind="stable")
     return machine.call(prelude.reordered, items, order)
 
@@ -224,6 +229,9 @@ def _sorted(machine: Machine, iterable: Any, /, *, key: Any = None, reverse: boo
 @handles(functools.reduce)
 def _reduce(machine: Machine, function: Any, iterable: Any, initial: Any = _ABSENT) -> Any:
     stream = _iter(machine, iterable)
+    if initial is _ABSENT:
+        is_empty = stream.opened().extent()[0] <= stream.position
+        raise_if_any(is_empty, TypeError("reduce() of empty iterable with no initial value"))
     start = _next(machine, stream) if initial is _ABSENT else initial
     return machine.call(prelude.folded, function, stream, start)
 
@@ -348,6 +356,8 @@ def _list(machine: Machine, x: Any = ()) -> Any:
 
 def _entries(machine: Machine, x: Any, kind: Kind) -> Any:
     """A list of a vector's entries."""
+    if kind is PYTHON and x.dtype.kind in "iu":
+        check_size(x)
     if type(x) is Tracer and len(x) >= max(_LONG, machine.shortest_rolled):
         machine.rolled.append(len(x))
         return machine.heap.born([whole(None, [machine.memory.node(x)], kind)])

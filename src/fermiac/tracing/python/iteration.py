@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fermiac.graph.nodes import INT
-from fermiac.tracing.kinds import as_python, kind_of, relabelled
+from fermiac.tracing.kinds import as_python, kind_of, relabelled, unboxed
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.heap import check_shape, keeps_state
@@ -148,19 +148,19 @@ def source_of(machine: Machine, x: Any) -> Source:
         raise Raised(TypeError("a number is not iterable"))
     if isinstance(x, Tracer) and x.labels and x.ndim > 1:
         raise UntraceableError("a loop over a DataFrame of traced values can't be compiled")
-    unboxed = getattr(x, "ndim", 0) == 1 and bool(
+    unboxes = getattr(x, "ndim", 0) == 1 and bool(
         kind_of(x).labels
     )  # pandas gives Python's numbers
     if isinstance(x, Tracer):
-        x = relabelled(x) if unboxed else x
+        x = relabelled(x) if unboxes else x
     elif not (isinstance(x, list | tuple) or is_array(x)):
         x = _listed(machine, x)
 
     def item(i: Any) -> Any:
         value = machine.call(operator.getitem, x, i)
-        if not (unboxed and is_array(x)):
+        if not (unboxes and is_array(x)):
             return value
-        return value.item() if isinstance(value, np.generic) else as_python(value)
+        return value.item() if isinstance(value, np.generic) else unboxed(value)
 
     return Source(lambda: extent_of(x), item)
 

@@ -151,7 +151,7 @@ class _Roller:
     def _check_worth_rolling(self, count: float) -> None:
         if self.has_gradient and count <= _FEW and math.inf in self.machine.rolled:
             raise UntraceableError("a `while` loop inside has a known length only if unrolled")
-        if count <= _FEW and self.template.has_big_integers:
+        if count <= _FEW and self.template.has_big_data(self.index):
             raise UntraceableError("integers may outgrow a float, and are exact if unrolled")
 
     def _pass(self) -> tuple[State, State, Node]:

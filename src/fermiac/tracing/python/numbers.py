@@ -173,7 +173,7 @@ class _Arithmetic:
     def _power(self, a: Any, b: Any) -> Any:
         result, finite = a**b, np.isfinite(a) & np.isfinite(b)
         self.refuse(finite & (a == 0) & (b < 0), ZeroDivisionError("zero to a negative power"))
-        self.refuse(finite & (a < 0) & (np.floor(b) != b), InexactError("a power is complex"))
+        self.refuse((a < 0) & (np.floor(b) < b), InexactError("a power is complex"))
         self.refuse(finite & np.isinf(result), OverflowError("a power is out of range"))
         return result
 
@@ -231,7 +231,7 @@ class _Arithmetic:
         if self.python is None:
             self.refuse(y < 0, ValueError("a negative power"))
         may_raise(node_of(abs(y) >= EXACT), InexactError(_TOO_BIG))
-        if type(b) is int and b < 0:
+        if self.machine.intervals.never(node_of(y > 0)) and not (type(b) is int and b == 0):
             return x**y
         whole = Tracer(whole_power(cast(x.node, INT), cast(y.node, INT)))
         fits = self.size(y) * math.log2(max(self.size(a), 1)) < math.log2(LARGEST)

@@ -15,12 +15,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.graph.nodes import dtype_for
-from fermiac.tracing.kinds import Kind, is_big, kind_of, real_dtype, relabelled, with_kind
+from fermiac.tracing.kinds import EXACT, Kind, is_big, kind_of, real_dtype, relabelled, with_kind
 from fermiac.tracing.narrow import held_as, narrow_type
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.origins import module_of
 from fermiac.tracing.python.values import ATOMS, Raised, tuple_like
-from fermiac.tracing.tracer import InexactError, Tracer, UntraceableError, may_raise, node_of
+from fermiac.tracing.tracer import (
+    InexactError,
+    Tracer,
+    UntraceableError,
+    as_tracer,
+    may_raise,
+    node_of,
+)
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -63,8 +70,16 @@ def typed(
         raise UntraceableError("complex numbers can't be compiled")
     if ufunc and (declared or _is_unusual(args[: ufunc.nin])):
         return _by_signature(machine, ufunc, rule, args, kwargs)
+    arrays = [x for x in leaves if isinstance(x, Tracer | np.ndarray) and kind_of(x).python is not True]
+    if any(x.dtype == np.uint64 for x in arrays) and any(x.dtype.kind == "i" for x in arrays):
+        raise UntraceableError("uint64 can't be compiled together with signed integers")
     result = rule(*args, **kwargs)
     owner = getattr(function, "__self__", None)
+    converts = isinstance(function, type) or function is np.array or function is np.asarray
+    if converts and isinstance(result, Tracer) and result.dtype.kind in "iu" and not declared:
+        for x in leaves:
+            if isinstance(x, Tracer) and x.python is not False:
+                _check_range(x, result.dtype)
     if declared and (module_of(function).startswith("numpy") or isinstance(owner, np.ufunc)):
         return _by_example(machine, function, result, args, kwargs)
     return result
@@ -155,6 +170,9 @@ def _by_signature(
             _check_range(x, dtype)
         elif dtype.kind == "f" and (kind_of(x).python is not False or wanted):
             inputs[i] = Tracer(held_as(node_of(x), dtype)) if not isinstance(x, Masked) else x
+        elif compares and {"i", "u"} == {t.kind for t in signature[:count]}:
+            inputs[i] = as_tracer(x).astype(float)  # no integer type holds both
+            may_raise(node_of(np.any(abs(inputs[i]) > EXACT)), InexactError("signs are mixed"))
         elif isinstance(x, Tracer) and x.dtype.kind in "bu" and dtype.kind in "if":
             inputs[i] = x.astype(dtype_for(dtype))
     result = rule(*inputs, *args[count:], **kwargs)

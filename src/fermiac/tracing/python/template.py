@@ -101,9 +101,13 @@ class Template:
         """What an older array holds after a pass."""
         return self.ends[self.slots[storage]] if storage in self.slots else storage.node
 
-    @property
-    def has_big_integers(self) -> bool:
-        return any(storage.declared is BIG for storage in self.slots)
+    def has_big_data(self, index: Node) -> bool:
+        """Whether it carries a big integer that is made from the counter and data alone."""
+        return any(
+            all(x in (slot, index) for x in ancestors([self.ends[slot]]) if x.op == "input")
+            for storage, slot in self.slots.items()
+            if storage.declared is BIG
+        )
 
     def _made_of(self, node: Node) -> list[Node]:
         return ancestors([node], lambda x: x.serial < self.start)

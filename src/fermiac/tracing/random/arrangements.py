@@ -8,6 +8,7 @@ import numpy as np
 from fermiac.graph.arrays import arange, gather, scatter
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import Node, known
+from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.random.core import Core, marked, reals, refuse, shape_of
 from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, writable
 
@@ -60,6 +61,8 @@ class Arrangements(Core):
         shuffle: bool = True,
     ) -> Array:
         shape = shape_of(size)
+        if isinstance(a, Masked) and p is None and replace and not (shape or axis or a.axis):
+            return a[self.integers(a.length)]
         if p is None and replace and np.shape(a) == ():
             return self.integers(a, size=shape)
         (n, values), count = _population(a, axis), math.prod(shape)

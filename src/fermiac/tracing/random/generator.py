@@ -259,7 +259,7 @@ def drawn(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "integers":
         python = dtype in (int, bool) and isinstance(dtype, type)
     else:
-        python = source is None or not node_of(source).shape
+        python = source is None or not np.ndim(source)
     if not value.shape and python:
         return with_kind(value, PYTHON)
     narrow = kind_of(source).dtype if dtype is None else narrow_type(np.dtype(dtype))

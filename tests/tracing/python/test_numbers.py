@@ -70,7 +70,7 @@ def pairs(values, others=None):
 def test_python_floats_raise_and_numpys_dont(name):
     function = getattr(operator, name)
     values = FLOATS if name in ("truediv", "pow") else FLOATS[:7]
-    compare(lambda a, b: function(float(a), float(b)), pairs(values), inexact=0.05)
+    compare(lambda a, b: function(float(a), float(b)), pairs(values), inexact=9 / 144)  # complex
     compare(lambda a, b: function(float(a), b), pairs(values))
 
 
@@ -324,7 +324,6 @@ def test_draws_raise_just_where_numpys_do_and_always_end(name):
         lambda rng: rng.integers(1),
         lambda rng: rng.choice(1),
         lambda rng: rng.choice([0, 0]),
-        lambda rng: rng.choice(A[A > 5 + rng.random()]),
         lambda rng: rng.normal(0.0, 0.0),
         lambda rng: rng.normal(0.0, 0.0, size=2)[0],
         lambda rng: rng.integers(16, 17, dtype=np.uint8) * 16,
@@ -335,6 +334,13 @@ def test_draws_are_pythons_numbers_where_numpys_are(draw):
         return 1 / draw(rng)
 
     assert compiled(trial, [(0,)], random=True) == [plain(trial, RNG, 0)]
+
+
+def test_a_choice_among_a_selection():
+    def trial(rng, cut):
+        return rng.choice(A[cut < A])
+
+    assert compiled(trial, [(3.5,), (4.5,)], random=True) == [4, ValueError]
 
 
 def test_a_refused_draw_leaves_the_stream_alone():

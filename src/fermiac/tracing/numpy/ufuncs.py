@@ -32,7 +32,6 @@ from fermiac.tracing.tracer import (
     InexactError,
     Tracer,
     UntraceableError,
-    may_raise,
     node_of,
     raise_if_any,
     traced,
@@ -272,6 +271,8 @@ for _function, _composition in _COMPOSED.items():
 implements(np.add)(_arithmetic("add", "bitwise_or"))
 implements(np.multiply)(_arithmetic("multiply", "bitwise_and"))
 implements(np.divmod)(lambda a, b: tuple(map(Tracer, _divmod(node_of(a), node_of(b)))))
-implements(np.modf)(lambda x: (choose(np.isinf(x), np.copysign(0.0, x), np.fmod(x, 1.0)), np.trunc(x * 1.0)))
+implements(np.modf)(
+    lambda x: (choose(np.isinf(x), np.copysign(0.0, x), np.fmod(x, 1.0)), np.trunc(x * 1.0))
+)
 
 choose = entrywise(_on_nodes(_select))

@@ -70,7 +70,9 @@ def typed(
         raise UntraceableError("complex numbers can't be compiled")
     if ufunc and (declared or _is_unusual(args[: ufunc.nin])):
         return _by_signature(machine, ufunc, rule, args, kwargs)
-    arrays = [x for x in leaves if isinstance(x, Tracer | np.ndarray) and kind_of(x).python is not True]
+    arrays = [
+        x for x in leaves if isinstance(x, Tracer | np.ndarray) and kind_of(x).python is not True
+    ]
     if any(x.dtype == np.uint64 for x in arrays) and any(x.dtype.kind == "i" for x in arrays):
         raise UntraceableError("uint64 can't be compiled together with signed integers")
     result = rule(*args, **kwargs)

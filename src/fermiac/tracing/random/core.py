@@ -69,7 +69,7 @@ def _is_checked(x: Array) -> bool:
 
 def non_negative(name: str, x: Array) -> Array:
     if _is_checked(x):  # NumPy goes by the sign bit
-        refuse(np.where(x == 0, np.signbit(x), x < 0), f"{name} < 0")
+        refuse((np.copysign(1.0, x) < 0) & (x <= 0), f"{name} < 0")
     return marked(x < 0, x)
 
 

@@ -93,6 +93,7 @@ ANSWERS = {
     "two modes": (two_modes, {"x": fm.real(2)}, lambda x: x[0] > 0, 0.7),
     "two modes, from one": (two_modes, np.full(6, -10), lambda x: x[0] > 0, 0.7),
     "single precision": (single_precision, np.zeros(4), lambda x: (x - 100) ** 2, 0.5),
+    "wide box": (lambda x: 0.0 if abs(x).max() < 3 else -np.inf, np.zeros(8), lambda x: x @ x, 24),
     "cauchy": (lambda x: -np.log1p(x * x), hard.X, lambda x: x < 1, 0.75),
 }
 

@@ -63,7 +63,9 @@ class IncrementalMixture:
         self._points, distinct = np.unique(points, return_index=True, axis=0)
         self._log_p = log_densities[distinct] - log_evidence
         """At each point, or -inf once it has been dealt with."""
-        self._log_q = mixture.log_densities(self._points)
+        self._total = 1.0
+        """q is the mixture times this, so that a new component makes it thinner nowhere."""
+        self._log_q = self._log_q_at(self._points)
         self._sources: dict[int, Floats] = {}
         """By row, the scale matrix of the new component that drew the point."""
 
@@ -134,7 +136,7 @@ class IncrementalMixture:
             points, self._evaluations = proposal.sample(count, rng), self._evaluations + count
             new = _component(new.centres[0], new.scales[new.size // 2])
             log_p = self._density.values(points) - self._log_evidence
-            ratios = np.exp(log_p - self.mixture.log_densities(points))
+            ratios = np.exp(log_p - self._log_q_at(points))
             weights = np.nan_to_num(np.exp(log_p - proposal.log_densities(points)))
             unreached = max(unreached, np.mean(weights * (ratios > MIXTURES.unreached_ratio)))
             lacking = weights * np.fmax(1 - MIXTURES.thin_ratio / ratios, 0)
@@ -159,9 +161,13 @@ class IncrementalMixture:
         first, self._points = len(self._points), np.concatenate([self._points, points])
         self._sources |= dict.fromkeys(range(first, len(self._points)), new.scales[0])
         self._log_p = np.concatenate([self._log_p, log_p])
-        old = np.concatenate([self._log_q, self.mixture.log_densities(points)]) + np.log1p(-weight)
+        old = np.concatenate([self._log_q, self._log_q_at(points)])
         self._log_q = np.logaddexp(old, new.log_densities(self._points) + np.log(weight))
-        self.mixture = self.mixture.joined(new, weight)
+        self._total += weight
+        self.mixture = self.mixture.joined(new, weight / self._total)
+
+    def _log_q_at(self, points: Floats) -> Floats:
+        return np.asarray(self.mixture.log_densities(points) + np.log(self._total))
 
 
 def _ess(weights: Floats) -> float:

@@ -88,32 +88,28 @@ class ProposalAdaptation(Stateful):
     def _proposals(self) -> list[Floats]:
         return [np.concatenate(column) for column in zip(*self._proposed, strict=True)]
 
-    @property
-    def is_nearly_normal(self) -> bool:
-        return self.fit.size == 1 and not self.has_gap
-
     def freeze(self, density: Density, rng: np.random.Generator) -> Floats | None:
         """End warm-up. Returns a place whose mass is still out of the proposal's reach, if any.
 
         The chains may have seen only a part of a density that is far from normal, so the proposal
         is then extended outwards.
         """
-        unreached = None
-        if self._last and not self.is_nearly_normal:
-            (positions, log_densities), log_weights = self._last, self._proposals()[2]
-            points = positions.reshape(-1, density.dimension)
-            log_evidence = np.logaddexp.reduce(np.fmax(log_weights, -np.inf))
-            if np.isfinite(log_evidence) and (np.ptp(points, axis=0) > 0).all():
-                log_densities, log_evidence = (
-                    log_densities.ravel(),
-                    log_evidence - np.log(len(log_weights)),
-                )
-                growing = IncrementalMixture(
-                    density, self.tuning.mixture, points, log_densities, log_evidence
-                )
-                unreached = growing.grow(1 + self.fit.size, rng)
-                self.tuning = self.tuning._replace(mixture=growing.mixture)
+        is_far_from_normal = self.fit.size > 1 or self.has_gap
+        unreached = self._extend(density, rng) if self._last and is_far_from_normal else None
         self._forget()
+        return unreached
+
+    def _extend(self, density: Density, rng: np.random.Generator) -> Floats | None:
+        points, log_densities = self._last[0].reshape(-1, density.dimension), self._last[1].ravel()
+        log_weights = np.fmax(self._proposals()[2], -np.inf)
+        log_evidence = np.logaddexp.reduce(log_weights) - np.log(len(log_weights))
+        if not (np.isfinite(log_evidence) and (np.ptp(points, axis=0) > 0).all()):
+            return None
+        growing = IncrementalMixture(
+            density, self.tuning.mixture, points, log_densities, log_evidence
+        )
+        unreached = growing.grow(1 + self.fit.size, rng)
+        self.tuning = self.tuning._replace(mixture=growing.mixture)
         return unreached
 
 

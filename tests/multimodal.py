@@ -41,6 +41,12 @@ def underflowing(x):
     return np.log((0.3 * np.exp(-near / 2) + 0.7 * np.exp(-far / 2)) / (2 * np.pi))
 
 
+def underflowing_in_other_units(x):
+    """The same, with no constant that says where the far mode is."""
+    near, far = np.sum(x**2), 1e4 * ((x[0] / 100 - 6) ** 2 + (x[1] / 100 + 8) ** 2)
+    return np.log((0.3 * np.exp(-near / 2) + 0.7 * np.exp(-far / 2)) / (2 * np.pi))
+
+
 def bananas(x):
     def one(x, y):
         return -0.5 * (x / 3) ** 2 - 2 * (y - 0.3 * x**2) ** 2 - np.log(3 * np.pi)

@@ -10,9 +10,16 @@ import fermiac as fm
 from fermiac.backends.user_function import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
+from fermiac.numerics.modes import exploration
 from fermiac.numerics.modes.starts import find_starts
 
 PLANE = {"x": fm.real(2)}
+
+
+@pytest.fixture(autouse=True)
+def without_hints(monkeypatch):
+    """What is found must not depend on how a function is spelled."""
+    monkeypatch.setattr(exploration, "constants_in", lambda *things: [])
 
 
 def searches(logp, params, seeds=5, compile=True):
@@ -27,7 +34,6 @@ def funnel(x):
 
 
 ONE_MODE = {
-    "funnel": (funnel, {"x": fm.real(10)}),
     "valley": (lambda x: -5 * (x[1] - x[0] ** 2) ** 2 - (1 - x[0]) ** 2 / 20, PLANE),
     "ring": (lambda x: -50 * (np.sqrt(x @ x) - 5) ** 2, PLANE),
     "corner": (lambda x: -10 * x.sum() if np.all(abs(x) < 1) else -np.inf, np.zeros(5)),
@@ -38,7 +44,44 @@ ONE_MODE = {
 
 @pytest.mark.parametrize("name", ONE_MODE)
 def test_no_mode_is_invented(name):
-    assert all(len(starts.modes) <= 1 for starts in searches(*ONE_MODE[name]))
+    assert [len(starts.modes) for starts in searches(*ONE_MODE[name])] == [1] * 5
+
+
+def test_the_tip_of_a_funnel_is_no_mode():
+    assert not any(starts.modes for starts in searches(funnel, {"x": fm.real(10)}))
+
+
+@pytest.mark.parametrize("logp", [cases.underflowing, cases.underflowing_in_other_units])
+def test_a_far_mode_is_found_where_the_density_underflows(logp):
+    for starts in searches(logp, [0.0, 0.0], seeds=10):
+        places = [mode.position for mode in starts.modes]
+        np.testing.assert_allclose(places, [[600, -800], [0, 0]], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("logp", "params"),
+    [
+        (cases.rings, PLANE),
+        (pair(share=0.4, centres=(0, 0), widths=(10, 0.01))[0], PLANE),
+        (pair(share=0.4, centres=(0, 1), widths=(5, 0.01))[0], [[0.0, 0.0], [1.0, 1.0]]),
+    ],
+    ids=["rings", "spike on a slab", "spike on a shoulder"],
+)
+def test_parts_that_chains_seldom_pass_between_are_separate_modes(logp, params):
+    assert [len(starts.modes) for starts in searches(logp, params, seeds=3)] == [2] * 3
+
+
+def test_a_gradient_of_nan_at_the_mode_is_refused_only_if_it_will_be_used():
+    def gradient(x):
+        return np.where(x[0] > 1, np.nan, 6 - 2 * x)
+
+    target = Target(
+        lambda x: -np.sum((x - 3) ** 2), Space(PLANE), Calling(compile=False), gradient=gradient
+    )
+    starts = find_starts(target, None, 16, False, np.random.default_rng(0), uses_gradient=False)
+    np.testing.assert_allclose(starts.modes[0].position, 3, atol=0.05)
+    with pytest.raises(fm.InputError, match="the gradient is NaN at x"):
+        find_starts(target, None, 16, False, np.random.default_rng(0))
 
 
 @real_posteriors.needs_posteriors
@@ -53,7 +96,7 @@ def test_one_mode_takes_few_evaluations():
     assert target.evaluations < 12_000
 
 
-def test_climbs_by_differences_that_stall_in_a_valley_are_no_modes():
+def test_stalls_of_bfgs_in_a_valley_are_no_modes():
     assert [len(s.modes) for s in searches(*ONE_MODE["valley"], compile=False)] == [1] * 5
 
 
@@ -66,9 +109,9 @@ def test_laplace_weighs_correlated_modes(compile):
         assert scale[0, 1] / np.sqrt(scale[0, 0] * scale[1, 1]) == pytest.approx(0.9999, abs=1e-5)
 
 
-def test_narrow_mode_is_found_in_a_function_called_as_it_is():
-    logp = pair(centres=(0, 7), widths=(3, 0.05))[0]
-    assert all(len(starts.modes) == 2 for starts in searches(logp, PLANE, compile=False))
+def test_a_start_in_a_narrow_mode_of_an_uncompiled_function_finds_it():
+    logp, given = pair(centres=(0, 7), widths=(3, 0.05))[0], [[0.0, 0.0], [7.1, 6.9]]
+    assert all(len(starts.modes) == 2 for starts in searches(logp, given, compile=False))
 
 
 def test_scattered_modes_are_all_found():

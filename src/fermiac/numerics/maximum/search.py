@@ -97,7 +97,7 @@ def mode(
         target = _Target(logp, space, calling, args, kwargs, jacobian=False)
         rng = np.random.default_rng(seeds)
         near, values = finite_positions(target, given, max(8, len(given)), rng)
-        target.check(near[:4], values[:4])
+        target.check(near[: SETTINGS.checked], values[: SETTINGS.checked])
         with target.probing():
             point = _search(target, near, rng)
         target.check(point.position[None], np.array([point.value]))
@@ -143,7 +143,9 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
     density.evaluate, has_integers = evaluate, space.discrete.any()
     steps, most = map(density.budget.evaluations, (SETTINGS.mode_steps, SETTINGS.finalists))
     # A change of integers can raise a mode by any amount, so none is then too low to contend.
-    found = _Highest(density, SearchBudget(steps, most, np.inf if has_integers else 10.0))
+    found = _Highest(
+        density, SearchBudget(steps, most, np.inf if has_integers else SETTINGS.negligible)
+    )
     optima = found.maximise(trials, None, SETTINGS.tolerance**2).ranked()
     if not len(optima.value):
         optima = Optimum.at(near, density.values(near)).ranked()

@@ -82,6 +82,7 @@ class _Exploration:
     def run_rounds(self, walls: Floats) -> None:
         """Of further trials, for as long as they may find something."""
         found, density, rng, quiet = self.found, self._density, self._rng, 0
+        price = density.budget.with_overhead(SETTINGS.work_per_coordinate * density.dimension)
         plain = self._target.function.plain
         constants = constants_in(plain.function, plain.args, plain.kwargs)
         for _ in range(SETTINGS.rounds):
@@ -92,16 +93,13 @@ class _Exploration:
             trials = around_modes(before, walls, density.logarithmic, count, rng)
             hinted = at_constants(self._target.space, constants, before, len(trials) // 2, rng)
             values = density.values(trials := np.concatenate([trials, hinted]))
-            if _underflows(values, before[0].log_density):
-                price = density.budget.with_overhead(
-                    SETTINGS.work_per_coordinate * density.dimension
-                )
+            if not quiet and _underflows(values, before[0].log_density):
                 blind = beyond(before, price.evaluations(SETTINGS.blind_trials), rng)
                 trials, values = (
                     np.vstack([trials, blind]),
                     np.append(values, density.values(blind)),
                 )
-            found.extend(self.promising(trials, values, self.starts * (1 + rugged), rugged))
+            found.extend(self.promising(trials, values, self.starts * (1 + rugged)))
             is_news = any(mode not in before for mode in found.heavy())
             quiet = 0 if is_news or self._is_rugged() > rugged else quiet + 1
             if quiet > rugged:
@@ -115,8 +113,8 @@ class _Exploration:
             depth = np.inf
         return len(levels) > 1 and levels[-2] > levels[-1] - depth
 
-    def promising(self, trials: Floats, values: Floats, count: int, rugged: bool = False) -> Floats:
-        """Trials that don't slope up to the nearest mode; if `rugged`, a few others as well."""
+    def promising(self, trials: Floats, values: Floats, count: int) -> Floats:
+        """Trials that don't slope up to the nearest mode."""
         trials, values, modes = trials[values > -np.inf], values[values > -np.inf], self.found.modes
         closest = nearest(modes, trials)
         way = np.array([mode.position for mode in modes])[closest] - trials
@@ -126,8 +124,7 @@ class _Exploration:
         rows = np.flatnonzero(away)[np.argsort(-values[away])]
         # The slopes of a narrow mode are high, and those of a distant one may be very low.
         rows = np.concatenate([rows[: count // 2], self._rng.permutation(rows[count // 2 :])])
-        others = self._rng.permutation(np.flatnonzero(~away))[: count // 4] if rugged else rows[:0]
-        return np.asarray(trials[np.concatenate([rows[: count - len(others)], others])])
+        return np.asarray(trials[rows[:count]])
 
 
 def _underflows(values: Floats, top: float) -> bool:
@@ -135,5 +132,5 @@ def _underflows(values: Floats, top: float) -> bool:
 
     Beyond that no slope leads anywhere, so another mode shows only to a trial that lands near it.
     """
-    finite = values[values > -np.inf]
-    return len(finite) < len(values) and 300 < top - finite.min(initial=top) < 1500
+    lowest = values.min(where=values > -np.inf, initial=top)
+    return bool(values.min() == -np.inf and (-800 < lowest < -600 or -800 < lowest - top < -600))

@@ -28,7 +28,7 @@ class SearchBudget:
     steps: int = 200
     """Of each maximisation, as in `maximise`."""
     modes: int = 128
-    depth: float = 10.0
+    depth: float = SETTINGS.negligible
     """The log mass below the heaviest mode's at which another is negligible."""
     fruitless: int = 16
     """Optima in a row that add no mode of interest."""

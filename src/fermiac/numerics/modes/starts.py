@@ -68,14 +68,14 @@ def find_starts(
         vet_starts(target, positions, values)
     starts = Starts(positions, np.ones(space.dimension))
     density = Density.of(target)
-    frugal = density.lbfgs is None
-    if frugal and (space.discrete.any() or not target.has_density):
+    by_differences = density.lbfgs is None
+    if by_differences and (space.discrete.any() or not target.has_density):
         return starts
     own_gradient = not (target.function.compiled or target.why_no_gradient)
     if own_gradient:  # before it can mislead the search, and again where it will be used
         vet_gradient(target, positions, first_widths(positions[0]))
     with target.probing():
-        _improve(target, starts, values, stay and not np.isnan(given).all(), frugal, rng)
+        _improve(target, starts, values, stay and not np.isnan(given).all(), by_differences, rng)
     if own_gradient:
         vet_gradient(target, starts.positions, starts.widths)
     if uses_gradient and density.gradients and not space.discrete.any():
@@ -89,12 +89,12 @@ def _improve(
     starts: Starts,
     values: Floats,
     stay: bool,
-    frugal: bool,
+    by_differences: bool,
     rng: np.random.Generator,
 ) -> None:
     """Find the modes and the widths, and unless they must `stay`, move the starts there."""
     space, positions, density = target.space, starts.positions, Density.of(target)
-    most = SETTINGS.dimensions // 3 if frugal else SETTINGS.dimensions
+    most = SETTINGS.dimensions // 3 if by_differences else SETTINGS.dimensions
     if space.dimension <= most and not space.discrete.any() and target.noise < SETTINGS.level:
         starts.modes, light = explore(target, positions, rng)
         if light:
@@ -111,7 +111,7 @@ def _improve(
                 shares[-len(shares) // 4 :] = -1  # these stay, to show any mass elsewhere
             for i, mode in enumerate(heavy[: len(positions)]):
                 starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
-    elif frugal and space.dimension <= 2 * SETTINGS.dimensions:
+    elif by_differences and space.dimension <= 2 * SETTINGS.dimensions:
         highest = positions[np.argsort(-values)[:2]]
         search = BFGS(density, highest, first_widths(highest), SETTINGS.level)
         search.run(40, -np.inf)

@@ -1,4 +1,4 @@
-"""Where to look for modes: about those that are known, at all distances, and at their images."""
+"""Where to look for modes: at all distances from those known, and at their mirror images."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.numerics.modes.mode import Mode
 
-_SPREADS = (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
-
 
 def spread_about(
     centres: Floats, transformed: NDArray[np.bool_], rng: np.random.Generator
@@ -24,7 +22,9 @@ def spread_about(
     def either(a: Floats | float, b: Floats | float) -> Floats:
         return np.where(rng.random((count, 1)) < 0.5, a, b)
 
-    spread = np.resize(_SPREADS, count)[:, None] * either(1, 0.1 * abs(centres) + 1e-3)
+    spread = np.resize([1.0, 3, 10, 30, 100, 1000], count)[:, None] * either(
+        1, 0.1 * abs(centres) + 1e-3
+    )
     # On a logarithmic scale, a distance of 10 is already enormous.
     spread = np.where(transformed, np.log1p(spread), spread)
     # Half move along a few coordinates only, and so stay inside the walls of the others.
@@ -54,34 +54,25 @@ def around_modes(
             np.where(transformed, np.arcsinh(steps / 4) * 4, steps) if transformed.any() else steps
         )
 
-    def shuffle(points: Floats) -> Floats:
-        each, (i, j) = np.arange(len(points)), rng.integers(size, size=(2, len(points)))
-        points[each, i], points[each, j] = points[each, j], points[each, i]
-        return points
-
     reach = np.ptp(places, axis=0) + np.max([mode.widths for mode in modes], axis=0)
-    noise = rng.random((4 * rows, size)) * 2 - 1
+    noise = rng.random((6 * rows, size)) * 2 - 1
     signs = np.sign(noise[:rows, :1])
     along = np.where(rng.random((rows, size)) < 1 / size, reach, 0)
-    near = some(4) + capped(distances(2, 300, 4) * reach * noise / (1 + 2 * (len(places) > 1)))
+    near = some(6) + capped(distances(2, 300, 6) * reach * noise / (1 + 2 * (len(places) > 1)))
+    # Most are folded back between any walls. The others may find an island beyond them.
     boxed = np.isfinite(walls).all(axis=0)
-    if boxed.any():
-        lower, upper = walls[:, boxed]
-        near[:, boxed] = lower + (near[:, boxed] - lower) % (upper - lower)
+    (lower, upper), folded = walls[:, boxed], near[: 4 * rows]
+    folded[:, boxed] = lower + (folded[:, boxed] - lower) % (upper - lower)
     trials = [
         near,
         spread_about(some(4), transformed, rng),
-        capped(distances(1, 3000) * noise[:rows]),
         some() + capped(signs * distances(2, 3000) * along),
         some() + capped(signs * distances(2, 3000) * reach),
         some() + capped(signs * distances(1, 3000)),
-        # Densities with several modes are often symmetric in signs or in labels, or periodic.
+        # Densities with several modes are often symmetric in signs, or have harmonics.
         np.where(rng.random((rows, size)) < 2 * rng.random((rows, 1)), -1, 1) * some(),
-        shuffle(some()),
         some() * np.where(transformed, 1, signs * distances(0.03, 30) * (noise[:rows, -1:] > -0.9)),
     ]
-    if len(places) > 1:
-        trials += [some() + some() - some(), np.where(noise[-rows:] > 0, some(), some())]
     return np.concatenate(trials)
 
 
@@ -102,7 +93,7 @@ def at_constants(
 ) -> Floats:
     """Points made of the numbers in the user's function, and completed from the known modes.
 
-    No slope leads to a mode that is narrow or far away, but its place is often written there.
+    No slope leads to a mode that is narrow or far away, but its place may be written there.
     """
     size, places = space.dimension, np.array([mode.position for mode in modes])
     constants = [x for x in constants if x.size <= 1024]  # a larger array is data

@@ -1,18 +1,15 @@
-"""Checks that a function called as it is keeps its word, and that its gradient is right."""
+"""Checks that an uncompiled function gives one value at one point, and has the right gradient."""
 
 import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
+from fermiac.numerics.density import Density
+from fermiac.numerics.differences import central
+from fermiac.numerics.settings import SETTINGS
 
 _ROUNDING = 1e-6  # of a log density; single precision differs by this much from batch to batch
-_REPEATED = 4
-_POINTS = 3
-_MOST_AXES = 30
-_SPANS = np.array([0.1, 0.03, 3e-3, 3e-4])  # of a width
-_AGREEMENT = 0.01
-_WRONG = 0.05
 
 
 def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
@@ -31,7 +28,7 @@ def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
 
 
 def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
-    highest = np.argsort(-values)[:_REPEATED]
+    highest = np.argsort(-values)[: SETTINGS.checked]
     positions, values = positions[highest], values[highest]
     change = measure_noise(target, positions, values)
     target.noise = max(target.noise, change)
@@ -41,7 +38,7 @@ def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
         change = np.nanmax(abs(target.evaluate_here(positions) - values))
     except Exception:  # it may need what only the workers have
         return
-    if change > _AGREEMENT + _ROUNDING * abs(values).max():
+    if change > SETTINGS.level + _ROUNDING * abs(values).max():
         raise InputError(
             f"the executor's workers get log densities that differ by {change:.3g} from this "
             "process's, so they likely hold old copies of global data. Pass the data in args, or "
@@ -51,22 +48,22 @@ def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
 
 def vet_gradient(target: Target, positions: Floats, widths: Floats) -> None:
     """Refuse a gradient that differences contradict, at most of the points where they can tell."""
-    size, positions = target.space.dimension, positions[:_POINTS]
-    axes = np.unique(np.linspace(0, size - 1, _MOST_AXES).round().astype(int))
-    lengths = _SPANS[:, None, None] * widths[axes]
-    shifts = lengths[..., None] * (np.arange(size) == axes[:, None])
-    points = positions[:, None] + np.array([shifts, -shifts])
+    size, positions = target.space.dimension, positions[:3]
+    axes = np.linspace(0, size - 1, min(size, 30)).round().astype(int)
+    steps = np.zeros((4, len(positions), size))
+    steps[..., axes] = np.array([0.1, 0.03, 3e-3, 3e-4])[:, None, None] * widths[axes]
     with target.probing(), np.errstate(all="ignore"):
-        given = target.gradients(positions)[:, axes]
-        ahead, behind = target.evaluate(points.reshape(-1, size)).reshape(points.shape[:-1])
-        here = target.evaluate(positions)[:, None]
-        slopes = (ahead - behind) / (2 * lengths)
-        # Two spans must agree, and neither may hold a kink, a step or mere rounding.
-        rise = abs(ahead - behind)
-        clean = (abs(ahead + behind - 2 * here) < 0.2 * rise) & (rise > 1e-11 * abs(here))
-        steady = abs(np.diff(slopes, axis=0)) < _AGREEMENT * abs(slopes[1:])
+        given, here = target.gradients(positions)[:, axes], target.evaluate(positions)
+        found = central(
+            Density.of(target), np.tile(positions, (4, 1)), np.tile(here, 4), np.vstack(steps)
+        )
+        slopes, bends = (x.reshape(steps.shape)[..., axes] for x in (found.slope, found.bend))
+        # Two steps must agree, and neither may span a kink, a jump or mere rounding.
+        rise = abs(2 * slopes * steps[..., axes])
+        clean = (abs(bends) < 0.2 * rise) & (rise > 1e-11 * abs(here[:, None]))
+        steady = abs(np.diff(slopes, axis=0)) < 0.01 * abs(slopes[1:])
         sure = (steady & clean[1:] & clean[:-1]).any(axis=0)
-        wrong = sure & ~(abs(slopes - given) < _WRONG * abs(slopes)).any(axis=0)
+        wrong = sure & ~(abs(slopes - given) < 0.05 * abs(slopes)).any(axis=0)
     guilty = wrong.sum(axis=0) > np.maximum(sure.sum(axis=0) / 2, len(positions) > 1)
     if guilty.any() and not target.noise:
         axis = int(guilty.argmax())

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import fermiac as fm
+from fermiac.model.target import Target
 
 REAL, POSITIVE, UNIT = fm.real(), fm.positive(), fm.interval(0, 1)
 SHRUNK, SCALE = np.array([-2, -0.5, 0.3, 1.5]), np.array([[2, 0.5], [0.5, 1]])
@@ -21,6 +22,7 @@ ANSWERS = {
     "bounds": (lambda x, p: 5 * np.log(p) - x, {"x": POSITIVE, "p": UNIT}, [0, 1], 0),
     "wall": (lambda x: -np.inf if x[0] < 1 else -(x @ x) - x[0] * x[1], [2, 2], [1, -0.5], 1),
     "oblique wall": (lambda x: -np.inf if x[0] + 2 * x[1] < 1 else -x @ x, [2, 2], [0.2, 0.4], 1),
+    "curved wall": (lambda x: -np.inf if x @ x > 1 else 3 * x[0] + 4 * x[1], [0, 0], [0.6, 0.8], 1),
     "corners": (
         lambda x: -0.5 * np.sum((x - SHRUNK) ** 2) - np.abs(x).sum(),
         np.ones(4),
@@ -38,7 +40,7 @@ ANSWERS = {
     ),
 }
 """The density, its parameters, its mode and about its width."""
-CALLED = ["no Jacobian", "scales", "bounds", "wall", "count"]
+CALLED = ["no Jacobian", "scales", "bounds", "wall", "curved wall", "count"]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,24 @@ def test_least_squares_with_many_correlated_coefficients():
     beta, squares = np.linalg.lstsq(design, y)[:2]
     np.testing.assert_allclose(found["beta"], beta, atol=1e-8)
     assert found["sigma"] == pytest.approx((squares[0] / 400) ** 0.5, abs=1e-8)
+
+
+def test_thousands_of_parameters_take_no_more_evaluations_than_they_number(monkeypatch):
+    rows, honest = [], Target.evaluate
+    monkeypatch.setattr(Target, "evaluate", lambda t, x: rows.append(len(x)) or honest(t, x))
+    centres = np.linspace(-2, 5, 3000)
+
+    def logp(x):
+        return -np.sum(np.cosh(x - centres)) - 10 * abs(x[0])
+
+    found = fm.mode(logp, {"x": fm.real(3000)})["x"]
+    np.testing.assert_allclose(found, [0, *centres[1:]], atol=1e-6)
+    assert sum(rows) < 3000
+
+
+def test_one_level_axis_among_thousands_is_refused():
+    with pytest.raises(fm.InputError, match=r"no peak.* x\[0\]"):
+        fm.mode(lambda x: -np.logaddexp(0, -x[0]) - x[1:] @ x[1:], {"x": fm.real(1500)})
 
 
 def test_labels_and_their_centres():

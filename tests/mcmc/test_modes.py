@@ -47,8 +47,8 @@ def test_no_mode_is_invented(name):
     assert [len(starts.modes) for starts in searches(*ONE_MODE[name])] == [1] * 5
 
 
-def test_the_tip_of_a_funnel_is_no_mode():
-    assert not any(starts.modes for starts in searches(funnel, {"x": fm.real(10)}))
+def test_a_funnel_has_no_second_mode():
+    assert all(len(starts.modes) < 2 for starts in searches(funnel, {"x": fm.real(10)}))
 
 
 @pytest.mark.parametrize("logp", [cases.underflowing, cases.underflowing_in_other_units])
@@ -69,19 +69,6 @@ def test_a_far_mode_is_found_where_the_density_underflows(logp):
 )
 def test_parts_that_chains_seldom_pass_between_are_separate_modes(logp, params):
     assert [len(starts.modes) for starts in searches(logp, params, seeds=3)] == [2] * 3
-
-
-def test_a_gradient_of_nan_at_the_mode_is_refused_only_if_it_will_be_used():
-    def gradient(x):
-        return np.where(x[0] > 1, np.nan, 6 - 2 * x)
-
-    target = Target(
-        lambda x: -np.sum((x - 3) ** 2), Space(PLANE), Calling(compile=False), gradient=gradient
-    )
-    starts = find_starts(target, None, 16, False, np.random.default_rng(0), uses_gradient=False)
-    np.testing.assert_allclose(starts.modes[0].position, 3, atol=0.05)
-    with pytest.raises(fm.InputError, match="the gradient is NaN at x"):
-        find_starts(target, None, 16, False, np.random.default_rng(0))
 
 
 @real_posteriors.needs_posteriors

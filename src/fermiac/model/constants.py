@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.model.pointwise import Floats, distinct
+from fermiac.model.parameters import Floats
 
 _MOST_OBJECTS = 1000
 _MOST_ENTRIES = 4096  # of one array
@@ -47,7 +47,8 @@ def signed_numbers(constants: list[Floats]) -> Floats:
     """Their finite entries and 0, with both signs, sorted."""
     numbers = np.concatenate([np.zeros(1), *constants], axis=None)
     numbers = numbers[np.isfinite(numbers)]
-    return distinct(numbers + 0.0, 0.0 - numbers)
+    # Without counts, np.unique first spends 10 ms importing np.ma.
+    return np.unique(np.concatenate([numbers + 0.0, 0.0 - numbers]), return_counts=True)[0]
 
 
 def landmarks(function: Any) -> Floats:

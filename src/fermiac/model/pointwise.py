@@ -134,9 +134,3 @@ def padded(table: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
 def look_up(table: Array, index: Array) -> Array:
     """`table[index]` in traced code, for an index that can't be out of range."""
     return Tracer(row(node_of(table), index.node))
-
-
-def distinct(*parts: Any) -> NDArray[Any]:
-    """The sorted values of all the parts. `np.unique` would first spend 10 ms importing `np.ma`."""
-    values: NDArray[Any] = np.sort(np.concatenate(parts, axis=None))
-    return np.asarray(values[np.append(True, values[1:] != values[:-1])[: len(values)]])

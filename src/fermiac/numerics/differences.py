@@ -6,6 +6,7 @@ difference is as good at any scale or offset, and a long step outlasts the noise
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,7 +127,9 @@ def half_widths(
     high = np.log(np.tile(density.limit[axes] if most is None else most, 2))
     # Nearer points are tried too, if they are cheap, so that the next ripple isn't mistaken for it.
     price = density.budget.with_overhead(SETTINGS.work_per_coordinate * density.dimension)
-    shares = 0.57 ** np.arange(np.clip(price.evaluations(SETTINGS.batch) // len(here), 1, 12))
+    shares = 0.57 ** np.arange(
+        np.clip(price.evaluations(SETTINGS.batch) // max(len(here), 1), 1, 12)
+    )
     guess, miss = np.clip(0.0, low + 5, high), np.full(len(here), np.inf)
     axes, open_ = np.tile(axes, 2), np.arange(len(here))
     fall = np.zeros(len(here))
@@ -142,6 +145,26 @@ def half_widths(
         useful = (aimed > low + margin) & (aimed < high - margin) & (attempt < 5)
         guess = np.where(found, guess, np.where(useful, aimed, 0.5 * (low + high)))
     return np.asarray(np.exp(np.where(abs(miss) < 0.2, guess, low))).reshape(2, -1)
+
+
+@np.errstate(all="ignore")
+def smooth_widths(
+    gradients: Callable[[Floats], Floats], position: Floats, guess: Floats, rng: np.random.Generator
+) -> Floats:
+    """Rough widths along all the axes from 100 gradients, where `half_widths` needs 6 values each.
+
+    They scale the Hessian's rows to length 1, as measured by steps in random directions. An axis
+    gets 0 unless it has no slope, and bends alike both ways.
+    """
+    widths, here = guess, gradients(position[None])[0]
+    for _ in range(6):
+        steps = 1e-3 * widths * rng.choice(SIDES, (8, len(widths)))
+        ahead, behind = np.split(gradients(position + np.concatenate([steps, -steps])) - here, 2)
+        change, skew = (np.sqrt(np.mean(x**2, axis=0)) for x in (ahead - behind, ahead + behind))
+        bend = change * widths / 2e-3
+        widths = np.where((bend > 0) & (bend < np.inf), widths / np.sqrt(bend), 0)
+    is_smooth = (abs(np.log(bend)) < 2) & (skew < 0.1 * change) & (abs(here) * widths < 1e-2)
+    return np.where(is_smooth, widths, 0)
 
 
 def resolution(position: Floats) -> Floats:

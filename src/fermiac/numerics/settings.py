@@ -80,7 +80,7 @@ class Settings:
     """Of differential evolution, for each coordinate. SciPy's default is 15."""
     evolved_dimensions: int = 50
     newton_dimensions: int = 1000
-    """Beyond it, inverting the Hessian takes seconds."""
+    """Beyond it, inverting the Hessian takes seconds, and so does probing each axis alone."""
 
 
 SETTINGS = Settings()

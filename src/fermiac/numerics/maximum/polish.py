@@ -9,7 +9,15 @@ from fermiac.errors import ConvergenceError, InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.numerics.density import Density
-from fermiac.numerics.differences import SIDES, along_axes, central, gradient, half_widths, hessian
+from fermiac.numerics.differences import (
+    SIDES,
+    along_axes,
+    central,
+    gradient,
+    half_widths,
+    hessian,
+    smooth_widths,
+)
 from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.optimisers.evolution import evolve
 from fermiac.numerics.optimisers.line import refine_maxima
@@ -27,11 +35,17 @@ def polished(density: Density, space: Space, point: Point, rng: np.random.Genera
         point, axes = _at_bounds(density, space, point)
         if not len(axes):
             return point
-        widths, level = _widths(density, space, point, axes)
+        known = np.zeros(space.dimension)
+        if density.gradients and len(axes) > SETTINGS.newton_dimensions:
+            # Probing every axis alone takes time in the square of their number.
+            known[axes] = np.maximum(abs(point.position[axes]), 1)
+            known = smooth_widths(density.gradients, point.position, known, rng)
+        probed, level = _widths(density, space, point, axes[known[axes] == 0])
+        widths = known + probed
         first_widths = widths if first_widths is None else first_widths
         if (widths < 1e-13 * np.maximum(abs(point.position), first_widths))[axes].any():
             raise unbounded(space, point.position)
-        rough = _rough_axes(density, point, widths)
+        rough = _rough_axes(density, point, probed)
         for axis in np.flatnonzero(rough):
             point = _along_one(density, point, int(axis), widths[axis])
         if (smooth := widths * ~rough).any():
@@ -111,11 +125,14 @@ def _refuse_no_peak(density: Density, space: Space, point: Point, level: Axes) -
 
 
 def _rough_axes(density: Density, point: Point, widths: Floats) -> NDArray[np.bool_]:
-    """Those that bend far more over a short step than their width accounts for."""
-    steps = 1e-4 * widths
-    bend = central(density, point.position[None], point.value, steps).bend[0]
-    is_unresolved = steps < 1e-15 * abs(point.position)
-    is_sharp = abs(bend) > 30 * 1e-4**2 + 10 * point.rounding
+    """Those that bend far more over a short step than their width accounts for.
+
+    BFGS stops a difference's length short of a wall, so a longer step is tried as well.
+    """
+    shares = np.array([[1e-4], [1e-2]])
+    bends = central(density, np.array([point.position] * 2), point.value, shares * widths).bend
+    is_sharp = (abs(bends) > 30 * shares**2 + 10 * point.rounding).any(axis=0)
+    is_unresolved = 1e-4 * widths < 1e-15 * abs(point.position)
     return np.asarray((widths > 0) & (is_unresolved | is_sharp))
 
 

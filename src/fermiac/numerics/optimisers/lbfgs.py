@@ -11,7 +11,7 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.model.parameters import Floats
-from fermiac.numerics.optimisers.optimum import Optimum as Optimum
+from fermiac.numerics.optimisers.optimum import Optimum
 from fermiac.tracing.control import get_row, loop, repeat, set_row, when
 from fermiac.tracing.tracer import Array
 

@@ -35,11 +35,3 @@ class Optimum(NamedTuple):
         """Those of finite value, highest first."""
         order = np.argsort(-self.value, kind="stable")
         return self.take(order[np.isfinite(self.value[order])])
-
-    @property
-    def height(self) -> Any:
-        return self.value
-
-    @property
-    def settled(self) -> Any:
-        return self.converged

@@ -1,6 +1,5 @@
 """Helpers for tests of stored runs."""
 
-import math
 import os
 import shutil
 import warnings
@@ -84,11 +83,12 @@ def crashes(monkeypatch, call, store, count):
 class Counted:
     """A normal log density that counts its calls, and stops the program at a limit."""
 
-    def __init__(self, limit=math.inf):
-        self.calls, self.limit = 0, limit
+    def __init__(self, limit=10**9):
+        # Not kept as a number, which the search for modes would take for a hint.
+        self.calls, self._left = 0, iter(range(int(limit)))
 
     def __call__(self, x):
         self.calls += 1
-        if self.calls > self.limit:
+        if next(self._left, None) is None:
             raise SystemExit
         return -0.5 * x * x

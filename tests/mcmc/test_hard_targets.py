@@ -146,18 +146,30 @@ def test_neck_of_a_centred_hierarchy_is_weighed(least, missed):
     assert bool(missed_neck(target, kept, 1000)) == missed
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_random_walk_in_a_funnel_is_right_or_refused(seed):
+def random_walk_in_a_funnel(width):
     def funnel(v, x):
-        return -(v**2) / 8 - 2 * v - 0.5 * np.sum(x**2) * np.exp(-v)
+        return -0.5 * (v / width) ** 2 - 2 * v - 0.5 * np.sum(x**2) * np.exp(-v)
 
-    params = {"v": fm.real(), "x": fm.real(4)}
-    try:
-        draws = fm.sample(funnel, params, method=fm.Metropolis(), seed=seed)
-    except fm.ConvergenceError as error:
-        assert "funnel" in str(error)
-    else:
-        assert_mean(draws["v"] < -10 / 3, 0.04779)
+    return fm.sample(funnel, {"v": fm.real(), "x": fm.real(4)}, method=fm.Metropolis(), seed=0)
+
+
+def test_random_walk_in_a_shallow_funnel_is_right():
+    assert_mean(random_walk_in_a_funnel(0.7)["v"] < -0.7 * 5 / 3, 0.04779)
+
+
+def test_random_walk_in_a_deep_funnel_is_refused():
+    with pytest.raises(fm.ConvergenceError, match="funnel"):
+        random_walk_in_a_funnel(5)
+
+
+def test_the_two_modes_of_a_cold_ising_model_are_not_called_a_funnel():
+    def logp(s):
+        s = 2 * s - 1
+        return 0.8 * np.sum(s * (np.roll(s, 1, 0) + np.roll(s, 1, 1)))
+
+    with pytest.warns(fm.ConvergenceWarning, match="several modes") as caught:
+        fm.sample(logp, {"s": fm.integer(0, 1, (8, 8))}, draws=200, warmup=100, seed=0)
+    assert "funnel" not in str(caught[0].message)
 
 
 def test_nan_that_only_compiled_code_gives_is_no_wall():

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fermiac.backends.placement import placement
 from fermiac.mcmc.settings.run import RUN
-
-CHAINS = RUN.chains  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,6 @@ class Layout:
     def stride(self, enough: int) -> int:
         """Many short chains are alike, so one in this many speaks for all."""
         return max(self.chains // enough, 1) if self.superchains else 1
-
-
-def allowance(chains: int) -> float:  # TRANSITIONAL
-    return Layout.on("cuda" if placement.get().is_gpu else "cpu", chains).scale
 
 
 def default_chains(device: str, ess: float, dimension: int) -> int:

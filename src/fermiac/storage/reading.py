@@ -57,9 +57,33 @@ class Store:
 
 
 def load(path: str | PathLike[str]) -> Draws:
-    """The draws that ``Draws.save`` or ``sample(store=)`` put there, even while a run goes on.
+    """Open the draws in a store, even while its run goes on or after it was killed.
 
     Up to some 30 MB are read at once. Beyond that, arrays are read when they are asked for.
+
+    Parameters
+    ----------
+    path : str or path
+        The folder that ``Draws.save`` or ``sample(store=)`` wrote, in this release or before.
+
+    Returns
+    -------
+    Draws
+        As of the last commit. If the run has not finished, its ``problems`` say so.
+
+    Raises
+    ------
+    InputError
+        If there is no store there, or it is damaged, or its run has no draws yet.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import fermiac as fm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     draws = fm.sample(lambda x: -x * x, 0.0, draws=500, seed=1, store=folder)
+    ...     fm.load(folder)["x"].shape
+    (16, 500)
     """
     root = folder.location(path)
     for _ in range(_TRIES):

@@ -1,4 +1,4 @@
-"""Says whether draws can be trusted, and if not, which parameter is at fault and likely why."""
+"""Says whether draws can be trusted, and if not, which parameter is at fault and perhaps why."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, likely_cause
+from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, possible_causes
 from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.run import RUN
@@ -19,9 +19,6 @@ from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
 from fermiac.results.display import component_labels
 from fermiac.results.nested import nested_rhat
-
-_FAR_OUT = 1e8  # times as far as another draw
-_STUCK_ADVICE = "If the density has a pole at a bound, declare that bound in params."
 
 
 class FullDiagnostics(NamedTuple):
@@ -148,7 +145,7 @@ class ConvergenceCheck:
         return (
             f"{count:,} of {len(positions) * self._length:,} trajectories diverged, most where "
             f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
-            "the distribution is out of reach. The likely cause is a funnel, a pole or an "
+            "the distribution is out of reach. The cause may be a funnel, a pole or an "
             f"improper density. {FUNNEL_ADVICE}"
         )
 
@@ -161,15 +158,14 @@ class ConvergenceCheck:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
             return f"{label} ran off to infinity: the density is likely improper."
-        cause = likely_cause(columns[:, :, :], worst, rhat, self._label)
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
-            if (furthest := abs(values).max()) > _FAR_OUT * max(abs(values).min(), 1):
-                return (
-                    f"A chain never moved in {label}, whose draws reach {furthest:.3g}: no one "
-                    "step suits such tails, and the density is likely improper."
-                )
-            cause = cause if FUNNEL_ADVICE in cause else _STUCK_ADVICE
-            return f"A chain never moved in {label}: every proposal was rejected. {cause}"
+            return (
+                f"A chain never moved in {label}: every proposal was rejected, so its step is too "
+                "long for where it is. That may be a funnel's neck, a pole at a bound that params "
+                f"doesn't declare, or the tail of an improper density. {FUNNEL_ADVICE}"
+            )
+        is_continuous = (values != np.rint(values)).any()
+        cause = possible_causes(columns[:, :, :], worst, bool(is_continuous), self._label)
         size = f"an effective sample size of {ess:,.0f}"
         if rhat < limit:
             return f"{label} has {size}, short of {goal:,.0f}. {cause}"

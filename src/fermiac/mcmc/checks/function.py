@@ -9,10 +9,6 @@ from fermiac.model.parameters import LOG_RANGE, Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.vetting import measure_noise
 
-_NEAR_ROUNDING = 25.0  # on a logarithmic scale
-_MARGIN = 4.0
-_LOST_SHARE = 1e-3
-
 
 def check_function(sampler: Sampler, draws: Chunk) -> None:
     """Compare with the user's own function at the most extreme draws and at some ordinary ones.
@@ -38,15 +34,15 @@ def beyond_floats(target: Target, positions: Floats) -> list[str]:
     space, size = target.space, positions[..., 0].size
     chain, draw = np.divmod(np.arange(0, size, size // 20_000 + 1), positions.shape[1])
     watched = positions[chain[:, None], draw[:, None], np.flatnonzero(space.transformed)]
-    if not (abs(watched) > _NEAR_ROUNDING).any():
+    if not (abs(watched) > RUN.rounding_edge).any():
         return []
     some = positions[chain, draw]
-    outward = some + _MARGIN * np.sign(some) * space.transformed
+    outward = some + 4 * np.sign(some) * space.transformed  # e-folds
     lost = ~np.isfinite(target.evaluate(outward))
     for name, values in space.natural(outward)[0].items():
         at_edge = ~np.isfinite(space.unconstrain(name, values)).all(axis=1)
         at_edge |= (outward[:, space.slices[name]] < -LOG_RANGE).any(axis=1)
-        if (lost & at_edge).sum() > _LOST_SHARE * len(some) + 2:
+        if (lost & at_edge).sum() > RUN.lost_mass * len(some) + 2:
             return [
                 f"Much of the mass of {name} lies closer to its bound than floating point can "
                 "tell, so the draws miss it. Sample its logarithm or logit as a real parameter."

@@ -66,8 +66,16 @@ class RunSettings:
     """Of all transitions: far less mass than the Monte Carlo error at an ESS of 1,000."""
     subset: int = 32
     """Components that are diagnosed while a run with over four times as many is still short."""
+    in_step: float = 0.995
+    """A rank correlation at which two components are reported as moving together."""
+    sets_scale: float = 0.7
+    """A correlation with the others' log spread at which a component is reported as a funnel's."""
     end_checks: int = 8
     """Draws at which the compiled function is compared with the user's own, at the end."""
+    rounding_edge: float = 25.0
+    """On a logarithmic scale, draws beyond this are near where floats round on to a bound."""
+    lost_mass: float = 1e-3
+    """The share of draws that may lie a few e-folds from that: one draw at an ESS of 1,000."""
     changed: float = 0.1
     """In log density at those draws: the function is no longer what it was."""
 

@@ -52,8 +52,6 @@ class WindowAdaptation(Adaptation):
         The first, in units of the metric.
     target_accept : float
         The mean acceptance probability to aim for.
-    damping : float
-        Divides the rate of adaptation, for a kernel whose steps are many and noisy.
     fit : callable
         Makes the next metric from the last, the draws, their gradients, and whether they met walls.
     trajectory : TrajectoryAdaptation, optional
@@ -77,13 +75,12 @@ class WindowAdaptation(Adaptation):
         step_size: float,
         target_accept: float,
         *,
-        damping: float = 1.0,
         fit: Callable[[Metric, Floats, Floats | None, bool], Metric] = fit_metric,
         trajectory: TrajectoryAdaptation | None = None,
     ) -> None:
         settings = trajectory and trajectory.settings
         super().__init__(StepTuning(Metric.diagonal(widths), target_accept, 1.0, settings))
-        self._first, self._damping, self._fit = float(step_size), damping, fit
+        self._first, self._fit = float(step_size), fit
         self.trajectory, self._windows = trajectory, 0
 
     def update(self, before: Chain, after: Chain, report: Report, tuning: StepTuning) -> Array:
@@ -100,11 +97,11 @@ class WindowAdaptation(Adaptation):
         self._windows += 1
         if self.trajectory:
             self.trajectory.adapt(window, metric, self._windows)
-        self._retune(metric=metric, rate=max(1 / self._windows, KERNELS.least_rate) / self._damping)
+        self._retune(metric=metric, rate=max(1 / self._windows, KERNELS.least_rate))
         # After so great a change of metric, the old step sizes say little.
         if abs(np.log(metric.widths() / old.widths())).max() > 1:
             return np.clip(own, self._first / 4, self._first)
-        return self._shared(own, own)
+        return _shared(own)
 
     def freeze(self, window: Window | None, own: Floats) -> Floats:
         if self.trajectory:
@@ -114,7 +111,7 @@ class WindowAdaptation(Adaptation):
             return own
         steps = window.reports.get("step_size", own[:, None])
         steps = steps[:, steps.shape[1] // 3 :]
-        return self._shared(np.exp(np.log(steps).mean(axis=1)), own)
+        return _shared(np.exp(np.log(steps).mean(axis=1)))
 
     def prepare_retry(self, diverged: bool) -> str:
         accept = self.tuning.target_accept
@@ -130,11 +127,7 @@ class WindowAdaptation(Adaptation):
         settings = self.trajectory and self.trajectory.settings
         self.tuning = self.tuning._replace(settings=settings, **changes)
 
-    def _shared(self, step_sizes: Floats, like: Floats) -> Floats:
-        """The median chain's, for all. `np.median` would import `numpy.ma`, which takes 10 ms."""
-        median = np.sort(step_sizes)[len(step_sizes) // 2]
-        # Beside a pole no step is accepted often enough; elsewhere halving makes up the rest.
-        halves = self.trajectory is not None and self.trajectory.halves_steps
-        return np.full_like(
-            like, max(median, halves * self._first * (1 - self.tuning.target_accept) / 10)
-        )
+
+def _shared(step_sizes: Floats) -> Floats:
+    """The median chain's, for all. `np.median` imports `numpy.ma`, which takes 12 ms."""
+    return np.full_like(step_sizes, np.sort(step_sizes)[len(step_sizes) // 2])

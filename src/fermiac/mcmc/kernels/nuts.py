@@ -9,7 +9,6 @@ by leaf, with checkpoints for the U-turn tests in place of recursion (Phan, Prad
   on to its next draw instead of waiting for the others. The draws are the same.
 - *Within-orbit step adaptation*, with *discontinuities and walls*: see `leapfrog`.
 - *Jitter* of each trajectory's step size (Neal 2011), without which a chain can fall into a cycle.
-- *A least depth* (as in nuts-rs), below which U-turns are ignored.
 """
 
 from __future__ import annotations
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 class Settings(NamedTuple):
     max_depth: Any
     within_orbit: WithinOrbit | None
-    min_depth: Any = 0
     jitter: Any = 0.1
 
 
@@ -54,7 +52,6 @@ class Totals(NamedTuple):
 
     first_energy: Array
     step_size: Array
-    may_halve: Array = True
     depth: Array = 0
     leaves: Array = 0
     """Of the half that is being added."""
@@ -154,7 +151,6 @@ def _new_tree(rng: Generator, tree: Tree, size: Array, settings: Settings) -> Tr
     edge = IntegratorState(position, log_density, gradient, rng.standard_normal(len(position)))
     energy = edge.energy()
     size = size * (1 - settings.jitter + 2 * settings.jitter * rng.random())
-    may_halve = True if settings.within_orbit is None else rng.random() > KERNELS.unhalved
     return tree._replace(
         edge=edge,
         energy=energy,
@@ -162,7 +158,7 @@ def _new_tree(rng: Generator, tree: Tree, size: Array, settings: Settings) -> Tr
         far_energy=energy,
         momenta=edge.momentum,
         chosen=tree.chosen._replace(energy=energy),
-        totals=Totals(energy, size, may_halve),
+        totals=Totals(energy, size),
     )
 
 
@@ -171,9 +167,9 @@ def _add_leaf(
 ) -> tuple[Tree, Array, Array]:
     """The tree with one more point; whether it has ended; and whether by diverging."""
     totals, settings = tree.totals, tuning.settings
-    limits = settings.within_orbit
-    limits = limits and limits._replace(halvings=limits.halvings * totals.may_halve)
-    leaf = macro_step(density, tuning.metric, tree.edge, tree.energy, totals.step_size, limits)
+    leaf = macro_step(
+        density, tuning.metric, tree.edge, tree.energy, totals.step_size, settings.within_orbit
+    )
     error = leaf.energy - totals.first_energy
     broken, halved = ~(error < KERNELS.divergent) | leaf.at_wall(), leaf.halvings > 0
     weight = np.where(broken | ~leaf.reversible, 0.0, np.exp(np.minimum(-error, 500.0)))
@@ -191,7 +187,7 @@ def _add_leaf(
     new = Candidate(leaf.end.position, leaf.end.log_density, leaf.end.gradient, leaf.energy)
     new_chosen = when(rng.random() * totals.new_weight < weight, lambda _: new, tree.new_chosen)
     momenta = tree.momenta + leaf.end.momentum
-    checkpoints, turned, whole_turned = _turns(tree, leaf.end.momentum, momenta, settings.min_depth)
+    checkpoints, turned, whole_turned = _turns(tree, leaf.end.momentum, momenta)
     tree = tree._replace(
         edge=leaf.end,
         energy=leaf.energy,
@@ -204,12 +200,10 @@ def _add_leaf(
     complete = ~failed & (totals.leaves == 1 << totals.depth)
     ended = failed | (complete & (whole_turned | (totals.depth + 1 >= settings.max_depth)))
     tree = when(complete, lambda tree: _merge_halves(rng, tree, ended), tree)
-    return tree, ended, broken & ~leaf.at_wall() & totals.may_halve
+    return tree, ended, broken & ~leaf.at_wall()
 
 
-def _turns(
-    tree: Tree, momentum: Array, momenta: Array, min_depth: Array
-) -> tuple[UTurnCheckpoints, Array, Array]:
+def _turns(tree: Tree, momentum: Array, momenta: Array) -> tuple[UTurnCheckpoints, Array, Array]:
     """Record the subtrees that a new leaf opens, and test those that it closes.
 
     Returns the checkpoints, whether a subtree has turned, and whether the whole tree has.
@@ -227,7 +221,7 @@ def _turns(
         return opens(level + 1), checkpoints
 
     def outcome(level: Array, turned: Array) -> tuple[Array, Any]:
-        whole, turned = level == depth, turned & (level + 1 >= min_depth)
+        whole = level == depth
         return ~turned & ~whole & closes(level + 1), (turned & ~whole, turned & whole)
 
     def check(i: Array, _: Any) -> tuple[Array, Any]:

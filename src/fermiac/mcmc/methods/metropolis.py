@@ -70,7 +70,7 @@ class Metropolis(BlockMethod, MoveMethod):
         size = len(widths)
         if self.scale is None:
             # The best step and acceptance for a normal target (Gelman, Roberts and Gilks 1996).
-            tuned = WindowAdaptation(widths, 2.38 / size**0.5, 0.234 + 0.21 / size, damping=3)
+            tuned = WindowAdaptation(widths, 2.38 / size**0.5, 0.234 + 0.21 / size)
             return Move(metropolis.step, tuned, steps_per_draw=3 * size + 1)
         scale = np.asarray(self.scale)
         fits = scale.dtype.kind in "iuf" and scale.shape in ((), widths.shape)

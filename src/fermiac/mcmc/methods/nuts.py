@@ -24,7 +24,7 @@ _METRICS = {"low-rank": fit_metric, "diagonal": fit_variances}
 class NUTS(MoveMethod):
     """The no-U-turn sampler. It needs a gradient, and tunes itself.
 
-    The last four parameters are additions to the published sampler (Hoffman and Gelman 2014,
+    The last three parameters are additions to the published sampler (Hoffman and Gelman 2014,
     Betancourt 2017), and `NUTS.plain` turns them all off.
 
     Parameters
@@ -43,9 +43,6 @@ class NUTS(MoveMethod):
         where it falls to zero, are then not counted as divergences.
     jitter : float
         Each trajectory's step size differs at random by up to this share (Neal 2011).
-    lengthen : bool
-        Whether warm-up may set a least depth, below which U-turns are ignored, where that gives
-        longer jumps for their cost, as in a narrow curved valley.
 
     Examples
     --------
@@ -61,7 +58,6 @@ class NUTS(MoveMethod):
     metric: str = "low-rank"
     within_orbit: bool = True
     jitter: float = 0.1
-    lengthen: bool = True
 
     def __post_init__(self) -> None:
         check_target_accept(self.target_accept)
@@ -93,7 +89,7 @@ class NUTS(MoveMethod):
         >>> fm.NUTS.plain().within_orbit
         False
         """
-        return cls(target_accept, max_depth, "diagonal", False, 0.0, False)
+        return cls(target_accept, max_depth, "diagonal", False, 0.0)
 
     def move(self, space: Space, widths: Floats) -> Move:
         within_orbit = WithinOrbit(*KERNELS.usual_halving) if self.within_orbit else None
@@ -103,6 +99,6 @@ class NUTS(MoveMethod):
             1.2 * len(widths) ** -0.25,  # the power is that of Beskos and others (2013)
             self.target_accept,
             fit=_METRICS[self.metric],
-            trajectory=TreeDepths(settings, bool(self.lengthen)),
+            trajectory=TreeDepths(settings),
         )
         return nuts.TickingMove(nuts.step, adaptation, uses_gradient=True)

@@ -16,8 +16,6 @@ class KernelSettings:
     """A change in energy with under this share in the momentum is a jump in the density."""
     lenient_halvings: int = 3
     """At a pole the error is the same at every scale, so the finest steps need only be stable."""
-    unhalved: float = 0.2
-    """The share of trajectories that halve no step, and so can step over a thin barrier."""
     hmc_jitter: float = 0.2
     """Of the step size, since a fixed length can resonate with the target (Neal 2011)."""
     hmc_steps: tuple[int, int] = (16, 512)
@@ -32,10 +30,6 @@ class KernelSettings:
     """A step's tolerance in energy, and the most halvings."""
     often_halved: float = 0.01
     """If this share of the draws halve a step, the curvature varies, and halving becomes strict."""
-    slow: float = 0.25
-    """A mean squared jump, as a share of that between independent draws."""
-    cost_exponent: float = 0.8
-    """Under 1, since long trajectories reach the tails better than their jumps show."""
 
     # The step size
     least_rate: float = 0.3

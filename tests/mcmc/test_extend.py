@@ -12,7 +12,8 @@ import fermiac as fm
 from fermiac.extend import Adaptation, Move, MoveMethod, WindowAdaptation, accept_or_stay
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-MALA = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+MALA = BLOCKS[0]
 
 
 def mala(source=MALA):
@@ -78,3 +79,17 @@ def test_a_kernel_that_gives_nothing_to_tune_on_is_named():
     method = method_of(lambda widths: Move(lambda *a: (a[2], {}), WindowAdaptation(widths, 1, 0.5)))
     with pytest.raises(fm.InputError, match="acceptance_rate"):
         fm.sample(lambda x: -x * x, 0.0, method=method, seed=1)
+
+
+@pytest.mark.parametrize("name", ["MALA", "Walk"])
+def test_the_manuals_methods_extend_a_stored_run(name, tmp_path):
+    names = {}
+    for block in (BLOCKS[0], BLOCKS[2].partition("draws = ")[0]):
+        exec(block, names)
+
+    def run(draws, store):
+        options = {"method": names[name](), "draws": draws, "store": store, "seed": 1}
+        return fm.sample(lambda x: -x * x, 0.0, **options)["x"]
+
+    run(600, tmp_path / "run")
+    np.testing.assert_array_equal(run(900, tmp_path / "run"), run(900, None))

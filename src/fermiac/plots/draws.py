@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from fermiac.plots import canvas, chains, joint
 from fermiac.plots.canvas import BLUE, INK, PALE
 from fermiac.plots.marginal import quantiles
-from fermiac.plots.relief import affordable_calls
+from fermiac.plots.relief import evaluation_budget
 from fermiac.plots.selection import Names, select
 from fermiac.results.draws import Draws
 
@@ -23,7 +23,7 @@ def hist(draws: Draws, *, names: Names = None, ax: Any = None) -> Any:
     for each, marginal in zip(axes, marginals, strict=True):
         top = marginal.histogram(each)
         is_lone = len(draws.labels) == 1 and draws.labels[0] in chosen.columns
-        if is_lone and draws.log_density and affordable_calls(draws) >= 1000:
+        if is_lone and draws.log_density and evaluation_budget(draws) >= 1000:
             marginal.curve(each, draws.log_density.at, False, top)
             canvas.legend(each)
         canvas.name_axes(each, marginal.label, marginal.measure)

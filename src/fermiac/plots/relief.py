@@ -51,7 +51,7 @@ class Relief:
     @classmethod
     def of(cls, draws: Draws, pair: dict[str, Any], x: Marginal, y: Marginal) -> Relief:
         """From the density itself, if it is a function of just these two and cheap enough."""
-        side = min(_FINEST, int(affordable_calls(draws) ** 0.5))
+        side = min(_FINEST, int(evaluation_budget(draws) ** 0.5))
         if draws.log_density is None or side < _COARSEST or set(pair) != set(draws.labels):
             return cls.smoothed(x, y)
         slope = _ridge_slope(x, y)
@@ -99,7 +99,7 @@ def _counts(y: Floats, x: Floats, edges: tuple[Floats, Floats]) -> Floats:
     return counts
 
 
-def affordable_calls(draws: Draws) -> float:
+def evaluation_budget(draws: Draws) -> float:
     """Of the run's log density, for a picture."""
     seconds = draws.seconds["warmup"] + draws.seconds["sampling"]
     return _SECONDS * draws.evaluations / max(seconds, 1e-9) + (2 * _COARSEST) ** 2 * draws.compiled

@@ -130,6 +130,14 @@ def beyond_proposal(c):
     return (lambda x: np.prod(bell(x / c)), lambda x: norm.pdf(x, 0, c).prod()), None
 
 
+def mode_beyond_tails(c):
+    at = 20 * c
+    return (
+        lambda x: np.prod(bell(x)) + np.prod(bell(x - at)),
+        lambda x: np.prod(bell(x)) + np.prod(bell(10 * (x / 10 - 2 * c))),
+    ), None
+
+
 def no_integral(c):
     return (lambda x: 1 / (c + x), lambda x: math.exp(-math.log(x + c))), None
 
@@ -164,6 +172,13 @@ CASES = {
     "light_proposal": case(fm.Rejection, "logpdf", student, answerable=False, proposal=norm(0, 2)),
     "short_proposal": case(
         fm.Rejection, "pdf", beyond_proposal, answerable=False, proposal=stats.uniform([-2, -2], 4)
+    ),
+    "unreached_mode": case(
+        fm.Rejection,
+        "pdf",
+        mode_beyond_tails,
+        answerable=False,
+        proposal=stats.multivariate_t([0] * 5, df=5),
     ),
     "not_log_concave": case(fm.AdaptiveRejection, "logpdf", student, answerable=False),
 }

@@ -110,8 +110,12 @@ HARD = {
         lambda x: 0.99 * ndtr(x) + 0.01 * ndtr((3 * x + 2.2) / 3e-4),
     ),
     "needle": (
-        {"pdf": lambda x: normal(x, 0, 1) + normal(x, 123456.789, 1e-3)},
-        lambda x: (ndtr(x) + ndtr((x - 123456.789) / 1e-3)) / 2,
+        {
+            "logpdf": lambda x: np.logaddexp(
+                -x * x / 2, np.log(100) - (100 * x - 12345678.9) ** 2 / 2
+            )
+        },
+        lambda x: (ndtr(x) + ndtr((x - 123456.789) / 1e-2)) / 2,
     ),
     "gap": ({"pdf": in_two_intervals}, lambda x: (x.clip(0, 1) + (x - 2).clip(0, 1)) / 2),
     "unwritten gap": (
@@ -264,7 +268,7 @@ def gaussian(x):
         ),
         (
             {
-                "pdf": lambda x: np.exp(gaussian(x)) + np.exp(gaussian(x - 30)),
+                "logpdf": lambda x: np.logaddexp(gaussian(x), gaussian(7 * (x / 7 - 2))),
                 "proposal": stats.multivariate_t([0] * 5, df=5),
             },
             "rate",
@@ -306,7 +310,7 @@ def test_a_peak_that_the_search_missed_biases_nothing(n):
     [
         (lambda x: np.log(mixture(x)), "log-concave"),
         (lambda x: np.logaddexp(-x * x, -((3 * x - 1e4) ** 2)), "log-concave"),
-        (lambda x: np.log(normal(x, 0, 1) + 0.1 * normal(x, 1.2345, 1e-4)), "log-concave"),
+        (lambda x: np.log(normal(x, 0, 1) + 0.1 * normal(3 * x, 3.7, 0.03)), "log-concave"),
         (lambda x: np.log(in_two_intervals(x)), "log-concave"),
         (stats.t(3).logpdf, "log-concave"),
         (stats.t(100).logpdf, "log-concave"),

@@ -143,7 +143,8 @@ class Ratio:
         ratios = self._log_ratio(log_pdfs, proposed)
         if not self.on_the_line:
             hints = [self._hinted()] if self.law.compiled else []
-            optimum = self.maximum(np.concatenate([self.pilot, probes.x[ratios > -np.inf], *hints]))
+            starts = np.concatenate([self.pilot, probes.x[ratios > -np.inf], *hints])
+            optimum = self.maximum(starts, _best_of_each_dilation(probes, ratios))
             log_mass = max(log_sum(self(self.pilot)) - np.log(len(self.pilot)), log_mass - 5)
         else:
             scan = refine_maxima(self, probes.x, ratios, flat=1e-9)
@@ -233,8 +234,11 @@ class Ratio:
                 )
 
     @np.errstate(all="ignore")
-    def maximum(self, starts: NDArray[Any]) -> Optimum:
-        """Differential evolution copes with walls and jumps, and BFGS with many dimensions."""
+    def maximum(self, starts: NDArray[Any], distant: Any = ()) -> Optimum:
+        """Differential evolution copes with walls and jumps, and BFGS with many dimensions.
+
+        Evolution keeps only the best `starts`, so BFGS also sets out from each `distant` point.
+        """
         low, high = np.nextafter(self.ends, self.ends[::-1])
 
         def feasible(rows: Floats) -> NDArray[Any]:
@@ -252,8 +256,9 @@ class Ratio:
             if not self.law.discrete and np.isfinite(log_ratio):
                 density = Density(at, self.budget, np.full(size, np.inf))
                 widths = np.ravel(np.median(abs(self.pilot - self.pilot[0]), axis=0))
-                found = maximise(density, point[None], widths, SETTINGS.margin / 100)
-                point, log_ratio = found.position[0], float(found.value[0])
+                rows = np.vstack([point, np.reshape(distant, (-1, size))])
+                found = maximise(density, rows, widths, SETTINGS.margin / 100)
+                point, log_ratio = found.position[found.value.argmax()], float(found.value.max())
         return Optimum(feasible(point)[0], log_ratio)
 
     @contextlib.contextmanager
@@ -264,6 +269,13 @@ class Ratio:
         except ValueError as error:
             if self.law.compiled or not self.law.shape or isinstance(error, InputError):
                 raise
+
+
+def _best_of_each_dilation(probes: Probes, ratios: Floats) -> NDArray[Any]:
+    """Of those wider than the proposal's reach, where the density may slope to another mode."""
+    wide = np.flatnonzero((probes.scale > 4) & (ratios > -np.inf))
+    wide = wide[np.argsort(-ratios[wide])]
+    return probes.x[wide[np.unique(probes.scale[wide], return_index=True)[1]]]
 
 
 def log_sum(logs: Floats) -> float:

@@ -19,8 +19,6 @@ class Settings:
     """A mode is located to within this much of its log density, which suffices for a cut."""
     far: float = 1e25
     """Beyond this, a formula that changes its ways has probably overflowed: x**12 soon will."""
-    few_hints: int = 64
-    """Up to so many numbers in a function are tried as edges of pieces; more are likely data."""
 
     # Inversion
 

@@ -5,7 +5,6 @@ import functools
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.constants import landmarks
 from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
@@ -48,7 +47,7 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
         raise InputError("pdf underflows even at its highest point: give logpdf= instead")
     log_least = _LOG_LEAST_FLOAT if formula.kind == "pdf" else -np.inf
     fit = functools.partial(fit_density, log_density, log_least)
-    pieces = _first_pieces(fit, scan, poles, landmarks(formula.function), support)
+    pieces = _first_pieces(fit, scan, poles, support)
     _refuse_overflow(formula, scan, raw)
     pieces, effort = refine(fit, pieces, formula.budget.evaluations(SETTINGS.pieces))
     if pieces.log_total() == -np.inf:
@@ -70,9 +69,7 @@ def tabulate_density(formula: Formula, support: tuple[float, float]) -> Table:
     return Table(pieces)
 
 
-def _first_pieces(
-    fit: Fit, scan: Scan, poles: list[Pole], hints: Floats, support: tuple[float, float]
-) -> Pieces:
+def _first_pieces(fit: Fit, scan: Scan, poles: list[Pole], support: tuple[float, float]) -> Pieces:
     x, values = scan.x, scan.values
     log_mass = values + np.log(np.gradient(x))
     alive = log_mass > log_mass.max() + np.log(SETTINGS.negligible)
@@ -81,9 +78,8 @@ def _first_pieces(
     changes = changes[:: 1 + len(changes) // _MOST_CUTS]
     steep = changes[abs(level[changes + 1] - level[changes]) > 1]
     low, high = np.where(np.isfinite(support), support, x[[0, -1]])
-    hints = hints if len(hints) <= SETTINGS.few_hints else np.zeros(1)
     peaks = scan.maxima[alive[np.searchsorted(x, scan.maxima)]]
-    cuts = np.unique(np.r_[x[changes + 1], x[steep], peaks, hints, low, x[len(x) // 2], high])
+    cuts = np.unique(np.r_[x[changes + 1], x[steep], peaks, 0, low, x[len(x) // 2], high])
     for pole in poles:
         ladder = pole.ladder()
         cuts = np.union1d(cuts[(cuts < ladder.min()) | (cuts > ladder.max())], ladder)

@@ -32,9 +32,8 @@ _LEAST_SHARE = 1e-6  # of the cdf's own size that must lie in the support, for a
 @np.errstate(all="ignore")
 def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     """A support that leaves out some of the mass truncates the distribution."""
-    hints = landmarks(formula.function)
     ends = [end for end in support if np.isfinite(end)]
-    x = np.union1d(grid(support, grid_size(formula) / 16, hints), ends)
+    x = np.union1d(grid(support, grid_size(formula) / 16, landmarks(formula.function)), ends)
     x, values = _trimmed(formula, x, formula(x), support)
     _refuse_faults(formula, x, values)
     for end, value, limit in zip(support, values[[0, -1]], (0, 1), strict=True):
@@ -50,10 +49,8 @@ def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     share = (values - values[0]) / (values[-1] - values[0])
     level = np.floor(np.log(np.maximum(np.minimum(share, 1 - share), SETTINGS.negligible)) / 3)
     changes = np.flatnonzero(np.diff(level))
-    hints = hints[
-        (x[0] < hints) & (hints < x[-1]) & ((hints == 0) | (len(hints) <= SETTINGS.few_hints))
-    ]
-    cuts = np.unique(np.concatenate([x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], hints]))
+    zero = np.clip(0, x[0], x[-1])
+    cuts = np.unique(np.r_[x[changes], x[changes + 1], x[[0, len(x) // 2, -1]], zero])
     fit = functools.partial(_fit, formula)
     pieces, _ = refine(fit, fit(cuts[:-1], cuts[1:]), formula.budget.evaluations(SETTINGS.pieces))
     formula.check(pieces.right[pieces.log_mass > pieces.log_mass.max() - 10])

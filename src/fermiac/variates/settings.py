@@ -40,8 +40,8 @@ class Settings:
     """The most that are fitted, at 17 evaluations each."""
     tail_pieces: int = 12_000
     """After so many only the error in u counts, so that noisy tails leave work for the bulk."""
-    log_range: float = 4.0
-    """The change in log density across a first piece, which degree 16 follows to rounding."""
+    log_range: float = 3.0
+    """The change in log density across a first piece. At 4 more are split, for 3% more calls."""
 
     # Rejection
 

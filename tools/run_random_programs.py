@@ -6,6 +6,7 @@ It prints each fault with its program, and the running counts after every thousa
 """
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -24,6 +25,7 @@ def main():
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     from random_programs import FAULTS, Outcome, compare, program
 
+    gc.freeze()  # the collector would go through all of SciPy again and again
     outcomes, kinds, compiled, start = Counter(), Counter(), 0, time.process_time()
     for seed in range(options.first, options.end):
         chosen = program(seed)

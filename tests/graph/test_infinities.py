@@ -43,6 +43,7 @@ def differences(function, point):
         lambda p: np.logaddexp(p[0] * np.log(DOSES), np.log(p[1] * DOSES + DOSES[::-1])),
         lambda p: np.exp(special.logsumexp(np.log(np.outer(DOSES, p)), axis=1)),
         lambda p: np.tanh(p[0] / DOSES) + np.arctan(p[1] * EDGES) + np.arctan2(p[0], p[1] * EDGES),
+        lambda p: special.i0e(p[0] * 10.0 ** (TIMES / 9)) * special.kve(1, p[1] * 1e12) * 1e6,
         lambda p: special.ndtr((EDGES - p[0]) / p[1]),
         lambda p: special.gammainc(p[1], p[0] * abs(EDGES)),
         lambda p: np.arcsin(np.exp(-p[0] * DOSES)) / np.cosh(p[1] * TIMES),

@@ -18,7 +18,7 @@ _ERRORS = {
         *("(1.0 * <whole>(<x>))", "(<x> if <x> <compare> <x> else <x>)"),
         *("DATA[<index>]", "[1.5, 0.0, -2.0][<index>]", "{0: 0.0, 1: 2.5}[<index>]", "p[<index>]"),
         *("DATA[DATA > <x>].<reduction>()", "max(y for y in (0.0, 1.0) if y > <x>)"),
-        "np.linalg.cholesky(np.array([[1.0, 0.0], [0.0, <x>]]))[1, 1]",
+        "np.linalg.cholesky(np.array([[1.0, 0.0], [0.0, <x_>]]))[1, 1]",
         "np.linalg.solve(np.diag([1.0, <x_>]), np.ones(2))[1]",
         "checked(<x>)",
     ],

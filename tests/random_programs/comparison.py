@@ -67,7 +67,7 @@ def _compiled(program, function):
     result = interpret_with_events(function, Generator(*state), p, k)
     value, status = compress_squares([node_of(result.value), result.status])
     graph, data = freeze(inputs, [value, status])
-    if KINDS[program.kind].gradient_points and value.dtype == FLOAT:
+    if program.gradient_points and value.dtype == FLOAT:
         with contextlib.suppress(NotDifferentiableError):
             summed, summed_data = freeze(inputs, [reduce("sum", value), value, status])
             slots = [placeholder(*type) for type in summed.inputs]
@@ -101,7 +101,7 @@ def _at_point(program, function, i, value, failure, slope):
             return Outcome("sensitive")
         raises = isinstance(got, Exception) or isinstance(expected, Exception)
         return Outcome("exception" if raises else "value", f"{got!r}, not {expected!r},")
-    if slope and i < kind.gradient_points and not failure:
+    if slope and i < program.gradient_points and not failure:
         return _gradient_at(python, p, expected, slope[0])
     return Outcome("same")
 

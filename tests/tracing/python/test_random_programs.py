@@ -3,8 +3,11 @@
 import functools
 
 import pytest
-from random_programs import compare, program
+from random_programs import FAULTS, KINDS, compare, program
 from random_programs.control_flow import control_flow
+
+from fermiac.graph import gradient
+from fermiac.tracing.python import outcome as settling
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -12,3 +15,27 @@ def test_deeply_nested_control_flow(seed):
     deep = program(seed, "control_flow", functools.partial(control_flow, depth=3, statements=3))
     outcome = compare(deep._replace(is_compiled=False))
     assert outcome.name == "same", f"{outcome.detail}\n{deep.source}"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sample_of_each_kind(kind):
+    programs = [program(seed, kind) for seed in range(40 * KINDS[kind].weight)]
+    outcomes = list(map(compare, programs))
+    faults = [
+        f"{outcome}\n{each.source}"
+        for each, outcome in zip(programs, outcomes, strict=True)
+        if outcome.name in FAULTS
+    ]
+    assert not faults, "\n\n".join(faults)
+    assert any(each.is_compiled for each in programs)
+    assert sum(outcome.name == "same" for outcome in outcomes) > len(outcomes) / 3
+
+
+def test_fusing_that_decides_would_be_noticed(monkeypatch):
+    monkeypatch.setattr(settling, "keep_rounding", lambda *_: None)
+    assert any(compare(program(seed, "decimals")).name == "value" for seed in range(40))
+
+
+def test_a_nan_gradient_would_be_noticed(monkeypatch):
+    monkeypatch.setattr(gradient, "levels_off", lambda *_: False)
+    assert any(compare(program(seed, "infinities")).name == "nan_gradient" for seed in range(40))

@@ -46,12 +46,18 @@ def i1(x: Node) -> Node:
     return _i(1, x)
 
 
-@routine(None, lambda y, x: i1e(x) - copysign(y, x))
+def scaled_slope(near: Node, y: Node, x: Node, order: Node | float, sign: int = 1) -> Node:
+    """The slope of a scaled I, or with a sign of -1 of a scaled K. Far out, `near` cancels."""
+    far = -0.5 * y / x * (1.0 - sign * (order * order - 0.25) / abs(x))
+    return where(abs(x) > 1e5 * (1.0 + order * order), far, near)
+
+
+@routine(None, lambda y, x: scaled_slope(i1e(x) - copysign(y, x), y, x, 0.0))
 def i0e(x: Node) -> Node:
     return _scaled_i(0, x)
 
 
-@routine(None, lambda y, x: i0e(x) - _over(y, x) - abs(y))
+@routine(None, lambda y, x: scaled_slope(i0e(x) - _over(y, x) - abs(y), y, x, 1.0))
 def i1e(x: Node) -> Node:
     return _scaled_i(1, x)
 

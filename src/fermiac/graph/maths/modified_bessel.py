@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from fermiac.graph.arithmetic import fma, isnan, sqrt, where
 from fermiac.graph.control import while_loop
-from fermiac.graph.maths.bessel import i0, i0e, i1, i1e
+from fermiac.graph.maths.bessel import i0, i0e, i1, i1e, scaled_slope
 from fermiac.graph.maths.coefficients import EXP
 from fermiac.graph.maths.differences import central_difference
 from fermiac.graph.maths.exponential import exp, log1p
@@ -107,7 +107,11 @@ def kv(v: Node, x: Node) -> Node:
     return where(x.eq(math.inf), 0.0, _k(v, x, scaled=False))
 
 
-@routine(None, lambda _, v, x: _in_order(kve, v, x), lambda y, v, x: y - _neighbours(kve, v, x))
+@routine(
+    None,
+    lambda _, v, x: _in_order(kve, v, x),
+    lambda y, v, x: scaled_slope(y - _neighbours(kve, v, x), y, x, v, -1),
+)
 def kve(v: Node, x: Node) -> Node:
     return _k(v, x, scaled=True)
 
@@ -125,7 +129,7 @@ def iv(v: Node, x: Node) -> Node:
 @routine(
     None,
     lambda _, v, x: _in_order(ive, v, x),
-    lambda y, v, x: _neighbours(ive, v, x) - copysign(1.0, x) * y,
+    lambda y, v, x: scaled_slope(_neighbours(ive, v, x) - copysign(1.0, x) * y, y, x, v),
     simplify=_if_order_0_or_1(i0e, i1e),
 )
 def ive(v: Node, x: Node) -> Node:

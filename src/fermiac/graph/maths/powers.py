@@ -37,9 +37,14 @@ def _power_of_constant(x: Node, y: Node, high: Node, low: Node) -> Node:
     return _exp_of_product(y, high, low)
 
 
-@routine(lambda x: x * np.sqrt(x), lambda _, x: 1.5 * sqrt(x))
+def _unsigned_ends(x: Node) -> Node:
+    """A fractional power of -0 or of minus infinity is that of its size."""
+    return where(x.eq(-math.inf), math.inf, x + 0.0)
+
+
+@routine(lambda x: np.power(x, 1.5), lambda _, x: 1.5 * sqrt(x))
 def _root_cubed(x: Node) -> Node:
-    return x * sqrt(x)
+    return _unsigned_ends(x) * sqrt(_unsigned_ends(x))
 
 
 def _by_squaring(x: Node, n: int) -> Node:
@@ -53,14 +58,14 @@ def _simpler_power(x: Node, y: Node) -> Node | None:
     if y.op == "const" and not y.shape:
         exponent = float(y.attrs[0])
         size = abs(exponent)
-        if exponent in (-1, 0, 0.5, 1, 2):  # one rounding at most
-            return (
-                1.0 / x if exponent < 0 else sqrt(x) if size == 0.5 else _by_squaring(x, int(size))
-            )
+        if exponent == 0.5:  # of an array, NumPy takes the square root
+            return sqrt(x if x.shape else _unsigned_ends(x))
+        if exponent in (-1, 0, 1, 2):  # one rounding at most
+            return 1.0 / x if exponent < 0 else _by_squaring(x, int(size))
         if size.is_integer() and size <= _MOST_FACTORS:
             positive = _by_squaring(x, int(size))
         elif size in (0.5, 1.5):
-            positive = sqrt(x) if size == 0.5 else _root_cubed(x)
+            positive = sqrt(_unsigned_ends(x)) if size == 0.5 else _root_cubed(x)
         else:
             return None
         quick = 1.0 / positive if exponent < 0 else positive
@@ -117,6 +122,7 @@ def _wide_power(x: Node, n: float) -> Wide:
 
 
 def _strict_constant_power(exponent: float, x: Node) -> Node:
+    x = _unsigned_ends(x) if exponent % 1 else x
     return _rounded(_wide_power(x, abs(exponent)), as_node(exponent < 0))
 
 

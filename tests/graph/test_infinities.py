@@ -44,6 +44,8 @@ def differences(function, point):
         lambda p: np.exp(special.logsumexp(np.log(np.outer(DOSES, p)), axis=1)),
         lambda p: np.tanh(p[0] / DOSES) + np.arctan(p[1] * EDGES) + np.arctan2(p[0], p[1] * EDGES),
         lambda p: special.i0e(p[0] * 10.0 ** (TIMES / 9)) * special.kve(1, p[1] * 1e12) * 1e6,
+        lambda p: 1 / (1 + np.exp(-np.column_stack([np.ones(4), np.log(DOSES)]) @ p)),
+        lambda p: np.log(1 / (1 + np.exp(500 + p[0]))) + np.log((1 + np.exp(450 + p[0])) ** -p[1]),
         lambda p: special.ndtr((EDGES - p[0]) / p[1]),
         lambda p: special.gammainc(p[1], p[0] * abs(EDGES)),
         lambda p: np.arcsin(np.exp(-p[0] * DOSES)) / np.cosh(p[1] * TIMES),

@@ -185,6 +185,8 @@ _INFINITIES = {
         *("(DOSES * <positive>) ** <positive>", "np.cbrt(DOSES * <real>)", "<radius> ** 2"),
         *("np.exp(-<radius> ** 2)", "np.cos(<radius>)", "<radius> ** (2 + <positive>)"),
         *("special.xlogy(DOSES, DOSES * <positive>)", "np.arcsin(np.exp(-DOSES * <positive>))"),
+        "np.log(1 / (1 + np.exp(600 * np.tanh(<real>))))",
+        "np.tanh(np.column_stack([DOSES, EDGES]) @ np.exp(p[:2]))",
         "special.logsumexp([<real> - EDGES, <real> * DOSES], axis=0)",
         "special.betainc(<positive>, <positive>, np.exp(-<large>))",
     ],

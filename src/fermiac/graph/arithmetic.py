@@ -194,7 +194,7 @@ define(
     Elementwise(
         "divide",
         np.divide,
-        (lambda _, a, b: 1.0 / b, lambda y, a, b: -y * (1.0 / b)),
+        (lambda _, a, b: 1.0 / b, lambda y, a, b: (1.0 / b, -y)),
         _binary("fdiv", None),
         simplify=_by_reciprocal,
     ),

@@ -12,6 +12,9 @@ as in `1 / (1 + 1 / x)` at 0, the gradient stays NaN unless a partial of zero co
 from __future__ import annotations
 
 import enum
+import functools
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +30,7 @@ from fermiac.graph.nodes import (
     OPS,
     SEVERAL,
     Node,
-    Operand,
+    Partial,
     as_node,
     broadcast,
     const,
@@ -144,9 +147,9 @@ class Pullback:
             if isinstance(partial, int) and not partial:
                 continue
             self._care = care
-            term = self._times(cotangent, at_the_limit(node, position, partial))
+            term = at_the_limit(node, position, self._times(cotangent, partial))
             if name == "divide" and position and _Care.INVERSE in care and _Care.UNUSED not in care:
-                term = where(arg.eq(0.0), cotangent * partial, term)
+                term = where(arg.eq(0.0), math.nan, term)
                 self._care |= _Care.STEEP
             if name == "cbrt":
                 self._care |= _Care.STEEP
@@ -154,19 +157,19 @@ class Pullback:
                 self._care |= _Care.INVERSE if name == "divide" else _Care.LEVEL
             self.add(arg, sum_to(broadcast(term, node.shape), arg.shape), name == "where")
 
-    def _times(self, cotangent: Node, partial: Operand) -> Node:
+    def _times(self, cotangent: Node, partial: Partial) -> Node:
         if isinstance(partial, int):
             return -cotangent if partial == -1 else cotangent * partial
-        partial = as_node(partial)
-        if partial.dtype == BOOL:
-            return where(partial, cotangent, 0.0)
+        factors = list(partial) if isinstance(partial, tuple) else [as_node(partial)]
+        if factors[0].dtype == BOOL:
+            return where(factors[0], cotangent, 0.0)
         distinct = unexpanded(cotangent)
         if distinct.op == "const" and (distinct.attrs[0] == 1).all():
-            return partial
-        product = cotangent * partial
-        if _Care.STEEP in self._care:
-            product = where(partial.eq(0.0), 0.0, product)
-        if self._care & _ZEROS and not is_finite(partial):
+            return functools.reduce(operator.mul, factors)
+        product = functools.reduce(operator.mul, factors, cotangent)
+        for factor in factors if _Care.STEEP in self._care else ():
+            product = where(factor.eq(0.0), 0.0, product)
+        if self._care & _ZEROS and not all(map(is_finite, factors)):
             product = where(cotangent.eq(0.0), 0.0, product)
         return product
 

@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from fermiac.graph.arithmetic import SHORTCUTS, isnan, where
-from fermiac.graph.nodes import ELEMENTWISE, FLOAT, Node, Operand
+from fermiac.graph.nodes import ELEMENTWISE, FLOAT, Node
 
 _NEVER_LEVEL = {
     *("log", "log1p", "log2", "log10", "logit", "gammaln", "psi", "cbrt", "_root_cubed", "_gap"),
@@ -39,14 +39,12 @@ def levels_off(node: Node, position: int) -> bool:
     return op not in _NEVER_LEVEL and (op not in ELEMENTWISE or callable(ELEMENTWISE[op].code))
 
 
-def at_the_limit(node: Node, position: int, partial: Operand) -> Operand:
-    """A partial that is 0 where an infinite argument leaves the value finite."""
+def at_the_limit(node: Node, position: int, term: Node) -> Node:
+    """What a node passes back, made 0 where it has levelled off but its formula gives NaN."""
     if operation(node) in _RIGHT_AT_INFINITY or not levels_off(node, position):
-        return partial
+        return term
     far = [abs(x).eq(math.inf) for x in node.args if x.dtype == FLOAT and not is_finite(x)]
-    if not isinstance(partial, Node) or not far:
-        return partial
-    return where(functools.reduce(operator.or_, far) & isnan(partial), 0.0, partial)
+    return where(functools.reduce(operator.or_, far) & isnan(term), 0.0, term)
 
 
 def is_finite(x: Node) -> bool:

@@ -26,6 +26,8 @@ _PROMOTION = {BOOL: 0, INT: 1, UINT: 2, FLOAT: 3}
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Node | float | NDArray[Any] | np.generic"
+Partial: TypeAlias = "Operand | tuple[Node, Node]"
+"""A pair are factors that a cotangent meets in turn, where their own product could underflow."""
 
 _serials = itertools.count()
 
@@ -126,7 +128,7 @@ class Elementwise:
     name: str
     value: Callable[..., Any]
     """The NumPy or SciPy function of that meaning."""
-    partials: Sequence[Callable[..., Operand] | None] = ()
+    partials: Sequence[Callable[..., Partial] | None] = ()
     """For each argument `partial(result, *args)`, or None where it is not known. Empty if the
     operation is piecewise constant."""
     code: Mapping[str, str] | Callable[..., Node] = field(default_factory=dict)

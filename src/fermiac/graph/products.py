@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fermiac.graph.arrays import empty, reduce, reshape, transpose, update, zeros
 from fermiac.graph.control import scan
 from fermiac.graph.nodes import (
@@ -15,6 +17,7 @@ from fermiac.graph.nodes import (
     cast,
     common_dtype,
     define,
+    known,
     make,
     view,
 )
@@ -36,8 +39,16 @@ def matmul(a: Node, b: Node) -> Node:
         return reshape(reduce("sum", reshape(a, (inner,)) * reshape(b, (inner,))), shape)
     dtype = common_dtype([a.dtype, b.dtype, INT])
     a, b = reshape(cast(a, dtype), (rows, inner)), reshape(cast(b, dtype), (inner, columns))
+    if _has_gaps(a, b) or _has_gaps(b, a):  # term by term, so that a zero cotangent cancels them
+        return reshape(reduce("sum", reshape(a, (rows, inner, 1)) * b, [1]), shape)
     product = a * b if inner == 1 else make("matmul", (a, b), (), (rows, columns), dtype)
     return reshape(product, shape)
+
+
+def _has_gaps(x: Node, other: Node) -> bool:
+    """Whether x is data with an infinity or NaN, and the other factor isn't data."""
+    value = known(x.args[0] if x.op == "view" else x)
+    return value is not None and other.op != "const" and not np.isfinite(value).all()
 
 
 def entries(x: Node) -> Callable[[Node | int, Node | int], Node]:

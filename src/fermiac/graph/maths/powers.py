@@ -75,9 +75,9 @@ def _simpler_power(x: Node, y: Node) -> Node | None:
     return None
 
 
-def _slope_in_base(z: Node, x: Node, y: Node) -> Node:
+def _slope_in_base(z: Node, x: Node, y: Node) -> tuple[Node, Node]:
     """Where it is infinite at 0, it is taken as 0, like that of `sqrt`."""
-    return where(x.eq(0.0), where(y.eq(1.0), 1.0, 0.0), y * z / x)
+    return where(x.eq(0.0), where(y.eq(1.0), 1.0, 0.0), z), where(x.eq(0.0), 1.0, y / x)
 
 
 @routine(

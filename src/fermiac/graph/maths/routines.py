@@ -14,6 +14,7 @@ from fermiac.graph.nodes import (
     Elementwise,
     Node,
     Operand,
+    Partial,
     as_node,
     cast,
     const,
@@ -34,7 +35,7 @@ MOST_TERMS = 50_000  # only arguments outside a function's domain get this far
 
 def routine(
     value: Callable[..., Any] | None,
-    *partials: Callable[..., Operand] | None,
+    *partials: Callable[..., Partial] | None,
     simplify: Callable[..., Node | None] | None = None,
 ) -> Callable[[Function], Function]:
     """Define the entry named as the decorated code, and return a function that applies it.

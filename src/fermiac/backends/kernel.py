@@ -50,10 +50,6 @@ class Stopwatch:
 stopwatch: ContextVar[Stopwatch | None] = ContextVar("stopwatch", default=None)
 """If set, it adds up the seconds spent in tracing and compiling."""
 
-Memo = Callable[[str, list[Any], Callable[[], list[Any]]], list[Any]]
-memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
-"""If set, it is given each kernel's name, its arguments and the call, and may know the results."""
-
 
 @contextmanager
 def compiling() -> Iterator[None]:
@@ -112,10 +108,10 @@ class Kernel:
         runner = self.runner or self.prepare(streams, own, shared)
         state = [streams.counter, streams.increment] if streams else []
         args = [*state, *leaves_like(self._arguments, (own, shared))]
-        targets = None if out is None else leaves_like(self._result, out)
+        targets = () if out is None else leaves_like(self._result, out)
         while True:
             settings = leaves(tuple(observer.settings() for observer in self._observers))
-            outputs = iter(self._launch(runner, [*args, *settings], targets))
+            outputs = iter(runner(len(args[0]), [*args, *settings], targets))
             result, notes = refill((self._result, self._notes), outputs)
             # Calls into Python are too costly to make twice, and may have effects.
             pairs = zip(self._observers, notes, strict=True)
@@ -124,12 +120,6 @@ class Kernel:
         if streams:
             streams.counter = next(outputs)
         return result
-
-    def _launch(self, runner: Runner, args: list[Any], targets: Any) -> list[Any]:
-        if targets is None and (remembered := memo.get()):
-            name = getattr(self._function, "__qualname__", "")
-            return remembered(name, args, lambda: runner(len(args[0]), args))
-        return runner(len(args[0]), args, targets or ())
 
     def prepare(self, streams: Streams | None, own: Any = None, shared: Any = None) -> Runner:
         """Trace and compile for arguments like these."""

@@ -39,6 +39,8 @@ class Shortfall(NamedTuple):
     trials: float
     """How many it would take to weigh the outcome."""
     text: str
+    shift: float
+    """How far it would move the mean, in errors."""
 
 
 def unseen_branch(
@@ -131,6 +133,7 @@ class _Search:
             f"{hits / self._trials:.1g} would move the mean by {shift:.2g} times its error, and "
             f"{self._trials:,} trials are too few to weigh it. Work out that case apart, and "
             "multiply it by its chance.",
+            float(shift),
         )
 
     def _narrow(self, seed: int, forcings: dict[Site, Forcing], site: Site) -> float:

@@ -19,12 +19,12 @@ from numpy.typing import NDArray
 from fermiac.backends.agreement import flat
 from fermiac.backends.kernel import Kernel, Streams, compiling
 from fermiac.backends.plain import Plain, Point, describe, take
-from fermiac.backends.user_function import Calling, MismatchError
+from fermiac.backends.user_function import Calling
 from fermiac.backends.watchdog import TimeLimit
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.model.budget import Budget
-from fermiac.model.comparison import Call, disagreement
+from fermiac.model.comparison import Call
 from fermiac.model.trace import Trace
 from fermiac.model.witnesses import Witnesses
 from fermiac.tracing.random import Generator
@@ -181,8 +181,7 @@ class Function:
             point, state, result = tree_map(
                 lambda x, i=i: np.asarray(x)[i], (points, states, results)
             )
-            if found := disagreement(self, Call(point, state, flat(result)), atol):
-                raise MismatchError(found.text)
+            self.witnesses.check(Call(point, state, flat(result)), atol)
         self.witnesses.judge(atol)
 
     def explain(self, point: Point) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
-from fermiac.backends.plain import Point, take
+from fermiac.backends.plain import Point, is_out_of_domain, take
 from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
@@ -29,6 +29,7 @@ from fermiac.model.returns import (
     with_partials,
 )
 from fermiac.model.space import Space
+from fermiac.storage.state import Stateful
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, UntraceableError
@@ -41,13 +42,15 @@ _NEGLIGIBLE = 20.0  # in log density, below the lowest of some typical points
 _JITTER = 1e-9  # takes a point off a corner or a cusp
 
 
-class Target:
+class Target(Stateful):
     """`log_density(position)` and `with_gradient(position)` are for traced code.
 
     `gradient` is the user's own, for a function that can't be traced: a function of the same
     arguments, or True if `logp` returns (value, gradient). Without `jacobian`, the density is that
     of the natural values. A `logp` of None, for a method that needs none, is 0 everywhere.
     """
+
+    checkpointed = ("evaluations", "noise", "_witnesses")
 
     def __init__(
         self,
@@ -87,12 +90,12 @@ class Target:
         self._functions = [self.function]
         if not self.compiled and gradient is not True:
             self.function.observe = self._blobs.observe
-        if self.function.compiled:
-            self.function.witnesses.lowest = -np.inf
+        self._witnesses = self.function.witnesses if self.function.compiled else None
+        if self._witnesses:
+            self._witnesses.lowest = -np.inf
         with compiling():
             self._density = self._unconstrained(self.function)
-        self.cost = Budget.of(self._density.graph).cost
-        """Roughly the arithmetic in one evaluation, if it is compiled."""
+        self._cost = Budget.of(self._density.graph).cost
         self._values = Kernel(lambda _, position, __: self.log_density(position))
         self._both = Kernel(lambda _, position, __: self.with_gradient(position))
         if gradient and self.compiled and self.why_no_gradient:
@@ -104,7 +107,7 @@ class Target:
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.cost, calls_python=not self.compiled)
+        return Budget(self._cost, calls_python=not self.compiled)
 
     @property
     def note(self) -> str:
@@ -212,7 +215,7 @@ class Target:
         """
         if self.function.compiled:
             witnesses, point = self.function.witnesses, take(self._points(position[None]), 0)
-            if witnesses.has_no_result(point):  # `check` has judged those
+            if witnesses.gives_up(point):  # `check` has judged those
                 return
         with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
             if lowest - _NEGLIGIBLE < self.evaluate_here(position[None])[0] < np.inf:
@@ -227,7 +230,7 @@ class Target:
         positions = np.where(self.space.discrete, positions, (positions + _JITTER) * jitter)
         with self.probing():
             values, gradients = self._both(None, positions)
-        faulty = (values > self._lowest) & np.isnan(gradients).any(axis=1)
+        faulty = (values > self._lowest) & ~np.isfinite(gradients).all(axis=1)
         if not faulty.any():
             return
         position = positions[np.where(faulty, values, -np.inf).argmax()]
@@ -237,9 +240,10 @@ class Target:
             arguments = [*leaves(point), function.witnesses.loop_limit]
             place = function.trace.place_of_nan_gradient(function.traced_result, arguments)
         raise InputError(
-            f"{place}{': ' * bool(place)}the gradient is NaN at {self.space.describe(position)}, "
-            "although the log density is finite. Rewrite that so that nothing in it is infinite "
-            "or 0 / 0, or pass compile=False to do without the gradient"
+            f"{place}{': ' * bool(place)}the gradient is NaN or infinite at "
+            f"{self.space.describe(position)}, although the log density is finite. Rewrite that so "
+            "that nothing in it is infinite or 0 / 0, or pass compile=False to do without the "
+            "gradient"
         )
 
     @contextlib.contextmanager
@@ -279,7 +283,7 @@ class Target:
             self._lowest = values[finite].min() - _NEGLIGIBLE
             if self.function.compiled:
                 self.function.witnesses.lowest = self._lowest
-                self._refuse_unfinished(positions[np.where(finite, values, -np.inf).argmax()])
+                self._refuse_failures(positions[np.where(finite, values, -np.inf).argmax()])
         natural, log_jacobian = self.space.natural(positions)
         with np.errstate(invalid="ignore"):
             own = values - log_jacobian if self._jacobian else values
@@ -287,15 +291,21 @@ class Target:
         self.function.check(self.space.point(natural), own, atol=error)
         self.check_helpers(positions)
 
-    def _refuse_unfinished(self, typical: Floats) -> None:
-        """A loop that doesn't end counts as no density, which is right only where there is none."""
+    def _refuse_failures(self, typical: Floats) -> None:
+        """A call that fails counts as no density, which is right only where there is none."""
         witnesses = self.function.witnesses
-        if (unfinished := witnesses.unfinished) is not None:
+        while witnesses.failed:
+            number, position = witnesses.failed.popitem()
+            failure = self.function.trace.failures[int(number)]
+            if failure.error and _means_no_density(failure.error):
+                continue
             with self.probing():
-                value, position = edge_between(self.evaluate, typical, unfinished)
-            witnesses.unfinished = None
-            if value > self._lowest:
+                value, position = edge_between(self.evaluate, typical, position)
+            if failure.kind == "loop" and value > self._lowest:
                 witnesses.refuse_failure(take(self._points(position[None]), 0))
+            elif failure.kind == "raise" and value > self._lowest + _NEGLIGIBLE:
+                with self.function.probing(False):
+                    self.call(position)
 
     def check_helpers(self, positions: Floats) -> None:
         for function, point in self.helpers:
@@ -351,6 +361,11 @@ class Target:
             self.has_blobs |= len(result) > 1 and self._gradient is not True
             result = result[0]
         return one_number(result)
+
+
+def _means_no_density(error: BaseException) -> bool:
+    """Whether it is only how a library says NaN."""
+    return is_out_of_domain(error) or isinstance(error, FloatingPointError | np.linalg.LinAlgError)
 
 
 def _nothing(*args: Any, **kwargs: Any) -> float:

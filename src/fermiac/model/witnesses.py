@@ -22,6 +22,7 @@ from fermiac.backends.user_function import MismatchError
 from fermiac.errors import InputError
 from fermiac.model.comparison import Call, Disagreement, disagreement, own_result
 from fermiac.model.trace import FINITE
+from fermiac.storage.state import Stateful
 from fermiac.tracing.control import select, when
 from fermiac.tracing.events import Failure
 from fermiac.tracing.observation import notebook
@@ -32,25 +33,27 @@ from fermiac.tracing.trees import leaves, tree_map
 if TYPE_CHECKING:
     from fermiac.model.function import Function
 
-# The arithmetic that the loops of one call may do. It starts low, so that a search's wild points
-# cost little, and is raised whenever a point that matters needs more.
-_FIRST_LOOP_LIMIT = 2**20
+# The arithmetic that the loops of one call may do. It starts at that of a thousand passes, so that
+# a search's wild points cost little, and is raised whenever a point that matters needs more.
+_BRIEF_LOOP_LIMIT = 2**25  # milliseconds, which one call in each launch can be given
 _LAST_LOOP_LIMIT = 2**35  # several seconds
 _LOOP_LIMIT_GROWTH = 32
-_MOST_SUSPECTS = 64
 
 Locate = Callable[[Any, Any], Call]
 """From the arguments and result that a lane kept, to the call of the user's function."""
 
 
-class Witnesses:
+class Witnesses(Stateful):
+    checkpointed = ("loop_limit", "failed", "_suspect")
+
     def __init__(self, function: Function) -> None:
         self._function, self._trace = function, function.trace
-        self.loop_limit = max(_FIRST_LOOP_LIMIT, int(_LOOP_LIMIT_GROWTH * function.budget.cost))
+        self.loop_limit = int(_LOOP_LIMIT_GROWTH * function.budget.cost)
         self.lowest: float | None = None
         """Set for a log density: the level under which it has no mass worth the name."""
-        self.unfinished: Any = None
-        """The arguments of the latest call, other than a probe, whose loop didn't end."""
+        self.failed: dict[str, Any] = {}
+        """The arguments of a call, other than a probe, that raised or whose loop didn't end,
+        by the failure's number."""
         self.is_closed = False
         """Set once the user's function may have changed, so that it proves nothing."""
         self._atol = 0.0
@@ -58,7 +61,7 @@ class Witnesses:
         self._examined = 0  # those of which a witness has ever been looked at
         self._passed_over = 0  # those that a repeated launch should ignore
         self._has_finished = self._has_hung = False
-        self._suspects: list[Disagreement] = []
+        self._suspect = -np.inf, ""  # the weightiest disagreement so far, and its text
         self._observers: dict[Locate, _Observer] = {}
 
     def watch(
@@ -147,36 +150,38 @@ class Witnesses:
                 found = disagreement(function, call, self._atol)
             if failure and failure.kind == "inexact":
                 if found:
-                    self._suspect(found._replace(text=_inexact(failure)), not self._has_finished)
+                    self._doubt(found._replace(text=_inexact(failure)), not self._has_finished)
             elif found:
-                self._suspect(found, function.random)
+                self._doubt(found, function.random)
             else:
                 self._known |= events
+                if failure:
+                    self._note(failure, arguments)
 
-    def _suspect(self, found: Disagreement, is_sure: bool) -> None:
+    def _note(self, failure: Failure, arguments: Any) -> None:
+        self.failed[str(self._trace.failures.index(failure))] = arguments
+
+    def _doubt(self, found: Disagreement, is_sure: bool) -> None:
         """Whether it matters may not be known until the run has found where the mass is."""
         if is_sure:
             raise MismatchError(found.text)
-        self._suspects = sorted([*self._suspects, found], key=self._weight)[-_MOST_SUSPECTS:]
+        self._suspect = max(self._suspect, (self._weight(found), found.text))
 
     def _weight(self, found: Disagreement) -> float:
         """The higher of the two log densities, or for other functions the gap between the two."""
         got, want = found.call.result, found.own
         if self.lowest is not None:
-            return (
-                float(np.nan_to_num(np.fmax(got, want), nan=-np.inf).max())
-                + found.call.log_jacobian
-            )
+            return float(np.fmax(np.fmax(got, want), -np.inf).max()) + found.call.log_jacobian
         return float(abs(np.nan_to_num(got) - np.nan_to_num(want)).max())
 
-    def _matters(self, found: Disagreement) -> bool:
-        return self._weight(found) > (self._atol if self.lowest is None else self.lowest)
+    def _matters(self, weight: float) -> bool:
+        return weight > (self._atol if self.lowest is None else self.lowest)
 
     def judge(self, atol: float) -> None:
         """Raise MismatchError if a witness has shown a difference that matters."""
         self._atol = atol
-        if self._suspects and self._matters(worst := self._suspects[-1]):
-            raise MismatchError(worst.text)
+        if self._matters(self._suspect[0]):
+            raise MismatchError(self._suspect[1])
 
     def _raise(self, failure: Failure, call: Call) -> NoReturn:
         """The user's own exception, from their own code."""
@@ -195,16 +200,21 @@ class Witnesses:
         """Raise the limit on loops if this call then ends, with a result that matters."""
         function = self._function
         is_needed = not (self._has_finished and (function.is_probing or self.lowest is not None))
-        most = _LAST_LOOP_LIMIT if is_needed and not self._has_hung else 0
-        limit, result = self._finish(call, max(most, _LOOP_LIMIT_GROWTH * self.loop_limit))
+        most = max(
+            _BRIEF_LOOP_LIMIT, _LOOP_LIMIT_GROWTH * self.loop_limit * (not function.is_probing)
+        )
+        limit, result = self._finish(
+            call, _LAST_LOOP_LIMIT if is_needed and not self._has_hung else most
+        )
         if result is None:
             self._has_hung |= is_needed
             if function.random and not function.is_probing:
                 raise _endless(failure, call)
-            self.unfinished = self.unfinished if function.is_probing else arguments
+            if not function.is_probing:
+                self._note(failure, arguments)
         elif function.random or not self._has_finished:
             self.loop_limit = min(_LOOP_LIMIT_GROWTH * limit, _LAST_LOOP_LIMIT)
-        elif not function.is_probing and self._matters(Disagreement(call, result, "")):
+        elif self._matters(self._weight(Disagreement(call, result, ""))):
             self.loop_limit = limit
 
     def _finish(self, call: Call, most: int) -> tuple[int, NDArray[Any] | None]:
@@ -212,12 +222,12 @@ class Witnesses:
         limit = self.loop_limit
         while limit < min(most, _LAST_LOOP_LIMIT):
             limit = min(_LOOP_LIMIT_GROWTH * limit, _LAST_LOOP_LIMIT)
-            result, failure = self.outcome(call.point, call.state, limit)
+            result, failure = self._outcome(call.point, call.state, limit)
             if not (failure and failure.kind == "loop"):
                 return limit, result
         return limit, None
 
-    def outcome(self, point: Point, state: Any, limit: int) -> tuple[NDArray[Any], Failure | None]:
+    def _outcome(self, point: Point, state: Any, limit: int) -> tuple[NDArray[Any], Failure | None]:
         """Of one compiled call."""
         result, _, words = take(self._alone(None, take((point, state), None), limit), 0)
         return flat(result), self._trace.failure_in(_bits(words))
@@ -228,22 +238,28 @@ class Witnesses:
             lambda _, own, limit: self._function.with_events(own[0], own[1], limit), alone=True
         )
 
-    def has_no_result(self, point: Point) -> bool:
-        """Whether compiled code gives up at this point, for a reason that isn't an exception."""
+    def gives_up(self, point: Point, state: Any = None) -> Failure | None:
+        """Why compiled code has no result at a point, if that isn't for an exception."""
         if not self._trace.events_of("loop", "inexact"):
-            return False
-        failure = self.outcome(point, None, self.loop_limit)[1]
-        return failure is not None and failure.kind != "raise"
+            return None
+        failure = self._outcome(point, state, self.loop_limit)[1]
+        return None if failure is None or failure.kind == "raise" else failure
+
+    def check(self, call: Call, atol: float) -> None:
+        """Raise MismatchError unless the user's own function agrees with a call."""
+        failure = self.gives_up(call.point, call.state) if np.isnan(call.result).any() else None
+        if failure and failure.kind == "loop":  # Python might never come back
+            return
+        if found := disagreement(self._function, call, atol):
+            raise MismatchError(_inexact(failure) if failure else found.text)
 
     def refuse_failure(self, point: Point) -> None:
         """At a point that matters: raise if compiled code has no result there but Python may."""
-        if not self._trace.events_of("loop", "inexact"):
-            return
-        result, failure = self.outcome(point, None, self.loop_limit)
+        failure = self.gives_up(point)
         if failure and failure.kind == "inexact":
             raise MismatchError(_inexact(failure))
         if failure and failure.kind == "loop":
-            if self._finish(call := Call(point, None, result), _LAST_LOOP_LIMIT)[1] is None:
+            if self._finish(call := Call(point, None, np.empty(0)), _LAST_LOOP_LIMIT)[1] is None:
                 raise _endless(failure, call)
             raise MismatchError(
                 f"{failure.place}: this loop is far longer at some points than at most."

@@ -1,0 +1,233 @@
+"""Whatever raises, overflows or never ends in Python does the same in a compiled run."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import fermiac as fm
+
+ERRORS = 4.5
+
+
+def assert_near(estimate, truth):
+    assert abs(estimate.value - truth) < ERRORS * estimate.error
+
+
+def sample_by(conditional):
+    return fm.sample(None, {"x": fm.real()}, method=fm.Gibbs({"x": conditional}), seed=0)
+
+
+def least_positive(rng):
+    x = rng.normal(size=9)
+    return x[x > 0].min()
+
+
+RAISING = {
+    "a chance over 1": (lambda rng: rng.binomial(9, rng.normal(0.7, 0.1)) > 5, ValueError),
+    "an empty range": (lambda rng: rng.integers(1, rng.poisson(9)), ValueError),
+    "a negative scale": (lambda rng: rng.normal(0, rng.normal(3)) > 0, ValueError),
+    "a ratio of counts": (lambda rng: 1 / rng.poisson(7) > 0.2, ZeroDivisionError),
+    "a remainder": (lambda rng: 9 % rng.poisson(7), ZeroDivisionError),
+    "a power": (lambda rng: 10.0 ** (110 * rng.normal()) > 1, OverflowError),
+    "a logarithm": (lambda rng: math.log(rng.normal(3)) > 1, ValueError),
+    "an index": (lambda rng: [1, 2, 3, 4, 5, 6][rng.poisson(1)], IndexError),
+    "the least of nothing": (least_positive, ValueError),
+}
+
+
+@pytest.mark.parametrize("run", [lambda f: fm.simulate(f, seed=0), sample_by])
+@pytest.mark.parametrize("name", RAISING)
+def test_code_that_draws_raises_its_own_exception(name, run):
+    trial, kind = RAISING[name]
+    with pytest.raises(kind) as caught:
+        run(trial)
+    assert type(caught.value) is kind
+    assert any(entry.path.name == "test_failures.py" for entry in caught.traceback[2:])
+
+
+def test_a_conditional_raises_with_the_point():
+    def conditional(rng, x):
+        return rng.normal() + 1 / int(abs(x) < 3)
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        sample_by(conditional)
+    assert "called at x = " in caught.value.__notes__[0]
+
+
+def test_a_density_raises_where_it_has_mass():
+    def logp(k):
+        return -1 / int(k) - k
+
+    with pytest.raises(ZeroDivisionError):
+        fm.sample(logp, {"k": fm.integer(0, 9)}, start=3, seed=0)
+
+
+def test_a_densitys_exception_is_not_hidden_by_nan_elsewhere():
+    def logp(x):
+        if x > 2:
+            raise KeyError("mine")
+        return np.log(x + 0.5) - x * x / 2
+
+    with pytest.raises(KeyError, match="mine"):
+        fm.sample(logp, 0.0, seed=0)
+
+
+def test_a_handler_is_reached():
+    def trial(rng):
+        try:
+            return 1 / rng.poisson(2)
+        except ZeroDivisionError:
+            return -1
+
+    counts = np.arange(1, 50)
+    estimate = fm.simulate(trial, seed=0)
+    assert estimate.compiled
+    assert_near(estimate, stats.poisson.pmf(counts, 2) @ (1 / counts) - math.exp(-2))
+
+
+def test_an_integer_beyond_64_bits_does_not_wrap():
+    def trial(rng):
+        stake = 1
+        for _ in range(60):
+            stake *= 3 if rng.random() < 0.6 else 1
+        return stake > 3**33
+
+    assert_near(fm.simulate(trial, rtol=0.01, seed=0), stats.binom.sf(33, 60, 0.6))
+
+
+def test_a_factorial_by_a_loop():
+    def trial(rng):
+        product = 1
+        for i in range(rng.poisson(15)):
+            product *= i + 1
+        return 1e18 / product < 1
+
+    assert_near(fm.simulate(trial, rtol=0.03, seed=0), stats.poisson.sf(19, 15))
+
+
+def test_a_large_integer_in_a_density():
+    def logp(k):
+        return 0.0 if 5 ** int(k) > 0 else -np.inf
+
+    draws = fm.sample(logp, {"k": fm.integer(20, 39)}, seed=0)
+    assert_near(draws.expect(lambda k: k), 29.5)
+
+
+def test_narrow_integers_wrap_as_in_numpy():
+    counts = np.array([3, 200, 150, 90], np.uint8)
+    estimate = fm.simulate(lambda rng: counts[rng.integers(4)] * np.uint8(2) > 170, seed=0)
+    assert_near(estimate, 0.25)
+
+
+def test_a_decimal_comparison_is_pythons():
+    def is_spent(k):
+        return 2.1 - 0.7 * k < 0 or 1.0 - 0.2 * k < 0
+
+    estimate = fm.simulate(lambda rng: is_spent(rng.integers(1, 7)), seed=0)
+    assert_near(estimate, np.mean([is_spent(k) for k in range(1, 7)]))
+
+
+def test_a_loop_that_never_ends_far_away_is_no_density():
+    def logp(angle):
+        wrapped = angle
+        while abs(wrapped) > math.pi:
+            wrapped -= math.copysign(2 * math.pi, wrapped)
+        return -50 * (wrapped - 1) ** 2 - angle**2 / 2
+
+    draws = fm.sample(logp, {"angle": fm.real()}, seed=0)
+    assert draws.compiled
+    assert_near(draws.expect(lambda angle: angle), 100 / 101)
+
+
+@pytest.fixture
+def short_loops(monkeypatch):
+    monkeypatch.setattr("fermiac.model.witnesses._LAST_LOOP_LIMIT", 2**26)
+
+
+def test_a_loop_that_never_ends_where_there_is_mass_is_named(short_loops):
+    def logp(x):
+        y = 0.0
+        while x > 1 and y < 1:
+            y *= 2
+        return -x * x / 2 + y
+
+    with pytest.raises(fm.InputError, match=r"`while x > 1.*had not ended.*x = 1\."):
+        fm.sample(logp, 0.0, ess=200, seed=0)
+
+
+def test_a_trial_that_never_ends_is_named(short_loops):
+    def trial(rng):
+        x = rng.normal()
+        while x > 3:
+            x += 1
+        return x
+
+    with pytest.raises(fm.InputError, match=r"`while x > 3:`.*had not ended"):
+        fm.simulate(trial, seed=0)
+
+
+def test_an_integrand_that_never_ends_is_named(short_loops):
+    def f(x):
+        while x > 0.9:
+            x += 1
+        return x
+
+    with pytest.raises(fm.InputError, match=r"`while x > 0.9:`.*had not ended"):
+        fm.integrate(f, (0, 1), seed=0)
+
+
+def test_a_long_loop_that_does_end_is_given_its_time():
+    def trial(rng):
+        left = 3e5 if rng.random() < 0.01 else 1.0
+        steps = 0.0
+        while steps < left:
+            steps += 1
+        return steps > 2
+
+    estimate = fm.simulate(trial, n=4000, seed=0)
+    assert estimate.compiled
+    assert_near(estimate, 0.01)
+
+
+def test_a_density_whose_loop_is_long_everywhere():
+    def logp(x):
+        if abs(x) > 8:
+            return -np.inf
+        t = 0.0
+        while t < 1 + x * x / 100:
+            t += 1e-4
+        return -x * x / 2 + 0 * t
+
+    draws = fm.sample(logp, 0.0, method=fm.Metropolis(), ess=100, chains=4, seed=0)
+    assert draws.compiled
+    assert_near(draws.expect(lambda x: x * x), 1)
+
+
+def nan_slope(x, y):
+    angle = np.arctan2(1e-200 * y, 1e-200 * (9 + x))  # the sum of their squares underflows
+    return -((x - 1) ** 2 + y * y) / 2 + angle
+
+
+def test_a_gradient_that_is_not_finite_is_reported_with_its_line():
+    with pytest.raises(fm.InputError, match=r"`angle = np.arctan2.*gradient is NaN"):
+        fm.sample(nan_slope, {"x": fm.real(), "y": fm.real()}, seed=0)
+
+
+def test_such_a_gradient_is_not_taken_for_a_mode():
+    found = fm.mode(nan_slope, {"x": fm.real(), "y": fm.real()}, seed=0)
+    best = optimize.minimize(lambda p: -nan_slope(*p), [0, 0]).x
+    np.testing.assert_allclose([found["x"], found["y"]], best, atol=1e-4)
+
+
+def test_a_rare_loss_is_weighed_or_named():
+    def trial(rng, chance):
+        cost = rng.normal(100, 1)
+        if rng.random() < chance:
+            cost += 1 / chance
+        return cost
+
+    assert_near(fm.simulate(trial, args=(2e-7,), rtol=0.01, seed=0), 101)
+    with pytest.raises(fm.ConvergenceError, match=r"`if rng.random\(\) < chance:`"):
+        fm.simulate(trial, args=(1e-14,), seed=0)

@@ -93,3 +93,15 @@ def test_the_manuals_methods_extend_a_stored_run(name, tmp_path):
 
     run(600, tmp_path / "run")
     np.testing.assert_array_equal(run(900, tmp_path / "run"), run(900, None))
+
+
+@pytest.mark.parametrize(
+    "method", [fm.NUTS(), mala(), fm.Gibbs({"x": fm.Slice()})], ids=["NUTS", "MALA", "Gibbs"]
+)
+def test_every_move_has_a_nan_gradient_named(method):
+    def logp(x, k):
+        # Beyond x = 2 the power is finite, and its derivative in k is not.
+        return -x * x / 2 - k * k + 0.01 * (2 - x) ** (2 + 1e-30 * k)
+
+    with pytest.raises(fm.InputError, match=r"test_extend.py.*the gradient is NaN at x = 2"):
+        fm.sample(logp, {"x": fm.real(), "k": fm.real()}, method=method, seed=1)

@@ -5,7 +5,9 @@ import pytest
 
 import fermiac as fm
 from fermiac.backends.user_function import Calling
+from fermiac.mcmc.adaptation.convergence import is_stuck
 from fermiac.mcmc.kernels.metropolis import metropolis_test
+from fermiac.mcmc.move import Chunk
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
@@ -53,6 +55,14 @@ def test_a_chain_in_a_mode_of_no_mass_is_replaced():
     sampler = build(fm.Metropolis(), logp, np.vstack([[100.0, 0.0], STARTS]))
     sampler.warm_up(None, lambda _: None)
     assert abs(sampler.advance(20, 1).positions).max() < 10
+
+
+@pytest.mark.parametrize(("width", "stuck"), [(1, True), (1000, False)])
+def test_a_low_chain_is_stuck_unless_its_mode_is_wide_enough_to_be_heavy(width, stuck):
+    z = np.random.default_rng(0).normal(size=(2, 50, 20))
+    log_densities = -0.5 * (z**2).sum(axis=2) - [[0], [20 * np.log(1000)]]
+    window = Chunk(z * [[[1]], [[width]]], log_densities, {})
+    assert is_stuck(window).tolist() == [False, stuck]
 
 
 @pytest.mark.parametrize("method", [fm.NUTS(), fm.HMC()], ids=["NUTS", "HMC"])

@@ -239,6 +239,22 @@ def counts(n):
     )
 
 
+PLACES = np.random.default_rng(5).integers(0, 200, 60)
+
+
+def set_of_bits(n):
+    seen, repeats = 0, 0
+    for i in range(40):
+        place = int(PLACES[n + i])
+        repeats += seen >> place & 1
+        if i % 7 == n:
+            seen &= ~(1 << int(PLACES[i - 2]))
+        elif not seen & 1 << place:
+            seen |= 1 << place
+    bit = 3 << int(PLACES[n])
+    return repeats + 100 * (seen ^ bit == seen | bit) + 1000 * (bit != 3 << 161) + bit / 2**200
+
+
 def sentinel(n):
     best = 2**63 - 1
     for i in range(20):
@@ -265,6 +281,7 @@ def huge_constants(n):
         factorial_by_a_loop,
         congruential,
         counts,
+        set_of_bits,
         sentinel,
         huge_constants,
     ],

@@ -16,6 +16,7 @@ from fermiac.tracing.kinds import as_python, is_big, kind_of, relabelled, unboxe
 from fermiac.tracing.python import effects, float_errors, prelude
 from fermiac.tracing.python.arguments import Arguments, bound
 from fermiac.tracing.python.arrays import with_target
+from fermiac.tracing.python.bitsets import Bits, as_number, keeps_bits
 from fermiac.tracing.python.bytecode import YIELDED
 from fermiac.tracing.python.containers import container_method
 from fermiac.tracing.python.handlers import HANDLERS, load_handlers
@@ -66,6 +67,12 @@ def name_of(function: Any) -> str:
 
 def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
+    if (
+        Bits in map(type, args)
+        and not (kind is FunctionType and is_open(function))
+        and not keeps_bits(function)
+    ):
+        args = tuple(map(as_number, args))
     if handler := HANDLERS.get(id(function)):
         result = handler(machine, *args, **kwargs)
         return library(machine, function, args, kwargs) if result is NotImplemented else result

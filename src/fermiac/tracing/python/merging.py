@@ -9,6 +9,7 @@ from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import update
 from fermiac.graph.nodes import FLOAT, INT, Node, view
 from fermiac.tracing.kinds import Kind, joint_kind, kind_of, with_kind
+from fermiac.tracing.python.bitsets import Bits, as_bits
 from fermiac.tracing.python.heap import Assignment, Version, instance_dict
 from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.numbers import letter
@@ -134,6 +135,8 @@ class Zipper:
             return a
         if alike and type(a) is Cursor and (a.source is b.source or SPENT in (a, b)):
             return a  # they can differ in position only after leaving their loop
+        if Bits in (type(a), type(b)):
+            return self._bits(a, b)
         x, y = _without_labels(a), _without_labels(b)
         views = self.machine.memory.views_of_one_array(x, y)
         if views and not kind_of(a).labels and (view := self.views(*views)) is not None:
@@ -148,6 +151,13 @@ class Zipper:
             if copy is not None:
                 return copy
         return self.unlike(a, b)
+
+    def _bits(self, a: Any, b: Any) -> Any:
+        x, y = as_bits(a), as_bits(b)
+        if x is None or y is None or x.inverted != y.inverted:
+            return self.unlike(a, b)
+        count = max(len(x.words), len(y.words))
+        return Bits(tuple(map(self.value, x.padded(count), y.padded(count))), x.inverted)
 
     def _kind(self, a: Any, b: Any) -> Kind | None:
         ours, theirs = kind_of(a), kind_of(b)

@@ -29,6 +29,7 @@ from fermiac.tracing.kinds import (
 )
 from fermiac.tracing.numpy.ufuncs import whole_power
 from fermiac.tracing.python import prelude
+from fermiac.tracing.python.bitsets import MOST_BITS, Bits, shifted
 from fermiac.tracing.python.values import undecided
 from fermiac.tracing.tracer import InexactError, Tracer, may_raise, node_of
 
@@ -159,6 +160,8 @@ class _Arithmetic:
         else:
             a, b = (x + 0 if letter(x) == "b" else x for x in (a, b))
             result = self._on_integers(name, function, a, b)
+        if isinstance(result, Bits):
+            return result
         return with_kind(result, Kind(self.python, kind_of(result).dtype))
 
     def _compared(self, function: Any, a: Any, b: Any) -> Any:
@@ -208,6 +211,9 @@ class _Arithmetic:
         if name.endswith("shift"):
             self.refuse(b < 0, ValueError("negative shift count"))
         if name == "lshift":
+            reach = int(self.size(a)).bit_length() + self.size(b)
+            if self.python is True and self.size(a) < EXACT and 62 < reach <= MOST_BITS:
+                return shifted(a, b, reach)
             room = LARGEST >> np.maximum(Tracer(node_of(b)), 0)
             self.refuse((abs(a) >= room) & (a != 0), InexactError(_TOO_BIG))
         return function(a, b)

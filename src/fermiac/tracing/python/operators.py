@@ -11,9 +11,10 @@ import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
 from fermiac.tracing.kinds import PYTHON, as_python, kind_of, with_kind
-from fermiac.tracing.python import containers, numbers, prelude
+from fermiac.tracing.python import bitsets, containers, numbers, prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.arrays import array_item, store_in_array
+from fermiac.tracing.python.bitsets import Bits, as_number
 from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import CONTAINERS, check_shape, keeps_state
@@ -47,6 +48,8 @@ def truth(machine: Machine, x: Any) -> bool | Node:
         return bool(x)
     if isinstance(x, Undecided):
         raise undecided()
+    if isinstance(x, Bits):
+        return truth(machine, x.any())
     if is_stacked(x):
         return truth(machine, extent_of(x)[0])
     if isinstance(x, Tracer | np.ndarray):
@@ -125,6 +128,10 @@ def _is_count(x: Any) -> bool:
 def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, b: Any) -> Any:
     if type(a) in ATOMS and type(b) in ATOMS:
         return machine.natively(function, a, b)
+    if Bits in (type(a), type(b)):
+        if (result := bitsets.binary(name, a, b)) is NotImplemented:
+            return machine.call(function, as_number(a), as_number(b))
+        return result
     if is_number(a) and is_number(b):
         if not (isinstance(a, Tracer) or isinstance(b, Tracer)):
             return machine.natively(function, a, b)
@@ -171,6 +178,8 @@ def _changed_table(machine: Machine, name: str, table: Any, other: Any) -> Any:
 
 
 def _unary(name: str, machine: Machine, x: Any) -> Any:
+    if isinstance(x, Bits):  # only `~` is given one
+        return Bits(x.words, not x.inverted)
     if isinstance(x, Tracer) and x.python is not False:
         by_numpy = functools.partial(machine.by_numpy, getattr(operator, name))
         return numbers.unary(machine, name, x, by_numpy)

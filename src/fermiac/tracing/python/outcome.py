@@ -12,6 +12,7 @@ from fermiac.graph.program import ancestors
 from fermiac.graph.rounding import keep_rounding
 from fermiac.tracing.events import Interpretation
 from fermiac.tracing.kinds import real_dtype
+from fermiac.tracing.python.bitsets import as_number
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.stacked import is_stacked
@@ -79,7 +80,7 @@ def _plain(machine: Machine, x: Any) -> Any:
         return {key: _plain(machine, item) for key, item in x.items()}
     if isinstance(x, list):
         return [_plain(machine, item) for item in x]
-    return machine.memory.current(x)
+    return machine.memory.current(as_number(x))
 
 
 def _either(condition: Node, a: Any, b: Any) -> Any:

@@ -12,6 +12,7 @@ from fermiac.graph.arrays import zeros
 from fermiac.graph.nodes import Node, Type, cast, common_dtype, placeholder
 from fermiac.graph.program import ancestors
 from fermiac.tracing.kinds import BIG, NUMPY, Kind, kind_of, relabelled, with_kind
+from fermiac.tracing.python.bitsets import Bits
 from fermiac.tracing.python.heap import Version
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.merging import State, Zipper
@@ -269,6 +270,8 @@ class _Widener(Zipper):
             type, kind = self.memory.node(b).type, kind_of(b)
             kind = kind._replace(python=self.only_second(kind.python))
             return self.template.new_slot(type, zeros(*type), None, kind)
+        if isinstance(b, Bits):
+            return Bits(self.only_second(b.words), b.inverted)
         if isinstance(b, tuple):
             return tuple_like(b, map(self.only_second, b))
         return LOST if isinstance(b, Undecided) else b

@@ -83,5 +83,5 @@ def write(built: Built) -> None:
         names = [name for name in os.listdir(folder) if name.startswith("fm_")]
         if len(names) > _MOST_FILES:
             files = sorted((folder / name for name in names), key=os.path.getatime)
-            for file in files[: _MOST_FILES // 2]:
-                file.unlink()
+            for old in files[: _MOST_FILES // 2]:
+                old.unlink()

@@ -108,7 +108,7 @@ class Normal(Multivariate):
 
             def fails_when_lifted(_: object) -> list[Any]:
                 lifted = cov + np.eye(self._dim) * np.maximum(least, 1e-300)
-                return [np.isnan(Tracer(cholesky(lifted.node))[-1, -1]).node]
+                return [node_of(np.isnan(Tracer(cholesky(node_of(lifted)))[-1, -1]))]
 
             indefinite = Tracer(when(singular.node, fails_when_lifted, [False])[0])
         may_raise(indefinite.node, ValueError("The matrix must be positive semidefinite."))

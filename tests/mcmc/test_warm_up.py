@@ -78,7 +78,8 @@ def test_a_nan_gradient_at_a_finite_density_is_recorded(method):
         return sampler.nan_gradient_at
 
     assert 1 <= where_it_was_nan(np.nan)[0] < 1.5
-    assert where_it_was_nan(-np.inf) is None
+    assert 1 <= where_it_was_nan(-np.inf)[0] < 1.5
+    assert where_it_was_nan(-1e6) is None
 
 
 def test_the_metropolis_test_accepts_as_often_as_it_says():

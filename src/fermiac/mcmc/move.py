@@ -151,7 +151,19 @@ class Adaptation(Stateful):
         return after.own
 
     def adapt(self, window: Window, own: Any) -> Any:
-        """Learn from a window of warm-up, and return the chains' new `own`."""
+        """Learn from a window of warm-up, by changing `tuning`.
+
+        Parameters
+        ----------
+        window : Chunk
+            The draws since the last call. If the move uses gradients, it also has `gradients`.
+        own : array, tuple or dict of arrays, or None
+            What each chain holds, along a leading axis.
+
+        Returns
+        -------
+        The chains' new `own`.
+        """
         return own
 
     def freeze(self, window: Window | None, own: Any) -> Any:

@@ -78,7 +78,7 @@ class Sampler(Stateful, ABC):
         self.nan_at: Floats | None = None
         """A position at which the density was NaN."""
         self.nan_gradient_at: Floats | None = None
-        """Of those at which the density was finite and its gradient NaN, the most probable."""
+        """Of those at which the density was finite and its gradient not, the most probable."""
         self._nan_gradient_log_density = -np.inf
 
     def stages(self, length: int | None) -> list[Stage]:
@@ -101,14 +101,36 @@ class Sampler(Stateful, ABC):
 
     @abstractmethod
     def advance(self, count: int, thin: int) -> Chunk:
-        """At least one draw for each chain and at most `count`, each the last of `thin` steps.
+        """Make the next draws.
 
         It returns within a fraction of a second where it can, and how it divides a run between
         calls doesn't change the draws.
+
+        Parameters
+        ----------
+        count : int
+            The most draws for each chain. It makes at least one.
+        thin : int
+            Each draw is the last of this many steps.
+
+        Returns
+        -------
+        Chunk
         """
 
     def evaluate(self, positions: Floats) -> Floats:
-        """The log density at each row, counted as the sampler's own work. NaN becomes -inf."""
+        """The log density, from plain NumPy. It counts as the sampler's own work.
+
+        Parameters
+        ----------
+        positions : array of shape (points, dimension)
+            On the unconstrained scale.
+
+        Returns
+        -------
+        array of shape (points,)
+            Finite or -inf, which stands for NaN too.
+        """
         values = self.target.evaluate(positions)
         self.target.evaluations -= len(positions)
         self.evaluations += len(positions)
@@ -166,13 +188,13 @@ class Log(NamedTuple):
     """The last NaN or +inf that the density gave, if any."""
     odd_position: Any
     nan_gradient_value: Any
-    """The highest log density at which the gradient was NaN."""
+    """The highest log density at which the gradient was NaN or infinite."""
     nan_gradient_position: Any
 
 
-def has_nan(vector: Array) -> Array:
-    """Traced. Opposite infinities count too, which is the price of so cheap a test."""
-    return np.isnan(vector.sum())
+def is_unusable(vector: Array) -> Array:
+    """Traced: whether an entry is NaN or infinite. A sum is the cheapest way to tell."""
+    return ~np.isfinite(vector.sum())
 
 
 class Logged(Cell):
@@ -193,7 +215,7 @@ class Logged(Cell):
 
     def note_gradient(self, position: Array, value: Array, gradient: Array) -> None:
         log = self.value
-        faulty = has_nan(gradient) & (value > log.nan_gradient_value)
+        faulty = is_unusable(gradient) & (value > log.nan_gradient_value)
         self.value = Log(*log[:4], *when(faulty, lambda _: (value, position), log[4:]))
 
     def _noted(self, position: Array, value: Array) -> Array:

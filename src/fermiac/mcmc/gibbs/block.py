@@ -15,7 +15,7 @@ from fermiac.graph.program import ancestors, freeze
 from fermiac.graph.squares import compress_squares
 from fermiac.mcmc.gibbs.colouring import Colouring, colouring
 from fermiac.mcmc.gibbs.terms import changing_terms, dependents, total
-from fermiac.mcmc.sampler import Logged, has_nan
+from fermiac.mcmc.sampler import Logged, is_unusable
 from fermiac.model.budget import Budget
 from fermiac.model.parameters import Integer
 from fermiac.model.space import Space
@@ -164,7 +164,7 @@ class Given:
         # NaN and +inf are reported to the user, so they must be those of the function as written.
         odd = ~(value.sum() < np.inf)
         if gradient is not None:
-            odd |= has_nan(gradient) & (value > -np.inf)
+            odd |= is_unusable(gradient) & (value > -np.inf)
         when(odd, look_at_the_whole, None)
         finite = np.isfinite(value)
         count_evaluation(self.whole, walls=0 if value.shape else ~finite)

@@ -103,5 +103,5 @@ def test_every_move_has_a_nan_gradient_named(method):
         # Beyond x = 2 the power is finite, and its derivative in k is not.
         return -x * x / 2 - k * k + 0.01 * (2 - x) ** (2 + 1e-30 * k)
 
-    with pytest.raises(fm.InputError, match=r"test_extend.py.*the gradient is NaN at x = 2"):
+    with pytest.raises(fm.InputError, match=r"test_extend.py.*the gradient is NaN.* at x = 2"):
         fm.sample(logp, {"x": fm.real(), "k": fm.real()}, method=method, seed=1)

@@ -129,7 +129,7 @@ def test_a_lost_gradient_is_stated():
     draws = fm.sample(logp, {"a": fm.positive()}, seed=1)
     assert draws.compiled
     assert "has no gradient" in draws.compile_note
-    assert f"{draws.method} was chosen without a gradient" in draws.notes[0]
+    assert f"{draws.method} was used, since the function has no gradient" in draws.notes[0]
 
 
 def test_a_start_of_no_density_is_named():

@@ -3,12 +3,13 @@
 import errno
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import stats
-from stores import assert_same, configure, contents, outcome
+from stores import Counted, assert_same, commit_eagerly, configure, contents, outcome
 
 import fermiac as fm
 from fermiac.backends.user_function import MismatchError
@@ -73,6 +74,22 @@ def test_a_mistake_leaves_no_store_behind(tmp_path):
     with pytest.raises(fm.InputError):
         fm.sample(lambda x: x * x, 0.0, store=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_error_in_a_costly_warm_up_leaves_its_checkpoint(tmp_path, monkeypatch):
+    commit_eagerly(monkeypatch)
+    left = iter(range(2000))
+
+    def call(logp, store=tmp_path):
+        return outcome(logp, 0.0, compile=False, seed=1, draws=32, store=store)
+
+    def failing(x):
+        time.sleep(4e-4)
+        return -0.5 * x * x if next(left, None) is not None else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        call(failing)
+    assert call(mended := Counted()).evaluations > mended.calls + 1000
 
 
 HOLDER = """

@@ -65,7 +65,7 @@ class Request:
         return sampler
 
     def stream(self, *key: int) -> np.random.SeedSequence:
-        """The seed's independent child of that name."""
+        """An independent child of the seed: 0 is the search's, and 1 the sampler's."""
         return np.random.SeedSequence(self.seed.entropy, spawn_key=(*self.seed.spawn_key, *key))
 
 

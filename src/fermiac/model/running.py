@@ -7,6 +7,7 @@ what counts as a problem, are the method's own rules and are not decided here.
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
@@ -31,20 +32,27 @@ class Clock:
 
     def __init__(self) -> None:
         self.watch = Stopwatch()
-        self._stages: dict[str, float] = {}
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._stage, self._since = "", 0.0
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter() - self.watch.compiling
+        outer = self._switch(name)
         try:
             yield
         finally:
-            spent = time.perf_counter() - self.watch.compiling - start
-            self._stages[name] = self._stages.get(name, 0.0) + spent
+            self._switch(outer)
 
     def seconds(self, *stages: str) -> dict[str, float]:
-        """Of compiling, and of these stages."""
-        return {"compile": self.watch.compiling} | {s: self._stages.get(s, 0.0) for s in stages}
+        """Of compiling, and of these stages, up to this moment."""
+        self._switch(self._stage)
+        return {"compile": self.watch.compiling} | {name: self._spent[name] for name in stages}
+
+    def _switch(self, stage: str) -> str:
+        now, before = time.perf_counter() - self.watch.compiling, self._stage
+        self._spent[before] += now - self._since
+        self._stage, self._since = stage, now
+        return before
 
 
 class Supervisor:

@@ -81,6 +81,8 @@ def density_difference(
         # A call may have failed by chance, or may now raise where there is no mass.
         compared = (then < np.inf) & (np.fmax(then, now) > highest - depth)
         compared &= ~(np.isnan(now) & (then < highest - _NO_MASS))
+        for row in np.flatnonzero(compared & np.isnan(now)):
+            compared[row] = not _gives_up(target, points[row])
         size = 1 + np.nan_to_num(abs(then), posinf=0)
         gap = np.where(compared & (then != now), np.nan_to_num(abs(now - then), nan=np.inf), 0)
     noise, suspects = np.zeros(len(gap)), gap > rounding * size
@@ -99,6 +101,12 @@ def density_difference(
         f"at {target.space.describe(points[row])} the log density is "
         f"{now[row] - then[row]:+.3g} from what it was"
     )
+
+
+def _gives_up(target: Target, position: Floats) -> bool:
+    """Whether compiled code has no result there although Python may, as after a very long loop."""
+    point = target.space.point(target.space.natural(position)[0])
+    return target.function.compiled and target.function.witnesses.has_no_result(point)
 
 
 def _noise(target: Target, points: Floats) -> Floats:

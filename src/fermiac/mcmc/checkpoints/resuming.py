@@ -30,6 +30,7 @@ from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.model.curves import log_density_curve
+from fermiac.model.parameters import Floats
 from fermiac.model.running import Supervisor
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -107,81 +108,87 @@ class StoredFit:
         self._is_recognised = True
         if self.calling.compile and not target.function.calling.compile:
             self._fall_back(target.function.calling.note)
-        store, record, request = self.manifest.store, self.manifest.record, self._request
-        if (request.draws or math.inf) < (length := length_of(self._table)):
-            raise InputError(
-                f"the store {self.manifest.root} already has {length:,} draws in each chain, more "
-                f"than draws={request.draws}; fm.load opens them"
-            )
-        if not (store and record.finished and record.goal):
+        store, request = self.manifest.store, self._request
+        if not (store and self._is_answered(store)):
             return None
-        is_enough = (
-            request.draws == length if request.draws else request.ess < (record.goal[0] or 0)
-        )
-        if not (record.goal == self._goal or (is_enough and not store.facts["problems"])):
-            return None
-        if "helpers" in record.files:  # it is in building a sampler that they come to light
-            starts = Starts(
-                self._last_draws(target, request.layout.chains), np.ones(target.space.dimension)
-            )
-            request.sampler(target, starts)
+        if "helpers" in self.manifest.record.files:  # they come to light as a sampler is built
+            positions = self._last_draws(target, request.layout.chains)
+            request.sampler(target, Starts(positions, np.ones(target.space.dimension)))
             check_helpers(self.manifest, target)
         draws = assemble(store.table, store.facts)
         draws.log_density = log_density_curve(target)
         return draws
 
+    def _is_answered(self, store: Store) -> bool:
+        """Whether the run has finished with this goal, or has met a higher one."""
+        record, request, length = self.manifest.record, self._request, length_of(store.table)
+        if (request.draws or math.inf) < length:
+            raise InputError(
+                f"the store {self.manifest.root} already has {length:,} draws in each chain, more "
+                f"than draws={request.draws}; fm.load opens them"
+            )
+        if not (record.finished and record.goal):
+            return False
+        is_met = request.draws == length if request.draws else request.ess < (record.goal[0] or 0)
+        return record.goal == self._goal or (is_met and not store.facts["problems"])
+
     def _fall_back(self, note: str) -> None:
         """The compiled function has proved wrong, so whatever it drew is in doubt."""
         self._new.fallback = note
         manifest = self.manifest = Manifest(self.manifest.root, self._new)  # as last committed
-        record = manifest.record
+        record, is_old = manifest.record, manifest.record.version < VERSION
         if manifest.store and manifest.has_draws and not manifest.store.facts["compiled"]:
             record.fallback = note
-        elif manifest.has_draws and (
-            record.keeps_draws or record.finished or record.version < VERSION
-        ):
+        elif manifest.has_draws and (record.keeps_draws or record.finished or is_old):
             raise manifest.refusal(f"was drawn by compiled code, which is now in doubt. {note}")
         else:
             manifest.record, manifest.store = replace(self._new, files={}), None
 
     def run(self, target: Target, supervisor: Supervisor) -> StoredRun:
-        manifest, record, length = self.manifest, self.manifest.record, length_of(self._table)
-        starts, checkpoint = None, None
+        """The run as of its checkpoint, or else at the start of a warm-up."""
+        manifest, request = self.manifest, self._request
+        searched, checkpoint = None, None
         with suppress(*_MISFITS):
-            starts = Starts.from_data(manifest.read("starts"))
+            searched = Starts.from_data(manifest.read("starts"))
             checkpoint = manifest.read("checkpoint")
-            target.noise = checkpoint["noise"]
-        searched = starts or self._request.search(target)
-        if length:
-            # Should a sampler fail to declare its positions or its generator, it still goes on from
-            # its last draws, and with random numbers that it has not used.
-            starts = replace(searched, positions=self._last_draws(target, len(searched.positions)))
-            stream: tuple[int, ...] = (
-                2,
-                len(record.state["retries"]),
-                length * record.state["thin"],
-            )
-        else:
-            starts, stream = searched, (1,)
+        searched = searched or request.search(target)
+        starts, stream = self._after_the_draws(target, searched)
         if checkpoint:  # as the search would have done
+            target.noise = checkpoint["noise"]
             target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
-        sampler = self._request.sampler(target, starts, stream)
+        sampler = request.sampler(target, starts, stream)
         check_helpers(manifest, target)
+        self._take_up_the_goal()
+        if checkpoint and self._is_restored(sampler, checkpoint):
+            target.evaluations = checkpoint["evaluations"]
+            return StoredRun(request, starts, sampler, supervisor, manifest)
+        if checkpoint:  # that sampler may be half restored
+            target.helpers.clear()
+            sampler = request.sampler(target, starts, stream)
+        self._begin(searched, sampler)
+        run = StoredRun(request, starts, sampler, supervisor, manifest)
+        run.commit(with_sampler=False)
+        return run
+
+    def _after_the_draws(self, target: Target, starts: Starts) -> tuple[Starts, tuple[int, ...]]:
+        """The starts and the stream of random numbers for a new sampler.
+
+        Should it fail to declare its positions or its generator, it still goes on from the last
+        draws, and with numbers that the run has not used.
+        """
+        if not (length := length_of(self._table)):
+            return starts, (1,)
+        state, last = self.manifest.record.state, self._last_draws(target, len(starts.positions))
+        stream = 2, len(state["retries"]), length * state["thin"]
+        return replace(starts, positions=last), stream
+
+    def _take_up_the_goal(self) -> None:
+        record, length = self.manifest.record, length_of(self._table)
         if length and record.goal != self._goal:
             record.keeps_draws = True
             if record.state.get("leg") is not None:
                 record.state |= {"leg": self._request.draws or length, "leg_evaluations": math.inf}
         record.goal = self._goal
-        if checkpoint and self._is_restored(sampler, checkpoint):
-            target.evaluations = checkpoint["evaluations"]
-            return StoredRun(self._request, starts, sampler, supervisor, manifest)
-        if checkpoint:  # that sampler may be half restored
-            target.helpers.clear()
-            sampler = self._request.sampler(target, starts, stream)
-        self._begin(searched, sampler)
-        run = StoredRun(self._request, starts, sampler, supervisor, manifest)
-        run.commit(with_sampler=False)
-        return run
 
     def _is_restored(self, sampler: Sampler, checkpoint: dict[str, Any]) -> bool:
         """Give the sampler its saved state, and say whether that is all of its state."""
@@ -236,6 +243,6 @@ class StoredFit:
         for diverged in self.manifest.record.state["retries"]:
             sampler.prepare_retry(diverged)
 
-    def _last_draws(self, target: Target, count: int) -> np.ndarray:
+    def _last_draws(self, target: Target, count: int) -> Floats:
         last = chunk_of(self._table, target.space, slice(-1, None)).positions[:, 0]
         return np.resize(last, (count, target.space.dimension))

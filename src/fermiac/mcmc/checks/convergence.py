@@ -86,6 +86,10 @@ class ConvergenceCheck:
         return not self._faults
 
     @property
+    def covers_all_chains(self) -> bool:
+        return self.chains_diagnosed == self._layout.chains
+
+    @property
     def problems(self) -> list[str]:
         return [fault() for fault in self._faults]
 
@@ -95,7 +99,7 @@ class ConvergenceCheck:
         found, chains = self.diagnostics, self._layout.chains
         rhat = np.where(judged, np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf), 1)
         ess = np.where(judged, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)), np.inf)
-        if self.chains_diagnosed < chains:  # a tenth less, so that the full count is hardly lower
+        if not self.covers_all_chains:  # a tenth less, so that the full count is hardly lower
             ess *= 0.9 * chains / self.chains_diagnosed
         least = float(ess.min())
         if self._layout.superchains:

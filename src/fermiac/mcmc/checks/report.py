@@ -49,11 +49,11 @@ def facts_about(run: Run) -> dict[str, Any]:
 def _notes(run: Run) -> list[str]:
     sampler, target = run.sampler, run.sampler.target
     notes = [*run.starts.notes, *run.state.notes, *sampler.notes]
-    is_default = run.request.method is None and not target.space.discrete.all()
-    if is_default and target.compiled and target.why_no_gradient:
+    suits_nuts = run.request.method is None and not target.space.discrete.any()
+    if suits_nuts and target.compiled and target.why_no_gradient:
         notes.append(
-            f"{sampler.name} was chosen without a gradient, which NUTS needs and the function "
-            f"lacks: {target.why_no_gradient}"
+            f"{sampler.name} was used, since the function has no gradient for NUTS: "
+            f"{target.why_no_gradient}"
         )
     if run.check and run.check.nested_rhat:
         notes.append(
@@ -91,9 +91,7 @@ def _draws(run: Run, problems: list[str], is_finished: bool) -> Draws:
         log_density=log_density_curve(target),
         extras=extras,
         problems=problems,
-        diagnostics=check.diagnostics
-        if check and check.chains_diagnosed == sampler.chains
-        else None,
+        diagnostics=check.diagnostics if check and check.covers_all_chains else None,
         log_evidence=sampler.log_evidence() if is_finished else None,
         **facts_about(run),
     )

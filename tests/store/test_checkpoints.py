@@ -129,6 +129,16 @@ def test_declared_state_survives_its_file():
         saved.checkpoint()
 
 
+def test_a_last_digit_that_matters_in_the_tails_is_not_taken_for_another_model(tmp_path):
+    def call(probability):
+        def logp(x):
+            return np.log(1 - probability(x)) + np.log(probability(x)) if x < 34 else -np.inf
+
+        return outcome(logp, 0.0, chains=2, draws=16, seed=1, store=tmp_path)
+
+    assert_same(call(lambda x: 1 / (1 + np.exp(-x))), call(lambda x: np.exp(-np.logaddexp(0, -x))))
+
+
 TIMES = np.linspace(0, 1, 12)
 
 

@@ -17,8 +17,6 @@ from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
 from fermiac.tracing.trees import leaves
 
-_NO_MASS = 50.0  # below the highest log density
-
 
 class Values(NamedTuple):
     points: Floats
@@ -78,19 +76,21 @@ def density_difference(
     now = _log_densities(target, points)
     highest = then.max(where=np.isfinite(then), initial=-np.inf)
     with np.errstate(invalid="ignore"):
+        fall = np.nan_to_num(highest - np.fmax(then, now), posinf=np.inf)
         # A call may have failed by chance, or may now raise where there is no mass.
-        compared = (then < np.inf) & (np.fmax(then, now) > highest - depth)
-        compared &= ~(np.isnan(now) & (then < highest - _NO_MASS))
+        compared = (then < np.inf) & (fall < depth)
+        compared &= ~(np.isnan(now) & (fall > CHECKPOINTS.no_mass))
         for row in np.flatnonzero(compared & np.isnan(now)):
             compared[row] = not _gives_up(target, points[row])
         size = 1 + np.nan_to_num(abs(then), posinf=0)
         gap = np.where(compared & (then != now), np.nan_to_num(abs(now - then), nan=np.inf), 0)
+    in_tails = np.where(compared & (fall > CHECKPOINTS.no_mass), CHECKPOINTS.in_tails * fall, 0)
     noise, suspects = np.zeros(len(gap)), gap > rounding * size
 
     def wrong() -> NDArray[np.bool_]:
         slightly = gap > rounding * size + 3 * noise
-        grossly = gap > max(rounding, CHECKPOINTS.gross) * size + 30 * noise
-        return np.asarray(slightly if slightly.sum() > compared.sum() / 4 else grossly)
+        grossly = gap > max(rounding, CHECKPOINTS.gross) * size + 30 * noise + in_tails
+        return np.asarray(slightly if slightly.sum() > compared.sum() / 2 else grossly)
 
     if wrong().any():
         noise[suspects] = _noise(target, points[suspects])

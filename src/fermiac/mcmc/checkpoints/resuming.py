@@ -150,20 +150,23 @@ class StoredFit:
         searched, checkpoint = None, None
         with suppress(*_MISFITS):
             searched = Starts.from_data(manifest.read("starts"))
-            checkpoint = manifest.read("checkpoint")
+            saved = manifest.read("checkpoint")
+            if saved["compiled"] == target.function.compiled:
+                target.restore(saved["target"])
+                checkpoint = saved
         searched = searched or request.search(target)
         starts, stream = self._after_the_draws(target, searched)
         if checkpoint:  # as the search would have done
-            target.noise = checkpoint["noise"]
             target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
         sampler = request.sampler(target, starts, stream)
         check_helpers(manifest, target)
         self._take_up_the_goal()
         if checkpoint and self._is_restored(sampler, checkpoint):
-            target.evaluations = checkpoint["evaluations"]
+            target.restore(checkpoint["target"])  # as if none of that had been done
             return StoredRun(request, starts, sampler, supervisor, manifest)
         if checkpoint:  # that sampler may be half restored
             target.helpers.clear()
+            target.evaluations = 0
             sampler = request.sampler(target, starts, stream)
         self._begin(searched, sampler)
         run = StoredRun(request, starts, sampler, supervisor, manifest)

@@ -87,12 +87,11 @@ class StoredRun(Run):
     def commit(self, with_sampler: bool = True) -> None:
         """Put the draws so far in the store, with the state that the next one follows from."""
         start, sampler, record = time.monotonic(), self.sampler, self._manifest.record
-        target = sampler.target
         checkpoint = {
             "method": sampler.name,
             "sampler": sampler.checkpoint() if with_sampler else None,
-            "evaluations": target.evaluations,
-            "noise": target.noise,
+            "compiled": sampler.target.function.compiled,
+            "target": sampler.target.checkpoint(),
         }
         self._manifest.write("checkpoint", checkpoint)
         record.state, record.finished = asdict(self.state), False

@@ -30,6 +30,10 @@ class CheckpointSettings:
     """Relative. Changing one of a million observations by a thousandth is 1,000 times as much."""
     gross: float = 1e-6
     """Relative: the accuracy to which compiled code is checked against the user's function."""
+    no_mass: float = 20.0
+    """Below the highest log density."""
+    in_tails: float = 0.02
+    """Of that fall, by which values may differ there: a last digit of p is much of log(1 - p)."""
 
 
 CHECKPOINTS = CheckpointSettings()

@@ -18,6 +18,7 @@ from fermiac.numerics.mixture import Mixture
 from fermiac.numerics.mixture_fit import cross_validated_refit
 from fermiac.numerics.mixture_settings import MIXTURES
 from fermiac.numerics.modes.starts import Starts
+from fermiac.results.autocorrelation import effective_size
 from fermiac.storage.state import Stateful
 
 
@@ -122,9 +123,11 @@ def _anchors(starts: Starts) -> Mixture:
 
 
 def _ess(positions: Floats) -> float:
-    """A quick effective sample size of (chain, step, dimension), from the chains' means."""
-    chains, steps, _ = positions.shape
+    """The harmonic mean of the coordinates' effective sample sizes, and at least one a chain."""
     with np.errstate(all="ignore"):
         standard = (positions - positions.mean(axis=(0, 1))) / positions.std(axis=(0, 1))
-        between = np.nan_to_num(standard.mean(axis=1) ** 2, nan=1).mean()
-        return float(np.clip((chains - 1) / between, chains, chains * steps))
+    each = effective_size(np.nan_to_num(standard).transpose(2, 0, 1))
+    chains, steps, _ = positions.shape
+    # A coordinate that never moved would count in full.
+    each = np.where(np.isfinite(standard[0, 0]), each, 1)
+    return float(np.clip(1 / np.mean(1 / each), chains, chains * steps))

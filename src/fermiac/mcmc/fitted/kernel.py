@@ -86,7 +86,7 @@ def block(
 
 def _put(table: Points, rows: int | NDArray[np.intp], points: Points) -> None:
     for column, values in zip(table, points, strict=True):
-        column[rows] = values.reshape(np.shape(rows) + column.shape[1:])
+        column[rows] = values.reshape(-1, *column.shape[1:])
 
 
 def log_proposal(mixture: Mixture, positions: Floats) -> tuple[Floats, Floats]:

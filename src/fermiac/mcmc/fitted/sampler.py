@@ -83,18 +83,14 @@ class FittedChains(Sampler):
 
     def _evaluate(self, positions: Floats, is_far: kernel.Mask) -> Floats:
         """The proposal's heavy tails reach wild points, at which the function may fail."""
-        target, values = self.target, np.empty(len(positions))
-        before = target.evaluations
+        if not is_far.any():
+            return self.evaluate(positions)
+        values = np.empty(len(positions))
         if not is_far.all():
-            values[~is_far] = target.evaluate(positions[~is_far])
-        if is_far.any():
-            with target.probing():
-                values[is_far] = target.evaluate(positions[is_far])
-        self.evaluations, target.evaluations = self.evaluations + len(positions), before
-        if (odd := ~(values < np.inf)).any():
-            nans = positions[np.isnan(values) & ~is_far]
-            self.nan_at = nans[0] if len(nans) else self.nan_at
-            values[odd] = -np.inf
+            values[~is_far] = self.evaluate(positions[~is_far])
+        nan_at = self.nan_at
+        with self.target.probing():
+            values[is_far], self.nan_at = self.evaluate(positions[is_far]), nan_at
         return values
 
     def stages(self, length: int | None) -> list[Stage]:

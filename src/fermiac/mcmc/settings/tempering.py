@@ -14,13 +14,15 @@ class PopulationSettings:
     block: int = 32
     """Steps. The independence proposals of a block are evaluated in one batch."""
     independent: tuple[tuple[float, int], ...] = (
+        (0.6, 30),
         (0.25, 28),
         (0.1, 24),
         (0.03, 16),
         (0.005, 8),
         (0.0, 2),
     )
-    """From this acceptance up, so many steps of a block are independence proposals."""
+    """From this acceptance up, so many steps of a block are independence proposals. On nearly
+    normal densities, 30 make a tenth fewer calls for an effective draw than 28."""
     local_accept: float = 0.3
     """Of Crank-Nicolson steps: a little over a random walk's best, 0.234."""
     longest_step: float = 0.3

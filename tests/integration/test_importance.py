@@ -1,5 +1,6 @@
+import functools
+import itertools
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -10,25 +11,25 @@ from scipy.special import expit
 import fermiac as fm
 
 
-def quietly(*args, **options):
-    with warnings.catch_warnings(action="ignore", category=fm.ConvergenceWarning):
-        return fm.importance(*args, seed=1, **options)
-
-
 def two_modes(x):
     return np.logaddexp(
         np.log(0.3) + st.norm.logpdf(x, -10).sum(), np.log(0.7) + st.norm.logpdf(x, 10).sum()
     )
 
 
-@pytest.mark.filterwarnings("ignore::fermiac.ConvergenceWarning")
 def test_the_classic_example():
-    near, far = (quietly(st.norm(3.5).logpdf, proposal=st.norm(m), n=10**6) for m in (3, 1))
-    assert holds(near.expect(expit), 0.95546) and holds(near.log_evidence, 0)
-    assert holds(near.expect(expit, self_normalize=False), 0.95546)
-    assert near.ess / 10**6 == pytest.approx(0.779, abs=0.003) and near.pareto_k < 0.5
-    assert far.expect(expit).value == pytest.approx(0.95546, abs=0.005)
-    assert far.ess / 10**6 < 0.01 and far.problems
+    w = fm.importance(st.norm(3.5).logpdf, proposal=st.norm(3), n=10**6, seed=1)
+    assert not w.problems
+    assert holds(w.expect(expit), 0.95546) and holds(w.log_evidence, 0)
+    assert holds(w.expect(expit, self_normalize=False), 0.95546)
+    assert w.ess / 10**6 == pytest.approx(0.779, abs=0.003) and w.pareto_k < 0.5
+
+
+def test_the_classic_example_from_a_far_proposal_is_doubted():
+    with pytest.warns(fm.ConvergenceWarning):
+        w = fm.importance(st.norm(3.5).logpdf, proposal=st.norm(1), n=10**6, seed=1)
+        assert w.expect(expit).value == pytest.approx(0.95546, abs=0.005)
+    assert w.ess / 10**6 < 0.01 and w.problems
 
 
 @pytest.mark.parametrize(
@@ -54,14 +55,18 @@ def test_without_a_length_a_poor_proposal_is_refused():
 
 
 def test_log_weights_far_below_zero():
-    w = quietly(lambda k: np.where(k == 0, -1000.0, -1001.0), proposal=st.randint(0, 2), n=10_000)
+    w = fm.importance(
+        lambda k: np.where(k == 0, -1000.0, -1001.0), proposal=st.randint(0, 2), n=10_000, seed=1
+    )
+    assert not w.problems
     first, second = (w.weights[w["x"] == k][0] for k in (0, 1))
     assert first / (first + second) == pytest.approx(0.731059, abs=1e-6)
     assert holds(w.log_evidence, np.logaddexp(-1000, -1001))
 
 
 def test_a_rare_event_is_judged_by_its_own_terms():
-    w = quietly(st.norm.logpdf, proposal=st.norm(6), n=100_000)
+    with pytest.warns(fm.ConvergenceWarning):  # of the weights as a whole
+        w = fm.importance(st.norm.logpdf, proposal=st.norm(6), n=100_000, seed=1)
     assert holds(w.expect(lambda z: z > 6, self_normalize=False), 9.86588e-10)
     with pytest.warns(fm.ConvergenceWarning, match="no hits"):
         assert w.expect(lambda z: z > 20, self_normalize=False).error > 0
@@ -76,6 +81,31 @@ def test_a_fitted_proposal_weighs_two_modes(options):
         patch.setattr("fermiac.backends.memory.limit", lambda: 1e6)
         w.resample(1e6)
     assert x.shape == (1000, 2) and abs((x[:, 0] > 0).mean() - 0.7) < 0.06
+
+
+def failing_after(calls, error):
+    count = itertools.count()
+
+    def logp(x):
+        if next(count) == calls:
+            raise error
+        return -0.5 * x * x
+
+    return functools.partial(
+        fm.importance, logp, proposal=st.norm(0, 2), n=10**5, compile=False, seed=1
+    )
+
+
+def test_ctrl_c_returns_the_draws_so_far():
+    with pytest.warns(fm.ConvergenceWarning, match="interrupted"):
+        w = failing_after(2500, KeyboardInterrupt)()
+    assert len(w) == 2048
+
+
+def test_an_exception_carries_the_draws_so_far():
+    with pytest.raises(RuntimeError) as caught:
+        failing_after(2500, RuntimeError)()
+    assert len(caught.value.result) == 2048
 
 
 def test_named_parameters():

@@ -158,9 +158,10 @@ def test_new_components_that_run_out_of_calls_refuse(monkeypatch):
 
 
 @pytest.mark.parametrize("name", [name for name in hard.REFUSALS if name not in SLOW_TO_REFUSE])
-def test_refusal(name):
-    density, params, _ = hard.REFUSALS[name]
-    with pytest.raises((fm.InputError, fm.ConvergenceError)):
+def test_refusal_names_the_cause(name):
+    density, params, cause = hard.REFUSALS[name]
+    cause = "improper.* along s" if name == "flat scale" else cause  # it shows at another stage
+    with pytest.raises((fm.InputError, fm.ConvergenceError), match=cause):
         fm.sample(density, params, compile=False, seed=0)
 
 

@@ -97,7 +97,7 @@ class FittedChains(Sampler):
         """Windows of growing length, each followed by a refit."""
         least, each = SETTINGS.most_warm_up
         most = max(least, each * self.target.space.dimension) if length is None else math.inf
-        plan, learn = (functools.partial(f, length) for f in (self._plan, self._learn))
+        plan, learn = functools.partial(self._plan, length), functools.partial(self._learn, length)
         return [Stage(plan, learn, most, self._keep), once(self._freeze)]
 
     def _plan(self, length: int | None, index: int) -> Span | None:

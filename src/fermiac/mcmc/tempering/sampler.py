@@ -177,7 +177,10 @@ class Ladders(Sampler):
         # Steps may shrink as they adapt, so warm-up looks at its costs often.
         count = min(count, 8 + int(self.state.scans[0])) if tuning.local.rate else count
         count = int(min(count, self._capacity, max(allowed / (lanes * thin * each), 1)))
-        tuning = Tuning(*(mixture.padded(self._rows) for mixture in tuning[:2]), *tuning[2:])  # type: ignore[call-arg]
+        tuning = tuning._replace(
+            reference=tuning.reference.padded(self._rows),
+            components=tuning.components.padded(self._rows),
+        )
         with self.target.probing():
             self.state, log, stacks = self._kernels[self._rows](
                 self.streams, (self.state, self.new_log(lanes)), (tuning, count, thin)

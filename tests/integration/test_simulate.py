@@ -94,6 +94,12 @@ def test_a_rare_branch_beyond_the_limit_is_named():
         assert fm.simulate(fire, n=10**4, seed=1).evaluations == 10**4
 
 
+def test_a_rare_branch_that_puts_the_goal_out_of_reach_is_refused_at_once():
+    with pytest.raises(fm.ConvergenceError, match=r"line \d+") as caught:
+        fm.simulate(lambda rng: rng.normal(50) + 1e11 * (rng.random() < 1e-8), seed=1)
+    assert caught.value.result.evaluations < 1e7
+
+
 def test_a_guard_that_cannot_move_the_answer_is_no_problem():
     def waiting_time(rng):
         u = rng.random()

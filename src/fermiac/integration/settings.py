@@ -96,7 +96,7 @@ class Settings:
     training: Limit = Limit(calls=2**12, most=2**14)
     """The most points in a round of training a VEGAS grid."""
     training_rounds: int = 20
-    """A bound only: training ends once two rounds have each gained under 10%."""
+    """A bound only: training ends once a few rounds have each gained under 10%."""
     steepest_grid: float = 4
     """The ratio of neighbouring bins' widths. Without a bound, a bell in a vast box is wrong."""
     most_cells: int = 64

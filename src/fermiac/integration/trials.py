@@ -58,7 +58,7 @@ def over_trials(
             problems = runs.problems(lambda x: describe(point(x)))
             if not (rare := _rare_outcome(function, estimator, run)):
                 return problems
-            if runs.shortfall or not run.points < rare.trials <= estimator.limit:
+            if runs.shortfall or not _is_within_reach(rare, estimator, run):
                 return [*problems, rare.text]
             run = runs.finish(estimator, least=rare.trials)
 
@@ -79,6 +79,16 @@ def _rare_outcome(
     if is_short and function.budget.calls_python and _least_length(function, ()) < run.points:
         return None
     return unseen_branch(function, run.points, run.value, estimator.error(run))
+
+
+def _is_within_reach(rare: Shortfall, estimator: Estimator, run: Accumulator) -> bool:
+    """Whether the limit allows a run that weighs the outcome, and then one that meets the goal."""
+    # An outcome of chance p that moves the mean by s adds s² / p to the variance of a trial,
+    # and `rare.trials` is 30 / p.
+    shift = rare.shift * estimator.error(run)
+    allowed = estimator.goal.allowed(abs(run.value) + shift, run.magnitude + shift, is_slow=True)
+    needed = rare.trials * max(1, float((shift / allowed).min()) ** 2 / 30)
+    return run.points < rare.trials and needed <= estimator.limit
 
 
 def _least_length(function: VectorFunction, examples: Point) -> int:

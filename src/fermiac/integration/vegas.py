@@ -19,6 +19,7 @@ from fermiac.integration.settings import SETTINGS
 from fermiac.integration.sobol import Design, Net
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
+from fermiac.numerics.mixture import evened, laplace_weights
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.weights import tempered
 from fermiac.results.weighted import effective_size, normalised
@@ -132,9 +133,9 @@ def slices_through(density: Density, modes: list[Mode], count: int) -> tuple[Flo
     """
     z, size = np.sinh(np.linspace(-4.5, 4.5, count))[:, None], density.dimension
     groups = np.array_split(np.eye(size)[:, None], min(count * size**2 // MOST_NUMBERS + 1, size))
-    shares = np.maximum(normalised(np.array([mode.log_mass for mode in modes])), 0.1 / len(modes))
+    shares = evened(laplace_weights(modes))
     positions, weights = [], []
-    for mode, share in zip(modes, shares / shares.sum(), strict=True):
+    for mode, share in zip(modes, shares, strict=True):
         lines = [density.values(mode.position + z * mode.widths * axes) for axes in groups]
         falls = np.concatenate(lines).T - mode.log_density
         masses = np.exp(np.minimum(falls, 5)) * np.gradient(z, axis=0) + 1e-300
@@ -186,7 +187,10 @@ def train(
         stalled += is_telling and share < 1.1 * best_share
         if share > best_share or not is_telling:
             best, best_share = Training(grid, y, values, 0), share
-        if stalled == 2 or (done == 1 and not is_safe(grid)):
+        # With many axes poor weights have a long tail, and a round may stall by chance.
+        if stalled >= 2 + (share < 0.5) * (net.dimension // 25) or (
+            done == 1 and not is_safe(grid)
+        ):
             break
         if not is_safe(grid := grid.refined(y, tempered(logs, count / 30)[0])):
             break

@@ -261,9 +261,9 @@ def test_a_peak_that_the_pilot_misses_on_a_background():
         (lambda x: peak(x, 0.4, 0.03), (0, 1), 1),
     ],
 )
-def test_a_product_in_many_dimensions_needs_no_mixture(monkeypatch, f, limits, truth):
-    monkeypatch.delattr("fermiac.integration.estimators.Adaptation")
-    assert holds(fm.integrate(f, [limits] * 100, rtol=5e-3, seed=1), truth)
+def test_a_product_in_many_dimensions_needs_no_mixture(f, limits, truth):
+    estimate = fm.integrate(f, [limits] * 100, rtol=5e-3, seed=1)
+    assert holds(estimate, truth) and estimate.method != "mixture"
 
 
 def test_a_correlated_peak_in_many_dimensions():

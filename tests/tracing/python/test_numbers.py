@@ -299,6 +299,25 @@ def test_no_handler_sees_that_an_integer_is_too_big():
     assert compiled(function, [(2,), (70,), (-1,)]) == [4, "inexact", -1]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: any(math.log(x - y) > 0 for y in (0, 5)),
+        lambda x: next(math.log(x - y) for y in range(20)),
+        lambda x: all(halved(x - y) > 1 for y in range(20)),
+    ],
+)
+def test_an_exception_that_python_may_not_reach_is_left_to_it(function):
+    early, late = compiled(function, [(1.5,), (30.0,)])
+    assert early == "inexact" and late == pytest.approx(function(30.0))
+
+
+def halved(x):
+    if x < 0:
+        raise ValueError
+    return x / 2
+
+
 def test_a_simple_trial_needs_no_checks():
     def trial(rng):
         x, steps = rng.normal(2.0, 0.5), 0

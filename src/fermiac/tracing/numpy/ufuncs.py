@@ -100,6 +100,9 @@ def _on_nodes(function: Callable[..., Node]) -> Rule:
     return lambda *inputs: Tracer(function(*map(node_of, inputs)))
 
 
+choose = entrywise(_on_nodes(_select))
+
+
 def _arithmetic(name: str, on_truths: str) -> Rule:
     def rule(x: Array, y: Array) -> Tracer:
         a, b = _operand(x), _operand(y)
@@ -274,5 +277,3 @@ implements(np.divmod)(lambda a, b: tuple(map(Tracer, _divmod(node_of(a), node_of
 implements(np.modf)(
     lambda x: (choose(np.isinf(x), np.copysign(0.0, x), np.fmod(x, 1.0)), np.trunc(x * 1.0))
 )
-
-choose = entrywise(_on_nodes(_select))

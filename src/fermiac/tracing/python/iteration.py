@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import operator
@@ -218,7 +219,14 @@ def listed(machine: Machine, x: Any) -> list[Any]:
 
 def generator(machine: Machine, run: Callable[[Any], None]) -> Stream:
     """A generator runs to its end as soon as its first item is wanted."""
-    stream: Stream = machine.heap.born(Stream(lambda: source_of(machine, _yields(machine, run))))
+
+    def start() -> Source:
+        # A handler could show how far a loop over it had got.
+        with machine.running_ahead() if machine.catches else contextlib.nullcontext():
+            items = _yields(machine, run)
+        return source_of(machine, items)
+
+    stream: Stream = machine.heap.born(Stream(start))
     stream.run = run
     return stream
 

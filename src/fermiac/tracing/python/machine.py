@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ MOST_STEPS = 1_000_000
 MOST_NODES = 200_000
 DEEPEST_CALL = 50
 _MOST_LIBRARY_STEPS = 30_000  # in NumPy's or SciPy's own code, when there is no rule for it
+_AHEAD = "a generator raises an exception in an item that may not be wanted"
 
 
 class Fork(NamedTuple):
@@ -78,6 +80,7 @@ class Machine:
         self.varying: dict[Node, bool] = {}
         """Whether each node can differ between calls. A loop's counter doesn't."""
         self._package: str | None = None
+        self._ahead: int | None = None  # the first frame that is `running_ahead`
         self._raised_at: dict[int, tuple[BaseException, str]] = {}
 
     @property
@@ -187,10 +190,31 @@ class Machine:
         self.resume(state.path, state.version)
         return state.stack[0]
 
+    @contextlib.contextmanager
+    def running_ahead(self) -> Iterator[None]:
+        """Around a generator that is run to its end, though Python may stop sooner.
+
+        Python might not meet an exception from it, or not yet, so it has to be asked.
+        """
+        outer, self._ahead, earlier = self._ahead, len(self.frames), len(self.forks)
+        try:
+            yield
+        except Raised:
+            raise UntraceableError(_AHEAD) from None
+        finally:
+            self._ahead = outer
+        for fork in self.forks[earlier:]:
+            raised = fork.path.condition(self.paths.root)
+            failure = Failure("inexact", self.place, InexactError(_AHEAD))
+            self.recorder.fail(raised, failure, self.paths.root)
+        del self.forks[earlier:]
+
     def _may_raise(self, condition: Node, exception: Exception) -> None:
         """The raise hook."""
         if self.intervals.never(condition):
             return
+        if self._ahead is not None and not any(f.catches for f in self.frames[self._ahead :]):
+            exception = exception if isinstance(exception, InexactError) else InexactError(_AHEAD)
         if isinstance(exception, InexactError):
             self.recorder.fail(condition, Failure("inexact", self.place, exception))
         elif not self.catches:

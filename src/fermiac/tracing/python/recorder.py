@@ -63,10 +63,10 @@ class Recorder:
     def may_fail(self) -> bool:
         return not _is_zero(self.status.node)
 
-    def fail(self, condition: Node, failure: Failure) -> None:
+    def fail(self, condition: Node, failure: Failure, path: Path | None = None) -> None:
         """End the call where a condition holds, past any handler."""
         self._here(self.poison)
-        fails = self._here(self.status) & condition
+        fails = self._here(self.status, path) & condition
         self.status.node = where(fails & self.alive, self._code(failure), self.status.node)
         self.poison.node = self.poison.node + where(fails, math.nan, -0.0)
 

@@ -101,6 +101,12 @@ def test_a_start_in_a_narrow_mode_of_an_uncompiled_function_finds_it():
     assert all(len(starts.modes) == 2 for starts in searches(logp, given, compile=False))
 
 
+@pytest.mark.parametrize("compile", [True, False])
+def test_starts_that_are_close_together_may_still_be_in_different_modes(compile):
+    logp, given = pair(centres=(100, 110), widths=(1, 0.01))[0], [[100.0, 100.0], [110.0, 110.0]]
+    assert all(len(starts.modes) == 2 for starts in searches(logp, given, 2, compile))
+
+
 def test_scattered_modes_are_all_found():
     centres = np.random.default_rng(0).uniform(-40, 40, (30, 5))
     for starts in searches(normals([1 / 30] * 30, centres, [1] * 30), {"x": fm.real(5)}, 3):

@@ -73,8 +73,10 @@ class _Exploration:
     def first_starts(self, given: Floats) -> Floats:
         """Some of those given, and points at many distances from them."""
         near = given[: min(self.starts // 2, max(self.starts // 4, 8))]
-        if (np.ptp(near, axis=0) <= 0.2 * abs(near[0])).all():
-            near = near[:1]  # a ball of walkers
+        # Where starts are scarce, one serves for a ball of walkers. A few rows may be a few modes.
+        is_ball = (np.ptp(near, axis=0) <= 0.2 * abs(near[0])).all()
+        if self.starts < 16 and is_ball and len(set(map(bytes, near))) in (1, len(near)):
+            near = near[:1]
         centres = np.resize(given, (4 * self.starts, given.shape[1]))
         trials = spread_about(centres, self._density.logarithmic, self._rng)
         return np.concatenate([near, trials[self._density.values(trials) > -np.inf]])[: self.starts]
@@ -95,10 +97,8 @@ class _Exploration:
             values = density.values(trials := np.concatenate([trials, hinted]))
             if not quiet and _underflows(values, before[0].log_density):
                 blind = beyond(before, price.evaluations(SETTINGS.blind_trials), rng)
-                trials, values = (
-                    np.vstack([trials, blind]),
-                    np.append(values, density.values(blind)),
-                )
+                trials = np.concatenate([trials, blind])
+                values = np.concatenate([values, density.values(blind)])
             found.extend(self.promising(trials, values, self.starts * (1 + rugged)))
             is_news = any(mode not in before for mode in found.heavy())
             quiet = 0 if is_news or self._is_rugged() > rugged else quiet + 1

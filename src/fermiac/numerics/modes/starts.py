@@ -11,6 +11,7 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
+from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
 from fermiac.numerics.modes.exploration import explore
@@ -99,35 +100,41 @@ def _improve(
         starts.modes, light = explore(target, positions, rng)
         if light:
             starts.notes.append(f"Left behind {light} mode{'s' * (light > 1)} of negligible mass.")
-    if starts.modes:
-        starts.widths = starts.modes[0].widths
+    guides = starts.modes
+    if not guides and by_differences and space.dimension <= 2 * SETTINGS.dimensions:
+        guides = [_heaviest_on_the_way_up(density, space, positions[np.argsort(-values)[:2]])]
+    if guides:
+        starts.widths = guides[0].widths
         if not stay:
-            # A chain that began in a very light mode would only be stuck there.
-            heavy = [
-                m for m in starts.modes if m.log_mass > starts.modes[0].log_mass - SETTINGS.unlikely
-            ]
-            shares = np.resize(np.arange(len(heavy)), len(positions))
-            if any(mode.overshadowed for mode in heavy):
-                shares[-len(shares) // 4 :] = -1  # these stay, to show any mass elsewhere
-            for i, mode in enumerate(heavy[: len(positions)]):
-                starts.positions[shares == i] = mode.scatter(target, (shares == i).sum(), rng)
-    elif by_differences and space.dimension <= 2 * SETTINGS.dimensions:
-        highest = positions[np.argsort(-values)[:2]]
-        search = BFGS(density, highest, first_widths(highest), SETTINGS.level)
-        search.run(40, -np.inf)
-        masses, places, widths = search.heaviest
-        place, starts.widths = places[masses.argmax()], widths[masses.argmax()]
-        value = target.evaluate(place[None])[0]
-        changes = abs(target.evaluate(place + np.diag(starts.widths)) - value)
-        refuse_endless(density, space, place, value, np.flatnonzero(changes == 0))
-        if not stay:
-            starts.positions = Mode(place, value, starts.widths, 0).scatter(
-                target, len(values), rng
-            )
+            _share_out(density, guides, positions, rng)
     elif not target.why_no_gradient:
         steepness = np.median(abs(np.nan_to_num(target.gradients(positions[:64]))), axis=0)
         starts.widths = 1 / np.sqrt(np.maximum(steepness, 1))
         refuse_endless(density, space, positions[0], values[0], np.flatnonzero(steepness == 0))
+
+
+def _heaviest_on_the_way_up(density: Density, space: Space, starts: Floats) -> Mode:
+    """A stand-in for a mode, where there is none or no search: methods need its scales."""
+    search = BFGS(density, starts, first_widths(starts), SETTINGS.level)
+    search.run(40, -np.inf)
+    masses, places, widths = search.heaviest
+    place, widths = places[masses.argmax()], widths[masses.argmax()]
+    value = density.evaluate(place[None])[0]
+    changes = abs(density.evaluate(place + np.diag(widths)) - value)
+    refuse_endless(density, space, place, value, np.flatnonzero(changes == 0))
+    return Mode(place, value, widths, 0.0)
+
+
+def _share_out(
+    density: Density, modes: list[Mode], positions: Floats, rng: np.random.Generator
+) -> None:
+    """Move the positions to the modes in turn. In a very light one a chain would only be stuck."""
+    heavy = [mode for mode in modes if mode.log_mass >= modes[0].log_mass - SETTINGS.unlikely]
+    turns = np.resize(np.arange(len(heavy)), len(positions))
+    if any(mode.overshadowed for mode in heavy):
+        turns[-len(turns) // 4 :] = -1  # these stay, to show any mass elsewhere
+    for i, mode in enumerate(heavy[: len(positions)]):
+        positions[turns == i] = mode.scatter(density, (turns == i).sum(), rng)
 
 
 def finite_positions(
@@ -137,18 +144,11 @@ def finite_positions(
     space = target.space
     given = np.resize(given, (max(count, len(given)), space.dimension))
     free, centre = np.isnan(given), np.nan_to_num(given)
+    most = min(2**22 // space.dimension, target.budget.evaluations(SETTINGS.start_trials))
     tried, found = [], []
     for attempt, spread in enumerate(SETTINGS.start_spreads if free.any() else [0.0]):
-        rows = (
-            len(given)
-            if attempt == 0
-            else max(
-                len(given),
-                min(2**22 // space.dimension, target.budget.evaluations(SETTINGS.start_trials)),
-            )
-        )
-        chosen = np.resize(np.arange(len(given)), rows)
-        noise = rng.uniform(-spread, spread, (rows, space.dimension))
+        chosen = np.resize(np.arange(len(given)), max(len(given), most if attempt else 0))
+        noise = rng.uniform(-spread, spread, (len(chosen), space.dimension))
         # Half of the later tries are positive, for densities that say so only by returning -inf.
         noise[1::2] = abs(noise[1::2]) if attempt else noise[1::2]
         trial = np.where(free[chosen], space.random_integers(noise, rng), centre[chosen])

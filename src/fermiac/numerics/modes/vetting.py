@@ -55,14 +55,17 @@ def vet_gradient(target: Target, positions: Floats, widths: Floats) -> None:
     with target.probing(), np.errstate(all="ignore"):
         given, here = target.gradients(positions)[:, axes], target.evaluate(positions)
         found = central(
-            Density.of(target), np.tile(positions, (4, 1)), np.tile(here, 4), np.vstack(steps)
+            Density.of(target),
+            np.tile(positions, (4, 1)),
+            np.tile(here, 4),
+            steps.reshape(-1, size),
         )
         slopes, bends = (x.reshape(steps.shape)[..., axes] for x in (found.slope, found.bend))
         # Two steps must agree, and neither may span a kink, a jump or mere rounding.
         rise = abs(2 * slopes * steps[..., axes])
         clean = (abs(bends) < 0.2 * rise) & (rise > 1e-11 * abs(here[:, None]))
         steady = abs(np.diff(slopes, axis=0)) < 0.01 * abs(slopes[1:])
-        sure = (steady & clean[1:] & clean[:-1]).any(axis=0)
+        sure = np.asarray((steady & clean[1:] & clean[:-1]).any(axis=0))
         wrong = sure & ~(abs(slopes - given) < 0.05 * abs(slopes)).any(axis=0)
     guilty = wrong.sum(axis=0) > np.maximum(sure.sum(axis=0) / 2, len(positions) > 1)
     if guilty.any() and not target.noise:

@@ -27,7 +27,7 @@ def change_point_answer(counts):
         (112, False, {"compile": False, "ess": 200}),
         (1500, False, {"ess": 400}),
     ],
-    ids=["default", "slices", "called as it is", "long"],
+    ids=["default", "slices", "uncompiled", "long"],
 )
 def test_change_point(years, sliced, options):
     time = np.arange(years)

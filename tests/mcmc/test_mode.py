@@ -40,11 +40,11 @@ ANSWERS = {
     ),
 }
 """The density, its parameters, its mode and about its width."""
-CALLED = ["no Jacobian", "scales", "bounds", "wall", "curved wall", "count"]
+UNCOMPILED = ["no Jacobian", "scales", "bounds", "wall", "curved wall", "count"]
 
 
 @pytest.mark.parametrize(
-    ("name", "compile"), [(name, True) for name in ANSWERS] + [(name, False) for name in CALLED]
+    ("name", "compile"), [(name, True) for name in ANSWERS] + [(name, False) for name in UNCOMPILED]
 )
 def test_the_mode_is_found_to_a_millionth_of_its_width(name, compile):
     logp, params, answer, width = ANSWERS[name]

@@ -27,7 +27,7 @@ def normal(x, centre):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_mode_refuses_it_at_the_top(seed):
-    with pytest.raises(fm.InputError, match="the gradient is NaN at x"):
+    with pytest.raises(fm.InputError, match="the gradient is NaN"):
         fm.mode(normal, [0.0, 0.0], args=(3,), seed=seed)
 
 
@@ -39,5 +39,5 @@ def test_starts_refuse_it_only_if_the_method_uses_the_gradient():
     target, rng = Target(normal, Space(np.zeros(2)), Calling(), (3,)), np.random.default_rng(0)
     [mode] = find_starts(target, None, 16, False, rng, uses_gradient=False).modes
     np.testing.assert_allclose(mode.position, 3, atol=0.05)
-    with pytest.raises(fm.InputError, match="the gradient is NaN at x"):
+    with pytest.raises(fm.InputError, match="the gradient is NaN"):
         find_starts(target, None, 16, False, rng)

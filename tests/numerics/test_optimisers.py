@@ -61,12 +61,13 @@ def test_a_width_of_zero_holds_a_coordinate(traced):
 
 
 @pytest.mark.parametrize("start", [0.0, 2.0])
-def test_a_gradient_of_nan_is_not_convergence(start):
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_a_gradient_that_is_not_finite_is_not_convergence(start, fault):
     def logp(x):
         return -np.sum((x - 3) ** 2)
 
     density, starts = density_of(logp, 2), np.full((1, 2), start)
-    density.with_gradient = lambda x: (logp(x), np.where(x[0] > 1, np.nan, 6 - 2 * x))
+    density.with_gradient = lambda x: (logp(x), np.where(x[0] > 1, fault, 6 - 2 * x))
     assert not density.lbfgs(starts, 2000, 1e-8).converged.any()
     optima = maximise(density, starts, tolerance=1e-10, steps=2000)
     assert optima.nan_gradient.all()

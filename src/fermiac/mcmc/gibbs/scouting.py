@@ -69,15 +69,6 @@ class ScoutedChains(SweepChains):
     def stages(self, length: int | None) -> list[Stage]:
         return [*([once(self._run_pilots)] if length != 0 else []), *super().stages(length)]
 
-    def stuck(self, window: Window) -> NDArray[np.bool_]:
-        """Also chains whose labels have settled somewhere of negligible mass."""
-        stuck, discrete = super().stuck(window), self.target.space.discrete
-        is_weighable = window.positions.shape[1] >= INTEGERS.weighed_draws
-        if discrete.sum() <= INTEGERS.joint_dimensions or not is_weighable:
-            return stuck
-        masses = np.where(stuck, -np.inf, _log_masses(window, discrete))
-        return np.asarray(masses < masses.max() - INTEGERS.negligible - 0.5 * discrete.sum() ** 0.5)
-
     def _run_pilots(self) -> None:
         """Move the chains to points of real mass, as far from each other as can be."""
         target, space, rng = self.target, self.target.space, self.rng
@@ -114,20 +105,6 @@ def _far_apart(points: Floats) -> Floats:
         distances = np.minimum(distances, abs(scaled - scaled[chosen[-1]]).sum(axis=1))
         chosen.append(int(distances.argmax()))
     return points[chosen]
-
-
-def _log_masses(window: Window, discrete: NDArray[np.bool_]) -> Floats:
-    """Each chain's mean log density plus its coordinates' entropies.
-
-    The density alone favours a poor fit of a mixture, if that leaves its labels in little doubt.
-    """
-    count = INTEGERS.weighed_draws
-    draws = window.positions[:, -count:]
-    labels = draws[..., discrete]
-    shares = sum(labels == labels[:, [i]] for i in range(count)) / count
-    widths = np.ptp(draws[..., ~discrete], axis=1) + 1e-300
-    entropy = np.log(widths).sum(axis=1) - np.log(shares).mean(axis=1).sum(axis=1)
-    return np.asarray(window.log_densities[:, -count:].mean(axis=1) + entropy)
 
 
 class Scouted(Mixed):

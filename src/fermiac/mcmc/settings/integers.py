@@ -16,12 +16,8 @@ class IntegerSettings:
     anchors: int = 16
     """Those of them that the pilot chains found, which are never replaced."""
     pilots: Limit = Limit(work=2e6, calls=32, least=32, most=128)
-    """The number of pilot chains."""
+    """The number of pilot chains. Without them, a choice of two models is always wrong."""
     pilot_sweeps: Limit = Limit(calls=8, most=24)
-    weighed_draws: int = 32
-    """The draws from which a chain's entropy is estimated."""
-    negligible: float = 25.0
-    """In log mass. It allows for the bias of that estimate."""
 
 
 INTEGERS = IntegerSettings()

@@ -61,8 +61,9 @@ class LBFGS:
             gradient = np.where(widths > 0, widths * gradient, 0.0)
             promised = state.length * (state.gradient @ state.direction)
             higher = value - state.best.value > _SUFFICIENT_RISE * promised
-            rose = higher & np.isfinite(square := gradient @ gradient)
-            blocked = ~rose & (state.best.nan_gradient | (higher & np.isnan(square)))
+            rose = higher & np.isfinite(gradient @ gradient)
+            blocked = higher & ~np.all(np.isfinite(gradient))
+            blocked = ~rose & (blocked | state.best.nan_gradient)
             state = state._replace(length=0.25 * state.length)
             state = when(rose, lambda state: _moved(state, position, value, gradient), state)
             gain = state.gradient @ state.direction

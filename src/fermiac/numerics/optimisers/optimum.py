@@ -17,7 +17,7 @@ class Optimum(NamedTuple):
     evaluations: Any
     """Those made inside a kernel, which the density hasn't counted itself."""
     nan_gradient: Any = False
-    """Whether it was stopped by a gradient of NaN at a higher point. That is not convergence."""
+    """Whether it was stopped by a higher point with no finite gradient. That is not convergence."""
 
     @staticmethod
     def at(positions: Any, values: Any, converged: Any = True) -> Optimum:

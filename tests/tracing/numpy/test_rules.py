@@ -199,7 +199,7 @@ la.norm(x), la.norm(M), la.norm(M, axis=1), la.norm(x, 1), la.norm(x, inf), la.n
 la.norm(x[:, None] - x[None], axis=0), la.norm((M[:, None] - M), axis=-1), la.norm(M, inf)
 la.matrix_power(S, 3), la.matrix_power(S, 0), la.matrix_power(S, -2), la.multi_dot([x[:3], S, M, y[:4]])
 w, V = la.eigh(S); w, V * w**2 @ V.T, la.eigvalsh(M[:, 1:], "U"), la.eigvalsh(np.eye(2) * a)
-np.sort(la.eigvals(S)), np.all(la.eigvals(S - 2 * np.eye(3)) > 0), la.vector_norm(M, axis=0)
+np.sort(la.eigvals(S).real), np.all(la.eigvals(S - 2 * np.eye(3)) > 0), la.vector_norm(M, axis=0)
 la.pinv(S), la.pinv(M), sl.pinv(M.T), np.linspace(x, y, 3, dtype=float, axis=1)
 distance.cdist(M, M), distance.cdist(D, M.T, "sqeuclidean"), distance.squareform(distance.pdist(M.T, "cityblock"))
 *la.lstsq(D, x), *la.lstsq(M.T, y[:4]), la.lstsq(M.T, T[0].T, rcond=None)[0]

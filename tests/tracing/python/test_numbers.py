@@ -305,11 +305,19 @@ def test_no_handler_sees_that_an_integer_is_too_big():
         lambda x: any(math.log(x - y) > 0 for y in (0, 5)),
         lambda x: next(math.log(x - y) for y in range(20)),
         lambda x: all(halved(x - y) > 1 for y in range(20)),
+        lambda x: first_of(math.log(x - y) for y in range(20)),
     ],
 )
 def test_an_exception_that_python_may_not_reach_is_left_to_it(function):
     early, late = compiled(function, [(1.5,), (30.0,)])
     assert early == "inexact" and late == pytest.approx(function(30.0))
+
+
+def first_of(items):
+    for item in items:
+        if item > 0:
+            return item
+    return 0.0
 
 
 def halved(x):

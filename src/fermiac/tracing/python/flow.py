@@ -28,6 +28,8 @@ class Flow(NamedTuple):
     """At each position, the locals that may be read before they are next set."""
     is_modular: bool
     """Whether it has an operator that needs every digit of an integer."""
+    stops_early: bool
+    """Whether one of its `for` loops has a way out, such as `break`, before the last item."""
 
 
 @lru_cache(maxsize=1024)
@@ -49,8 +51,15 @@ def flow_of(code: CodeType, filename: str) -> Flow:
     for body in loops.values():
         joins.update(target for at in body for target in successors[at] if target not in body)
     live = _live(instructions, successors, order)
+    stops_early = any(
+        target not in body and target != instructions[at].handler.target
+        for head, body in loops.items()
+        if instructions[head].op == "next"
+        for at in body - {head}
+        for target in successors[at]
+    )
     is_modular = any(x.op == "apply" and x.arg[0] in _MODULAR for x in instructions)
-    return Flow(instructions, rank, frozenset(joins), loops, live, is_modular)
+    return Flow(instructions, rank, frozenset(joins), loops, live, is_modular, stops_early)
 
 
 def _successors(instructions: list[Instruction], at: int) -> list[int]:

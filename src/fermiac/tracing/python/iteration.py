@@ -221,8 +221,9 @@ def generator(machine: Machine, run: Callable[[Any], None]) -> Stream:
     """A generator runs to its end as soon as its first item is wanted."""
 
     def start() -> Source:
-        # A handler could show how far a loop over it had got.
-        with machine.running_ahead() if machine.catches else contextlib.nullcontext():
+        # A loop over it may stop early, and a handler could show how far it had got.
+        unsure = machine.catches or any(frame.flow.stops_early for frame in machine.frames[-1:])
+        with machine.running_ahead() if unsure else contextlib.nullcontext():
             items = _yields(machine, run)
         return source_of(machine, items)
 

@@ -33,15 +33,15 @@ class Profiles:
 
     def _follow(self, ways: Floats) -> Floats:
         """The values at each distance, except along ways that end in neither a slab nor a wall."""
-        offsets, first = ways[:, :, None] * self._distances[:, None], self._distances < 20
+        ways, distances, first = ways[:, :, None], self._distances[:, None], self._distances < 20
         first[-1] = True
-        values = np.full(offsets.shape[:-1], np.finfo(float).min)
-        values[..., first] = near = self._values(offsets[:, :, first])
+        values = np.full((*ways.shape[:2], len(first)), np.finfo(float).min)
+        values[..., first] = near = self._values(ways * distances[first])
         deepest = self.mode.log_density - np.log(self._distances[-1]) - 1.5 * SETTINGS.negligible
         may_have_slab = near[..., :-1].min(axis=(0, 2)) > deepest
         for_more = np.flatnonzero(may_have_slab | (near == -np.inf).any(axis=2).all(axis=0))
         rest = np.ix_(np.arange(2), for_more, np.flatnonzero(~first))
-        values[rest] = self._values(offsets[rest])
+        values[rest] = self._values(ways[:, for_more] * distances[~first])
         return values
 
     def _values(self, offsets: Floats) -> Floats:

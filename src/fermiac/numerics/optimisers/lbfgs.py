@@ -88,13 +88,8 @@ def _moved(state: _State, position: Array, value: Array, gradient: Array) -> _St
     curved = curvature > 1e-12 * np.sqrt((step @ step) * square)
 
     def remember(pairs: _Pairs) -> _Pairs:
-        def shift(k: Array, pairs: _Pairs) -> _Pairs:
-            set_row(pairs, k, get_row(pairs, k + 1))
-            return pairs
-
-        pairs = repeat(_MEMORY - 1, shift, pairs)
-        set_row(pairs, _MEMORY - 1, _Pairs(step, change, 1 / curvature))
-        return pairs
+        latest = step[None], change[None], (1 / curvature)[None]
+        return _Pairs(*(np.concatenate([x[1:], new]) for x, new in zip(pairs, latest, strict=True)))
 
     pairs = when(curved, remember, state.pairs)
     # The first step has length 1, and on a slope that doesn't bend each is longer than the last.

@@ -175,7 +175,7 @@ def test_the_two_modes_of_a_cold_ising_model_are_not_called_a_funnel():
 def test_nan_that_only_compiled_code_gives_is_no_wall():
     edges = pd.Series([2.0, 3.0, 4.0])
     draws = fm.sample(lambda x: -x * x / 2 + 0 * np.sqrt(edges - x).sum(), 0.0, seed=0)
-    assert "compiled nan" in draws.compile_note
+    assert not draws.compiled
     assert_mean(draws["x"] > 2, 0.02275)
 
 

@@ -146,7 +146,7 @@ def test_the_metric_of_a_normal_is_found_from_unmixed_draws(size, draws, left):
     z = rng.normal(size=(16, draws, size)) * (0.01 if size < 10 else 1) + 5
     metric = fit_metric(Metric.diagonal(np.ones(size)), z @ root.T, -z @ np.linalg.inv(root), False)
     u = metric.directions
-    fitted = metric.scale[:, None] * (np.eye(size) + u.T * (metric.stretch - 1) @ u)
+    fitted = metric.scale[:, None] * (np.eye(size) + u.T * (metric.eigenvalues - 1) @ u)
     assert np.linalg.cond(np.linalg.solve(fitted, root)) < left**2
 
 

@@ -120,13 +120,12 @@ def test_a_kill_while_an_old_run_is_taken_over_loses_nothing(old, monkeypatch):
 
 
 def test_a_run_that_another_method_continues_has_the_statistics_of_both(old, monkeypatch):
-    part = opened(store := old("nuts-killed"))
-    monkeypatch.setattr("fermiac.mcmc.request.default_method", lambda *_: fm.Metropolis())
-    part = call("nuts", store)
-    assert np.isfinite(part.stats["energy"][:, :24]).all()
-    assert np.isnan(part.stats["energy"][:, 24:]).all()
+    def continued(name, method):
+        monkeypatch.setattr("fermiac.mcmc.request.default_method", lambda *_: method)
+        part = opened(store := old(f"{name}-killed"))
+        assert_continues(draws := call(name, store), part)
+        assert xr.open_zarr(store, group="sample_stats").sizes["draw"] == 80
+        return np.isnan(draws.stats["energy"]).all(axis=0).tolist()
 
-    part = opened(store := old("uncompiled-killed"))
-    monkeypatch.setattr("fermiac.mcmc.request.default_method", lambda *_: fm.Slice())
-    assert_continues(call("uncompiled", store), part)
-    assert xr.open_zarr(store, group="sample_stats").sizes["draw"] == 80
+    assert continued("nuts", fm.Metropolis()) == [False] * 24 + [True] * 56
+    assert continued("tempering", fm.NUTS()) == [True] * 24 + [False] * 56

@@ -168,8 +168,8 @@ class Run:
 
     def _retry(self, check: ConvergenceCheck) -> bool:
         """Drop the draws and get ready for another warm-up, if that is worth its cost."""
-        state, affordable = self.state, self._budget() if check.diverges else 2 * self._trial()
-        if len(state.retries) == RUN.retries or self.sampler.evaluations > affordable:
+        state, most = self.state, self._budget() if check.diverges else 2 * self._trial()
+        if len(state.retries) == RUN.retries or self.sampler.evaluations > most:
             return False
         if not (
             self.history.may_drop_draws and (how := self.sampler.prepare_retry(check.diverges))

@@ -19,7 +19,8 @@ from fermiac.model.progress import Progress
 
 
 class HasProblems(Protocol):
-    problems: list[str]
+    @property
+    def problems(self) -> list[str]: ...
 
 
 Result = TypeVar("Result", bound=HasProblems)

@@ -89,7 +89,7 @@ def claimed(root: Path) -> Iterator[None]:
         with (root / _LOCK).open("ab") as file:
             if not _lock(file.fileno()):
                 raise busy
-            _settle(root)
+            _finish_replacing(root)
             yield
     finally:
         _held.discard(root)
@@ -159,14 +159,14 @@ def replacement(root: Path) -> Iterator[Path]:
     try:
         yield root / _STAGE
     finally:
-        _settle(root)
+        _finish_replacing(root)
 
 
 def is_half_replaced(root: Path) -> bool:
     return (root / _STAGE / METADATA).exists()
 
 
-def _settle(root: Path) -> None:
+def _finish_replacing(root: Path) -> None:
     """Finish a replacement that was committed, and drop one that wasn't. It can be repeated."""
     stage = root / _STAGE
     if is_half_replaced(root):

@@ -25,7 +25,7 @@ class Values(NamedTuple):
 
 def of_density(target: Target, starts: Starts) -> Values:
     """From the starts to far beyond them, where a changed bound or prior shows."""
-    count, rng = _affordable(target), np.random.default_rng(0)
+    count, rng = _point_count(target), np.random.default_rng(0)
     points = np.resize(starts.positions, (count, target.space.dimension))
     furthest = min(count, 100)  # widths; a few points are better spent where there is some mass
     spreads = np.geomspace(0.1, furthest, count)[:, None] * starts.widths * ~target.space.discrete
@@ -37,7 +37,7 @@ def of_density(target: Target, starts: Starts) -> Values:
 def of_draws(target: Target, draws: Chunk) -> Values:
     """Those of the highest and the lowest density, and others evenly between."""
     values = draws.log_densities.ravel()
-    count = min(_affordable(target), len(values))
+    count = min(_point_count(target), len(values))
     rows = np.argsort(values)[np.linspace(0, len(values) - 1, count).astype(int)]
     return Values(draws.positions.reshape(len(values), -1)[rows], values[rows])
 
@@ -71,7 +71,7 @@ def density_difference(
     somewhere. Points that lie over `depth` below the highest, then and now, are left out: what
     overflows there is a matter of how the function was compiled.
     """
-    rows = np.linspace(0, len(old.points) - 1, min(_affordable(target), len(old.points)))
+    rows = np.linspace(0, len(old.points) - 1, min(_point_count(target), len(old.points)))
     points, then = (x[rows.astype(int)] for x in old)
     now = _log_densities(target, points)
     highest = then.max(where=np.isfinite(then), initial=-np.inf)
@@ -96,7 +96,7 @@ def density_difference(
         noise[suspects] = _noise(target, points[suspects])
     if not wrong().any():
         return ""
-    row = int(wrong().argmax())
+    row = wrong().argmax()
     return (
         f"at {target.space.describe(points[row])} the log density is "
         f"{now[row] - then[row]:+.3g} from what it was"
@@ -106,7 +106,7 @@ def density_difference(
 def _gives_up(target: Target, position: Floats) -> bool:
     """Whether compiled code has no result there although Python may, as after a very long loop."""
     point = target.space.point(target.space.natural(position)[0])
-    return target.function.compiled and target.function.witnesses.has_no_result(point)
+    return target.function.compiled and bool(target.function.witnesses.gives_up(point))
 
 
 def _noise(target: Target, points: Floats) -> Floats:
@@ -121,8 +121,7 @@ def _noise(target: Target, points: Floats) -> Floats:
         return np.asarray(np.nan_to_num(abs(np.diff(values, 4, axis=0)), posinf=0).max(axis=0))
 
 
-def _affordable(target: Target) -> int:
-    """How many points to compare at."""
+def _point_count(target: Target) -> int:
     fitting = max(CHECKPOINTS.coordinates // target.space.dimension, CHECKPOINTS.points.least)
     return int(min(target.budget.evaluations(CHECKPOINTS.points), fitting))
 

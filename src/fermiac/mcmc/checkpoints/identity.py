@@ -67,10 +67,9 @@ def _public_name(value: Any) -> str:
 def _options(value: Any, shown: tuple[str, ...]) -> dict[str, Any]:
     """The arguments of its constructor that it keeps under their own names."""
     defaults = {name: p.default for name, p in inspect.signature(type(value)).parameters.items()}
-    if dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            if field.default_factory is not dataclasses.MISSING:
-                defaults[field.name] = field.default_factory()
+    for field in getattr(value, "__dataclass_fields__", {}).values():
+        if field.default_factory is not dataclasses.MISSING:
+            defaults[field.name] = field.default_factory()
     changed = [
         name
         for name, default in defaults.items()

@@ -77,7 +77,9 @@ def _simpler_power(x: Node, y: Node) -> Node | None:
 
 def _slope_in_base(z: Node, x: Node, y: Node) -> tuple[Node, Node]:
     """Where it is infinite at 0, it is taken as 0, like that of `sqrt`."""
-    return where(x.eq(0.0), where(y.eq(1.0), 1.0, 0.0), z), where(x.eq(0.0), 1.0, y / x)
+    lift = where(abs(x) < 1e-290, 2.0**100, 1.0)  # so that y / x doesn't overflow
+    at_zero = where(y.eq(1.0), 1.0, 0.0)
+    return where(x.eq(0.0), at_zero, z * lift), where(x.eq(0.0), 1.0, y / (x * lift))
 
 
 @routine(

@@ -31,6 +31,8 @@ class Outcome(NamedTuple):
 
     That is one of `FAULTS`, or "same", or a difference that isn't silent: "refused" to compile,
     "inexact" by the status, or "sensitive", where Python's own result turns on its last digits.
+    "library_power" is a silent one: the last digit of a whole power decides, and the C library's
+    is not the nearest.
     """
 
     name: str
@@ -82,7 +84,7 @@ def _compiled(program, function):
 
 
 def _at_point(program, function, i, value, failure, slope):
-    def python(p):
+    def python(p, function=function):
         is_replayed = program.kind == "draws"
         rng = Replay(set(), *(x[i] for x in _STATES)) if is_replayed else _NUMPY
         try:
@@ -95,6 +97,8 @@ def _at_point(program, function, i, value, failure, slope):
     p, kind, got = program.p[i], KINDS[program.kind], failure.error if failure else value
     expected = python(p)
     if not _agree(got, expected, program.kind == "families"):
+        if program.kind == "decimals" and _agree(got, python(p, program.function(True))):
+            return Outcome("library_power")
         nearby = [python(p + side * _NUDGE * (abs(p) + 0.01)) for side in (-1, 1)]
         rounds_otherwise = program.is_compiled or program.kind == "families"
         if rounds_otherwise and not kind.is_exact and not all(_agree(x, expected) for x in nearby):

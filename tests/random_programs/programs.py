@@ -1,7 +1,9 @@
 """The program and the points that go with a seed."""
 
+import ast
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
@@ -66,9 +68,24 @@ class Program(NamedTuple):
         is_extreme = any(x in self.source for x in ("400", "200", "1e308"))
         return 0 if is_sawtooth and is_extreme else KINDS[self.kind].gradient_points
 
-    def function(self):
-        exec(self.source, names := dict(_NAMES))
+    def function(self, exact_powers=False):
+        tree = ast.parse(self.source)
+        tree = ast.fix_missing_locations(_ExactPowers().visit(tree)) if exact_powers else tree
+        exec(compile(tree, "<program>", "exec"), names := {**_NAMES, "power": _nearest_power})
         return names["f"]
+
+
+@np.vectorize
+def _nearest_power(x, n):
+    """The C library's whole powers miss the nearest float about once in a thousand."""
+    return float(Fraction(x) ** int(n)) if x and math.isfinite(x) else np.float64(x) ** n
+
+
+class _ExactPowers(ast.NodeTransformer):
+    def visit_BinOp(self, node):
+        node = self.generic_visit(node)
+        call = ast.Call(ast.Name("power", ast.Load()), [node.left, node.right], [])
+        return call if isinstance(node.op, ast.Pow) else node
 
 
 def program(seed, kind=None, write=None):

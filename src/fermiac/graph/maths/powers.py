@@ -79,7 +79,7 @@ def _slope_in_base(z: Node, x: Node, y: Node) -> tuple[Node, Node]:
     """Where it is infinite at 0, it is taken as 0, like that of `sqrt`."""
     lift = where(abs(x) < 1e-290, 2.0**100, 1.0)  # so that y / x doesn't overflow
     at_zero = where(y.eq(1.0), 1.0, 0.0)
-    return where(x.eq(0.0), at_zero, z * lift), where(x.eq(0.0), 1.0, y / (x * lift))
+    return where(x.eq(0.0), at_zero, z * lift), where(x.eq(0.0) | z.eq(0.0), 1.0, y / (x * lift))
 
 
 @routine(

@@ -55,7 +55,7 @@ def cross_validated_refit(
                 start = Mixture.of(new.weights, new.centres, new.scales, other)
                 fits.append(refit(start, seen, weights))
         if most > new.size:
-            fits.append(refit(new, seen, weights, most, steps=1))
+            fits.append(refit(old, seen, weights, most))
         scores = [np.average(fit.log_densities(unseen), weights=held_out) for fit in fits]
         gains = np.nan_to_num(np.subtract(scores, scores[0]), nan=0)
     best = int(gains.argmax())

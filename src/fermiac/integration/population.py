@@ -70,12 +70,7 @@ class PopulationMonteCarlo:
             is_even = weights.max() * count < IMPORTANCE.good_weight
             if stalled >= 3 or (is_even and efficiency > IMPORTANCE.good_efficiency):
                 break
-            most = self._most if power > 0.3 and self._may_repay_a_split(weights) else 0
+            most = self._most if power > 0.3 else 0
             mixture = refit(mixture, positions, weights, most, steps=3)
             self.proposal = self._defended(mixture)
         self.proposal = best
-
-    def _may_repay_a_split(self, weights: Floats) -> bool:
-        """No fit gains more than the Kullback-Leibler divergence, less the defensive part's."""
-        gain = weights @ np.log(len(weights) * weights + 1e-300) - IMPORTANCE.defensive_weight
-        return bool(gain > self._dimension**2 / 2 / effective_size(weights))

@@ -14,13 +14,13 @@ class MixtureSettings:
     least_weight: float = 1e-4
     """A lighter component is dropped."""
     slight: float = 1e-3
-    """Of the mean weight. Lighter points are left out, which saves most of the time."""
+    """Of the mean weight. Lighter points would hardly move a fit, and are left out to save time."""
     points_per_dimension: int = 10
     """Effective points that give a component its shape."""
     least_gain: float = 0.01
     """In mean log density, which is about the share of the proposals that a better fit saves."""
     most_points: int = 4000
-    """A fit to more draws costs more time than it saves."""
+    """More draws are thinned to this, which bounds the time of a refit."""
 
     # Incremental mixture importance sampling
     thin_ratio: float = 3.0

@@ -6,7 +6,7 @@ from fermiac.model.budget import Limit
 
 
 @dataclass(frozen=True)
-class PopulationSettings:
+class Settings:
     most_dimensions: int = 500
     """An ensemble has walkers in proportion to them, and a mixture's components are dense."""
 
@@ -28,7 +28,8 @@ class PopulationSettings:
     longest_step: float = 0.3
     """Any longer, and a Crank-Nicolson step would fail wherever an independence proposal does."""
     least_share: float = 0.15
-    """Of the Crank-Nicolson steps, that are sparse, that are dense, and that are very short."""
+    """Of the Crank-Nicolson steps, that are sparse, that are dense, and that are very short.
+    With dense steps of one length alone, funnels and ridges take 10 to 40% more calls."""
 
     # Fitted: the proposal and its warm-up
     defensive_weight: float = 0.1
@@ -38,11 +39,13 @@ class PopulationSettings:
     anchor_weight: float = 0.15
     """With several modes, this much stays at them whatever the chains do."""
     most_components: int = 32
+    """Of the fit. Each costs time at every step."""
     good_fit: float = 0.6
     """An acceptance of independence proposals that more components would hardly improve."""
     small_gain: float = 0.1
     """In mean log density. A refit that gains less ends the warm-up."""
     window_growth: float = 1.4
+    """Less than doubling, since the calls of a last window that wasn't needed are wasted."""
     window_entries: int = 1 << 21
     """A larger window is thinned."""
     remembered_blocks: int = 24
@@ -66,6 +69,7 @@ class PopulationSettings:
 
     # Tempering: the ladders
     most_rungs: int = 32
+    """Enough for a communication barrier of 15."""
     fewest_ladders: int = 8
     """The evidence's error comes from their differences."""
     depths: tuple[int, int] = (4, 8)
@@ -97,7 +101,9 @@ class PopulationSettings:
     stage: Limit = Limit(work=1e10, calls=30_000, least=300_000)
     """Beyond it, a stage of warm-up ends with what it has."""
     exploration: Limit = Limit(work=3e9, calls=3000, least=90_000)
+    """The same, for the ladders that look for further modes."""
     retry_effort: int = 4
+    """A factor on every stage after a failed run."""
 
     # The checks
     least_judged: float = 0.002
@@ -117,4 +123,4 @@ class PopulationSettings:
     """So that a few probes can't raise a false alarm."""
 
 
-SETTINGS = PopulationSettings()
+SETTINGS = Settings()

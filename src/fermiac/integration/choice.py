@@ -43,13 +43,16 @@ def _tried(estimators: Estimators, estimator: Estimator) -> _Candidate:
     pilot, goal, rule = estimators.runs.pilot(estimator), estimator.goal, estimator.rule
     if estimator.is_out_of_reach(pilot):
         return _Candidate(estimator, pilot, math.inf, is_sound=False)
-    # A pilot that has not met a mode says nothing of the variance that it will add.
-    allowed = goal.tolerance(pilot, is_slow=False)
-    is_sound = pilot.is_reliable and estimator.missed_mode(pilot, allowed) is None
     # A net's advantage over independent points fades with the dimension.
     rate = 0.5 + 0.5 / math.sqrt(1 + estimators.box.dimension) * rule.is_balanced
-    work = estimator.needed(pilot, rate) * rule.budget.price * (1 if is_sound else 1000)
-    return _Candidate(estimator, pilot, work, is_sound)
+    points, allowed = estimator.needed(pilot, rate), goal.tolerance(pilot, is_slow=False)
+    if has_missed := estimator.missed_mode(pilot, allowed) is not None:
+        # The pilot says nothing of that mode's error, which is its mass over a power of its hits.
+        with np.errstate(all="ignore"):
+            hits = np.nan_to_num((estimator.masses / allowed) ** (1 / rate))
+            points = max(points, (np.exp(-estimator.log_shares.clip(-600, 0)) @ hits).max())
+    work = points * rule.budget.price * (1 if pilot.is_reliable else 1000)
+    return _Candidate(estimator, pilot, work, pilot.is_reliable and not has_missed)
 
 
 def _cheaper(first: _Candidate, second: _Candidate) -> _Candidate:

@@ -67,10 +67,12 @@ def _sort_in_place(a: Array, axis: int = -1, kind: Any = None) -> None:
     x.assign(_sort(x, axis))
 
 
-def _quantile(a: Array, q: Array, axis: Any, keepdims: bool, skip_nan: bool) -> Array:
+def _quantile(
+    a: Array, q: Array, axis: Any, keepdims: bool, skip_nan: bool, is_median: bool = False
+) -> Array:
     x, q = array(a, float), array(q, float)
     if isinstance(x, Masked) and axis is None:
-        result = _quantile(choose(x.mask, x.full, math.nan), q, axis, keepdims, True)
+        result = _quantile(choose(x.mask, x.full, math.nan), q, axis, keepdims, True, is_median)
         return result if skip_nan else choose(np.isnan(x).any(), math.nan, result)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     rest = [n for i, n in enumerate(x.shape) if i not in axes]
@@ -78,7 +80,9 @@ def _quantile(a: Array, q: Array, axis: Any, keepdims: bool, skip_nan: bool) -> 
     last = (ordered == ordered).sum(0) - 1 if skip_nan else len(ordered) - 1
     place = q.reshape(-1, *(1,) * len(rest)) * last
     low, high = (take_along_axis(ordered, f(place).astype(int), 0) for f in (np.floor, np.ceil))
-    result = choose(low == high, low, low + (high - low) * (place - np.floor(place)))
+    share, gap = place - np.floor(place), high - low
+    between = choose(share < 0.5, low + gap * share, high - gap * (1 - share))  # as NumPy rounds
+    result = choose(low == high, low, (low + high) / 2 if is_median else between)
     if not skip_nan:
         result = choose(np.isnan(ordered[-1]), math.nan, result)
     kept = [1 if i in axes else n for i, n in enumerate(x.shape)]
@@ -94,7 +98,7 @@ def _order_statistics(skip_nan: bool, median: Any, quantile: Any, percentile: An
         return _quantile(a, q, axis, keepdims, skip_nan)
 
     def middle(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-        return _quantile(a, 0.5, axis, keepdims, skip_nan)
+        return _quantile(a, 0.5, axis, keepdims, skip_nan, is_median=True)
 
     implements(quantile)(rule)
     implements(median)(middle)

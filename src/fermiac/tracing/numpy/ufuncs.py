@@ -143,7 +143,8 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     rest = _fmod(a, b)
     behind = rest.ne(0) & (rest < 0).ne(b < 0)
     if rest.dtype == FLOAT:
-        times = _select(b.eq(0) | a.eq(0), a / b, elementwise("rint", (a - rest) / b))
+        whole = elementwise("copysign", elementwise("rint", (a - rest) / b), a / b)
+        times = _select(b.eq(0), a / b, whole)
         rest = _select(rest.eq(0), elementwise("copysign", rest, b), rest)
     else:
         times = quotient(a, b)

@@ -175,7 +175,11 @@ def _by_signature(
         elif compares and {"i", "u"} == {t.kind for t in signature[:count]}:
             inputs[i] = as_tracer(x).astype(float)  # no integer type holds both
             may_raise(node_of(np.any(abs(inputs[i]) > EXACT)), InexactError("signs are mixed"))
-        elif isinstance(x, Tracer) and x.dtype.kind in "bu" and dtype.kind in "if":
+        elif (
+            isinstance(x, Tracer | np.ndarray | np.generic)
+            and x.dtype.kind in "bu"
+            and dtype.kind in "if"
+        ):
             inputs[i] = x.astype(dtype_for(dtype))
     result = rule(*inputs, *args[count:], **kwargs)
     if ufunc.nout > 1:

@@ -206,18 +206,23 @@ def test_a_density_whose_loop_is_long_everywhere():
 
 
 def nan_slope(x, y):
-    angle = np.arctan2(1e-200 * y, 1e-200 * (9 + x))  # the sum of their squares underflows
-    return -((x - 1) ** 2 + y * y) / 2 + angle
+    tilt = np.log(1e-310 * (2 + np.tanh(y)))  # the reciprocal of a subnormal overflows
+    return -((x - 1) ** 2 + y * y) / 2 + tilt
 
 
-def test_a_gradient_that_is_not_finite_is_reported_with_its_line():
-    with pytest.raises(fm.InputError, match=r"`angle = np.arctan2.*gradient is NaN"):
-        fm.sample(nan_slope, {"x": fm.real(), "y": fm.real()}, seed=0)
+@pytest.mark.parametrize("solve", [fm.sample, fm.mode])
+def test_a_gradient_that_is_not_finite_is_reported_with_its_line(solve):
+    with pytest.raises(fm.InputError, match=r"`tilt = np.log.*gradient is NaN"):
+        solve(nan_slope, {"x": fm.real(), "y": fm.real()}, seed=0)
 
 
-def test_such_a_gradient_is_not_taken_for_a_mode():
-    found = fm.mode(nan_slope, {"x": fm.real(), "y": fm.real()}, seed=0)
-    best = optimize.minimize(lambda p: -nan_slope(*p), [0, 0]).x
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_an_angle_has_a_gradient_where_the_squares_of_its_sides_are_out_of_range(unit):
+    def logp(x, y):
+        return -((x - 1) ** 2 + y * y) / 2 + np.arctan2(unit * y, unit * (9 + x))
+
+    found = fm.mode(logp, {"x": fm.real(), "y": fm.real()}, seed=0)
+    best = optimize.minimize(lambda p: -logp(*p), [0, 0]).x
     np.testing.assert_allclose([found["x"], found["y"]], best, atol=1e-4)
 
 

@@ -165,6 +165,11 @@ def test_expect_leaves_the_draws_alone(draws):
     np.testing.assert_allclose(draws.expect(doubled).value, 2 * draws["z"].mean((0, 1)))
 
 
+def test_an_event_that_raises_at_some_draws_raises(draws):
+    with pytest.raises(IndexError):
+        draws.expect(lambda mu: [False, True][int(abs(mu) > 2) * 2])
+
+
 def test_expect_inherits_problems_and_doubts_an_event_never_seen():
     with pytest.warns(ConvergenceWarning, match="same value"):
         never = Draws({"x": normal()}, problems=["Diverged."]).expect(lambda x: x > 6)

@@ -267,10 +267,7 @@ class Witnesses(Stateful):
 
 
 def _inexact(failure: Failure) -> str:
-    return (
-        f"{failure.place}: a value here is one that compiled code can't hold, such as an integer "
-        "beyond 64 bits or a complex number."
-    )
+    return f"{failure.place}: compiled code can't match Python here, where {failure.error}."
 
 
 def _endless(failure: Failure, call: Call) -> InputError:

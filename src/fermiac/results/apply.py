@@ -12,8 +12,6 @@ from fermiac.backends.plain import take
 from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
 from fermiac.model.function import Function
-from fermiac.tracing.tracer import Tracer
-from fermiac.tracing.trees import tree_map
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -25,24 +23,24 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
     points = dict(columns)
     if any(column.dtype.kind not in "biuf" for column in points.values()):
         return _as_it_is(f, columns), "The function is called as it is: it takes Python objects."
-    function = Function(f, take(points, 0), Calling(), pick=_as_floats, returns=0.0)
+    function = Function(f, take(points, 0), Calling(), pick=_with_marker, returns=0.0)
     if not function.compiled:
         return _as_it_is(f, columns), function.note
     with contextlib.suppress(MismatchError):
-        results = function.batch(points)
+        results, marker = both = function.batch(points)
         is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
         outputs = np.stack(results, axis=1) if is_row else results
-        if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all():
+        if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all() and not marker.any():
             sums = outputs.reshape(len(outputs), -1).sum(axis=1)
             rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
-            function.check(take(points, rows), take(results, rows))
+            function.check(take(points, rows), take(both, rows))
             return outputs, ""
     return _as_it_is(f, columns), "The function is called as it is: its compiled form differs."
 
 
-def _as_floats(result: Any) -> Any:
-    """So that a call that fails shows as NaN."""
-    return tree_map(lambda x: x * 1.0 if isinstance(x, Tracer | int) else x, result)
+def _with_marker(result: Any) -> tuple[Any, float]:
+    """A call that fails has NaN in its floats, and a boolean or an integer can't show that."""
+    return result, 0.0
 
 
 def _as_it_is(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from fermiac.graph.program import seal
 from fermiac.tracing.python import interpret_with_events
 from fermiac.tracing.random import Generator
 from fermiac.tracing.scipy.stats import UNIVARIATE
-from fermiac.tracing.tracer import Tracer, UntraceableError, node_of, traced
+from fermiac.tracing.tracer import InexactError, Tracer, UntraceableError, node_of, traced
 
 inf, nan = math.inf, math.nan
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -330,6 +330,13 @@ def error_of(function, x):
     return type(result.failures[status - 1].error) if status else None
 
 
+def test_a_singular_matrix_that_scipy_allows_is_left_to_python():
+    def function(rng, x):
+        return stats.multivariate_t.logpdf([0, 1], shape=pair(x), df=3)
+
+    assert error_of(function, np.float64(1)) is InexactError
+
+
 def pair(x):
     return np.array([[1.0, x], [x, 1.0]])
 
@@ -348,7 +355,7 @@ def pair(x):
         lambda rng, x: stats.multivariate_normal.logpdf([0, np.log(x)], [0, 0], pair(x / 9)),
         lambda rng, x: stats.multivariate_normal(cov=pair(x)).rvs(random_state=rng),
         lambda rng, x: stats.multivariate_normal.rvs(cov=pair(x), random_state=rng),
-        lambda rng, x: stats.multivariate_t.logpdf([0, 1], shape=pair(x), df=3),
+        lambda rng, x: stats.multivariate_t.logpdf([0, 1], shape=pair(0.8 * x), df=3),
         lambda rng, x: stats.dirichlet.logpdf([0.3, 0.7], [1, x]),
         lambda rng, x: stats.wishart.logpdf(np.stack([pair(x), pair(0)], -1), 3, np.eye(2)),
         lambda rng, x: stats.invwishart.logpdf(np.eye(2), 2 + x, pair(x / 2)),

@@ -29,7 +29,10 @@ def _angle(y: Node, x: Node) -> Node:
 
 def _over_squared_radius(size: Node, y: Node, x: Node) -> Node:
     """At the origin the angle has no slope, but its product with a squared radius has: 0."""
-    return where(size.eq(0.0), 0.0, size / (x * x + y * y))
+    steep = abs(y) > abs(x)
+    short, long = where(steep, x, y), where(steep, y, x)  # their squares may be out of range
+    slope = (size / long) / fma(short, short / long, long)
+    return where(size.eq(0.0) | abs(long).eq(math.inf), 0.0, slope)
 
 
 @routine(

@@ -94,7 +94,7 @@ def _reduced(
     else:
         result = getattr(np, name)(x, axis, **options)
         if skips:  # a plain sum can be shortened, and shows by itself whether it met a NaN
-            may_raise(node_of(np.isnan(result).any()), InexactError("pandas skips NaN"))
+            may_raise(node_of(np.isnan(result).any()), InexactError("pandas skips a NaN"))
     if name not in _RUNNING:
         labels = tuple(index for i, index in enumerate(labels) if axis not in (None, i))
     return labelled(result, labels)

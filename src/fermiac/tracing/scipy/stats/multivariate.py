@@ -103,7 +103,7 @@ class Normal(Multivariate):
         if cov.ndim == 1:
             factor, singular, indefinite = np.sqrt(cov), cov.min() <= least, ~(cov.min() >= -least)
         else:
-            factor = Tracer(cholesky(cov.node))
+            factor = Tracer(cholesky(node_of(cov)))
             singular = ~(np.diagonal(factor).min() ** 2 > least)
 
             def fails_when_lifted(_: object) -> list[Any]:
@@ -113,7 +113,7 @@ class Normal(Multivariate):
             indefinite = Tracer(when(singular.node, fails_when_lifted, [False])[0])
         may_raise(indefinite.node, ValueError("The matrix must be positive semidefinite."))
         kind = InexactError if self._allow_singular else np.linalg.LinAlgError
-        may_raise(singular.node, kind("The covariance matrix is singular."))
+        may_raise(singular.node, kind("the covariance matrix is singular"))
         return factor
 
     def check(self) -> None:

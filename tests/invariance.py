@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.chains import Chains
 from fermiac.mcmc.method import Method
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts

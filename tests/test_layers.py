@@ -5,16 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import fermiac
 
+FAMILIES = {"mcmc", "integration", "variates", "markov"}
 LAYERS = [
     {"errors", "collector"},
     {"graph"},
     {"tracing"},
     {"backends"},
-    {"model", "results", "storage"},
+    {"model"},
+    {"results", "storage"},
     {"numerics"},
-    {"mcmc", "integration", "variates", "markov"},
+    FAMILIES,
     {"plots"},
     {"cli"},
 ]
@@ -42,6 +46,12 @@ def test_layers_import_only_from_earlier_ones():
         if RANKS[layer] > RANKS[file.relative_to(PACKAGE).parts[0]]
     ]
     assert not upward
+
+
+@pytest.mark.parametrize("family", sorted(FAMILIES))
+def test_no_family_imports_another(family):
+    files = list((PACKAGE / family).rglob("*.py"))
+    assert {layer for file in files for layer in imported_layers(file)} & FAMILIES == {family}
 
 
 def test_a_numpy_fit_loads_no_heavy_library():

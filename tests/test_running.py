@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling, MismatchError
+from fermiac.model.calling import Calling, MismatchError
 from fermiac.model.running import Supervisor
 
 

@@ -9,9 +9,9 @@ from scipy import special, stats
 import fermiac as fm
 from fermiac.backends import kernel
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.backends.user_function import Calling
 from fermiac.graph.nodes import ELEMENTWISE, elementwise
 from fermiac.mcmc.chains import Chains
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.tracing.python import interpret

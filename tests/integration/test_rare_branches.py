@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fermiac.backends.user_function import Calling
 from fermiac.integration.rare_branches import unseen_branch
+from fermiac.model.calling import Calling
 from fermiac.model.function import Function
 
 TRIALS, LOSS = 10**6, 1e10

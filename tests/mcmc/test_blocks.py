@@ -9,8 +9,8 @@ from scipy import stats
 
 import fermiac as fm
 from fermiac.backends.kernel import Kernel
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.gibbs.block import Block
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 

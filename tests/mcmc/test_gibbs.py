@@ -6,8 +6,8 @@ from invariance import assert_invariant, assert_not_invariant
 from scipy import stats
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.gibbs import lines
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts

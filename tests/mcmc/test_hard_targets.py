@@ -9,9 +9,9 @@ from agreement import assert_mean
 from hard_targets import ANSWERS, REFUSALS, X
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.checks.funnel import missed_neck
 from fermiac.mcmc.move import Chunk
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from invariance import LIMIT, PARAMS, exact_positions, logp, worst_moment
 
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.tempering import ladder, schedule
 from fermiac.mcmc.tempering.sampler import Ladders
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.mode import Mode

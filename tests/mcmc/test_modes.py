@@ -7,7 +7,7 @@ import real_posteriors
 from multimodal import normals, pair
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes import exploration

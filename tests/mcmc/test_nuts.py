@@ -7,9 +7,9 @@ from hard_targets import funnel
 
 import fermiac as fm
 from fermiac.backends.kernel import Kernel
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.kernels.leapfrog import WithinOrbit, at_rest, macro_step
 from fermiac.mcmc.kernels.metric import Metric
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 

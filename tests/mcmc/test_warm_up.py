@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.adaptation.convergence import is_stuck
 from fermiac.mcmc.kernels.metropolis import metropolis_test
 from fermiac.mcmc.move import Chunk
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts

@@ -17,12 +17,12 @@ from invariance import (
 from scipy import stats
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.checks.funnel import missed_neck
 from fermiac.mcmc.fitted import kernel
 from fermiac.mcmc.fitted.adaptation import ProposalAdaptation
 from fermiac.mcmc.kernels import ensemble, metropolis
 from fermiac.mcmc.move import Adaptation, Chain, Chunk, Move
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics import incremental

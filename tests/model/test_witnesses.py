@@ -8,8 +8,8 @@ import pytest
 
 import fermiac as fm
 from fermiac.backends.kernel import Kernel
-from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.model import trace
+from fermiac.model.calling import Calling, MismatchError, checked
 from fermiac.model.function import Function
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fermiac as fm
-from fermiac.backends.user_function import Calling
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import find_starts

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fermiac.model.budget import Budget
+from fermiac.model.state import to_data
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import gradient, half_widths, hessian
 from fermiac.numerics.modes.mode import Mode
@@ -12,7 +13,6 @@ from fermiac.numerics.modes.starts import Starts
 from fermiac.numerics.optimisers.evolution import evolve
 from fermiac.numerics.optimisers.line import from_ordinal, ordinal, refine_maxima
 from fermiac.numerics.optimisers.local import maximise
-from fermiac.storage.state import to_data
 
 COVARIANCE = np.array([[4e6, 1.8], [1.8, 1e-6]])
 PRECISION, CENTRE = np.linalg.inv(COVARIANCE), np.array([300.0, -0.002])

@@ -9,8 +9,8 @@ from stores import assert_same, outcome
 
 import fermiac as fm
 from fermiac.extend import Chunk, Method, Sampler
+from fermiac.model.state import Stateful
 from fermiac.storage.records import UnreadableError, packed, unpacked
-from fermiac.storage.state import Stateful
 
 
 class Autoregression(Sampler):

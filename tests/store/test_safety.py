@@ -12,8 +12,8 @@ from scipy import stats
 from stores import Counted, assert_same, commit_eagerly, configure, contents, outcome
 
 import fermiac as fm
-from fermiac.backends.user_function import MismatchError
 from fermiac.mcmc.checkpoints.run import StoredRun
+from fermiac.model.calling import MismatchError
 from fermiac.storage import chunks, folder, reading
 
 DATA = np.linspace(0, 1, 1000)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import MOST_DIMENSIONS, Box
 from fermiac.integration.cubature import over_box
@@ -21,6 +20,7 @@ from fermiac.integration.trials import over_trials
 from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
+from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, one_per_lane
 from fermiac.results.estimate import Estimate

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from fermiac.backends.memory import limit, require
 from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import take
-from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError
 from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.integration.importance_settings import IMPORTANCE
@@ -23,12 +22,13 @@ from fermiac.integration.proposals import AdaptiveProposal, Batch, GivenProposal
 from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed, seed_sequence, whole_number
-from fermiac.model.curves import log_density_curve
+from fermiac.model.calling import Calling, checked
 from fermiac.model.parameters import Floats
 from fermiac.model.progress import Progress
 from fermiac.model.running import Supervisor
 from fermiac.model.space import Space
 from fermiac.results.apply import bind
+from fermiac.results.curves import log_density_curve
 from fermiac.results.weighted import Weighted
 from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.trees import leaves, tree_map

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import Box
 from fermiac.integration.cubature import over_box
@@ -20,9 +19,10 @@ from fermiac.integration.integrand import Integrand
 from fermiac.integration.job import Job
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
-from fermiac.model.curves import integrand_curve
+from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import one_per_lane
+from fermiac.results.curves import integrand_curve
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
 

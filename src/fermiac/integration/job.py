@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fermiac.backends.plain import Point
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.goal import Goal
 from fermiac.integration.stopping import Runs
 from fermiac.integration.vector_function import VectorFunction
 from fermiac.model.arguments import Seed, seed_sequence
+from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.running import Supervisor
 from fermiac.results.estimate import Estimate

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.backends.kernel import Kernel, Streams
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.box import FAR
 from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.missed_mass import log_share, miss_chance
 from fermiac.integration.population import PopulationMonteCarlo
+from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats, integer, real
 from fermiac.model.pointwise import Pointwise, filled, one_per_lane
 from fermiac.model.space import Space

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fermiac.backends.plain import Point, describe
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.integration.settings import SETTINGS
+from fermiac.model.calling import Calling
 from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 from fermiac.model.returns import numbers

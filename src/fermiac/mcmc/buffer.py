@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fermiac.mcmc.move import Chunk
-from fermiac.storage.state import Stateful
+from fermiac.model.state import Stateful
 from fermiac.tracing.trees import tree_map
 
 

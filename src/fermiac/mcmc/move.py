@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.model.parameters import Floats
-from fermiac.storage.state import Stateful
+from fermiac.model.state import Stateful
 from fermiac.tracing.control import rehearse, repeat, set_row, stack_for
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array, node_of

@@ -9,7 +9,6 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.mcmc.checks.report import draws_so_far, finished_draws
 from fermiac.mcmc.method import Method
@@ -17,6 +16,7 @@ from fermiac.mcmc.request import checked_request
 from fermiac.mcmc.run import Run
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
+from fermiac.model.calling import Calling
 from fermiac.model.running import Supervisor
 from fermiac.model.space import Space
 from fermiac.model.target import Target

@@ -14,9 +14,9 @@ from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.parameters import Floats
+from fermiac.model.state import Stateful
 from fermiac.model.target import Target
 from fermiac.results.estimate import Estimate
-from fermiac.storage.state import Stateful
 from fermiac.tracing.control import Cell, when
 from fermiac.tracing.tracer import Array
 

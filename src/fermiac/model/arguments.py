@@ -10,7 +10,7 @@ import numpy as np
 from fermiac.errors import InputError
 
 if TYPE_CHECKING:
-    from fermiac.backends.user_function import Calling
+    from fermiac.model.calling import Calling
 
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 
@@ -41,7 +41,7 @@ def calling(compile: bool, device: str, executor: Any, vectorized: bool = False)
     # Programs that only count and seed, such as Markov chains, have no need of the tracer.
     from concurrent.futures import Executor
 
-    from fermiac.backends.user_function import Calling
+    from fermiac.model.calling import Calling
 
     if not (isinstance(device, str) and device in ("cpu", "cuda")):
         raise InputError(

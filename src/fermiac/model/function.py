@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from fermiac.backends.agreement import flat
 from fermiac.backends.kernel import Kernel, Streams, compiling
 from fermiac.backends.plain import Plain, Point, describe, take
-from fermiac.backends.user_function import Calling
 from fermiac.backends.watchdog import TimeLimit
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.model.budget import Budget
+from fermiac.model.calling import Calling
 from fermiac.model.comparison import Call
 from fermiac.model.trace import Trace
 from fermiac.model.witnesses import Witnesses

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from fermiac.backends.kernel import Stopwatch, stopwatch
-from fermiac.backends.user_function import Calling, MismatchError, checked
 from fermiac.errors import report_problems
+from fermiac.model.calling import Calling, MismatchError, checked
 from fermiac.model.progress import Progress
 
 

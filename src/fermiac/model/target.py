@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
 from fermiac.backends.plain import Point, is_out_of_domain, take
-from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.model.blobs import Blobs, stacked
 from fermiac.model.budget import Budget
+from fermiac.model.calling import Calling, MismatchError
 from fermiac.model.comparison import Call
 from fermiac.model.edges import edge_between
 from fermiac.model.function import Function
@@ -29,7 +29,7 @@ from fermiac.model.returns import (
     with_partials,
 )
 from fermiac.model.space import Space
-from fermiac.storage.state import Stateful
+from fermiac.model.state import Stateful
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array, UntraceableError

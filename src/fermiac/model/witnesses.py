@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from fermiac.backends.agreement import Replay, flat
 from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import Point, describe, take
-from fermiac.backends.user_function import MismatchError
 from fermiac.errors import InputError
+from fermiac.model.calling import MismatchError
 from fermiac.model.comparison import Call, Disagreement, disagreement, own_result
+from fermiac.model.state import Stateful
 from fermiac.model.trace import FINITE
-from fermiac.storage.state import Stateful
 from fermiac.tracing.control import select, when
 from fermiac.tracing.events import Failure
 from fermiac.tracing.observation import notebook

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from fermiac.errors import InputError
+from fermiac.model.labels import component_labels
 from fermiac.plots import canvas, integrand
 from fermiac.plots.canvas import BLUE, COLOURS, GREY, INK
-from fermiac.results.display import component_labels, rounded
+from fermiac.results.display import rounded
 from fermiac.results.estimate import Estimate
 from fermiac.results.quantiles import Floats
 

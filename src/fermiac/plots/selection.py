@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import InputError
+from fermiac.model.labels import component_labels
 from fermiac.plots.marginal import Marginal
-from fermiac.results.display import component_labels, name_some
+from fermiac.results.display import name_some
 
 Names: TypeAlias = str | Iterable[str] | None
 

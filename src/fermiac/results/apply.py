@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.plain import take
-from fermiac.backends.user_function import Calling, MismatchError
 from fermiac.errors import InputError
+from fermiac.model.calling import Calling, MismatchError
 from fermiac.model.function import Function
 
 Columns = Mapping[str, NDArray[Any]]

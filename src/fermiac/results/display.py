@@ -4,17 +4,8 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-import numpy as np
-
 MISSING = "-"
 _MOST_NAMED = 5
-
-
-def component_labels(name: str, shape: tuple[int, ...]) -> list[str]:
-    """``mu``, or ``S[0,0]``, ``S[0,1]``, ... in the order of ``ravel``."""
-    if not shape:
-        return [name]
-    return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)]
 
 
 def printable(label: object) -> str:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fermiac.errors import ConvergenceWarning, InputError
+from fermiac.model.labels import component_labels
 from fermiac.results.apply import apply, bind
 from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose
-from fermiac.results.display import component_labels
 from fermiac.results.estimate import Estimate
 from fermiac.results.expectation import chain_mean, check_outputs
 from fermiac.results.nested import nested_rhat

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fermiac.errors import InputError
-from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
+from fermiac.model.labels import component_labels
+from fermiac.results.display import as_html, as_text, remarks, rounded
 from fermiac.results.plottable import Curve, Plottable
 from fermiac.results.quantiles import normal_quantile, student_quantile
 

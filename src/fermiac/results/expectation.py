@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import InputError
+from fermiac.model.labels import component_labels
 from fermiac.results.apply import Columns
-from fermiac.results.display import component_labels, name_some
+from fermiac.results.display import name_some
 from fermiac.results.estimate import Estimate
 from fermiac.results.moments import moments
 from fermiac.results.tails import UNSEEN

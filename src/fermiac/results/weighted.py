@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from fermiac.backends.memory import require
 from fermiac.errors import ConvergenceWarning, InputError
-from fermiac.results.display import as_html, as_text, component_labels, remarks, rounded
+from fermiac.model.labels import component_labels
+from fermiac.results.display import as_html, as_text, remarks, rounded
 from fermiac.results.estimate import Estimate
 from fermiac.results.pareto import weights_k
 from fermiac.results.plottable import Curve, Plottable

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
+from fermiac.model.calling import Calling
 from fermiac.model.pointwise import FEW, Floats, Rows, look_up, one_per_lane, padded
 from fermiac.tracing.control import loop, when
 from fermiac.tracing.random import Generator

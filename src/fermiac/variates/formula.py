@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fermiac.backends.plain import describe
-from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError
 from fermiac.model.budget import Budget
+from fermiac.model.calling import Calling, checked
 from fermiac.model.function import Function
 from fermiac.model.pointwise import Floats
 from fermiac.model.returns import one_number

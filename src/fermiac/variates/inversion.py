@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import ConvergenceWarning, InputError
+from fermiac.model.calling import Calling
 from fermiac.model.pointwise import FEW, Floats, Pointwise, Rows
 from fermiac.tracing.control import when
 from fermiac.variates.cells import quick_quantile

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.plain import describe
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.model.budget import Budget
+from fermiac.model.calling import Calling
 from fermiac.model.constants import landmarks
 from fermiac.model.pointwise import Floats, Pointwise, one_per_lane
 from fermiac.numerics.density import Density

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.backends.plain import describe
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.model.budget import Limit
+from fermiac.model.calling import Calling
 from fermiac.model.pointwise import Floats
 from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.tracer import Array

@@ -13,7 +13,7 @@ from fermiac.mcmc.kernels.leapfrog import WithinOrbit
 from fermiac.mcmc.kernels.metric import Metric
 from fermiac.mcmc.move import Window
 from fermiac.mcmc.settings.kernels import KERNELS
-from fermiac.storage.state import Stateful
+from fermiac.model.state import Stateful
 
 
 class TrajectoryAdaptation(Stateful, ABC):

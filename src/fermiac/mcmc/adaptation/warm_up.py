@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fermiac.mcmc.adaptation.convergence import is_stuck
 from fermiac.mcmc.move import Chunk, Window, joined
 from fermiac.mcmc.settings.kernels import KERNELS
-from fermiac.storage.state import Stateful
+from fermiac.model.state import Stateful
 
 if TYPE_CHECKING:
     from fermiac.mcmc.sampler import Sampler

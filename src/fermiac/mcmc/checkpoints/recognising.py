@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.mcmc.checkpoints import fingerprint, first_release
 from fermiac.mcmc.checkpoints.fingerprint import Values
 from fermiac.mcmc.checkpoints.identity import described
@@ -14,6 +13,7 @@ from fermiac.mcmc.checkpoints.manifest import Manifest
 from fermiac.mcmc.checkpoints.tables import chunk_of
 from fermiac.mcmc.request import Request
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
+from fermiac.model.calling import Calling
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.storage.records import UnreadableError

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling
 from fermiac.errors import InputError
 from fermiac.mcmc.checkpoints import fingerprint
 from fermiac.mcmc.checkpoints.manifest import VERSION, Manifest, Record
@@ -29,18 +28,19 @@ from fermiac.mcmc.checkpoints.tables import chunk_of, length_of
 from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
-from fermiac.model.curves import log_density_curve
+from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.running import Supervisor
 from fermiac.model.space import Space
+from fermiac.model.state import StaleCheckpointError, to_data
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
+from fermiac.results.curves import log_density_curve
 from fermiac.results.draws import Draws
 from fermiac.storage import folder
 from fermiac.storage.layout import Table, named
 from fermiac.storage.reading import Store, assemble
 from fermiac.storage.records import UnreadableError
-from fermiac.storage.state import StaleCheckpointError, to_data
 
 _MISFITS = (
     UnreadableError,

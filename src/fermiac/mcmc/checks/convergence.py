@@ -13,11 +13,11 @@ from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, possible_causes
 from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.run import RUN
+from fermiac.model.labels import component_labels
 from fermiac.model.parameters import Correlation, Integer, Simplex
 from fermiac.model.space import Space
 from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
-from fermiac.results.display import component_labels
 from fermiac.results.nested import nested_rhat
 
 

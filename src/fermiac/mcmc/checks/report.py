@@ -6,7 +6,7 @@ from fermiac.mcmc.checks.function import beyond_floats
 from fermiac.mcmc.checks.missed_mass import missed_mass
 from fermiac.mcmc.run import Run
 from fermiac.mcmc.settings.run import RUN
-from fermiac.model.curves import log_density_curve
+from fermiac.results.curves import log_density_curve
 from fermiac.results.draws import Draws
 
 

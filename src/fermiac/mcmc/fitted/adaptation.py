@@ -12,6 +12,7 @@ from fermiac.mcmc.fitted.kernel import Mask, Points, Tuning
 from fermiac.mcmc.move import Chunk, Window
 from fermiac.mcmc.settings.tempering import SETTINGS
 from fermiac.model.parameters import Floats
+from fermiac.model.state import Stateful
 from fermiac.numerics.density import Density
 from fermiac.numerics.incremental import IncrementalMixture, component_for_gap
 from fermiac.numerics.mixture import Mixture
@@ -19,7 +20,6 @@ from fermiac.numerics.mixture_fit import cross_validated_refit
 from fermiac.numerics.mixture_settings import MIXTURES
 from fermiac.numerics.modes.starts import Starts
 from fermiac.results.autocorrelation import effective_size
-from fermiac.storage.state import Stateful
 
 
 def adapted_step_sizes(step_sizes: Floats, is_sparse: Mask, probabilities: Floats) -> Floats:

@@ -20,9 +20,9 @@ from fermiac.mcmc.settings.tempering import SETTINGS
 from fermiac.mcmc.tempering import schedule
 from fermiac.model.budget import Limit
 from fermiac.model.parameters import Floats
+from fermiac.model.state import Stateful
 from fermiac.numerics.modes.exploration import further_modes
 from fermiac.numerics.modes.starts import Starts
-from fermiac.storage.state import Stateful
 from fermiac.tracing.trees import tree_map
 
 if TYPE_CHECKING:

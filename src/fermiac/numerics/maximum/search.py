@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.backends.user_function import Calling, checked
 from fermiac.errors import InputError
 from fermiac.model.arguments import Seed, seed_sequence
+from fermiac.model.calling import Calling, checked
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
 from fermiac.model.target import Target

@@ -35,7 +35,7 @@ class Starts:
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> Starts:
-        """Rebuild it from what `storage.state.to_data` made of it."""
+        """Rebuild it from what `model.state.to_data` made of it."""
         modes = [Mode(**mode) for mode in data["modes"]]
         return Starts(data["positions"], data["widths"], modes, list(data["notes"]))
 

@@ -25,15 +25,15 @@ if TYPE_CHECKING:
     from fermiac.mcmc.methods.nuts import NUTS as NUTS
     from fermiac.mcmc.sample import sample as sample
     from fermiac.mcmc.tempering.sampler import Tempering as Tempering
-    from fermiac.model.parameters import correlation as correlation
-    from fermiac.model.parameters import covariance as covariance
-    from fermiac.model.parameters import integer as integer
-    from fermiac.model.parameters import interval as interval
-    from fermiac.model.parameters import ordered as ordered
-    from fermiac.model.parameters import positive as positive
-    from fermiac.model.parameters import positive_ordered as positive_ordered
-    from fermiac.model.parameters import real as real
-    from fermiac.model.parameters import simplex as simplex
+    from fermiac.model.declarations import correlation as correlation
+    from fermiac.model.declarations import covariance as covariance
+    from fermiac.model.declarations import integer as integer
+    from fermiac.model.declarations import interval as interval
+    from fermiac.model.declarations import ordered as ordered
+    from fermiac.model.declarations import positive as positive
+    from fermiac.model.declarations import positive_ordered as positive_ordered
+    from fermiac.model.declarations import real as real
+    from fermiac.model.declarations import simplex as simplex
     from fermiac.numerics.maximum import mode as mode
     from fermiac.results.draws import Draws as Draws
     from fermiac.results.estimate import Estimate as Estimate
@@ -66,7 +66,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
     "mcmc.methods.metropolis": ("Metropolis",),
     "mcmc.fitted.sampler": ("Fitted",),
     "mcmc.tempering.sampler": ("Tempering",),
-    "model.parameters": (
+    "model.declarations": (
         "real",
         "positive",
         "interval",

@@ -17,11 +17,10 @@ from fermiac.backends.plain import take
 from fermiac.errors import InputError
 from fermiac.integration.accumulator import MOST_NUMBERS
 from fermiac.integration.importance_settings import IMPORTANCE
-from fermiac.integration.job import arguments_of
 from fermiac.integration.proposals import AdaptiveProposal, Batch, GivenProposal, Proposal
 from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
-from fermiac.model.arguments import Seed, seed_sequence, whole_number
+from fermiac.model.arguments import Seed, arguments_of, seed_sequence, whole_number
 from fermiac.model.calling import Calling, checked
 from fermiac.model.parameters import Floats
 from fermiac.model.progress import Progress

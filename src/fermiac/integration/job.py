@@ -11,17 +11,11 @@ from fermiac.errors import InputError
 from fermiac.integration.goal import Goal
 from fermiac.integration.stopping import Runs
 from fermiac.integration.vector_function import VectorFunction
-from fermiac.model.arguments import Seed, seed_sequence
+from fermiac.model.arguments import Seed, arguments_of, seed_sequence
 from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.running import Supervisor
 from fermiac.results.estimate import Estimate
-
-
-def arguments_of(args: Any) -> tuple[Any, ...]:
-    if not isinstance(args, tuple | list):
-        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
-    return tuple(args)
 
 
 class Job:

@@ -19,7 +19,8 @@ from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.missed_mass import log_share, miss_chance
 from fermiac.integration.population import PopulationMonteCarlo
 from fermiac.model.calling import Calling
-from fermiac.model.parameters import Floats, integer, real
+from fermiac.model.declarations import integer, real
+from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, filled, one_per_lane
 from fermiac.model.space import Space
 from fermiac.model.target import Target

@@ -152,7 +152,7 @@ class Run:
     def _keep(self, chunk: Chunk, wanted: int) -> None:
         self.check = None
         self.history.add(chunk, wanted)
-        self.sampler.target.keep_blobs(chunk.positions)
+        self.sampler.target.blobs.keep(chunk.positions)
 
     def _checked(self, strict: bool = False, subset: bool = False) -> ConvergenceCheck:
         """With `subset`, a few components may be enough to show that the run must go on."""

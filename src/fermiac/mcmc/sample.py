@@ -135,11 +135,9 @@ def sample(
     >>> round(draws["mu"].mean())
     5
     """
-    space = Space(params)
+    space, args = Space(params), arguments.arguments_of(args)
     if logp is None and not getattr(method, "updates", None):
         raise InputError("logp may be None only with fm.Gibbs and a conditional for each parameter")
-    if not isinstance(args, tuple | list):
-        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
     start = params if start is None and not space.named else start
     calling = arguments.calling(compile, device, executor, vectorized)
     request = checked_request(

@@ -37,6 +37,12 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> 
     return int(value)
 
 
+def arguments_of(args: Any) -> tuple[Any, ...]:
+    if not isinstance(args, tuple | list):
+        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
+    return tuple(args)
+
+
 def calling(compile: bool, device: str, executor: Any, vectorized: bool = False) -> Calling:
     # Programs that only count and seed, such as Markov chains, have no need of the tracer.
     from concurrent.futures import Executor

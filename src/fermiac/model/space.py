@@ -15,8 +15,9 @@ from fermiac.backends.plain import Point, describe
 from fermiac.errors import InputError
 from fermiac.graph.nodes import Shape, placeholder
 from fermiac.graph.program import Graph, seal
+from fermiac.model.declarations import real
 from fermiac.model.labels import component_labels
-from fermiac.model.parameters import Bounded, Floats, Integer, Parameter, real
+from fermiac.model.parameters import Bounded, Floats, Integer, Parameter
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 MOST_PARAMETERS = 1_000_000

@@ -8,23 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fermiac.backends.kernel import Kernel, compiling
-from fermiac.backends.plain import Point, is_out_of_domain, take
+from fermiac.backends.plain import Point, take
 from fermiac.errors import InputError
 from fermiac.graph.gradient import NotDifferentiableError
-from fermiac.model.blobs import Blobs, stacked
+from fermiac.model.blobs import Blobs
 from fermiac.model.budget import Budget
 from fermiac.model.calling import Calling, MismatchError
 from fermiac.model.comparison import Call
-from fermiac.model.edges import edge_between
+from fermiac.model.failures import NEGLIGIBLE, refuse_failed_calls
 from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 from fermiac.model.returns import (
     Paired,
     check_signature,
-    numeric_blobs,
     one_number,
     with_partials,
 )
@@ -32,14 +30,11 @@ from fermiac.model.space import Space
 from fermiac.model.state import Stateful
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
-from fermiac.tracing.tracer import Array, UntraceableError
+from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves
 
 _LOG_DENSITY_ERROR = 1e-6
-_BLOBS_CHECKED = 8
 _TAME = 20.0  # on the unconstrained scale; further out, arithmetic may well overflow
-_NEGLIGIBLE = 20.0  # in log density, below the lowest of some typical points
-_JITTER = 1e-9  # takes a point off a corner or a cusp
 
 
 class Target(Stateful):
@@ -69,11 +64,11 @@ class Target(Stateful):
         self.uncompiled_helper = ""
         logp = _nothing if logp is None else logp
         self._logp, self._gradient = logp, gradient
-        self._blobs = Blobs()
         self.has_blobs = False
         self.noise = 0.0
         """The most that two calls at one point were seen to differ by."""
-        self._lowest = -np.inf
+        self.lowest = -np.inf
+        """The log density under which there is no mass, by the points last given to `check`."""
         self.change = 0.0
         """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
@@ -87,9 +82,9 @@ class Target(Stateful):
         if self.has_density:
             check_signature(logp, example, args, kwargs or {})
         self.function = self._wrap(logp, pick=self._first, returns=0.0)
-        self._functions = [self.function]
+        self._functions, self.blobs = [self.function], Blobs(self.function, space)
         if not self.compiled and gradient is not True:
-            self.function.observe = self._blobs.observe
+            self.function.observe = self.blobs.observe
         self._witnesses = self.function.witnesses if self.function.compiled else None
         if self._witnesses:
             self._witnesses.lowest = -np.inf
@@ -97,7 +92,7 @@ class Target(Stateful):
             self._density = self._unconstrained(self.function)
         self._cost = Budget.of(self._density.graph).cost
         self._values = Kernel(lambda _, position, __: self.log_density(position))
-        self._both = Kernel(lambda _, position, __: self.with_gradient(position))
+        self.values_and_gradients = Kernel(lambda _, position, __: self.with_gradient(position))
         if gradient and self.compiled and self.why_no_gradient:
             raise MismatchError(f"its own gradient is needed, since {self.why_no_gradient}")
 
@@ -176,8 +171,10 @@ class Target(Stateful):
         """The log density at each row, from outside any kernel. +inf is refused."""
         self.evaluations += len(positions)
         # Where NUTS will need the gradient's code anyway, a second version isn't worth compiling.
-        shared = self.compiled and not self.why_no_gradient
-        values: Floats = self._both(None, positions)[0] if shared else self._values(None, positions)
+        if self.compiled and not self.why_no_gradient:
+            values: Floats = self.values_and_gradients(None, positions)[0]
+        else:
+            values = self._values(None, positions)
         self.refuse_infinity(positions, values)
         return values
 
@@ -190,12 +187,12 @@ class Target(Stateful):
 
     def gradients(self, positions: Floats) -> Floats:
         self.evaluations += len(positions)
-        gradients: Floats = self._both(None, positions)[1]
+        gradients: Floats = self.values_and_gradients(None, positions)[1]
         return gradients
 
     def call(self, position: Floats) -> None:
         """Call the user's own function, so that any exception is heard."""
-        self.function.results(self._points(position[None]))
+        self.function.results(take(self.point(position), None))
 
     def fills_a_cache(self, starts: Floats | None) -> bool:
         """Whether it kept state that may be only a first call's cache. That call is then made."""
@@ -207,44 +204,9 @@ class Target(Stateful):
             )
         return True
 
-    def check_nan(self, position: Floats, lowest: float) -> None:
-        """Where compiled code gave NaN, the user's may raise, and then they must hear of it.
-
-        It may also have a value, which is a mismatch unless that is negligible beside the `lowest`
-        of the draws. An error of arithmetic counts as no density.
-        """
-        if self.function.compiled:
-            witnesses, point = self.function.witnesses, take(self._points(position[None]), 0)
-            if witnesses.gives_up(point):  # `check` has judged those
-                return
-        with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            if lowest - _NEGLIGIBLE < self.evaluate_here(position[None])[0] < np.inf:
-                self.check(position[None], np.array([np.nan]))
-
-    def refuse_nan_gradient(self, positions: Floats) -> None:
-        """Raise, naming the line, if the gradient is NaN all about one of these and it has mass.
-
-        Mass is judged beside the points last given to `check`.
-        """
-        jitter = 1 + _JITTER * np.random.default_rng(0).standard_normal(positions.shape)
-        positions = np.where(self.space.discrete, positions, (positions + _JITTER) * jitter)
-        with self.probing():
-            values, gradients = self._both(None, positions)
-        faulty = (values > self._lowest) & ~np.isfinite(gradients).all(axis=1)
-        if not faulty.any():
-            return
-        position = positions[np.where(faulty, values, -np.inf).argmax()]
-        place = ""
-        if self.function.compiled:
-            function, point = self.function, take(self._points(position[None]), 0)
-            arguments = [*leaves(point), function.witnesses.loop_limit]
-            place = function.trace.place_of_nan_gradient(function.traced_result, arguments)
-        raise InputError(
-            f"{place}{': ' * bool(place)}the gradient is NaN or infinite at "
-            f"{self.space.describe(position)}, although the log density is finite. Rewrite that so "
-            "that nothing in it is infinite or 0 / 0, or pass compile=False to do without the "
-            "gradient"
-        )
+    def gives_up(self, position: Floats) -> bool:
+        """Whether compiled code has no result there although Python may, as in a very long loop."""
+        return bool(self._witnesses and self._witnesses.gives_up(self.point(position)))
 
     @contextlib.contextmanager
     def probing(self) -> Iterator[None]:
@@ -254,8 +216,9 @@ class Target(Stateful):
                 stack.enter_context(function.probing())
             yield
 
-    def _points(self, positions: Floats) -> Point:
-        return self.space.point(self.space.natural(positions)[0])
+    def point(self, position: Floats) -> Point:
+        """What the user's function is given there."""
+        return self.space.point(take(self.space.natural(position[None])[0], 0))
 
     def refuse_infinity(self, positions: Floats, values: Floats) -> None:
         # Far out, a parameter rounds to the edge of its set, where a pole is no fault.
@@ -280,10 +243,10 @@ class Target(Stateful):
         They also show where the mass is, and so which of the faults seen elsewhere matter.
         """
         if (finite := np.isfinite(values)).any():
-            self._lowest = values[finite].min() - _NEGLIGIBLE
-            if self.function.compiled:
-                self.function.witnesses.lowest = self._lowest
-                self._refuse_failures(positions[np.where(finite, values, -np.inf).argmax()])
+            self.lowest = values[finite].min() - NEGLIGIBLE
+            if self._witnesses:
+                self._witnesses.lowest = self.lowest
+                refuse_failed_calls(self, positions[np.where(finite, values, -np.inf).argmax()])
         natural, log_jacobian = self.space.natural(positions)
         with np.errstate(invalid="ignore"):
             own = values - log_jacobian if self._jacobian else values
@@ -291,53 +254,9 @@ class Target(Stateful):
         self.function.check(self.space.point(natural), own, atol=error)
         self.check_helpers(positions)
 
-    def _refuse_failures(self, typical: Floats) -> None:
-        """A call that fails counts as no density, which is right only where there is none."""
-        witnesses = self.function.witnesses
-        while witnesses.failed:
-            number, position = witnesses.failed.popitem()
-            failure = self.function.trace.failures[int(number)]
-            if failure.error and _means_no_density(failure.error):
-                continue
-            with self.probing():
-                value, position = edge_between(self.evaluate, typical, position)
-            if failure.kind == "loop" and value > self._lowest:
-                witnesses.refuse_failure(take(self._points(position[None]), 0))
-            elif failure.kind == "raise" and value > self._lowest + _NEGLIGIBLE:
-                with self.function.probing(False):
-                    self.call(position)
-
     def check_helpers(self, positions: Floats) -> None:
         for function, point in self.helpers:
             function.check(point(self.space.natural(positions)[0]))
-
-    def keep_blobs(self, positions: Floats) -> None:
-        """These are draws, whose blobs will be asked for."""
-        if self.has_blobs and not self.function.compiled:
-            self._blobs.keep(self._points(positions.reshape(-1, self.space.dimension)))
-
-    def forget_blobs(self) -> None:
-        self._blobs.forget()
-
-    def remembers_blobs(self, natural: dict[str, NDArray[Any]]) -> bool:
-        """Whether `blobs` needs no call, at values with the axes (chain, draw)."""
-        flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in natural.items()}
-        return not self._blobs.missing(self.space.point(flat))
-
-    def blobs(self, natural: dict[str, NDArray[Any]]) -> NDArray[Any]:
-        """What the function returns after the log density, at points with a leading axis."""
-        points = self.space.point(natural)
-        if self.function.compiled:
-            # Blobs that aren't numbers, or that disagree, come from the function itself.
-            with contextlib.suppress(MismatchError, UntraceableError):
-                function = self.function.reading(numeric_blobs)
-                columns = function.batch(points)
-                some = np.linspace(0, len(columns[0]) - 1, _BLOBS_CHECKED).astype(int)
-                function.check(take(points, some), take(columns, some), _LOG_DENSITY_ERROR)
-                if len({column.shape for column in columns}) > 1:
-                    return stacked(list(zip(*columns, strict=True)))
-                return np.asarray(columns[0] if len(columns) == 1 else np.stack(columns, 1))
-        return self._blobs.at(points, self.function.results)
 
     def _unconstrained(self, function: Function) -> Subroutine:
         """From a position and a limit on loops, to the log density and the call's events."""
@@ -361,11 +280,6 @@ class Target(Stateful):
             self.has_blobs |= len(result) > 1 and self._gradient is not True
             result = result[0]
         return one_number(result)
-
-
-def _means_no_density(error: BaseException) -> bool:
-    """Whether it is only how a library says NaN."""
-    return is_out_of_domain(error) or isinstance(error, FloatingPointError | np.linalg.LinAlgError)
 
 
 def _nothing(*args: Any, **kwargs: Any) -> float:

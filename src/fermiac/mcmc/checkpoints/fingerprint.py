@@ -81,7 +81,7 @@ def density_difference(
         compared = (then < np.inf) & (fall < depth)
         compared &= ~(np.isnan(now) & (fall > CHECKPOINTS.no_mass))
         for row in np.flatnonzero(compared & np.isnan(now)):
-            compared[row] = not _gives_up(target, points[row])
+            compared[row] = not target.gives_up(points[row])
         size = 1 + np.nan_to_num(abs(then), posinf=0)
         gap = np.where(compared & (then != now), np.nan_to_num(abs(now - then), nan=np.inf), 0)
     in_tails = np.where(compared & (fall > CHECKPOINTS.no_mass), CHECKPOINTS.in_tails * fall, 0)
@@ -101,12 +101,6 @@ def density_difference(
         f"at {target.space.describe(points[row])} the log density is "
         f"{now[row] - then[row]:+.3g} from what it was"
     )
-
-
-def _gives_up(target: Target, position: Floats) -> bool:
-    """Whether compiled code has no result there although Python may, as after a very long loop."""
-    point = target.space.point(target.space.natural(position)[0])
-    return target.function.compiled and bool(target.function.witnesses.gives_up(point))
 
 
 def _noise(target: Target, points: Floats) -> Floats:

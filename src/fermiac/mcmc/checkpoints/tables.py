@@ -18,9 +18,7 @@ def table_of(chunk: Chunk, target: Target, with_blobs: bool) -> Table:
     stats = {"lp": chunk.log_densities} if target.has_density else {}
     table = keyed("values", values) | keyed("stats", stats | chunk.reports)
     if with_blobs:
-        blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
-        shape = *chunk.log_densities.shape, *blobs.shape[1:]
-        table |= keyed("extras", {"blobs": blobs.reshape(shape)})
+        table |= keyed("extras", {"blobs": target.blobs.at(values)})
     positions = {name: chunk.positions[..., space.slices[name]] for name in _transformed(space)}
     return table | keyed("positions", positions)
 

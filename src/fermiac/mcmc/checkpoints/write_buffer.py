@@ -73,7 +73,7 @@ class WriteBuffer:
         self.stored, self.pending, self._writer = manifest.committed().table, [], None
         self.takes_blobs = not self.stored or any(key.role == "extras" for key in self.stored)
         if self.stored and self.takes_blobs:
-            self._target.forget_blobs()
+            self._target.blobs.forget()
 
     def everything(self) -> Table:
         """Every draw of a run that was cut short, for which its function is not called again."""
@@ -81,7 +81,7 @@ class WriteBuffer:
             return self.stored
         values = self._target.space.natural(joined(self.pending).positions)[0]
         has_blobs = self.takes_blobs and self._target.has_blobs
-        fresh = self._pending_table(has_blobs and self._target.remembers_blobs(values))
+        fresh = self._pending_table(has_blobs and self._target.blobs.are_known(values))
         if not self.stored:
             return fresh
         return {

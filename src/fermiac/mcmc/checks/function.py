@@ -5,6 +5,7 @@ import numpy as np
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.run import RUN
+from fermiac.model.failures import check_nan, refuse_nan_gradient
 from fermiac.model.parameters import LOG_RANGE, Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.vetting import measure_noise
@@ -24,9 +25,9 @@ def check_function(sampler: Sampler, draws: Chunk) -> None:
     if target.function.budget.calls_python and target.has_density:  # only Python can keep state
         target.change = measure_noise(target, positions, values)
     if sampler.nan_gradient_at is not None:
-        target.refuse_nan_gradient(sampler.nan_gradient_at[None])
+        refuse_nan_gradient(target, sampler.nan_gradient_at)
     if sampler.nan_at is not None and not target.budget.calls_python:
-        target.check_nan(sampler.nan_at, draws.log_densities.min())
+        check_nan(target, sampler.nan_at, draws.log_densities.min())
 
 
 def beyond_floats(target: Target, positions: Floats) -> list[str]:

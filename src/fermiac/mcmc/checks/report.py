@@ -80,9 +80,8 @@ def _draws(run: Run, problems: list[str], is_finished: bool) -> Draws:
     target, space = sampler.target, sampler.target.space
     values, extras = check.values if check else space.values(draws.positions), {}
     has_blobs = target.has_blobs and not run.history.keeps_blobs
-    if has_blobs and (is_finished or target.remembers_blobs(values)):
-        blobs = target.blobs({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
-        extras["blobs"] = blobs.reshape(*draws.log_densities.shape, *blobs.shape[1:])
+    if has_blobs and (is_finished or target.blobs.are_known(values)):
+        extras["blobs"] = target.blobs.at(values)
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
     held = Draws(
         values,

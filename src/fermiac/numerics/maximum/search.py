@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.arguments import Seed, seed_sequence
+from fermiac.model.arguments import Seed, arguments_of, seed_sequence
 from fermiac.model.calling import Calling, checked
+from fermiac.model.failures import refuse_nan_gradient
 from fermiac.model.parameters import Floats, Positive
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -85,11 +86,9 @@ def mode(
     >>> round(best["x"], 4)
     2.0
     """
-    space, seeds = Space(params), seed_sequence(seed)
+    space, seeds, args = Space(params), seed_sequence(seed), arguments_of(args)
     if not callable(logp):
         raise InputError(f"logp must be a function, not {type(logp).__name__}")
-    if not isinstance(args, tuple | list):
-        raise InputError(f"args must be a tuple, as in args=(data,), not {type(args).__name__}")
     start = params if start is None and not space.named else start
     given = np.full((1, space.dimension), np.nan) if start is None else space.given(start)
 
@@ -150,7 +149,7 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
     if not len(optima.value):
         optima = Optimum.at(near, density.values(near)).ranked()
     if optima.nan_gradient[0]:
-        target.refuse_nan_gradient(optima.position[:1])
+        refuse_nan_gradient(target, optima.position[0])
     found.add(optima)
     finalists = [Point(mode.position, mode.log_density) for mode in found.heavy()]
     finalists += _in_funnels(density, space, finalists[0].position, steps)

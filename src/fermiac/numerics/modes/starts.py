@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.errors import InputError
+from fermiac.model.failures import refuse_nan_gradient
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -81,7 +82,7 @@ def find_starts(
         vet_gradient(target, starts.positions, starts.widths)
     if uses_gradient and density.gradients and not space.discrete.any():
         best = starts.modes[0].position if starts.modes else positions[values.argmax()]
-        target.refuse_nan_gradient(best[None])
+        refuse_nan_gradient(target, best)
     return starts
 
 

@@ -26,7 +26,7 @@ def check_means(who, moments, reference):
             sys.exit(f"{who}: the mean of {name} is {gap:.2f} sd from the reference")
 
 
-def _verdict(path):
+def _final_shortfall(path):
     import arviz
 
     with np.load(path) as file:
@@ -44,4 +44,4 @@ def _verdict(path):
 
 
 if __name__ == "__main__":
-    harness.reply(verdicts=[_verdict(path) for path in sys.argv[1:]])
+    harness.reply(verdicts=[_final_shortfall(path) for path in sys.argv[1:]])

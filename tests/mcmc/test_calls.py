@@ -1,4 +1,4 @@
-"""Functions that are called as they are: batches, gradients, blobs, exceptions and state."""
+"""Functions that run uncompiled: batches, gradients, blobs, exceptions and state."""
 
 import copy
 import math
@@ -20,7 +20,7 @@ LIMIT = 4.5  # standard errors
 X0 = np.array([0.3, -0.2])
 NAMED = {"mu": fm.real(2), "s": fm.positive()}
 SHORT = {"draws": 120, "seed": 0}
-both_ways = pytest.mark.parametrize("compile", [True, False], ids=["compiled", "as it is"])
+both_ways = pytest.mark.parametrize("compile", [True, False], ids=["compiled", "uncompiled"])
 OFFSET = np.zeros(2)
 
 

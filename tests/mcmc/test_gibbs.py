@@ -243,7 +243,7 @@ def test_a_conditional_that_cant_be_compiled_is_named():
     method = fm.Gibbs(NORMALS | {"x": lambda rng, y: NORMALS["x"](rng, float(repr(float(y))))})
     draws = fm.sample(normal, PLANE, method=method, ess=300, seed=1)
     assert not draws.compiled
-    assert draws.compile_note.startswith("The conditional of x is called as it is")
+    assert draws.compile_note.startswith("The conditional of x runs uncompiled")
     assert_normal(draws)
 
 

@@ -124,7 +124,7 @@ def test_a_proposal_that_cant_be_compiled_is_named():
 
     draws = fm.sample(lambda x: -x * x / 2, 0.0, method=fm.Metropolis(proposal), ess=300, seed=1)
     assert not draws.compiled
-    assert draws.compile_note.startswith("The proposal is called as it is")
+    assert draws.compile_note.startswith("The proposal runs uncompiled")
     assert_mean(draws["x"] ** 2, 1)
 
 

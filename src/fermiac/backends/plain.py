@@ -1,4 +1,4 @@
-"""Calls a user's function as it is, on a batch of points."""
+"""Calls a user's function uncompiled, on a batch of points."""
 
 import functools
 import inspect
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fermiac.backends.suppress import suppressed_warnings
-from fermiac.backends.watchdog import IMPATIENCE, Watchdog
+from fermiac.backends.watchdog import AFTER_A_HANG, Watchdog
 from fermiac.errors import InputError
 from fermiac.tracing.trees import leaves, tree_map
 
@@ -61,26 +61,26 @@ class Plain:
     def _names(self) -> list[str]:
         return list(inspect.signature(self.function).parameters)
 
-    def map(self, points: Point, seeds: Sequence[Any], patience: float = 0) -> list[Any]:
+    def map(self, points: Point, seeds: Sequence[Any], time_limit: float = 0) -> list[Any]:
         """The result at each of a batch of points, or NaN out of the function's domain.
 
         A function that draws has no domain to be out of, so all its exceptions are raised.
         The function gets a copy of its point, and a NumPy generator for a seed that isn't None.
-        With `patience` the points are probes: an exception gives NaN, and so does a call that
+        With `time_limit` the points are probes: an exception gives NaN, and so does a call that
         lasts longer than that many seconds.
         """
         with suppressed_warnings():
             if self.vectorized:
-                return self._all_at_once(points, seeds, patience)
-            return self._one_by_one(points, seeds, patience)
+                return self._all_at_once(points, seeds, time_limit)
+            return self._one_by_one(points, seeds, time_limit)
 
-    def _one_by_one(self, points: Point, seeds: Sequence[Any], patience: float) -> list[Any]:
+    def _one_by_one(self, points: Point, seeds: Sequence[Any], time_limit: float) -> list[Any]:
         function, args, kwargs = self.function, self.args, self.kwargs
         columns = [np.array(x) for x in leaves(points)]
         rows = zip(seeds, *columns, strict=True)
         simple = seeds[0] is None and isinstance(points, tuple) and len(columns) == 1
         results: list[Any] = []
-        seconds = patience
+        seconds = time_limit
         while len(results) < len(seeds):
             try:
                 with Watchdog(seconds, results):
@@ -91,25 +91,25 @@ class Plain:
                             result = self._call(points, row[1:], row[0])
                         results.append(result if isinstance(result, float) else _kept(result))
             except (Exception, Watchdog.Overdue) as error:
-                if not (patience or (seeds[0] is None and is_out_of_domain(error))):
+                if not (time_limit or (seeds[0] is None and is_out_of_domain(error))):
                     where = describe(take(points, len(results))) or "a random trial"
                     error.add_note(f"The function was called at {where}.")
                     raise
                 if isinstance(error, Watchdog.Overdue):
-                    seconds = min(seconds, max(patience / IMPATIENCE, 0.05))
+                    seconds = min(seconds, max(time_limit / AFTER_A_HANG, 0.05))
                 results.append(np.nan)
         return results[: len(seeds)]
 
-    def _all_at_once(self, points: Point, seeds: Sequence[Any], patience: float) -> list[Any]:
+    def _all_at_once(self, points: Point, seeds: Sequence[Any], time_limit: float) -> list[Any]:
         count = len(seeds)
         try:
-            with Watchdog(patience * count, []):
+            with Watchdog(time_limit * count, []):
                 whole = _kept(self._call(points, [np.array(x) for x in leaves(points)], seeds[0]))
         except (Exception, Watchdog.Overdue) as error:
-            forgiven = patience or is_out_of_domain(error)
+            forgiven = time_limit or is_out_of_domain(error)
             if count > 1:  # halving finds the point at fault
                 halves = slice(count // 2), slice(count // 2, None)
-                parts = [self._all_at_once(take(points, h), seeds[h], patience) for h in halves]
+                parts = [self._all_at_once(take(points, h), seeds[h], time_limit) for h in halves]
                 if forgiven:
                     return parts[0] + parts[1]
             elif forgiven:

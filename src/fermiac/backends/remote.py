@@ -32,11 +32,11 @@ class Remote:
                     "Define it in a module that the workers can import"
                 ) from error
 
-    def map(self, points: Point, seeds: Sequence[Any], patience: float = 0) -> list[Any]:
+    def map(self, points: Point, seeds: Sequence[Any], time_limit: float = 0) -> list[Any]:
         count = min(_TASKS_PER_WORKER * self._workers.slots(), len(seeds))
         size, longer = divmod(len(seeds), count)
         ends = [i * size + min(i, longer) for i in range(count + 1)]
-        tasks = [(take(points, slice(a, b)), seeds[a:b], patience) for a, b in pairwise(ends)]
+        tasks = [(take(points, slice(a, b)), seeds[a:b], time_limit) for a, b in pairwise(ends)]
         if self._parcel is None:
             parts = gathered(self._executor.submit(self._plain.map, *task) for task in tasks)
             return [result for part in parts for result in part]

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-IMPATIENCE = 20  # once a probe has hung, the others get this much less time
+AFTER_A_HANG = 20  # once a probe has hung, the others get this much less time
 _PAUSE = 0.025  # seconds between looks
 _LEAST_SECONDS = 1.0  # for a probe, or as long as this many ordinary calls:
 _ORDINARY_CALLS = 400
@@ -26,7 +26,7 @@ class TimeLimit:
         limit = 0.0
         if are_probes:  # until a call has been timed, there is no telling what is too long
             limit = max(_LEAST_SECONDS, _ORDINARY_CALLS * (self._seconds_per_call or 1e3))
-            limit /= IMPATIENCE if self._has_hung else 1
+            limit /= AFTER_A_HANG if self._has_hung else 1
         start = time.perf_counter()
         result = calls(limit)
         seconds = time.perf_counter() - start

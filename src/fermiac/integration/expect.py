@@ -71,7 +71,7 @@ def expect(
     seed : int, SeedSequence or Generator, optional
         A seed gives the same result on any number of threads or workers.
     compile : bool, default True
-        With False the function is called uncompiled, as it is whenever it can't be compiled.
+        With False the function runs uncompiled, as does any that can't be compiled.
     vectorized : bool, default False
         Whether the function takes a batch of points along a first axis, and returns a row for each.
     device : {"cpu", "cuda"}, default "cpu"
@@ -230,7 +230,7 @@ def simulate(
     seed : int, SeedSequence or Generator, optional
         A seed gives the same result on any number of threads or workers.
     compile : bool, default True
-        With False the function is called uncompiled, as it is whenever it can't be compiled.
+        With False the function runs uncompiled, as does any that can't be compiled.
     device : {"cpu", "cuda"}, default "cpu"
         Where the compiled code runs.
     executor : concurrent.futures.Executor, optional

@@ -97,7 +97,7 @@ class Runs:
             may_do = is_net and is_costly
             earlier, run = run, self._run(estimator, math.ceil(n), final or may_do)
             final |= may_do and run.is_reliable and estimator.meets_goal(run, share=0.5)
-            if final and (shortfall := _verdict(estimator, run, blind_limit)) is not None:
+            if final and (shortfall := _final_shortfall(estimator, run, blind_limit)) is not None:
                 return shortfall
             if is_net and run.points > 2 * earlier.points:
                 rates = _rate(earlier, run), _rate(pilot, run)
@@ -156,7 +156,7 @@ class Runs:
         return [*found, *filter(None, [self.shortfall])]
 
 
-def _verdict(estimator: Estimator, run: Accumulator, blind_limit: float) -> str | None:
+def _final_shortfall(estimator: Estimator, run: Accumulator, blind_limit: float) -> str | None:
     """After a run that was meant to be the last: any shortfall, or None if a longer one may do."""
     is_long = run.points > blind_limit / 2
     if not run.is_reliable:

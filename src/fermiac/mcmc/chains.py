@@ -77,9 +77,9 @@ class Chains(Sampler):
     def advance(self, count: int, thin: int) -> Chunk:
         lanes = len(self.streams)
         allowed = self.budget.scaled(self.layout.scale).evaluations(KERNELS.chunk)
-        affordable = allowed / (lanes * thin * (self._evaluations_per_step or 16))
+        within_budget = allowed / (lanes * thin * (self._evaluations_per_step or 16))
         least = min(1 + self._drawn // 4, self.budget.evaluations(KERNELS.efficient_chunk))
-        count = int(min(count, self._capacity, max(affordable, least)))
+        count = int(min(count, self._capacity, max(within_budget, least)))
         self._drawn += count
         own, shared = (self.state, self.new_log(lanes)), (self.move.tuning, count, thin)
         self.state, log, stacks = self._kernel(self.streams, own, shared)

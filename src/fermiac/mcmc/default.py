@@ -10,9 +10,9 @@ from fermiac.numerics.modes.starts import Starts
 def default_method(target: Target, starts: Starts) -> Method:
     """Each is imported only if chosen, since a short fit spends most of its time starting up."""
     if target.space.discrete.any():
-        from fermiac.mcmc.gibbs.scouting import Scouted
+        from fermiac.mcmc.gibbs.jumps import GibbsWithJumps
 
-        return Scouted()
+        return GibbsWithJumps()
     if target.why_no_gradient and not are_too_many(target, starts.modes):
         from fermiac.mcmc.fitted.sampler import Fitted
 

@@ -21,19 +21,19 @@ class Calling:
     """How a run calls the user's functions."""
 
     compile: bool = True
-    note: str = "compile=False: the function is called as it is."
+    note: str = "compile=False: the function runs uncompiled."
     executor: Executor | None = None
     vectorized: bool = False
     device: str = "cpu"
 
     def why_not_compiled(self, reason: Exception) -> str:
-        """The note for a function that has to be called as it is, which a GPU can't do."""
+        """The note for a function that has to run uncompiled, which a GPU can't do."""
         if self.device != "cpu":
             raise InputError(
                 f"device={self.device!r} runs only compiled code, and the function can't be "
                 f"compiled: {str(reason).rstrip('.')}. Rewrite that, or use device='cpu'"
             ) from reason
-        return f"The function is called as it is: {reason}"
+        return f"The function runs uncompiled: {reason}"
 
 
 class MismatchError(Exception):

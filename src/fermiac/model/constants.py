@@ -51,7 +51,7 @@ def signed_numbers(constants: list[Floats]) -> Floats:
     return np.unique(np.concatenate([numbers + 0.0, 0.0 - numbers]), return_counts=True)[0]
 
 
-def landmarks(function: Any) -> Floats:
+def numbers_in(function: Any) -> Floats:
     """The `signed_numbers` that a function holds."""
     return signed_numbers(constants_in(function))
 

@@ -22,10 +22,10 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
     """``f(**row)`` for each row of ``columns`` (n, ...), stacked; and why it wasn't compiled."""
     points = dict(columns)
     if any(column.dtype.kind not in "biuf" for column in points.values()):
-        return _as_it_is(f, columns), "The function is called as it is: it takes Python objects."
+        return _uncompiled(f, columns), "The function runs uncompiled: it takes Python objects."
     function = Function(f, take(points, 0), Calling(), pick=_with_marker, returns=0.0)
     if not function.compiled:
-        return _as_it_is(f, columns), function.note
+        return _uncompiled(f, columns), function.note
     with contextlib.suppress(MismatchError):
         results, marker = both = function.batch(points)
         is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
@@ -35,7 +35,7 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
             rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
             function.check(take(points, rows), take(both, rows))
             return outputs, ""
-    return _as_it_is(f, columns), "The function is called as it is: its compiled form differs."
+    return _uncompiled(f, columns), "The function runs uncompiled: its compiled form differs."
 
 
 def _with_marker(result: Any) -> tuple[Any, float]:
@@ -43,7 +43,7 @@ def _with_marker(result: Any) -> tuple[Any, float]:
     return result, 0.0
 
 
-def _as_it_is(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:
+def _uncompiled(f: Callable[..., Any], columns: Columns) -> NDArray[Any]:
     # Copies, because f may change its arguments in place.
     rows = zip(*(column.copy() for column in columns.values()), strict=True)
     results = [np.array(f(**dict(zip(columns, row, strict=True)))) for row in rows]

@@ -130,7 +130,7 @@ class FormulaSampler(Sampler):
 
     @property
     def compile_note(self) -> str:
-        """Why the function is called as it is; empty if it is compiled."""
+        """Why the function runs uncompiled; empty if it is compiled."""
         return self._formula.note
 
     def _origin(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from fermiac.backends.plain import describe
 from fermiac.errors import InputError
 from fermiac.model.budget import Budget
 from fermiac.model.calling import Calling
-from fermiac.model.constants import landmarks
+from fermiac.model.constants import numbers_in
 from fermiac.model.pointwise import Floats, Pointwise, one_per_lane
 from fermiac.numerics.density import Density
 from fermiac.numerics.optimisers.evolution import evolve
@@ -164,7 +164,7 @@ class Ratio:
             )
         ends = np.array(law.support, float)
         near = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
-        extra = np.concatenate([pilot, landmarks(self.formula.function), *near])
+        extra = np.concatenate([pilot, numbers_in(self.formula.function), *near])
         x = grid(self.support, grid_size(self.formula) / 4, extra)
         if law.discrete:
             x = np.union1d(pilot, self._snapped(np.append(x, self.support)))
@@ -180,7 +180,7 @@ class Ratio:
 
     def _hinted(self) -> NDArray[Any]:
         """Points whose coordinates are numbers that the function mentions."""
-        hints, rng = landmarks(self.formula.function), np.random.default_rng(0)
+        hints, rng = numbers_in(self.formula.function), np.random.default_rng(0)
         alike = np.multiply.outer(hints[:: 1 + len(hints) // _DILATED], np.ones(self.law.shape))
         mixed = rng.choice(hints, (len(self.pilot) // 8, *self.law.shape))
         return self._snapped(np.concatenate([alike, mixed]))

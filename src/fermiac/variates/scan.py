@@ -10,7 +10,7 @@ import functools
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.constants import landmarks
+from fermiac.model.constants import numbers_in
 from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import Scan, refine_maxima
 from fermiac.variates.formula import Formula
@@ -53,7 +53,7 @@ def grid(support: tuple[float, float], size: float, extra: Floats) -> Floats:
 
 def scan_density(formula: Formula, support: tuple[float, float], size: float) -> Scan:
     """The log density on a grid, which is made denser until it meets some mass."""
-    hints = landmarks(formula.function)
+    hints = numbers_in(formula.function)
     densest = formula.budget.evaluations(SETTINGS.densest_grid)
     while True:
         x = grid(support, size, hints)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from fermiac.errors import InputError
-from fermiac.model.constants import landmarks
+from fermiac.model.constants import numbers_in
 from fermiac.model.pointwise import Floats
 from fermiac.numerics.optimisers.line import ordinal
 from fermiac.variates.formula import Formula
@@ -33,7 +33,7 @@ _LEAST_SHARE = 1e-6  # of the cdf's own size that must lie in the support, for a
 def tabulate_cdf(formula: Formula, support: tuple[float, float]) -> Table:
     """A support that leaves out some of the mass truncates the distribution."""
     ends = [end for end in support if np.isfinite(end)]
-    x = np.union1d(grid(support, grid_size(formula) / 16, landmarks(formula.function)), ends)
+    x = np.union1d(grid(support, grid_size(formula) / 16, numbers_in(formula.function)), ends)
     x, values = _trimmed(formula, x, formula(x), support)
     _refuse_faults(formula, x, values)
     for end, value, limit in zip(support, values[[0, -1]], (0, 1), strict=True):

@@ -40,7 +40,7 @@ def record_fields(run: dict[str, Any]) -> dict[str, Any]:
         "version": 1,
         "settings": run["settings"],
         "seed": run["seed"],
-        "fallback": run["mismatch"] and f"The function is called as it is: {run['mismatch']}",
+        "fallback": run["mismatch"] and f"The function runs uncompiled: {run['mismatch']}",
         "goal": run["goal"],
         "finished": run["finished"],
         "state": {"thin": run["thin"], "retries": retries},

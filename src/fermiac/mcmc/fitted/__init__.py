@@ -1,1 +1,1 @@
-"""Sampling and searching for a density that has no gradient, or whose every call is dear."""
+"""Sampling and searching for a density that has no gradient, or whose every call is expensive."""

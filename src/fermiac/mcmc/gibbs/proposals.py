@@ -113,7 +113,7 @@ class Independent(Proposing):
         for names, law in self._laws.items():
             self._check(names, law)
             if not law.compiled:
-                block.target.uncompiled_helper = "The proposal is called as it is."
+                block.target.uncompiled_helper = "The proposal runs uncompiled."
 
     def _check(self, names: tuple[str, ...], law: Distribution) -> None:
         kinds = [self.block.space.parameters[name] for name in names]

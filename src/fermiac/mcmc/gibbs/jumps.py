@@ -65,7 +65,7 @@ class Archive(Adaptation):
         return own
 
 
-class ScoutedChains(SweepChains):
+class PilotedChains(SweepChains):
     def stages(self, length: int | None) -> list[Stage]:
         return [*([once(self._run_pilots)] if length != 0 else []), *super().stages(length)]
 
@@ -107,7 +107,7 @@ def _far_apart(points: Floats) -> Floats:
     return points[chosen]
 
 
-class Scouted(Mixed):
+class GibbsWithJumps(Mixed):
     def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
         updates, target = super().block_updates(setting, names), setting.target
         if target.space.dimension > INTEGERS.joint_dimensions:
@@ -118,4 +118,4 @@ class Scouted(Mixed):
     def chains(
         self, target: Target, sweep: Sweep, starts: Floats, count: int, seed: np.random.SeedSequence
     ) -> SweepChains:
-        return ScoutedChains("Gibbs", target, sweep, starts, count, seed)
+        return PilotedChains("Gibbs", target, sweep, starts, count, seed)

@@ -13,7 +13,6 @@ from fermiac.backends.kernel import Kernel
 from fermiac.backends.runner import is_compilable
 from fermiac.errors import InputError
 from fermiac.integration.estimator import Estimator
-from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.missed_mass import log_share
 from fermiac.integration.population import PopulationMonteCarlo
 from fermiac.integration.rules import Independent, Rule
@@ -25,7 +24,7 @@ from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.pointwise import Pointwise, filled
 from fermiac.numerics.mixture import Mixture
-from fermiac.numerics.mixture_settings import MIXTURES
+from fermiac.numerics.settings import NUMERICS
 from fermiac.results.weighted import normalised
 from fermiac.tracing.distribution import Distribution
 from fermiac.tracing.tracer import Array
@@ -157,7 +156,7 @@ class Estimators:
         def is_safe(grid: Grid) -> bool:
             """Left to itself a grid keeps one narrow mode at most, and forgets the others."""
             heavy = (search.masses.sum(axis=1) > 0.01 * whole) & (len(search.modes) > 1)
-            is_held = self._log_shares(grid)[heavy] > np.log(IMPORTANCE.least_ess / count)
+            is_held = self._log_shares(grid)[heavy] > np.log(SETTINGS.least_ess / count)
             return search.is_complete and bool(is_held.all())
 
         training = train(net, start, count, self.rng, is_safe)
@@ -172,7 +171,7 @@ class Estimators:
             return grid, masses.sum()
         values = net.scattered(count, self.rng)[1]
         self.integrand.evaluations += count
-        is_blind = values.sum() <= IMPORTANCE.least_ess / 4 * values.max()
+        is_blind = values.sum() <= SETTINGS.least_ess / 4 * values.max()
         missed = is_blind | (self._log_shares(grid) < np.log(100 / count))
         missed &= [not mode.is_pole for mode in search.modes]
         whole = masses[missed].sum() + values.mean()
@@ -192,7 +191,7 @@ class Estimators:
         centre = np.where(box.finite, 0, start.weights @ start.centres)
         spread = start.weights @ (start.scales.diagonal(0, 1, 2) + (start.centres - centre) ** 2)
         spread = np.where(box.finite, _UNIFORM_SPREAD**2, 4 * spread)
-        defensive = Mixture.of([1], [centre], [np.diag(spread)], MIXTURES.heavy_tails)
+        defensive = Mixture.of([1], [centre], [np.diag(spread)], NUMERICS.heavy_tails)
         start = start.joined(Mixture.of([1], defensive.centres, defensive.scales), 0.2)
         evaluate = density_of(self.integrand).evaluate
         adaptation = PopulationMonteCarlo(evaluate, start, defensive, self.budget)

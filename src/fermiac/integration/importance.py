@@ -16,8 +16,8 @@ from fermiac.backends.placement import off_the_gpu
 from fermiac.backends.plain import take
 from fermiac.errors import InputError
 from fermiac.integration.accumulator import MOST_NUMBERS
-from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.proposals import AdaptiveProposal, Batch, GivenProposal, Proposal
+from fermiac.integration.settings import SETTINGS
 from fermiac.integration.vector_function import VectorFunction
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed, arguments_of, seed_sequence, whole_number
@@ -157,17 +157,17 @@ class _Run:
 
     @property
     def _bytes_per_draw(self) -> int:
-        return 8 * IMPORTANCE.copies * (self.proposal.target.space.dimension + 2)
+        return 8 * SETTINGS.copies * (self.proposal.target.space.dimension + 2)
 
     def _until_good(self) -> Weighted:
         """Earlier samples only choose the length: stopping on their own ESS would be biased."""
         budget, size = self.proposal.target.budget, self.proposal.target.space.dimension
-        usual = IMPORTANCE.most_kept // (size + 2)
+        usual = SETTINGS.most_kept // (size + 2)
         most = min(limit(), 2**45) // self._bytes_per_draw if self.ess else usual
-        most = min(most, budget.evaluations(IMPORTANCE.draws))
-        goal = self.ess or budget.evaluations(IMPORTANCE.ess)
+        most = min(most, budget.evaluations(SETTINGS.importance_draws))
+        goal = self.ess or budget.evaluations(SETTINGS.importance_ess)
         least = self.ess or goal / 10
-        result = self._sample(n := budget.evaluations(IMPORTANCE.pilot))
+        result = self._sample(n := budget.evaluations(SETTINGS.importance_pilot))
         for attempt in range(3):
             if attempt and result.ess >= least and not result.problems:
                 break
@@ -190,7 +190,7 @@ class _Run:
         """So many fresh draws, checked against the user's own function."""
         target, batches = self.proposal.target, []
         size = max(MOST_NUMBERS // target.space.dimension, 1024)
-        size = min(size, target.budget.evaluations(IMPORTANCE.batch))
+        size = min(size, target.budget.evaluations(SETTINGS.importance_batch))
         for done in range(0, n, size):
             batches.append(self.proposal.draw(min(size, n - done), self.seed.spawn(1)[0]))
             self.batches = batches

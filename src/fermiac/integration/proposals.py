@@ -15,9 +15,9 @@ import numpy as np
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.errors import InputError
 from fermiac.integration.box import FAR
-from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.missed_mass import log_share, miss_chance
 from fermiac.integration.population import PopulationMonteCarlo
+from fermiac.integration.settings import SETTINGS
 from fermiac.model.calling import Calling
 from fermiac.model.declarations import integer, real
 from fermiac.model.parameters import Floats
@@ -80,7 +80,7 @@ class Proposal(ABC):
 
     @functools.cached_property
     def _per_lane(self) -> int:
-        is_quick = self._is_traced and self.target.budget.affords(1, IMPORTANCE.quick)
+        is_quick = self._is_traced and self.target.budget.affords(1, SETTINGS.quick_draw)
         return max(64 // self.target.space.dimension, 1) if is_quick else 1
 
     @functools.cached_property
@@ -93,7 +93,7 @@ class Proposal(ABC):
         found, space = [], self.target.space
         for mode in self.modes:
             share = log_share(mode, self.log_densities(mode.position[None])[0])
-            matters = mode.log_mass > log_evidence + np.log(IMPORTANCE.matters)
+            matters = mode.log_mass > log_evidence + np.log(SETTINGS.missed_share)
             if matters and miss_chance(np.array(share), n) > 0.5:
                 where = space.describe(mode.position)
                 sentence = f"The target has a mode at {where}, which the proposal hardly reaches."
@@ -103,15 +103,15 @@ class Proposal(ABC):
     def _search(self, centres: Floats, spread: Floats, rng: np.random.Generator) -> list[Mode]:
         """The modes above some points, and above others at many distances from them."""
         space, density = self.target.space, Density.of(self.target)
-        count = density.budget.evaluations(IMPORTANCE.starts)
+        count = density.budget.evaluations(SETTINGS.importance_starts)
         reach = np.resize([0, 1, 3, 10, 30, 100, 1000], (count, 1))
         reach = np.where(space.transformed, np.log1p(reach), reach * spread) * ~space.discrete
         starts = np.resize(centres, reach.shape) + reach * rng.normal(size=reach.shape)
         starts = starts[np.isfinite(density.values(starts))]
         if not len(starts):
             return []
-        budget = SearchBudget(density.budget.evaluations(IMPORTANCE.steps), depth=60, fruitless=6)
-        modes = find_modes(density, starts, budget).heavy()
+        steps = density.budget.evaluations(SETTINGS.importance_steps)
+        modes = find_modes(density, starts, SearchBudget(steps, depth=60, fruitless=6)).heavy()
         return [m for m in modes if not m.is_pole and (m.widths < 1e-9 * FAR).all()]
 
 
@@ -151,7 +151,7 @@ class GivenProposal(Proposal):
         target, law = self.target, self._law
         centres = self._examples.reshape(len(self._examples), -1).astype(float)
         target.check(centres[:2], target.evaluate(centres[:2]))
-        if target.space.dimension > IMPORTANCE.most_searched:
+        if target.space.dimension > SETTINGS.most_searched:
             return
         spread = np.maximum(np.subtract(*np.percentile(centres, [90, 10], axis=0)), law.discrete)
         is_boxed = not law.shape or law.quantile is not None
@@ -194,7 +194,7 @@ class GivenProposal(Proposal):
             beyond = density.values(points) + np.log(steps)
             inside = np.logaddexp.reduce(values) - np.log(len(values))
             falls_off = beyond[-1] < beyond.max() - 5 and np.isfinite(beyond[:3]).all()
-            if falls_off and beyond.max() > inside + np.log(IMPORTANCE.matters):
+            if falls_off and beyond.max() > inside + np.log(SETTINGS.missed_share):
                 where = points[beyond.argmax()]
                 sentence = (
                     f"The target has mass at {space.describe(where)}, where the "
@@ -219,10 +219,10 @@ class AdaptiveProposal(Proposal):
         args: Sequence[Any],
         kwargs: dict[str, Any] | None,
     ) -> None:
-        if space.dimension > IMPORTANCE.most_fitted:
+        if space.dimension > SETTINGS.most_fitted:
             raise InputError(
                 f"params has {space.dimension:,} free numbers, and a proposal can be fitted to "
-                f"{IMPORTANCE.most_fitted} at most; use fm.sample"
+                f"{SETTINGS.most_fitted} at most; use fm.sample"
             )
         self._given = None if start is None else space.given(start)
         self.target = Target(logp, space, calling, args, kwargs)

@@ -14,7 +14,6 @@ import numpy as np
 
 from fermiac.graph import arrays
 from fermiac.integration.accumulator import MOST_NUMBERS, power_of_two
-from fermiac.integration.importance_settings import IMPORTANCE
 from fermiac.integration.settings import SETTINGS
 from fermiac.integration.sobol import Design, Net
 from fermiac.model.parameters import Floats
@@ -183,7 +182,7 @@ def train(
         with np.errstate(divide="ignore"):
             logs = np.log(values)
         share = effective_size(normalised(logs)) / count
-        is_telling = best_share * count > IMPORTANCE.least_ess
+        is_telling = best_share * count > SETTINGS.least_ess
         stalled += is_telling and share < 1.1 * best_share
         if share > best_share or not is_telling:
             best, best_share = Training(grid, y, values, 0), share

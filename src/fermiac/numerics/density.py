@@ -15,7 +15,7 @@ from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.numerics.optimisers.lbfgs import LBFGS
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
 
@@ -48,7 +48,7 @@ class Density:
         def count(evaluations: int) -> None:
             target.evaluations += evaluations
 
-        limit = np.where(target.space.transformed, SETTINGS.log_limit, SETTINGS.limit)
+        limit = np.where(target.space.transformed, NUMERICS.log_limit, NUMERICS.limit)
         density = Density(target.evaluate, target.budget, limit, count=count, noise=target.noise)
         density.free = ~target.space.discrete
         if not target.why_no_gradient:
@@ -85,9 +85,9 @@ class Density:
 
     def gradients_in_place_of(self, evaluations: int) -> Callable[[Floats], Floats] | None:
         """The gradient at each row, unless so many values would cost less than compiling it."""
-        price = self.budget.with_overhead(SETTINGS.work_per_coordinate * self.dimension)
+        price = self.budget.with_overhead(NUMERICS.work_per_coordinate * self.dimension)
         both = self.with_gradient
-        if both and not self.gradients and not price.affords(evaluations, SETTINGS.compilation):
+        if both and not self.gradients and not price.affords(evaluations, NUMERICS.compilation):
             kernel = Kernel(lambda _, position, __: both(position)[1])
             self.gradients = lambda positions: kernel(None, positions)
         return self.gradients

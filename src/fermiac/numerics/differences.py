@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 SIDES = np.array([1.0, -1.0])
 
@@ -95,7 +95,7 @@ def hessian(
         ahead, behind = np.split(gradients(position + 0.01 * np.concatenate([steps, -steps])), 2)
         bends = ((behind - ahead) * widths)[:, axes] / (0.02 * step)
         return np.asarray(0.5 * (bends + bends.T))
-    if not density.budget.affords(size * (size + 1), SETTINGS.hessian):
+    if not density.budget.affords(size * (size + 1), NUMERICS.hessian):
         return None
     i, j = np.triu_indices(size)
     bends = np.zeros((size, size))
@@ -126,9 +126,9 @@ def half_widths(
     low = np.log(resolution(here))
     high = np.log(np.tile(density.limit[axes] if most is None else most, 2))
     # Nearer points are tried too, if they are cheap, so that the next ripple isn't mistaken for it.
-    price = density.budget.with_overhead(SETTINGS.work_per_coordinate * density.dimension)
+    price = density.budget.with_overhead(NUMERICS.work_per_coordinate * density.dimension)
     shares = 0.57 ** np.arange(
-        np.clip(price.evaluations(SETTINGS.batch) // max(len(here), 1), 1, 12)
+        np.clip(price.evaluations(NUMERICS.batch) // max(len(here), 1), 1, 12)
     )
     guess, miss = np.clip(0.0, low + 5, high), np.full(len(here), np.inf)
     axes, open_ = np.tile(axes, 2), np.arange(len(here))
@@ -169,4 +169,4 @@ def smooth_widths(
 
 def resolution(position: Floats) -> Floats:
     """About the least step that changes each coordinate."""
-    return 1e-16 * abs(position) + 1e-16 / SETTINGS.limit
+    return 1e-16 * abs(position) + 1e-16 / NUMERICS.limit

@@ -13,7 +13,7 @@ from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.mixture import Mixture
 from fermiac.numerics.mixture_fit import refit
-from fermiac.numerics.mixture_settings import MIXTURES
+from fermiac.numerics.settings import NUMERICS
 from fermiac.numerics.weights import truncated
 from fermiac.results.weighted import effective_size, normalised
 
@@ -26,14 +26,14 @@ def component_for_gap(
     A likelihood hardly cares about such a region, but a chain that gets there is stuck.
     """
     count, inside = len(points), log_densities > -np.inf
-    if inside.sum() < MIXTURES.points_per_dimension * points.shape[1]:
+    if inside.sum() < NUMERICS.points_per_dimension * points.shape[1]:
         return None
     points, log_densities, log_weights = points[inside], log_densities[inside], log_weights[inside]
     log_evidence = np.logaddexp.reduce(log_weights) - np.log(count)
     with np.errstate(all="ignore"):
         log_ratios = log_densities - log_evidence - fit.log_densities(points)
-    weights = normalised(log_weights) * np.clip(log_ratios - np.log(MIXTURES.thin_ratio), 0, 3)
-    if not weights.sum() > 10 * MIXTURES.negligible_mass:
+    weights = normalised(log_weights) * np.clip(log_ratios - np.log(NUMERICS.thin_ratio), 0, 3)
+    if not weights.sum() > 10 * NUMERICS.negligible_mass:
         return None
     # The nearest component stands in for what so few points can't tell.
     k = np.bincount(fit.labels(points), weights).argmax()
@@ -79,20 +79,20 @@ class IncrementalMixture:
         finds: list[tuple[float, Floats]] = []
         by_ratio = True
         while misses and self._log_p.max() > -np.inf:
-            if self._evaluations > MIXTURES.most_evaluations:
+            if self._evaluations > NUMERICS.most_evaluations:
                 masses, places = zip(*finds[-8:], strict=True)
-                is_unfinished = np.median(masses) > MIXTURES.missable_mass
+                is_unfinished = np.median(masses) > NUMERICS.missable_mass
                 return places[np.argmax(masses)] if is_unfinished else None
             log_ratios, known = self._log_p - self._log_q, len(self._points)
-            by_ratio = not by_ratio and log_ratios.max() > np.log(MIXTURES.suspect_ratio)
+            by_ratio = not by_ratio and log_ratios.max() > np.log(NUMERICS.suspect_ratio)
             row = int(log_ratios.argmax()) if by_ratio else self._most_remote(barren)
             place, guess, self._log_p[row] = self._points[row], self._guess_at(row), -np.inf
             unreached = self._fit_and_add(guess, rng)
             finds.append((unreached, place))
-            is_endless = abs(self._standard(place)).max() > MIXTURES.endless
-            if is_endless and unreached > MIXTURES.missable_mass:
+            is_endless = abs(self._standard(place)).max() > NUMERICS.endless
+            if is_endless and unreached > NUMERICS.missable_mass:
                 return np.asarray(place)
-            misses += 1 if unreached > MIXTURES.negligible_mass else -1
+            misses += 1 if unreached > NUMERICS.negligible_mass else -1
             if len(self._points) > known:
                 continue
             if by_ratio:
@@ -124,7 +124,7 @@ class IncrementalMixture:
         counts = np.geomspace(self._enough, max(len(order) // 8, self._enough), 4).astype(int)
         scales = [offsets[:n].T @ offsets[:n] / len(offsets[:n]) for n in counts]
         centres = [self._points[row]] * len(counts)
-        return Mixture.of(np.ones(len(counts)), centres, scales, MIXTURES.heavy_tails)
+        return Mixture.of(np.ones(len(counts)), centres, scales, NUMERICS.heavy_tails)
 
     def _fit_and_add(self, new: Mixture, rng: np.random.Generator) -> float:
         """Fit it to any mass that q lacks, and add it. Returns the mass that was out of reach."""
@@ -132,16 +132,16 @@ class IncrementalMixture:
         unreached = 0.0
         for attempt in range(4):
             proposal = new.joined(new.widened(1 + 2 / self._size), 0.5)
-            count = MIXTURES.points_per_component * (self._size + 2) * min(new.size, 2)
+            count = NUMERICS.points_per_component * (self._size + 2) * min(new.size, 2)
             points, self._evaluations = proposal.sample(count, rng), self._evaluations + count
             new = _component(new.centres[0], new.scales[new.size // 2])
             log_p = self._density.values(points) - self._log_evidence
             ratios = np.exp(log_p - self._log_q_at(points))
             weights = np.nan_to_num(np.exp(log_p - proposal.log_densities(points)))
-            unreached = max(unreached, np.mean(weights * (ratios > MIXTURES.unreached_ratio)))
-            lacking = weights * np.fmax(1 - MIXTURES.thin_ratio / ratios, 0)
+            unreached = max(unreached, np.mean(weights * (ratios > NUMERICS.unreached_ratio)))
+            lacking = weights * np.fmax(1 - NUMERICS.thin_ratio / ratios, 0)
             mass = float(lacking.mean())
-            if mass > MIXTURES.negligible_mass / 10:
+            if mass > NUMERICS.negligible_mass / 10:
                 weight = min(2 * mass, 0.1)  # generous, since it covers more than that mass
                 typical = truncated(lacking) > 3 * mass * rng.random(count)
                 found.append((points[typical], log_p[typical]))
@@ -175,4 +175,4 @@ def _ess(weights: Floats) -> float:
 
 
 def _component(centre: Floats, scale: Floats) -> Mixture:
-    return Mixture.of([1.0], [centre], [scale], MIXTURES.heavy_tails)
+    return Mixture.of([1.0], [centre], [scale], NUMERICS.heavy_tails)

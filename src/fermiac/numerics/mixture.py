@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fermiac.model.parameters import Floats
-from fermiac.numerics.mixture_settings import MIXTURES
+from fermiac.numerics.settings import NUMERICS
 from fermiac.results.weighted import normalised
 from fermiac.tracing.control import get_row, repeat, when
 from fermiac.tracing.random import Generator
@@ -37,7 +37,7 @@ def laplace_weights(modes: Sequence[Mode]) -> Floats:
     return normalised(np.array([mode.log_mass for mode in modes]))
 
 
-def evened(weights: Floats, even: float = MIXTURES.even_weight) -> Floats:
+def evened(weights: Floats, even: float = NUMERICS.even_weight) -> Floats:
     """With a share `even` of the weight spread equally."""
     return (1 - even) * weights + even / len(weights)
 
@@ -74,7 +74,7 @@ class Mixture(NamedTuple):
         return Mixture(size, weights, centres, factors, inverses, nus, logs)
 
     @staticmethod
-    def at_modes(modes: Sequence[Mode], even: float = MIXTURES.even_weight) -> Mixture:
+    def at_modes(modes: Sequence[Mode], even: float = NUMERICS.even_weight) -> Mixture:
         """Laplace's approximation at each, with heavier tails and `evened` weights."""
         centres, scales = [mode.centre for mode in modes], [mode.scale for mode in modes]
         return Mixture.of(evened(laplace_weights(modes), even), centres, scales)
@@ -109,7 +109,7 @@ class Mixture(NamedTuple):
 
     def widened(self, factor: float) -> Mixture:
         """A defensive copy (Hesterberg 1995): `factor` times as wide, and with heavy tails."""
-        nu = min(MIXTURES.heavy_tails, *self.degrees_of_freedom)
+        nu = min(NUMERICS.heavy_tails, *self.degrees_of_freedom)
         return Mixture.of(self.weights, self.centres, factor**2 * self.scales, nu)
 
     def draw(self, rng: Generator) -> Array:
@@ -184,7 +184,7 @@ class Mixture(NamedTuple):
     def labels(self, positions: Floats) -> NDArray[np.intp]:
         """In NumPy: the likeliest component for each position. They may have any leading axes."""
         points = positions.reshape(-1, positions.shape[-1])
-        batches = np.array_split(points, len(points) // MIXTURES.most_points + 1)
+        batches = np.array_split(points, len(points) // NUMERICS.most_points + 1)
         labels = np.concatenate([self.terms(batch)[0].argmax(axis=0) for batch in batches])
         return labels.reshape(positions.shape[:-1])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture, degrees_of_freedom
-from fermiac.numerics.mixture_settings import MIXTURES
+from fermiac.numerics.settings import NUMERICS
 from fermiac.results.weighted import effective_size
 
 
@@ -16,17 +16,17 @@ def refit(
     mixture: Mixture, points: Floats, weights: Floats, most: int = 0, steps: int = 4
 ) -> Mixture:
     """After some steps of EM. Components are split, up to `most`, while Akaike's criterion pays."""
-    counts = weights > MIXTURES.slight * weights.mean()
+    counts = weights > NUMERICS.slight * weights.mean()
     # Column by column, NumPy's inner loops are long however few the dimensions are.
     points, weights = np.asfortranarray(points[counts]), weights[counts] / weights[counts].sum()
     dimension, ess = points.shape[1], effective_size(weights)
     price = (dimension + 1) * (dimension + 2) / 2 / ess  # of one more component's parameters
     best = _em(mixture, points, weights, steps)
-    while best.size < most and ess > MIXTURES.points_per_dimension * dimension * (best.size + 1):
+    while best.size < most and ess > NUMERICS.points_per_dimension * dimension * (best.size + 1):
         trial = _em(_split(best, most), points, weights, 3 * steps)
         gain = weights @ (trial.log_densities(points) - best.log_densities(points))
         added = trial.size - best.size
-        if not (added > 0 and gain > MIXTURES.least_gain + price * added):
+        if not (added > 0 and gain > NUMERICS.least_gain + price * added):
             break
         best = trial
     return best
@@ -41,7 +41,7 @@ def cross_validated_refit(
     with its gain in mean log density. It may be the old one. If `most` is given, the fits may also
     have other degrees of freedom, and up to so many components.
     """
-    every = len(points) // MIXTURES.most_points + 1
+    every = len(points) // NUMERICS.most_points + 1
     cut = len(points) // every * 3 // 4
     (seen, unseen), (weights, held_out) = (np.split(x[::every], [cut]) for x in (points, weights))
     if cut < 6 or not (np.ptp(seen, axis=0) > 0).all():
@@ -59,7 +59,7 @@ def cross_validated_refit(
         scores = [np.average(fit.log_densities(unseen), weights=held_out) for fit in fits]
         gains = np.nan_to_num(np.subtract(scores, scores[0]), nan=0)
     best = int(gains.argmax())
-    return (fits[best], float(gains[best])) if gains[best] > MIXTURES.least_gain else (old, 0.0)
+    return (fits[best], float(gains[best])) if gains[best] > NUMERICS.least_gain else (old, 0.0)
 
 
 def _em(mixture: Mixture, points: Floats, weights: Floats, steps: int) -> Mixture:
@@ -69,9 +69,9 @@ def _em(mixture: Mixture, points: Floats, weights: Floats, steps: int) -> Mixtur
         responsibilities = np.exp(terms - terms.max(axis=0))
         responsibilities *= weights / responsibilities.sum(axis=0)
         totals, nu, fits = responsibilities.sum(axis=1), mixture.degrees_of_freedom, []
-        kept = np.flatnonzero(totals > MIXTURES.least_weight)
+        kept = np.flatnonzero(totals > NUMERICS.least_weight)
         for k, old in zip(kept, mixture.scales[kept], strict=True):
-            own = np.flatnonzero(responsibilities[k] > MIXTURES.slight * totals[k] / len(points))
+            own = np.flatnonzero(responsibilities[k] > NUMERICS.slight * totals[k] / len(points))
             u = responsibilities[k, own] / (nu[k] + squares[k, own])
             u /= u.sum()
             # The old fit is a prior that counts for as many points as there are dimensions.

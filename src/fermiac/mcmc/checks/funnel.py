@@ -11,35 +11,35 @@ import numpy as np
 
 from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
 from fermiac.mcmc.move import Chunk
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
-from fermiac.numerics.mixture_settings import MIXTURES
+from fermiac.numerics.settings import NUMERICS
 
 
 def missed_neck(target: Target, draws: Chunk, ess: float) -> list[str]:
     values = draws.log_densities.ravel()
     positions = draws.positions.reshape(len(values), -1)
-    if len(values) < 1 / SETTINGS.neck_level or target.noise:
+    if len(values) < 1 / SAMPLERS.neck_level or target.noise:
         return []
     # A scale that is kept positive by a wall runs along the funnel only as a logarithm.
     least = positions.min(axis=0)
     scales = (least > 0) & (least < 0.5 * positions.mean(axis=0))
     positions = np.log(positions, out=positions.copy(), where=scales)
     order = np.argsort(values)
-    strata = (len(order) * np.array(SETTINGS.neck_strata)).astype(int)
+    strata = (len(order) * np.array(SAMPLERS.neck_strata)).astype(int)
     _, middling, _, high, _ = np.split(order, strata)
-    rows = order[np.linspace(strata[1], len(order) - 1, SETTINGS.neck_probes).astype(int)]
-    level, points = np.quantile(values, 1 - SETTINGS.neck_level), positions[rows]
+    rows = order[np.linspace(strata[1], len(order) - 1, SAMPLERS.neck_probes).astype(int)]
+    level, points = np.quantile(values, 1 - SAMPLERS.neck_level), positions[rows]
     with target.probing(), np.errstate(all="ignore"):
         for moved, log_jacobian in _maps(positions[middling], positions[high], points):
             mapped = np.where(scales, np.exp(moved), moved)
             there = Density.of(target).values(mapped)
             weights = np.exp(there - values[rows] + log_jacobian + (moved - points) @ scales)
-            weights = np.where(there > level, np.minimum(weights, SETTINGS.greatest_neck_weight), 0)
-            mass = (1 - SETTINGS.neck_strata[1]) * weights.mean()
-            if mass > SETTINGS.neck_level + SETTINGS.neck_draws / min(ess, 1000):
+            weights = np.where(there > level, np.minimum(weights, SAMPLERS.greatest_neck_weight), 0)
+            mass = (1 - SAMPLERS.neck_strata[1]) * weights.mean()
+            if mass > SAMPLERS.neck_level + SAMPLERS.neck_draws / min(ess, 1000):
                 return [
                     f"About {mass:.1%} or more of the mass lies in a narrow region that the chains "
                     f"hardly enter, as at {target.space.describe(mapped[weights.argmax()])}. The "
@@ -56,7 +56,7 @@ def _maps(before: Floats, after: Floats, points: Floats) -> Iterator[tuple[Float
     along = abs(after.mean(axis=0) - before.mean(axis=0)) > widths
     scale = np.where(along, 1, scale)
     yield after.mean(axis=0) + scale * offsets, np.log(scale).sum()
-    if len(after) < MIXTURES.points_per_dimension * len(widths) or not (widths > 0).all():
+    if len(after) < NUMERICS.points_per_dimension * len(widths) or not (widths > 0).all():
         return
     # In a centred hierarchy it is the differences that shrink, along no single coordinate.
     wide, narrow = (np.atleast_2d(np.cov((x / widths).T)) for x in (before, after))

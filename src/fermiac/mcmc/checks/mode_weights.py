@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.numerics.mixture import Mixture, laplace_weights
@@ -16,7 +16,7 @@ def unweighed_modes(space: Space, modes: list[Mode], positions: Floats) -> list[
     """The problems of chains that can only walk from one mode to another."""
     weights = ModeWeights(space, modes, Mixture.at_modes(modes).labels(positions))
     advice = "Leave method= out, or use fm.Tempering()."
-    return [problem for _, problem in weights.shortfall(SETTINGS.least_mode_ess, advice)]
+    return [problem for _, problem in weights.shortfall(SAMPLERS.least_mode_ess, advice)]
 
 
 class ModeWeights:
@@ -29,14 +29,14 @@ class ModeWeights:
         self._space, self._modes, self._count = space, modes, labels.size
         self.weights = np.bincount(labels.ravel(), minlength=len(modes)) / labels.size
         self.ess = np.full(len(modes), np.inf)
-        judged = np.flatnonzero(np.minimum(self.weights, 1 - self.weights) > SETTINGS.least_judged)
+        judged = np.flatnonzero(np.minimum(self.weights, 1 - self.weights) > SAMPLERS.least_judged)
         for some in np.array_split(judged, len(judged) // 16 + 1) if len(judged) else []:
             self.ess[some] = np.nan_to_num(diagnose(1.0 * (labels[..., None] == some)).ess_bulk)
 
     def shortfall(self, goal: float, advice: str) -> list[tuple[float, str]]:
         """What is wrong, if anything, after the factor by which the run would have to grow."""
         promised = laplace_weights(self._modes) * min(self._count / 4, 1000)
-        missed = (self.weights == 0) & (promised > SETTINGS.sure_visits)
+        missed = (self.weights == 0) & (promised > SAMPLERS.sure_visits)
         # Laplace's estimate says little of a ridge.
         if missed.any() and not any(mode.ridge for mode in self._modes):
             where = self._place(int(missed.argmax()))

@@ -10,22 +10,22 @@ import numpy as np
 from fermiac.mcmc.adaptation.convergence import have_mixed
 from fermiac.mcmc.fitted.kernel import Mask, Points, Tuning
 from fermiac.mcmc.move import Chunk, Window
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.model.state import Stateful
 from fermiac.numerics.density import Density
 from fermiac.numerics.incremental import IncrementalMixture, component_for_gap
 from fermiac.numerics.mixture import Mixture
 from fermiac.numerics.mixture_fit import cross_validated_refit
-from fermiac.numerics.mixture_settings import MIXTURES
 from fermiac.numerics.modes.starts import Starts
+from fermiac.numerics.settings import NUMERICS
 from fermiac.results.autocorrelation import effective_size
 
 
 def adapted_step_sizes(step_sizes: Floats, is_sparse: Mask, probabilities: Floats) -> Floats:
     """Each kind of step follows its own acceptance (Robbins and Monro 1951)."""
-    excess = np.bincount(is_sparse, probabilities - SETTINGS.local_accept, 2)
-    return np.clip(step_sizes * np.exp(2 * excess / len(is_sparse)), 1e-30, SETTINGS.longest_step)
+    excess = np.bincount(is_sparse, probabilities - SAMPLERS.local_accept, 2)
+    return np.clip(step_sizes * np.exp(2 * excess / len(is_sparse)), 1e-30, SAMPLERS.longest_step)
 
 
 class ProposalAdaptation(Stateful):
@@ -52,17 +52,17 @@ class ProposalAdaptation(Stateful):
 
     def _tune(self, gap: Mixture | None, acceptance: float) -> None:
         wide = self.fit.widened(1 + 1.5 / self.fit.centres.shape[1] ** 0.5)
-        mixture, self.has_gap = self.fit.joined(wide, SETTINGS.defensive_weight), gap is not None
+        mixture, self.has_gap = self.fit.joined(wide, SAMPLERS.defensive_weight), gap is not None
         if gap:
-            mixture = mixture.joined(gap, SETTINGS.gap_weight)
+            mixture = mixture.joined(gap, SAMPLERS.gap_weight)
         if self._anchors:
-            mixture = mixture.joined(self._anchors, SETTINGS.anchor_weight)
-        count = next(count for least, count in SETTINGS.independent if acceptance >= least)
-        self.tuning = Tuning(mixture, np.arange(SETTINGS.block) * count % SETTINGS.block < count)
+            mixture = mixture.joined(self._anchors, SAMPLERS.anchor_weight)
+        count = next(count for least, count in SAMPLERS.independent if acceptance >= least)
+        self.tuning = Tuning(mixture, np.arange(SAMPLERS.block) * count % SAMPLERS.block < count)
 
     def observe(self, steps: Chunk, proposed: Points) -> None:
         """Take note of a block."""
-        self._proposed = [*self._proposed, proposed[:3]][-SETTINGS.remembered_blocks :]
+        self._proposed = [*self._proposed, proposed[:3]][-SAMPLERS.remembered_blocks :]
         probabilities = steps.reports["acceptance_rate"][:, self.tuning.is_independent]
         self._accepted = [*self._accepted, float(probabilities.mean())]
 
@@ -72,7 +72,7 @@ class ProposalAdaptation(Stateful):
         # Where the fit's tails are too light, most proposals succeed and yet some chains stick.
         efficiency = _ess(window.positions) / (thin * window.log_densities.size)
         acceptance = min(float(np.mean(self._accepted)), 3 * efficiency)
-        is_good, mixed = acceptance > SETTINGS.good_fit, have_mixed(window)
+        is_good, mixed = acceptance > SAMPLERS.good_fit, have_mixed(window)
         if mixed and self._last:
             positions = np.concatenate([self._last[0], positions], axis=1)
         self._last, self._accepted = [window.positions, window.log_densities], []
@@ -80,11 +80,11 @@ class ProposalAdaptation(Stateful):
         points, ess = positions.reshape(-1, size), _ess(positions)
         self.steps_per_draw = thin * len(points) / ess
         points = points[:: int(len(points) / (4 * max(ess, 10 * size))) + 1]
-        may_split = ess > MIXTURES.points_per_dimension * size * self.fit.size
-        most = 0 if is_good else min((1 + may_split) * self.fit.size, SETTINGS.most_components)
+        may_split = ess > NUMERICS.points_per_dimension * size * self.fit.size
+        most = 0 if is_good else min((1 + may_split) * self.fit.size, SAMPLERS.most_components)
         self.fit, gain = cross_validated_refit(self.fit, points, np.ones(len(points)), most)
         self._tune(component_for_gap(self.fit, *self._proposals()) if mixed else None, acceptance)
-        return mixed and gain < SETTINGS.small_gain and (is_good or ess > 150 + 30 * size)
+        return mixed and gain < SAMPLERS.small_gain and (is_good or ess > 150 + 30 * size)
 
     def _proposals(self) -> list[Floats]:
         return [np.concatenate(column) for column in zip(*self._proposed, strict=True)]

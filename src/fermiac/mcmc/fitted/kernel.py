@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fermiac.mcmc.kernels.metropolis import metropolis_test
 from fermiac.mcmc.move import Chain, Chunk
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture
 
@@ -104,7 +104,7 @@ def crank_nicolson(
     In a normal's standard coordinates the step is z' = √(1 - β²) z + β ξ. A dense one has β² near
     the first step size in every coordinate. A sparse one renews the second's share of them.
     """
-    (count, size), least = x.shape, SETTINGS.least_share
+    (count, size), least = x.shape, SAMPLERS.least_share
     # A t is a normal of random variance. Draw the component and the variance, given the point.
     terms, squares = mixture.terms(x)
     k = (terms + rng.gumbel(size=terms.shape)).argmax(axis=0)

@@ -18,7 +18,7 @@ from fermiac.mcmc.fitted.adaptation import ProposalAdaptation, adapted_step_size
 from fermiac.mcmc.method import Method, refuse_integers
 from fermiac.mcmc.move import Chain, Chunk, Window
 from fermiac.mcmc.sampler import Sampler
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
@@ -61,7 +61,7 @@ class FittedChains(Sampler):
     ) -> None:
         super().__init__("Fitted", target, chains)
         self.budget = replace(target.budget, calls_python=True)  # its own steps are Python's
-        step_sizes = np.full(2, min(2 / target.space.dimension, SETTINGS.longest_step))
+        step_sizes = np.full(2, min(2 / target.space.dimension, SAMPLERS.longest_step))
         self.state = Chain(starts.positions, target.evaluate(starts.positions), step_sizes)
         self.adaptation = ProposalAdaptation(starts)
         self._rng, self._buffer = np.random.default_rng(seed), Buffer(self._block)
@@ -95,19 +95,19 @@ class FittedChains(Sampler):
 
     def stages(self, length: int | None) -> list[Stage]:
         """Windows of growing length, each followed by a refit."""
-        least, each = SETTINGS.most_warm_up
+        least, each = SAMPLERS.most_warm_up
         most = max(least, each * self.target.space.dimension) if length is None else math.inf
         plan, learn = functools.partial(self._plan, length), functools.partial(self._learn, length)
         return [Stage(plan, learn, most, self._keep), once(self._freeze)]
 
     def _plan(self, length: int | None, index: int) -> Span | None:
-        blocks = int((2 + self.target.space.dimension / 10) * SETTINGS.window_growth**index)
+        blocks = int((2 + self.target.space.dimension / 10) * SAMPLERS.window_growth**index)
         if length is not None:
-            blocks = min(blocks, -((self.warming.steps - length) // SETTINGS.block))
-        steps = blocks * SETTINGS.block
+            blocks = min(blocks, -((self.warming.steps - length) // SAMPLERS.block))
+        steps = blocks * SAMPLERS.block
         # A power of two, so that the window ends where a block does.
-        excess = steps * self.state.position.size // SETTINGS.window_entries
-        self._thin = min(1 << excess.bit_length(), SETTINGS.block)
+        excess = steps * self.state.position.size // SAMPLERS.window_entries
+        self._thin = min(1 << excess.bit_length(), SAMPLERS.block)
         return (steps // self._thin, self._thin) if steps else None
 
     def _learn(self, length: int | None, window: Window) -> bool:
@@ -115,7 +115,7 @@ class FittedChains(Sampler):
         steps = self.adaptation.steps_per_draw
         # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
         self.steps_per_draw = round(min(4 * steps, max(steps, 16)))
-        least = SETTINGS.least_warm_up * (1 + self.adaptation.has_gap)
+        least = SAMPLERS.least_warm_up * (1 + self.adaptation.has_gap)
         return length is None and is_done and self.evaluations > least
 
     def _keep(self, rows: NDArray[np.intp]) -> None:

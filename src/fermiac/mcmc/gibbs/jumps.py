@@ -21,7 +21,7 @@ from fermiac.mcmc.gibbs.methods import Mixed
 from fermiac.mcmc.gibbs.sweep import MoveUpdate, Sweep, Update
 from fermiac.mcmc.kernels.metropolis import accept_or_stay
 from fermiac.mcmc.move import Adaptation, Chain, Density, Move, Report, Window
-from fermiac.mcmc.settings.integers import INTEGERS
+from fermiac.mcmc.settings.gibbs import GIBBS
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.trials import spread_about
@@ -53,15 +53,15 @@ class Archive(Adaptation):
     learns = True
 
     def __init__(self, dimension: int) -> None:
-        super().__init__(np.zeros((INTEGERS.archive, dimension)))
+        super().__init__(np.zeros((GIBBS.archive, dimension)))
         self.anchors: Floats | None = None
         """Always kept, since a light mode may have no chain in it for a while."""
 
     def adapt(self, window: Window, own: Any) -> Any:
         rows = window.positions.reshape(-1, self.tuning.shape[1])
-        self.tuning = rows[np.linspace(0, len(rows) - 1, INTEGERS.archive).astype(int)]
+        self.tuning = rows[np.linspace(0, len(rows) - 1, GIBBS.archive).astype(int)]
         if self.anchors is not None:
-            self.tuning[:: INTEGERS.archive // INTEGERS.anchors] = self.anchors
+            self.tuning[:: GIBBS.archive // GIBBS.anchors] = self.anchors
         return own
 
 
@@ -76,7 +76,7 @@ class PilotedChains(SweepChains):
         if not isinstance(archive, Archive) or archive.anchors is not None:
             return
         positions, streams = self.state.position, self.streams
-        near, count = positions[: INTEGERS.anchors], target.budget.evaluations(INTEGERS.pilots)
+        near, count = positions[: GIBBS.anchors], target.budget.evaluations(GIBBS.pilots)
         with target.probing():
             far = spread_about(
                 np.resize(near, (4 * count, space.dimension)), space.transformed, rng
@@ -86,10 +86,10 @@ class PilotedChains(SweepChains):
             seed = np.random.SeedSequence(rng.integers(2**63))
             self._start_at(pilots, Streams.new(seed, len(pilots)))
             for _ in range(4):
-                self.advance(1, target.budget.evaluations(INTEGERS.pilot_sweeps) // 4)
+                self.advance(1, target.budget.evaluations(GIBBS.pilot_sweeps) // 4)
         ends, values = self.state[:2]
         order = np.argsort(-values)[: (values >= values.max() - 10 - space.dimension).sum()]
-        archive.anchors = np.resize(_far_apart(ends[order]), (INTEGERS.anchors, space.dimension))
+        archive.anchors = np.resize(_far_apart(ends[order]), (GIBBS.anchors, space.dimension))
         self._start_at(np.resize(archive.anchors, positions.shape), streams)
 
     def _start_at(self, positions: Floats, streams: Streams) -> None:
@@ -101,7 +101,7 @@ def _far_apart(points: Floats) -> Floats:
     """The first, and then each time the farthest from those already chosen."""
     scaled = points / (points.std(axis=0) + 1e-100)
     chosen, distances = [0], np.full(len(scaled), np.inf)
-    for _ in range(min(len(scaled), INTEGERS.anchors) - 1):
+    for _ in range(min(len(scaled), GIBBS.anchors) - 1):
         distances = np.minimum(distances, abs(scaled - scaled[chosen[-1]]).sum(axis=1))
         chosen.append(int(distances.argmax()))
     return points[chosen]
@@ -110,9 +110,9 @@ def _far_apart(points: Floats) -> Floats:
 class GibbsWithJumps(Mixed):
     def block_updates(self, setting: Setting, names: Sequence[str]) -> list[Update]:
         updates, target = super().block_updates(setting, names), setting.target
-        if target.space.dimension > INTEGERS.joint_dimensions:
+        if target.space.dimension > GIBBS.joint_dimensions:
             return updates
-        jumps = joint_jumps(target.space.discrete, target.budget.evaluations(INTEGERS.jumps))
+        jumps = joint_jumps(target.space.discrete, target.budget.evaluations(GIBBS.jumps))
         return [*updates, MoveUpdate(Block(target, names), jumps, "joint jumps")]
 
     def chains(

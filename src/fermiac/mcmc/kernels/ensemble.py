@@ -10,7 +10,7 @@ import numpy as np
 
 from fermiac.mcmc.kernels import metropolis
 from fermiac.mcmc.move import Chain, Density, Report
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.tracing.control import get_row
 from fermiac.tracing.random import Generator
 
@@ -34,12 +34,12 @@ def step(
     a = get_row(others.positions, first)
     b = get_row(others.positions, np.where(second < count, second, second - count))
 
-    z = ((SETTINGS.stretch_scale - 1) * u[2] + 1) ** 2 / SETTINGS.stretch_scale
+    z = ((SAMPLERS.stretch_scale - 1) * u[2] + 1) ** 2 / SAMPLERS.stretch_scale
     stretched = a + z * (x - a)
 
     # Steps of many lengths, mostly near the best for a normal target.
     gamma = np.where(
-        u[3] < SETTINGS.mode_jumps, 1.0, 2.38 / (2 * size) ** 0.5 * 1.3 * np.sqrt(u[2])
+        u[3] < SAMPLERS.mode_jumps, 1.0, 2.38 / (2 * size) ** 0.5 * 1.3 * np.sqrt(u[2])
     )
     evolved = x + gamma * (a - b) + others.jitter * (rng.random(size) - 0.5)
 

@@ -22,7 +22,7 @@ from fermiac.mcmc.kernels import ensemble
 from fermiac.mcmc.method import Method, refuse_integers
 from fermiac.mcmc.move import Adaptation, Chain, Chunk, Move, joined
 from fermiac.mcmc.sampler import Sampler
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.arguments import whole_number
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -60,8 +60,8 @@ class Ensemble(Method):
             raise InputError(f"stretch must be a share from 0 to 1, not {self.stretch!r}")
 
     def usual_chains(self, space: Space) -> int:
-        whole_number("the dimension, for Ensemble,", space.dimension, most=SETTINGS.most_dimensions)
-        return max(SETTINGS.walkers[0], SETTINGS.walkers[1] * space.dimension)
+        whole_number("the dimension, for Ensemble,", space.dimension, most=SAMPLERS.most_dimensions)
+        return max(SAMPLERS.walkers[0], SAMPLERS.walkers[1] * space.dimension)
 
     def sampler(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
@@ -93,7 +93,7 @@ class Walkers(Sampler):
         move = Move(ensemble.step, Adaptation(others))
         self._moving = Chains("", target, move, positions[:half], half, seed)
         self.budget, self.steps_per_draw = self._moving.budget, 3 * size + 1
-        self._turn = min(self.budget.evaluations(SETTINGS.turn), 8 * size)
+        self._turn = min(self.budget.evaluations(SAMPLERS.turn), 8 * size)
         self._buffer = Buffer(self._block)
         offsets = (positions - positions[0]) / starts.widths
         self._spans_the_space = bool(np.linalg.matrix_rank(offsets) == size)
@@ -122,7 +122,7 @@ class Walkers(Sampler):
     def stages(self, length: int | None) -> list[Stage]:
         """There is nothing to tune, so warm-up only waits for the walkers to mix."""
         if length is None:
-            lengths = [draws * self.steps_per_draw for draws in SETTINGS.ensemble_windows]
+            lengths = [draws * self.steps_per_draw for draws in SAMPLERS.ensemble_windows]
         else:
             lengths = [length // 2, length - length // 2]
         return [

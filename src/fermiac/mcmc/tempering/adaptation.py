@@ -16,7 +16,7 @@ import numpy as np
 
 from fermiac.mcmc.adaptation.warm_up import Span, Stage, once
 from fermiac.mcmc.move import Chunk, Window
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.mcmc.tempering import schedule
 from fermiac.model.budget import Limit
 from fermiac.model.parameters import Floats
@@ -38,7 +38,7 @@ class LadderAdaptation(Stateful):
     def __init__(self, ladders: Ladders, starts: Starts) -> None:
         self._ladders, self._starts, self._has_modes = ladders, starts.positions, bool(starts.modes)
         self._budget = ladders.budget  # as it is now, so that a restored run has the same limits
-        self._thoroughness = self._budget.evaluations(SETTINGS.thoroughness)
+        self._thoroughness = self._budget.evaluations(SAMPLERS.thoroughness)
         self.effort = 1
         """A factor on the length of every stage. It is raised after a failed run."""
         self._points = self._starts
@@ -53,10 +53,10 @@ class LadderAdaptation(Stateful):
         if length == 0:
             shape = ladders.lanes, 1, self._starts.shape[1]
             return [once(lambda: ladders.place(np.resize(self._starts, shape)))]
-        most = self._limit(SETTINGS.stage)
+        most = self._limit(SAMPLERS.stage)
         shapes = Stage(self._plan_shapes, self._fit_shapes, most, cuts_short=True)
         exploration = Stage(
-            self._plan_exploration, self._explore, self._limit(SETTINGS.exploration)
+            self._plan_exploration, self._explore, self._limit(SAMPLERS.exploration)
         )
         rounds = Stage(
             functools.partial(self._plan_round, length),
@@ -111,14 +111,14 @@ class LadderAdaptation(Stateful):
         """For one mode."""
         if self._ladders.has_too_many_modes:
             return 0
-        share = self._thoroughness * SETTINGS.reference_components
+        share = self._thoroughness * SAMPLERS.reference_components
         return max(share // len(self._ladders.reference.parts), self._thoroughness)
 
     # The shape of each mode, from chains that stay in it
 
     def _plan_shapes(self, index: int) -> Span | None:
         ladders, (count, size) = self._ladders, self._points.shape
-        if ladders.has_too_many_modes or index == SETTINGS.most_rounds:
+        if ladders.has_too_many_modes or index == SAMPLERS.most_rounds:
             return None
         if index == 0:
             ladders.place(self._points[:, None])
@@ -168,7 +168,7 @@ class LadderAdaptation(Stateful):
         if index == 0:
             self._spread()
             self._log_steps, self._barrier, self._gain = ladders.log_steps, 0.0, 0.0
-        scans = self._thoroughness * SETTINGS.first_round << min(index, SETTINGS.most_rounds - 1)
+        scans = self._thoroughness * SAMPLERS.first_round << min(index, SAMPLERS.most_rounds - 1)
         if length is not None:
             scans = min(scans, length - ladders.warming.steps)
         ladders.tune(self._log_steps, rate=0.3 if index < 2 else 0.1)
@@ -185,8 +185,8 @@ class LadderAdaptation(Stateful):
         ladders.steps_per_draw = 1 + round(self._barrier)
         fits = done > 4 + self.effort // 2 or not (self._gain > 0.1 or self._is_thin(window))
         is_settled = fits and abs(self._barrier - before) < 0.1 + 0.15 * before
-        wanted = self._thoroughness * SETTINGS.warm_up_trips * ladders.lanes * self.effort
-        if length is None and ((is_settled and trips > wanted) or done == SETTINGS.most_rounds):
+        wanted = self._thoroughness * SAMPLERS.warm_up_trips * ladders.lanes * self.effort
+        if length is None and ((is_settled and trips > wanted) or done == SAMPLERS.most_rounds):
             return True
         if length is not None and ladders.warming.steps >= length:
             return True
@@ -223,7 +223,7 @@ class LadderAdaptation(Stateful):
 
     def _move_rungs(self, betas: Floats) -> None:
         """Each new rung takes the point, and the median step size, of the next old one up."""
-        ladders, rows = self._ladders, np.ones(SETTINGS.most_rungs, int)
+        ladders, rows = self._ladders, np.ones(SAMPLERS.most_rungs, int)
         rows[: len(betas)] = np.searchsorted(ladders.betas, betas).clip(1, len(ladders.betas) - 1)
         step_sizes = np.median(ladders.state.step_sizes, axis=0)[rows]
         ladders.state = ladders.state._replace(

@@ -19,7 +19,7 @@ import numpy as np
 from fermiac.mcmc.adaptation.step_size import StepTuning, adapted_step_size
 from fermiac.mcmc.kernels.metropolis import acceptance_probability, metropolis_test
 from fermiac.mcmc.move import Chain, Density, Move, Plan, Report
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.numerics.mixture import Mixture
 from fermiac.tracing.control import get_row, repeat, select, set_row, stack_for, when
 from fermiac.tracing.random import Generator
@@ -177,12 +177,12 @@ class Scanner:
         # Below the top no draw is kept, so trajectories are short and few steps are halved.
         full = self.tuning.local.settings
         brief = full._replace(
-            max_depth=SETTINGS.depths[0], within_orbit=full.within_orbit._replace(halvings=3)
+            max_depth=SAMPLERS.depths[0], within_orbit=full.within_orbit._replace(halvings=3)
         )
         local = self.tuning.local._replace(settings=select(beta < 1, brief, full))
         chain = Chain(np.zeros(len(rung.position)), density.at_origin, step_size)
         chain, report = self.nuts.step(self.rng, density, chain, local)
-        uncovered = rung.log_ratio - self.tuning.log_steps.sum() > SETTINGS.covered
+        uncovered = rung.log_ratio - self.tuning.log_steps.sum() > SAMPLERS.covered
         diverged |= report["diverging"] & uncovered
         return density.rung(chain.position)[0], chain.own, diverged
 

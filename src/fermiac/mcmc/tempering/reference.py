@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.mcmc.move import Chunk
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.numerics.mixture import Mixture, evened, laplace_weights
 from fermiac.numerics.mixture_fit import cross_validated_refit
-from fermiac.numerics.mixture_settings import MIXTURES
 from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.settings import NUMERICS
 
 
 @dataclass
@@ -45,10 +45,10 @@ class Reference:
         components = self.components()
         width = np.sqrt(components.scales.diagonal(axis1=1, axis2=2).max(axis=0))
         extent = np.hypot(components.centres.std(axis=0), width)
-        broad = np.maximum(SETTINGS.broad_width * width, 2 * extent)
-        broad = np.where(transformed, np.clip(SETTINGS.broadest_log, extent, broad), broad)
+        broad = np.maximum(SAMPLERS.broad_width * width, 2 * extent)
+        broad = np.where(transformed, np.clip(SAMPLERS.broadest_log, extent, broad), broad)
         centre = components.centres.mean(axis=0)
-        return Mixture.of([1], [centre], [np.diag(broad**2)], MIXTURES.heavy_tails)
+        return Mixture.of([1], [centre], [np.diag(broad**2)], NUMERICS.heavy_tails)
 
     def labels(self, positions: Floats) -> NDArray[np.intp]:
         """Which mode each position belongs to, for positions with any leading axes."""

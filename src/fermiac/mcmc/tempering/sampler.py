@@ -19,7 +19,7 @@ from fermiac.mcmc.methods.nuts import NUTS
 from fermiac.mcmc.move import Chunk, Plan
 from fermiac.mcmc.sampler import Log, Logged, Sampler
 from fermiac.mcmc.settings.kernels import KERNELS
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.mcmc.tempering import schedule
 from fermiac.mcmc.tempering.adaptation import LadderAdaptation
 from fermiac.mcmc.tempering.ladder import Ladder, Rung, Scanner, Sums, Tuning
@@ -57,9 +57,9 @@ class Tempering(Method):
     def sampler(
         self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
     ) -> Sampler:
-        if target.space.dimension > SETTINGS.most_dimensions:
+        if target.space.dimension > SAMPLERS.most_dimensions:
             raise InputError(
-                f"Tempering takes up to {SETTINGS.most_dimensions} parameters, not "
+                f"Tempering takes up to {SAMPLERS.most_dimensions} parameters, not "
                 f"{target.space.dimension:,}; leave method= out"
             )
         return Ladders(target, starts, chains, seed)
@@ -81,10 +81,10 @@ class Ladders(Sampler):
         if len(starts.modes) == 1 and starts.modes[0].overshadowed:
             starts = replace(starts, modes=[])  # the reference must cover all of the starts
         self._size, self.rng = target.space.dimension, np.random.default_rng(seed)
-        self.lanes = max(chains, SETTINGS.fewest_ladders)
+        self.lanes = max(chains, SAMPLERS.fewest_ladders)
         # An integer is the rounding of a continuous coordinate, which has no gradient.
         is_smooth = not (target.why_no_gradient or target.space.discrete.any())
-        local = NUTS(max_depth=SETTINGS.depths[1] - 2) if is_smooth else Metropolis()
+        local = NUTS(max_depth=SAMPLERS.depths[1] - 2) if is_smooth else Metropolis()
         self.move = local.move(target.space, np.ones(self._size))
         # One step size has to serve every mode, so NUTS is as careful as on a retry.
         self.move.adaptation.prepare_retry(diverged=False)
@@ -110,7 +110,7 @@ class Ladders(Sampler):
         """New ladders, from positions (ladder, any number of rungs, dimension)."""
         lanes, given = positions.shape[:2]
         values = self.target.evaluate(positions.reshape(-1, self._size)).reshape(lanes, given)
-        rows = np.arange(SETTINGS.most_rungs) % given
+        rows = np.arange(SAMPLERS.most_rungs) % given
         zeros, counts = np.zeros((lanes, len(rows))), np.zeros(lanes, int)
         rungs = Rung(positions[:, rows], values[:, rows], zeros, zeros > 0)
         step_sizes = np.tile(self.move.adaptation.initial(len(rows)), (lanes, 1))
@@ -124,7 +124,7 @@ class Ladders(Sampler):
         self,
         log_steps: Floats | float = 0.0,
         *,
-        broad_weight: float = SETTINGS.broad_weight,
+        broad_weight: float = SAMPLERS.broad_weight,
         swaps: bool = True,
         rate: float = 0.0,
     ) -> None:
@@ -135,9 +135,9 @@ class Ladders(Sampler):
             self.reference.broad(self.target.space.transformed), broad_weight
         )
         if mixture.size > self._rows:  # room to grow, since each size of table is compiled anew
-            most = 2 * max(len(self.reference.parts), SETTINGS.reference_components)
+            most = 2 * max(len(self.reference.parts), SAMPLERS.reference_components)
             self._rows = 1 << max(most, mixture.size).bit_length()
-        betas, padded = np.ones(SETTINGS.most_rungs), np.zeros(SETTINGS.most_rungs)
+        betas, padded = np.ones(SAMPLERS.most_rungs), np.zeros(SAMPLERS.most_rungs)
         betas[: top + 1], padded[:top] = self.betas, log_steps
         moves = 1 if self.move.uses_gradient else 1 + size // 3
         local = self.move.tuning._replace(rate=rate)
@@ -153,7 +153,7 @@ class Ladders(Sampler):
         terms = components.size + 1 + mixture.size * (top - 0.7) / top
         work = terms * (2 * size**2 + 60) + self.move.work * (size + 8)
         budget = self.target.budget.with_overhead(work, times=3 if self.move.uses_gradient else 1)
-        self.budget = budget.with_overhead(0, times=SETTINGS.waiting)
+        self.budget = budget.with_overhead(0, times=SAMPLERS.waiting)
 
     @property
     def log_steps(self) -> Floats:
@@ -172,7 +172,7 @@ class Ladders(Sampler):
     def scan(self, count: int, thin: int) -> Chunk:
         """As `advance`, for all the ladders."""
         lanes, tuning = len(self.streams), self.tuning
-        allowed = self.budget.scaled(self.layout.scale).evaluations(SETTINGS.chunk)
+        allowed = self.budget.scaled(self.layout.scale).evaluations(SAMPLERS.chunk)
         each = self._evaluations_per_scan or 8 * len(self.betas)
         # Steps may shrink as they adapt, so warm-up looks at its costs often.
         count = min(count, 8 + int(self.state.scans[0])) if tuning.local.rate else count
@@ -219,13 +219,13 @@ class Ladders(Sampler):
         is_hopeless = self.budget.calls_python and not self.state.round_trips.any()
         if is_hopeless or self.adaptation.effort > 1:
             return ""
-        self.adaptation.effort = SETTINGS.retry_effort
+        self.adaptation.effort = SAMPLERS.retry_effort
         return self.move.adaptation.prepare_retry(diverged) or "a longer warm-up"
 
     def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:
         trips, needed = (
             int(self.state.round_trips[: self.chains].sum()),
-            SETTINGS.round_trips * goal,
+            SAMPLERS.round_trips * goal,
         )
         notes = [
             f"Each chain is the top of {len(self.betas)} rungs; they made {trips:,} round trips."

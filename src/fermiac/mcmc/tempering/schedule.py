@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fermiac.mcmc.settings.tempering import SETTINGS
+from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.mcmc.tempering.ladder import Sums
 from fermiac.model.parameters import Floats
 
@@ -19,7 +19,7 @@ def even_betas(betas: Floats, parts: Floats) -> Floats:
     (Syed, Bouchard-Côté, Deligiannidis and Doucet 2022).
     """
     cumulative = np.concatenate([[0], parts.cumsum()])
-    top = int(np.clip(round(2 * cumulative[-1]), 1, SETTINGS.most_rungs - 1))
+    top = int(np.clip(round(2 * cumulative[-1]), 1, SAMPLERS.most_rungs - 1))
     return np.asarray(np.interp(np.linspace(0, cumulative[-1], top + 1), cumulative, betas))
 
 

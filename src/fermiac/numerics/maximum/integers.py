@@ -10,13 +10,13 @@ from fermiac.numerics.density import Density
 from fermiac.numerics.differences import along_axes
 from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.optimisers.local import maximise
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def best_integers(density: Density, space: Space, point: Point) -> Point:
     """A point that no change of one integer improves, even with the rest fitted again."""
-    last, most = point.position, density.budget.evaluations(SETTINGS.integer_values)
-    steps = density.budget.evaluations(SETTINGS.mode_steps)
+    last, most = point.position, density.budget.evaluations(NUMERICS.integer_values)
+    steps = density.budget.evaluations(NUMERICS.mode_steps)
     for _ in range(200):
         if abs(point.position[space.discrete]).max() > 2**52:
             break
@@ -35,7 +35,7 @@ def best_integers(density: Density, space: Space, point: Point) -> Point:
         onwards = np.where(space.discrete, np.clip(onwards, *space.bounds()), onwards)
         rows = np.vstack([better.position, rows, onwards])
         better = better.or_best_of(
-            *maximise(density, rows, None, SETTINGS.strict_tolerance, steps)[:2]
+            *maximise(density, rows, None, NUMERICS.strict_tolerance, steps)[:2]
         )
         if better.value <= point.value + 1e-9:
             return point

@@ -22,21 +22,21 @@ from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.optimisers.evolution import evolve
 from fermiac.numerics.optimisers.line import refine_maxima
 from fermiac.numerics.optimisers.local import maximise
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 Axes = NDArray[np.intp]
 
 
 def polished(density: Density, space: Space, point: Point, rng: np.random.Generator) -> Point:
     """Coordinates at a bound, wall or corner are searched alone, and the smooth rest together."""
-    first_widths, steps = None, density.budget.evaluations(SETTINGS.mode_steps)
+    first_widths, steps = None, density.budget.evaluations(NUMERICS.mode_steps)
     for _ in range(100):
         before = point
         point, axes = _at_bounds(density, space, point)
         if not len(axes):
             return point
         known = np.zeros(space.dimension)
-        if density.gradients and len(axes) > SETTINGS.newton_dimensions:
+        if density.gradients and len(axes) > NUMERICS.newton_dimensions:
             # Probing every axis alone takes time in the square of their number.
             known[axes] = np.maximum(abs(point.position[axes]), 1)
             known = smooth_widths(density.gradients, point.position, known, rng)
@@ -54,7 +54,7 @@ def polished(density: Density, space: Space, point: Point, rng: np.random.Genera
             )
         if point.value > before.value + 1e-6:
             continue
-        if rough.sum() > 1 and len(axes) <= SETTINGS.evolved_dimensions:
+        if rough.sum() > 1 and len(axes) <= NUMERICS.evolved_dimensions:
             point = _evolved(density, point, widths, rng)  # the wall or crease may be oblique
         if point.value <= before.value + 1e-9 + 10 * point.rounding:
             _refuse_no_peak(density, space, point, level)
@@ -68,7 +68,7 @@ def polished(density: Density, space: Space, point: Point, rng: np.random.Genera
 
 def _at_bounds(density: Density, space: Space, point: Point) -> tuple[Point, Axes]:
     """The point with coordinates put on a bound where that is best, and the axes left free."""
-    z, near_edge, far = point.position, SETTINGS.log_limit / 2, SETTINGS.limit**0.6
+    z, near_edge, far = point.position, NUMERICS.log_limit / 2, NUMERICS.limit**0.6
     beyond = abs(z) > np.where(space.transformed, near_edge, far)
     nearer = np.where(beyond, z / 2, z)
     if beyond.any() and (point.value > far or density.values(nearer) < point.value - 0.01):
@@ -155,7 +155,7 @@ def _along_one(density: Density, point: Point, axis: int, width: float) -> Point
 
 def _evolved(density: Density, point: Point, widths: Floats, rng: np.random.Generator) -> Point:
     size = int(np.count_nonzero(widths))
-    count = 24 + size * density.budget.evaluations(SETTINGS.population)
+    count = 24 + size * density.budget.evaluations(NUMERICS.population)
     population = point.position + 0.1 * widths * rng.normal(size=(count, len(widths)))
     population[0] = point.position
     return Point(*evolve(density.values, population, rng, 300 + 100 * size, point.rounding, 30))
@@ -165,7 +165,7 @@ def _evolved(density: Density, point: Point, widths: Floats, rng: np.random.Gene
 def _newton(density: Density, point: Point, widths: Floats) -> Point:
     """Values tell places apart only to the root of their rounding error. Slopes do far better."""
     axes = np.flatnonzero(widths)
-    if not 0 < len(axes) <= SETTINGS.newton_dimensions:
+    if not 0 < len(axes) <= NUMERICS.newton_dimensions:
         return point
     bends = hessian(density, *point, widths, step=0.01)
     if bends is None or not np.isfinite(bends).all():

@@ -27,7 +27,7 @@ from fermiac.numerics.modes.trials import spread_about
 from fermiac.numerics.optimisers.bfgs import first_widths
 from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.optimisers.optimum import Optimum
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def mode(
@@ -96,7 +96,7 @@ def mode(
         target = _Target(logp, space, calling, args, kwargs, jacobian=False)
         rng = np.random.default_rng(seeds)
         near, values = finite_positions(target, given, max(8, len(given)), rng)
-        target.check(near[: SETTINGS.checked], values[: SETTINGS.checked])
+        target.check(near[: NUMERICS.checked], values[: NUMERICS.checked])
         with target.probing():
             point = _search(target, near, rng)
         target.check(point.position[None], np.array([point.value]))
@@ -123,7 +123,7 @@ class _Highest(ModeSet):
 
     def admit(self, mode: Mode) -> bool:
         # Modes of one height are most likely copies of each other, as when labels are swapped.
-        is_new = all(abs(mode.log_density - m.log_density) > SETTINGS.tolerance for m in self.modes)
+        is_new = all(abs(mode.log_density - m.log_density) > NUMERICS.tolerance for m in self.modes)
         self.modes += [mode] * is_new
         return is_new
 
@@ -140,12 +140,12 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
         return values
 
     density.evaluate, has_integers = evaluate, space.discrete.any()
-    steps, most = map(density.budget.evaluations, (SETTINGS.mode_steps, SETTINGS.finalists))
+    steps, most = map(density.budget.evaluations, (NUMERICS.mode_steps, NUMERICS.finalists))
     # A change of integers can raise a mode by any amount, so none is then too low to contend.
     found = _Highest(
-        density, SearchBudget(steps, most, np.inf if has_integers else SETTINGS.negligible)
+        density, SearchBudget(steps, most, np.inf if has_integers else NUMERICS.negligible)
     )
-    optima = found.maximise(trials, None, SETTINGS.tolerance**2).ranked()
+    optima = found.maximise(trials, None, NUMERICS.tolerance**2).ranked()
     if not len(optima.value):
         optima = Optimum.at(near, density.values(near)).ranked()
     if optima.nan_gradient[0]:
@@ -162,7 +162,7 @@ def _in_funnels(density: Density, space: Space, best: Floats, steps: int) -> lis
     """Points where the value keeps rising as a scale shrinks. Few starts find so narrow a way."""
     scales = [name for name, p in space.parameters.items() if isinstance(p, Positive)]
     axes = [axis for name in scales for axis in range(space.dimension)[space.slices[name]][:4]]
-    axes = axes[: density.budget.evaluations(SETTINGS.funnels)]
+    axes = axes[: density.budget.evaluations(NUMERICS.funnels)]
     if not axes or space.dimension == 1:
         return []
     held = np.arange(space.dimension) == np.array(axes)[:, None]
@@ -178,8 +178,8 @@ def _starts(density: Density, space: Space, near: Floats, rng: np.random.Generat
     """Points near the given ones and far from them; with every value of the integers, if few."""
     calls = 3 if density.gradients else 2 * space.dimension
     step = density.budget.with_overhead(60 * space.dimension, times=calls)
-    count = step.evaluations(SETTINGS.mode_starts)
-    count = min(count, max(step.evaluations(SETTINGS.first_gradients) // calls, 6))
+    count = step.evaluations(NUMERICS.mode_starts)
+    count = min(count, max(step.evaluations(NUMERICS.first_gradients) // calls, 6))
     trials = spread_about(np.resize(near, (8 * count, space.dimension)), space.transformed, rng)
     values = density.values(trials := space.random_integers(trials, rng))
     usable = np.flatnonzero(values > -np.inf)

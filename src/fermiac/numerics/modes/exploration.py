@@ -18,7 +18,7 @@ from fermiac.numerics.modes.posterior import PosteriorModes
 from fermiac.numerics.modes.profiles import Profiles, with_slabs
 from fermiac.numerics.modes.ridges import components
 from fermiac.numerics.modes.trials import around_modes, at_constants, beyond, spread_about
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def explore(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
@@ -54,7 +54,7 @@ def further_modes(
 
 def are_too_many(target: Target, modes: list[Mode]) -> bool:
     """Whether the search stopped at its limit, so that there are likely many more."""
-    return len(modes) >= target.budget.evaluations(SETTINGS.modes)
+    return len(modes) >= target.budget.evaluations(NUMERICS.modes)
 
 
 class _Exploration:
@@ -65,10 +65,10 @@ class _Exploration:
         self._density, size = self.found.density, target.space.dimension
         calls = 1 + size * bool(target.why_no_gradient)  # for each gradient
         step = target.budget.with_overhead(60 * size + 300, times=3 * calls)
-        self.starts = step.evaluations(SETTINGS.starts)
-        self.starts = min(self.starts, max(step.evaluations(SETTINGS.first_gradients) // calls, 6))
+        self.starts = step.evaluations(NUMERICS.starts)
+        self.starts = min(self.starts, max(step.evaluations(NUMERICS.first_gradients) // calls, 6))
         self.starts -= self.starts % 16 * (self.starts > 16)  # whole vectors of lanes
-        self._trial = step.with_overhead(6 * SETTINGS.work_per_coordinate * size)
+        self._trial = step.with_overhead(6 * NUMERICS.work_per_coordinate * size)
 
     def first_starts(self, given: Floats) -> Floats:
         """Some of those given, and points at many distances from them."""
@@ -84,19 +84,19 @@ class _Exploration:
     def run_rounds(self, walls: Floats) -> None:
         """Of further trials, for as long as they may find something."""
         found, density, rng, quiet = self.found, self._density, self._rng, 0
-        price = density.budget.with_overhead(SETTINGS.work_per_coordinate * density.dimension)
+        price = density.budget.with_overhead(NUMERICS.work_per_coordinate * density.dimension)
         plain = self._target.function.plain
         constants = constants_in(plain.function, plain.args, plain.kwargs)
-        for _ in range(SETTINGS.rounds):
+        for _ in range(NUMERICS.rounds):
             if found.is_full():
                 break
             before, rugged = found.heavy(), self._is_rugged()
-            count = self._trial.evaluations(SETTINGS.rugged_trials if rugged else SETTINGS.trials)
+            count = self._trial.evaluations(NUMERICS.rugged_trials if rugged else NUMERICS.trials)
             trials = around_modes(before, walls, density.logarithmic, count, rng)
             hinted = at_constants(self._target.space, constants, before, len(trials) // 2, rng)
             values = density.values(trials := np.concatenate([trials, hinted]))
             if not quiet and _underflows(values, before[0].log_density):
-                blind = beyond(before, price.evaluations(SETTINGS.blind_trials), rng)
+                blind = beyond(before, price.evaluations(NUMERICS.blind_trials), rng)
                 trials = np.concatenate([trials, blind])
                 values = np.concatenate([values, density.values(blind)])
             found.extend(self.promising(trials, values, self.starts * (1 + rugged)))
@@ -108,8 +108,8 @@ class _Exploration:
     def _is_rugged(self) -> bool:
         """Whether there is a second mode. A very low one counts only if trials are cheap."""
         levels = sorted(mode.log_density for mode in self.found.modes)
-        depth = 3 * self.found.budget.depth + SETTINGS.wider * self._density.dimension
-        if self._trial.evaluations(SETTINGS.blind_trials):
+        depth = 3 * self.found.budget.depth + NUMERICS.wider * self._density.dimension
+        if self._trial.evaluations(NUMERICS.blind_trials):
             depth = np.inf
         return len(levels) > 1 and levels[-2] > levels[-1] - depth
 

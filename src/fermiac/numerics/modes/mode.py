@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import half_widths, hessian, resolution
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 if TYPE_CHECKING:
     from fermiac.model.target import Target
@@ -97,11 +97,11 @@ class Mode:
     ) -> NDArray[np.bool_]:
         """Which of these optima have a valley on the straight way between them and the mode."""
         apart = np.asarray((abs(positions - self.position) > 0.5 * self.widths).any(axis=1))
-        floors = np.minimum(values, self.log_density) - SETTINGS.valley
+        floors = np.minimum(values, self.log_density) - NUMERICS.valley
         joined = np.flatnonzero(apart)
         # Uneven, so as not to keep time with a ripple. The middle settles most, so it comes first.
         shares = np.array([0.52, 0.23, 0.79, 0.98, 0.02, 0.1, 0.37, 0.66, 0.9])
-        at_once = density.budget.affords(len(shares) * len(joined), SETTINGS.batch)
+        at_once = density.budget.affords(len(shares) * len(joined), NUMERICS.batch)
         for part in [shares] if at_once else np.split(shares, [1, 4]):
             path = self.position + part[:, None, None] * (positions[joined] - self.position)
             joined = joined[density.values(path).min(axis=0) > floors[joined]]

@@ -15,16 +15,16 @@ from fermiac.numerics.modes.propriety import proper_mode, refuse_unidentified
 from fermiac.numerics.modes.search import ModeSet, SearchBudget
 from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.optimisers.optimum import Optimum
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 class PosteriorModes(ModeSet):
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        most = target.budget.evaluations(SETTINGS.modes)
+        most = target.budget.evaluations(NUMERICS.modes)
         super().__init__(Density.of(target), SearchBudget(modes=most))
         self._space, self._rng = target.space, rng
         # Differences can't resolve so small a rise.
-        self._strict = SETTINGS.strict_tolerance if self.density.lbfgs else SETTINGS.tolerance
+        self._strict = NUMERICS.strict_tolerance if self.density.lbfgs else NUMERICS.tolerance
         self._unweighed: set[float] = set()
         """The log densities of optima too low to be worth weighing."""
         self._faults: list[InputError | None] = []
@@ -38,7 +38,7 @@ class PosteriorModes(ModeSet):
     def begin(self, starts: Floats) -> None:
         """Maximise until there is a first mode, or raise what is wrong with the optima."""
         optima = self.maximise(starts).ranked()
-        while len(optima.value) and not self.modes and len(self._faults) < SETTINGS.failures:
+        while len(optima.value) and not self.modes and len(self._faults) < NUMERICS.failures:
             optima = self.examine_first(optima)[1]
         levels = optima.value.clip(-1e300, 1e300).round(3)
         _, first, counts = np.unique(levels, return_index=True, return_counts=True)
@@ -73,13 +73,13 @@ class PosteriorModes(ModeSet):
         self._unweighed |= levels if len(self.modes) > 1 else set()
 
     def maximise(
-        self, starts: Floats, widths: Floats | None = None, tolerance: float = SETTINGS.tolerance
+        self, starts: Floats, widths: Floats | None = None, tolerance: float = NUMERICS.tolerance
     ) -> Optimum:
         best = max((mode.log_density for mode in self.modes), default=-np.inf)
         return maximise(self.density, starts, widths, tolerance, self.budget.steps, best)
 
     def is_spent(self) -> bool:
-        return super().is_spent() or len(self._faults) >= SETTINGS.failures
+        return super().is_spent() or len(self._faults) >= NUMERICS.failures
 
     def refined(self, optimum: Optimum) -> Mode | None:
         """A true mode keeps its widths as maximising goes on; down a funnel they keep shrinking."""
@@ -87,7 +87,7 @@ class PosteriorModes(ModeSet):
         try:
             mode = self._measured(optimum)
             for _ in range(3):
-                tolerance = self._strict if self.modes else SETTINGS.tolerance
+                tolerance = self._strict if self.modes else NUMERICS.tolerance
                 if mode is None:
                     break
                 if not (further := self.above(mode, tolerance)):
@@ -139,9 +139,9 @@ class PosteriorModes(ModeSet):
             return False
         twin = max(twins, key=lambda m: m.log_density)
         places, widths = np.array([[twin.position, mode.position], [twin.widths, mode.widths]])
-        ends = maximise(self.density, places, widths, SETTINGS.tolerance**2, 4 * self.budget.steps)
+        ends = maximise(self.density, places, widths, NUMERICS.tolerance**2, 4 * self.budget.steps)
         are_near = (np.ptp(ends.position, axis=0) < widths.max(axis=0)).all()
-        if twin.ridge or not (are_near and np.ptp(ends.value) < SETTINGS.level):
+        if twin.ridge or not (are_near and np.ptp(ends.value) < NUMERICS.level):
             return False
         if top := self._measured(ends.take(0)):
             top.measure_curvature(self.density)
@@ -150,7 +150,7 @@ class PosteriorModes(ModeSet):
 
     def _is_spike_on(self, below: Mode, mode: Mode) -> bool:
         """Whether it stands on the side of a much wider mode, with hardly a valley between."""
-        is_higher = mode.log_density > below.log_density + SETTINGS.valley
+        is_higher = mode.log_density > below.log_density + NUMERICS.valley
         is_narrower = np.log(below.widths / mode.widths).sum() > 2
         return bool(is_higher and is_narrower and not self.above(below, self._strict))
 

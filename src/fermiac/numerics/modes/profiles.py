@@ -14,7 +14,7 @@ from fermiac.numerics.density import Density
 from fermiac.numerics.differences import SIDES
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.search import ModeSet
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 class Profiles:
@@ -22,12 +22,12 @@ class Profiles:
 
     def __init__(self, density: Density, mode: Mode, rng: np.random.Generator) -> None:
         self._density, self.mode, size = density, mode, density.dimension
-        count = density.budget.evaluations(SETTINGS.profile_distances)
+        count = density.budget.evaluations(NUMERICS.profile_distances)
         steps = np.arange(count) * round((22 / count) ** 0.5)
         # In many dimensions a hump is narrow, so the radii are closer.
         self._distances, self._radii = np.exp(0.7 * steps), np.exp(min(0.7, 2 / size**0.5) * steps)
         rays = np.sign(rng.random((count // 5, size)) - 0.5)
-        self._axes = np.eye(density.budget.evaluations(SETTINGS.profile_axes), size)[:size]
+        self._axes = np.eye(density.budget.evaluations(NUMERICS.profile_axes), size)[:size]
         self._along_rays = self._values(np.array([rays, -rays])[:, :, None] * self._radii[:, None])
         self._along_axes = self._follow(np.array([self._axes, -self._axes]))
 
@@ -37,7 +37,7 @@ class Profiles:
         first[-1] = True
         values = np.full((*ways.shape[:2], len(first)), np.finfo(float).min)
         values[..., first] = near = self._values(ways * distances[first])
-        deepest = self.mode.log_density - np.log(self._distances[-1]) - 1.5 * SETTINGS.negligible
+        deepest = self.mode.log_density - np.log(self._distances[-1]) - 1.5 * NUMERICS.negligible
         may_have_slab = near[..., :-1].min(axis=(0, 2)) > deepest
         for_more = np.flatnonzero(may_have_slab | (near == -np.inf).any(axis=2).all(axis=0))
         rest = np.ix_(np.arange(2), for_more, np.flatnonzero(~first))
@@ -71,9 +71,9 @@ class Profiles:
     def _humps(self, values: Floats, radii: Floats, widened: Floats) -> list[Mode]:
         mode, counts = self.mode, widened.sum(axis=1)
         # Beyond a valley lies another maximum, which the rounds of trials will find.
-        rises = values > np.minimum.accumulate(values, axis=1) + SETTINGS.valley
+        rises = values > np.minimum.accumulate(values, axis=1) + NUMERICS.valley
         masses = np.where(rises.cumsum(axis=1), -np.inf, values) + counts[:, None] * np.log(radii)
-        dips = np.minimum.accumulate(masses, axis=1) + 3 * SETTINGS.valley
+        dips = np.minimum.accumulate(masses, axis=1) + 3 * NUMERICS.valley
         second = np.where(np.minimum(masses, masses[:, :1]) > dips, masses, -np.inf)
         slabs = []
         for row in np.flatnonzero(second.max(axis=1) > -np.inf):

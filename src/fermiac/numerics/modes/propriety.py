@@ -11,18 +11,18 @@ from fermiac.model.space import Space
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import SIDES, along_axes, half_widths
 from fermiac.numerics.modes.mode import Mode
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def proper_mode(
     density: Density, space: Space, position: Floats, value: float, rng: np.random.Generator
 ) -> Mode | None:
     """The mode at an optimum, or None if it is a poor guide to the mass, like a funnel's tip."""
-    size, limit, near_bound = len(position), density.limit, -SETTINGS.log_limit / 2
+    size, limit, near_bound = len(position), density.limit, -NUMERICS.log_limit / 2
     if (space.transformed & (position < near_bound)).any():
         return None
     runaway = int((abs(position) / limit).argmax())
-    if abs(position[runaway]) > limit[runaway] or value > SETTINGS.limit:
+    if abs(position[runaway]) > limit[runaway] or value > NUMERICS.limit:
         raise InputError(
             f"the log density rises without end along {space.label(runaway)}, as far as "
             f"{space.describe(position)}. Is its sign flipped, or a prior improper?"
@@ -66,7 +66,7 @@ def _is_a_funnel(density: Density, mode: Mode, reach: Floats, rng: np.random.Gen
 def refuse_unidentified(density: Density, space: Space, mode: Mode, step: Floats) -> None:
     """If the density stays level without end along `step`, in which the mode has no curvature."""
     far = mode.position + np.outer([-1e9, -1e7, 1e7, 1e9], step)
-    if (density.values(far) > mode.log_density - SETTINGS.valley).all():
+    if (density.values(far) > mode.log_density - NUMERICS.valley).all():
         parts = abs(step / mode.widths)
         involved = np.flatnonzero(parts > 0.2 * parts.max())
         labels = ", ".join(dict.fromkeys(map(space.label, involved[:6].tolist())))
@@ -83,7 +83,7 @@ def refuse_endless(
 
     `suspects` are the axes that may be level.
     """
-    free, far = ~space.transformed & ~space.discrete, SETTINGS.limit**0.6
+    free, far = ~space.transformed & ~space.discrete, NUMERICS.limit**0.6
     axes = suspects[free[suspects]][:16]
     moved = far * np.array([free, *(np.arange(space.dimension) == axis for axis in axes)])
     trials = np.concatenate([position + moved, position - moved])

@@ -10,11 +10,11 @@ import numpy as np
 from fermiac.model.parameters import Floats
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.search import ModeSet
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def are_level(mode: Mode, values: Any) -> Any:
-    return abs(values - mode.log_density) < SETTINGS.level
+    return abs(values - mode.log_density) < NUMERICS.level
 
 
 def is_on_a_ridge(search: ModeSet, mode: Mode) -> bool:
@@ -60,7 +60,7 @@ def components(search: ModeSet, mode: Mode) -> list[Mode]:
         left = np.maximum(
             distance(middle.position, points[i]), distance(middle.position, points[j])
         )
-        is_high = middle.value > mode.log_density - SETTINGS.valley
+        is_high = middle.value > mode.log_density - NUMERICS.valley
         linked[i, j] = is_high & (left < 0.85 * gaps[i, j])
     labels = (np.linalg.matrix_power(linked + linked.T, 128) > 0).argmax(axis=1)
     groups = [points[labels == label] for label in np.flatnonzero(np.bincount(labels) > 2)]

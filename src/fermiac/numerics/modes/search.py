@@ -18,7 +18,7 @@ from fermiac.numerics.modes.mode import Mode, nearest
 from fermiac.numerics.optimisers.line import compass_search
 from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.optimisers.optimum import Optimum
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class SearchBudget:
     steps: int = 200
     """Of each maximisation, as in `maximise`."""
     modes: int = 128
-    depth: float = SETTINGS.negligible
+    depth: float = NUMERICS.negligible
     """The log mass below the heaviest mode's at which another is negligible."""
     fruitless: int = 16
     """Optima in a row that add no mode of interest."""
@@ -48,7 +48,7 @@ def find_modes(
     """
     found = ModeSet(density, budget, is_of_interest)
     if density.dimension == 1 and density.lbfgs is None:
-        optima = compass_search(density, starts, min(2 * budget.steps, 80), SETTINGS.tolerance)
+        optima = compass_search(density, starts, min(2 * budget.steps, 80), NUMERICS.tolerance)
     else:
         optima = found.maximise(starts)
     ran_off = ~np.isfinite(optima.value) | (abs(optima.position) > density.limit).any(axis=1)
@@ -87,13 +87,13 @@ class ModeSet:
         return self.singletons < 3 and not self.is_full()
 
     def maximise(
-        self, starts: Floats, widths: Floats | None = None, tolerance: float = SETTINGS.tolerance
+        self, starts: Floats, widths: Floats | None = None, tolerance: float = NUMERICS.tolerance
     ) -> Optimum:
         return maximise(self.density, starts, widths, tolerance, self.budget.steps)
 
     def add(self, optima: Optimum) -> Optimum:
         """Examine optima that are ranked and `unexplained`. Returns any that the budget left."""
-        fruitless, reach = 0, self.budget.depth + SETTINGS.wider * self.density.dimension
+        fruitless, reach = 0, self.budget.depth + NUMERICS.wider * self.density.dimension
         while len(optima.value) and fruitless < self.budget.fruitless and not self.is_spent():
             top = max((mode.log_density for mode in self.heavy()), default=-np.inf)
             if optima.value[0] < top - reach:
@@ -103,7 +103,7 @@ class ModeSet:
             if mode and mode in self.heavy() and not mode.is_pole and self._is_of_interest(mode):
                 is_alone = len(optima.value) == count - 1
                 self.singletons += (
-                    is_alone and mode.log_mass > self.heavy()[0].log_mass - SETTINGS.unlikely
+                    is_alone and mode.log_mass > self.heavy()[0].log_mass - NUMERICS.unlikely
                 )
                 fruitless = 0
             else:
@@ -115,7 +115,7 @@ class ModeSet:
         known, rest = len(self.modes), optima.take(slice(1, None))
         mode = self.refined(optima.take(0))
         if mode is None:
-            return None, rest.take(rest.value < optima.value[0] - SETTINGS.level)
+            return None, rest.take(rest.value < optima.value[0] - NUMERICS.level)
         if not self.admit(mode):
             return None, self.unexplained(rest, min(known, len(self.modes)) - 1)
         return mode, self.unexplained(rest, known)
@@ -126,7 +126,7 @@ class ModeSet:
         for k in sorted(set(closest[closest >= since].tolist())) if self.modes else ():
             mode, rows = self.modes[k], closest == k
             new[rows] = mode.is_apart_from(self.density, optima.position[rows], optima.value[rows])
-            new[rows] |= optima.value[rows] > mode.log_density + SETTINGS.valley
+            new[rows] |= optima.value[rows] > mode.log_density + NUMERICS.valley
         return optima.take(new)
 
     def refined(self, optimum: Optimum) -> Mode | None:
@@ -141,7 +141,7 @@ class ModeSet:
         mode.is_pole |= bool(not optimum.converged and mode.widths.min() < 1e-9)
         return mode
 
-    def above(self, mode: Mode, tolerance: float = SETTINGS.tolerance) -> Optimum | None:
+    def above(self, mode: Mode, tolerance: float = NUMERICS.tolerance) -> Optimum | None:
         """A clearly higher point, if maximising again in the mode's own scales finds one."""
         further = self.maximise(mode.position[None], mode.widths, tolerance).take(0)
         return further if mode.log_density + 0.1 < further.value < np.inf else None

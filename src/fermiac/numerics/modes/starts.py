@@ -20,7 +20,7 @@ from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.propriety import refuse_endless
 from fermiac.numerics.modes.vetting import vet_gradient, vet_starts
 from fermiac.numerics.optimisers.bfgs import BFGS, first_widths
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 _ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
 
@@ -65,7 +65,7 @@ def find_starts(
         raise InputError(
             f"the function doesn't fit the shapes in params ({shapes}): {detail}"
         ) from error
-    target.check(positions[: SETTINGS.checked], values[: SETTINGS.checked])
+    target.check(positions[: NUMERICS.checked], values[: NUMERICS.checked])
     if not target.function.compiled:
         vet_starts(target, positions, values)
     starts = Starts(positions, np.ones(space.dimension))
@@ -96,13 +96,13 @@ def _improve(
 ) -> None:
     """Find the modes and the widths, and unless they must `stay`, move the starts there."""
     space, positions, density = target.space, starts.positions, Density.of(target)
-    most = SETTINGS.dimensions // 3 if by_differences else SETTINGS.dimensions
-    if space.dimension <= most and not space.discrete.any() and target.noise < SETTINGS.level:
+    most = NUMERICS.dimensions // 3 if by_differences else NUMERICS.dimensions
+    if space.dimension <= most and not space.discrete.any() and target.noise < NUMERICS.level:
         starts.modes, light = explore(target, positions, rng)
         if light:
             starts.notes.append(f"Left behind {light} mode{'s' * (light > 1)} of negligible mass.")
     guides = starts.modes
-    if not guides and by_differences and space.dimension <= 2 * SETTINGS.dimensions:
+    if not guides and by_differences and space.dimension <= 2 * NUMERICS.dimensions:
         guides = [_heaviest_on_the_way_up(density, space, positions[np.argsort(-values)[:2]])]
     if guides:
         starts.widths = guides[0].widths
@@ -116,7 +116,7 @@ def _improve(
 
 def _heaviest_on_the_way_up(density: Density, space: Space, starts: Floats) -> Mode:
     """A stand-in for a mode, where there is none or no search: methods need its scales."""
-    search = BFGS(density, starts, first_widths(starts), SETTINGS.level)
+    search = BFGS(density, starts, first_widths(starts), NUMERICS.level)
     search.run(40, -np.inf)
     masses, places, widths = search.heaviest
     place, widths = places[masses.argmax()], widths[masses.argmax()]
@@ -130,7 +130,7 @@ def _share_out(
     density: Density, modes: list[Mode], positions: Floats, rng: np.random.Generator
 ) -> None:
     """Move the positions to the modes in turn. In a very light one a chain would only be stuck."""
-    heavy = [mode for mode in modes if mode.log_mass >= modes[0].log_mass - SETTINGS.unlikely]
+    heavy = [mode for mode in modes if mode.log_mass >= modes[0].log_mass - NUMERICS.unlikely]
     turns = np.resize(np.arange(len(heavy)), len(positions))
     if any(mode.overshadowed for mode in heavy):
         turns[-len(turns) // 4 :] = -1  # these stay, to show any mass elsewhere
@@ -145,9 +145,9 @@ def finite_positions(
     space = target.space
     given = np.resize(given, (max(count, len(given)), space.dimension))
     free, centre = np.isnan(given), np.nan_to_num(given)
-    most = min(2**22 // space.dimension, target.budget.evaluations(SETTINGS.start_trials))
+    most = min(2**22 // space.dimension, target.budget.evaluations(NUMERICS.start_trials))
     tried, found = [], []
-    for attempt, spread in enumerate(SETTINGS.start_spreads if free.any() else [0.0]):
+    for attempt, spread in enumerate(NUMERICS.start_spreads if free.any() else [0.0]):
         chosen = np.resize(np.arange(len(given)), max(len(given), most if attempt else 0))
         noise = rng.uniform(-spread, spread, (len(chosen), space.dimension))
         # Half of the later tries are positive, for densities that say so only by returning -inf.
@@ -155,7 +155,7 @@ def finite_positions(
         trial = np.where(free[chosen], space.random_integers(noise, rng), centre[chosen])
         with target.probing() if free.any() else contextlib.nullcontext():
             values = target.evaluate(trial)
-        tried.append((trial[: SETTINGS.checked], values[: SETTINGS.checked]))
+        tried.append((trial[: NUMERICS.checked], values[: NUMERICS.checked]))
         found.append((trial[np.isfinite(values)], values[np.isfinite(values)]))
         if sum(len(values) for _, values in found) >= count:
             break

@@ -7,7 +7,7 @@ from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import central
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 _ROUNDING = 1e-6  # of a log density; single precision differs by this much from batch to batch
 
@@ -28,7 +28,7 @@ def measure_noise(target: Target, positions: Floats, values: Floats) -> float:
 
 
 def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
-    highest = np.argsort(-values)[: SETTINGS.checked]
+    highest = np.argsort(-values)[: NUMERICS.checked]
     positions, values = positions[highest], values[highest]
     change = measure_noise(target, positions, values)
     target.noise = max(target.noise, change)
@@ -38,7 +38,7 @@ def vet_starts(target: Target, positions: Floats, values: Floats) -> None:
         change = np.nanmax(abs(target.evaluate_here(positions) - values))
     except Exception:  # it may need what only the workers have
         return
-    if change > SETTINGS.level + _ROUNDING * abs(values).max():
+    if change > NUMERICS.level + _ROUNDING * abs(values).max():
         raise InputError(
             f"the executor's workers get log densities that differ by {change:.3g} from this "
             "process's, so they likely hold old copies of global data. Pass the data in args, or "

@@ -13,7 +13,7 @@ from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import central
 from fermiac.numerics.optimisers.optimum import Optimum
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 _LENGTHS = np.array([3.0, 1.0, 0.25, 0.03])  # of the line search, as multiples of Newton's step
 _LONGEST_LOG_STEP = 2.0
@@ -54,7 +54,7 @@ class BFGS:
                 if len(past) > 6:
                     gain, earlier = values - past[-4], past[-4] - past[-7]
                     stalled |= (gain < 0.1 * gap) & (gain < 2 * earlier)
-                hopeless = stalled & (gap > 1.5 * SETTINGS.wider * (10 + len(self._free)))
+                hopeless = stalled & (gap > 1.5 * NUMERICS.wider * (10 + len(self._free)))
                 values[hopeless], going[hopeless] = -np.inf, False
         return Optimum.at(self.position, values, ~going)
 
@@ -89,7 +89,7 @@ class BFGS:
         measured &= (values[:, 1] > -np.inf) | ~step.any(axis=1)  # or a wall cut it short
         # It ends after two level passes, or six if the widths were wrong.
         self._idle[lanes] = np.where(level, self._idle[lanes] + np.where(measured, 3, 1), 0)
-        return np.asarray((self._idle[lanes] < 6) & (self.value[lanes] < 10 * SETTINGS.limit))
+        return np.asarray((self._idle[lanes] < 6) & (self.value[lanes] < 10 * NUMERICS.limit))
 
     def _differences(self, lanes: NDArray[np.intp]) -> tuple[Floats, NDArray[np.bool_]]:
         """The gradient, and whether the widths were about right. It corrects them."""
@@ -107,7 +107,7 @@ class BFGS:
         change = np.where(inside, change, np.minimum(change, 1))
         # On a slope that doesn't bend, a step need only be long enough to show it.
         change = np.minimum(change, np.maximum(10 * aim / abs(gradient * found.steps), 1))
-        widest = np.where(density.logarithmic, _LONGEST_LOG_STEP, SETTINGS.limit)
+        widest = np.where(density.logarithmic, _LONGEST_LOG_STEP, NUMERICS.limit)
         new = self.widths[lanes] = free * np.clip(widths * change, 1e-200, widest)
         measured = ~(abs(np.log(new / widths)) >= 1).any(axis=1)
         masses = value + np.log(np.where(free, new, 1)).sum(axis=1)

@@ -6,14 +6,14 @@ from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.optimisers.bfgs import BFGS, first_widths
 from fermiac.numerics.optimisers.optimum import Optimum
-from fermiac.numerics.settings import SETTINGS
+from fermiac.numerics.settings import NUMERICS
 
 
 def maximise(
     density: Density,
     starts: Floats,
     widths: Floats | None = None,
-    tolerance: float = SETTINGS.tolerance,
+    tolerance: float = NUMERICS.tolerance,
     steps: int = 200,
     best: float | None = None,
 ) -> Optimum:
@@ -43,9 +43,9 @@ def maximise(
         others = optima.value[~optima.nan_gradient]
         rank = np.argsort(-values)[:8]
         if len(others) > len(rows):
-            rank = rank[values[rank] > others.max() - SETTINGS.wider * density.dimension]
+            rank = rank[values[rank] > others.max() - NUMERICS.wider * density.dimension]
         rows = rows[rank]
-        if len(rows) and density.budget.affords(passes * density.dimension, SETTINGS.hessian):
+        if len(rows) and density.budget.affords(passes * density.dimension, NUMERICS.hessian):
             free = np.broadcast_to(widths, starts.shape)[rows] > 0
             stopped = optima.position[rows]
             further = BFGS(density, stopped, free * first_widths(stopped), 100 * tolerance)

@@ -6,7 +6,7 @@ from fermiac.model.budget import Limit
 
 
 @dataclass(frozen=True)
-class Settings:
+class SamplerSettings:
     most_dimensions: int = 500
     """An ensemble has walkers in proportion to them, and a mixture's components are dense."""
 
@@ -123,4 +123,4 @@ class Settings:
     """So that a few probes can't raise a false alarm."""
 
 
-SETTINGS = Settings()
+SAMPLERS = SamplerSettings()

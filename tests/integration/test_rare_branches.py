@@ -95,3 +95,17 @@ def test_the_line_is_that_of_the_test_and_not_of_the_draw():
         return 0.0
 
     assert "`if u < 1e-9:`" in shortfall(trial).text
+
+
+def test_the_search_gives_up_on_a_trial_of_millions_of_draws():
+    steps = []
+
+    def walk(rng):
+        steps.append(0)
+        for _ in range(10**7):
+            steps[-1] += 1 + 0 * rng.random()
+        return 1.0
+
+    function = Function(walk, (), Calling(compile=False), random=True, returns=0.0)
+    assert unseen_branch(function, TRIALS, np.ones(1), np.ones(1)) is None
+    assert sum(steps) < 10**6

@@ -144,10 +144,13 @@ class Forcing(NamedTuple):
 class ForcedGenerator(np.random.Generator):
     """Other draws are those of the seed. A site's `Forcing` is that of None if it has no own."""
 
-    def __init__(self, seed: int, forcings: Mapping[Any, Forcing | None]) -> None:
+    class TooLong(BaseException):
+        """It was called over `most` times. No handler of the trial's may catch that."""
+
+    def __init__(self, seed: int, forcings: Mapping[Any, Forcing | None], most: float) -> None:
         super().__init__(bits := np.random.SFC64(seed))
         self._numpy, self._forcings = np.random.Generator(bits), forcings
-        self.calls = 0
+        self.calls, self._most = 0, most
         self.counts: dict[Site, int] = {}
         """How many numbers each site has drawn."""
         self.thresholds: dict[Site, set[Any]] = {}
@@ -160,6 +163,8 @@ class ForcedGenerator(np.random.Generator):
         while caller.f_back and caller.f_globals.get("__name__", "").startswith("scipy."):
             caller = caller.f_back
         site, self.calls = (caller.f_code, caller.f_lasti), self.calls + 1
+        if self.calls > self._most:
+            raise self.TooLong
         if (size := kwargs.get("size")) is not None and np.prod(size, dtype=float) > _MOST_NUMBERS:
             raise MemoryError
         drawn = getattr(self._numpy, name)(*args, **kwargs)

@@ -30,6 +30,7 @@ _HITS = 20  # an outcome that is expected this often speaks for itself in the ru
 _SEEDS = 3  # trials that are forced in each way, since the other draws may decide the effect
 _MOST_FORCED = 4  # draws, that one outcome may rest on
 _MOST_DRAWS = 1_000_000  # calls of the generator: a few seconds
+_LONGER = 10  # a forced trial that draws so many times as often as usual may never end
 _LEVELS = np.geomspace(0.5, RAREST, 12)  # then each step near the worst is cut in 16
 
 Forcings = Mapping[Any, Forcing | None]
@@ -64,7 +65,7 @@ class _Search:
     def __init__(self, function: Function, trials: int, value: Floats, error: Floats) -> None:
         self._function, self._trials, self._value = function, trials, value
         self._error = np.maximum(error, 1e-15 * abs(value) + 1e-300)
-        self._time_limit, self._draws = TimeLimit(), 0
+        self._time_limit, self._draws, self._longest = TimeLimit(), 0, _LONGER**3
         self._reached: set[Site] = set()
         self._counts: Counter[Site] = Counter()
         self._weighed: set[Any] = set()
@@ -74,12 +75,17 @@ class _Search:
         """How many errors the trial's result lies from the mean; 0 if it has no result."""
         if self._draws > _MOST_DRAWS:
             raise _OutOfDraws
-        rng, effect = ForcedGenerator(seed, forcings), 0.0
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+        most = self._longest if forcings else _MOST_DRAWS / 4
+        rng, effect = ForcedGenerator(seed, forcings, most), 0.0
+        with contextlib.suppress(Exception, ForcedGenerator.TooLong), np.errstate(all="ignore"):
             call = functools.partial(self._function.plain.map, (), [rng])
             [result] = self._time_limit.timed(call, 1, are_probes=bool(forcings))
             effects = abs(flat(self._function.pick(result)) - self._value) / self._error
             effect = float(effects.max(where=np.isfinite(effects), initial=0))
+        if not forcings:
+            if rng.calls > most:
+                raise _OutOfDraws
+            self._longest = max(self._longest, _LONGER * rng.calls)
         self._draws += rng.calls
         self._counts |= Counter(rng.counts)  # the most, since an outcome may end its trial early
         return effect, rng

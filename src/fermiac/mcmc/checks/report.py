@@ -51,10 +51,7 @@ def _notes(run: Run) -> list[str]:
     notes = [*run.starts.notes, *run.state.notes, *sampler.notes]
     suits_nuts = run.request.method is None and not target.space.discrete.any()
     if suits_nuts and target.compiled and target.why_no_gradient:
-        notes.append(
-            f"{sampler.name} was used, since the function has no gradient for NUTS: "
-            f"{target.why_no_gradient}"
-        )
+        notes.append(f"{sampler.name} was used, since the function has no gradient for NUTS.")
     if run.check and run.check.nested_rhat:
         notes.append(
             f"Nested R-hat is at most {run.check.nested_rhat:.4f}. With chains this short, it is "

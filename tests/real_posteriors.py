@@ -15,12 +15,12 @@ NAMES = sorted(path.stem for path in FOLDER.glob("models/*.py"))
 needs_posteriors = pytest.mark.skipif(not NAMES, reason="the posteriors are not here")
 
 
-def load(name):
+def load(name, group="models"):
     """(logp, params, reference)."""
-    about = json.loads((FOLDER / "models" / f"{name}.json").read_text())
+    about = json.loads((FOLDER / group / f"{name}.json").read_text())
     data = json.loads((FOLDER / "data" / f"{about['data']}.json").read_text())
     data = {key: np.array(x) if isinstance(x, list) else x for key, x in data.items()}
-    logp, kinds = runpy.run_path(str(FOLDER / "models" / f"{name}.py"))["model"](data)
+    logp, kinds = runpy.run_path(str(FOLDER / group / f"{name}.py"))["model"](data)
     params = {key: getattr(fm, kind)(*ends, shape) for key, (kind, shape, *ends) in kinds.items()}
     return logp, params, about["reference"]
 

@@ -20,3 +20,10 @@ def test_a_slightly_wrong_density_does_not():
     logp, params, reference = load("kidiq_momiq")
     draws = fm.sample(lambda beta, sigma: 0.7 * logp(beta, sigma), params, seed=0)
     assert worst_error(draws, reference) > LIMIT
+
+
+def test_a_covariance_that_is_singular_where_there_is_no_mass_stays_compiled():
+    logp, params, reference = load("butterfly_occupancy", "hard")
+    draws = fm.sample(logp, params, seed=0)
+    assert draws.compiled and not draws.compile_note
+    assert worst_error(draws, reference) < 4.5

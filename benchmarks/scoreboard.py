@@ -119,8 +119,13 @@ def cells(rows: list[dict]) -> list[str]:
     ]
 
 
+def compared(groups: list[list[dict]]) -> list[str]:
+    """A cell that differs between the groups of runs reads `old → new`."""
+    return [" → ".join(dict.fromkeys(column)) for column in zip(*map(cells, groups), strict=True)]
+
+
 def table(boards: list[dict], names: list[str]) -> str:
-    """Of the runs that all the boards share. A cell that differs between them reads `old → new`."""
+    """Of the runs that all the boards share."""
     shared = [run for run in boards[0] if all(run in board for board in boards)]
     groups = {name: [name] for name in names}
     for family in FAMILIES:
@@ -132,8 +137,7 @@ def table(boards: list[dict], names: list[str]) -> str:
     ]
     for label, members in groups.items():
         if runs := [run for run in shared if run[0] in members]:
-            columns = zip(*(cells([board[run] for run in runs]) for board in boards), strict=True)
-            texts = [" → ".join(dict.fromkeys(column)) for column in columns]
+            texts = compared([[board[run] for run in runs] for board in boards])
             lines.append(f"| {label} | {' | '.join(texts)} |")
     return "\n".join(lines)
 
@@ -148,14 +152,23 @@ def chosen(patterns: list[str]) -> list[str]:
     return [name for name in CASES if any(matches(name, pattern) for pattern in patterns)]
 
 
+def runs_of(names: list[str], seeds: int) -> list[tuple[str, int, int]]:
+    return [(name, way, seed) for seed in range(seeds) for name in names for way in (0, 1)]
+
+
+def add_run_options(parser: argparse.ArgumentParser, seeds: int) -> None:
+    add = parser.add_argument
+    add("--seeds", type=int, default=seeds)
+    add("--workers", type=int, default=1, help="processes, each on one thread")
+    add("--limit", type=float, default=20, help="CPU seconds for one run")
+    add("--out", type=Path, help="the scoreboard's JSON lines; runs in it are not repeated")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", default=["*"], help="cases or families; * is a wildcard")
-    add("--seeds", type=int, default=20)
-    add("--workers", type=int, default=1, help="processes, each on one thread")
-    add("--limit", type=float, default=20, help="CPU seconds for one run")
-    add("--out", type=Path, help="JSON lines, one a run; runs that it holds are not repeated")
+    add_run_options(parser, seeds=20)
     add("--compare", type=Path, nargs=2, metavar=("OLD", "NEW"), help="two files from --out")
     add("--verbose", action="store_true", help="print every run")
     options = parser.parse_args()
@@ -164,8 +177,7 @@ def main() -> None:
         print(table([read(path) for path in options.compare], names))
         return
     os.environ["FERMIAC_THREADS"] = "1"
-    done, seeds = read(options.out), range(options.seeds)
-    wanted = [(name, spelling, seed) for seed in seeds for name in names for spelling in (0, 1)]
+    done, wanted = read(options.out), runs_of(names, options.seeds)
     tasks = [(*one, options.limit) for one in wanted if one not in done]
     with Pool(options.workers) as pool, open(options.out or os.devnull, "a") as out:
         for row in pool.imap_unordered(run, tasks):

@@ -117,9 +117,23 @@ CASES = {
         (-inf, inf),
         800,
     ),
+    "vast_box_vegas": integral(
+        (lambda x: np.exp(-x @ x), lambda x: math.exp(-(x[0] ** 2) - x[1] ** 2)),
+        [(-1e6, 1e6)] * 2,
+        np.pi,
+        method="vegas",
+    ),
     "resonance": integral(RESONANCE, (0, 200), RESONANCE_AREA),
     # Poles and heavy tails.
     "pole_at_edge": integral((lambda x: x**-0.9, lambda x: 1 / math.pow(x, 0.9)), (0, 1), 10),
+    "mild_poles": integral(
+        (lambda x: np.sum(x**-0.3), lambda x: sum(1 / t**0.3 for t in x)), cube(30), 30 / 0.7
+    ),
+    "cancellation_at_edge": integral(
+        (lambda x: (np.exp(x) - 1 - x) / x**2, lambda x: (math.exp(x) - 1 - x) / x / x),
+        (0, 1),
+        sum(1 / math.factorial(k) / (k - 1) for k in range(2, 20)),
+    ),
     "pole_inside": integral(
         (lambda x: abs(x - 0.3) ** -0.6, lambda x: (abs(10 * x - 3) / 10) ** -0.6),
         (0, 1),
@@ -170,6 +184,9 @@ CASES = {
     "importance_narrow": evidence(NORMAL, 0, proposal=norm(0, 0.3), n=20_000),
     # No integral at all.
     "divergent_edge": integral((lambda x: 1 / x, lambda x: math.exp(-math.log(x))), (0, 1)),
+    "divergent_corner": integral(
+        (lambda x: 1 / (x @ x), lambda x: math.hypot(*x) ** -2), cube(2), max_evaluations=2e6
+    ),
     "divergent_inside": integral(
         (np.tan, lambda x: math.sin(x) / math.cos(x)), (0, 3), max_evaluations=2e6
     ),

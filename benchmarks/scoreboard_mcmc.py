@@ -199,6 +199,7 @@ SAMPLING = {
     # One mode, of an awkward shape.
     "funnel": sampling(*funnel(5, 3)),
     "funnel_metropolis": sampling(*funnel(4, 2), method=fm.Metropolis()),
+    "funnel_hmc": sampling(*funnel(4, 1.5), method=fm.HMC()),
     "funnel_python": sampling(
         (
             funnel(2, 2)[0][0],
@@ -221,6 +222,13 @@ SAMPLING = {
         {"x": fm.positive()},
         lambda x: x < 1e-10,
         stats.gamma.cdf(1e-10, 0.1),
+    ),
+    "two_poles": sampling(
+        (lambda x: -0.95 * np.log(x * (1 - x)), lambda x: stats.beta.logpdf(x, 0.05, 0.05)),
+        {"x": fm.interval(0, 1)},
+        itself,
+        0.5,
+        ess=10_000,
     ),
     "scales": sampling(SCALES, np.zeros(3), itself, [1e6, 1e-3, 5]),
     "scales_python": sampling(SCALES, np.zeros(3), itself, [1e6, 1e-3, 5], compile=False),
@@ -346,6 +354,13 @@ MODES = {
         ),
         {"n": fm.integer(0, 10**6), "x": fm.real()},
         [210, 7],
+    ),
+    "unbounded_funnel": maximum(
+        (
+            lambda tau, x: -np.sum((x / tau) ** 2 + (x - 3) ** 2 * 4) / 2 - 8 * np.log(tau) - tau,
+            lambda tau, x: np.sum(norm.logpdf(x, 0, tau) + norm.logpdf(3, x, 0.5)) - tau,
+        ),
+        {"tau": fm.positive(), "x": fm.real(8)},
     ),
     "unbounded": maximum(
         (lambda x: -0.5 * np.log(x) - x, lambda x: stats.gamma.logpdf(x, 0.5)), {"x": fm.positive()}

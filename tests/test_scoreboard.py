@@ -35,3 +35,11 @@ def test_a_longer_run_adds_to_the_file(tmp_path):
         table = subprocess.check_output([*command, "--out", out, "--seeds", seeds], text=True)
     assert len(out.read_text().splitlines()) == 12
     assert "| **all** | 12 | 0 | 0 |" in table
+
+
+def test_every_heuristic_can_be_turned_off_and_has_cases(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    heuristics = importlib.import_module("heuristics")
+    for turned_off, cases in heuristics.HEURISTICS.values():
+        with turned_off():
+            assert heuristics.scoreboard.chosen(cases.split())

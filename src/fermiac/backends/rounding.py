@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fermiac.backends.evaluator import evaluate
 from fermiac.graph.control import Opaque, call_opaque
-from fermiac.graph.nodes import FLOAT, Node, placeholder
+from fermiac.graph.nodes import FLOAT, Node, broadcast, placeholder
 from fermiac.graph.program import Graph, replay, seal
 from fermiac.tracing.subroutine import type_of
 from fermiac.tracing.tracer import Tracer, node_of
@@ -40,13 +40,21 @@ def _disturbed(graph: Graph, rng: np.random.Generator) -> Graph:
         # Whole numbers are mostly counts and positions, which arithmetic gets exactly.
         return [x * (1 + _NOISE * rng.uniform(-1, 1, x.shape) * (x != np.rint(x)))]
 
+    def stray(x: NDArray[Any], error: NDArray[Any]) -> list[NDArray[Any]]:
+        return [x + error * rng.uniform(-1, 1, np.broadcast_shapes(x.shape, error.shape))]
+
     inputs = [placeholder(*type) for type in graph.inputs]
     values: list[Node] = list(inputs)
     for step in graph.steps:
-        if step.attrs and isinstance(step.attrs[0], Graph):
+        is_solver = step.op == "call" and len(step.attrs) > 1  # its result is `approximately`
+        if step.attrs and isinstance(step.attrs[0], Graph) and not is_solver:
             step = step._replace(attrs=(_disturbed(step.attrs[0], rng), *step.attrs[1:]))
         node = replay(step, [values[arg] for arg in step.args])
-        if node.dtype == FLOAT and step.op not in _EXACT:
+        if step.op == "approximately":
+            [node] = call_opaque(
+                Opaque(stray, (node.type,)), [broadcast(x, node.shape) for x in node.args]
+            )
+        elif node.dtype == FLOAT and step.op not in _EXACT:
             [node] = call_opaque(Opaque(disturb, (node.type,)), [node])
         values.append(node)
     return seal(inputs, [values[output] for output in graph.outputs], arrays_too=True)[0]

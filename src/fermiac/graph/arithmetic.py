@@ -228,6 +228,13 @@ define(
         (lambda y, a, _: where((y < 0).eq(a < 0), 1.0, -1.0), lambda *_: 0),
         _intrinsic("copysign", 2),
     ),
+    Elementwise("without_gradient", np.positive, (), lambda x: x),
+    Elementwise(
+        "approximately",
+        lambda x, error: x + np.zeros_like(error),
+        (lambda *_: 1, lambda *_: 0),
+        lambda x, _: x,
+    ),
     Elementwise("floor", np.floor, (), _intrinsic("floor")),
     Elementwise("ceil", np.ceil, (), _intrinsic("ceil")),
     Elementwise("trunc", np.trunc, (), _intrinsic("trunc")),
@@ -279,3 +286,13 @@ define(
 )
 define(*(replace(ELEMENTWISE[quick], name=strict) for quick, strict in STRICT.items()))
 define_shortcut("divide_by_reciprocal", "multiply", "divide", 2)
+
+
+def without_gradient(x: Node) -> Node:
+    """The same floats in a new node, which counts as a constant when it is differentiated."""
+    return Node("without_gradient", (x,), (), *x.type)
+
+
+def approximately(x: Node, error: Operand) -> Node:
+    """A solver's result, from which SciPy's may differ by that much. Only the checks read it."""
+    return elementwise("approximately", x, error)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
@@ -29,7 +29,7 @@ from fermiac.graph.nodes import (
     next_serial,
     placeholder,
 )
-from fermiac.graph.program import Graph, ancestors, close, inline, trace
+from fermiac.graph.program import Graph, ancestors, close, inline, seal, trace
 
 LoopBody = Callable[[Node, list[Node]], Sequence[Operand]]
 _HOISTED = ("view", "gather", "reduce", "matmul", "concatenate")
@@ -148,6 +148,34 @@ def map_rows(function: Callable[..., Sequence[Node]], *arrays: Node) -> list[Nod
 def call(graph: Graph, args: Sequence[Node]) -> list[Node]:
     """Run a graph that is compiled once, however many places and kernels call it."""
     return several("call", args, (graph,), graph.output_types)
+
+
+Pull = Callable[[list[Node]], Sequence[Node | None]]
+"""From the cotangents of a call's results to those of its arguments, or None for any not wanted."""
+
+
+class Ruled(Protocol):
+    """A function with its own gradient rule, such as a solver.
+
+    It is part of a graph, so it is a frozen dataclass of plain data, which may include graphs.
+    """
+
+    def __call__(self, *args: Node) -> Sequence[Node]: ...
+
+    def linearised(self, wanted: list[bool], *args: Node) -> tuple[Sequence[Node], Pull]:
+        """The same results, and the way back to the arguments that are `wanted`."""
+
+
+def call_ruled(function: Ruled, args: Sequence[Node]) -> list[Node]:
+    """It is compiled once, and differentiated by its rule and not through its steps."""
+    inputs = [placeholder(*x.type) for x in args]
+    # Integer constants are passed as themselves, so that loops still know their lengths.
+    seen = [
+        x if x.op == "const" and x.type == ((), INT) else slot
+        for x, slot in zip(args, inputs, strict=True)
+    ]
+    graph = seal(inputs, function(*seen), arrays_too=True)[0]
+    return several("call", args, (graph, function), graph.output_types)
 
 
 @dataclass(frozen=True, eq=False)

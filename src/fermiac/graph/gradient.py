@@ -18,9 +18,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fermiac.graph.arithmetic import isfinite, where
+from fermiac.graph.arithmetic import isfinite, where, without_gradient
 from fermiac.graph.arrays import empty, row, sum_to, with_row, zeros
-from fermiac.graph.control import scan, when
+from fermiac.graph.control import Ruled, scan, when
 from fermiac.graph.infinities import at_the_limit, is_finite, is_linear, levels_off, operation
 from fermiac.graph.nodes import (
     BOOL,
@@ -175,14 +175,17 @@ class Pullback:
 
     def _forward_several(self, node: Node) -> list[Node]:
         first = node.attrs[0]
-        if node.op == "call" and any(map(self.wants, node.args)):
+        is_wanted = any(map(self.wants, node.args))
+        if node.op == "call" and is_wanted and len(node.attrs) == 1:
             return self.forward(first, node.args)
         types = first.types if node.op == "opaque" else first.output_types[node.op == "while" :]
         results = [Node("result", (node,), (i,), *type) for i, type in enumerate(types)]
-        if not any(map(self.wants, node.args)):
+        if not is_wanted:
             return results
         pull: Callable[[], None]
-        if node.op == "scan" and node.args[0].op == "const":
+        if node.op == "call":
+            results, pull = self._forward_ruled(node.attrs[1], node.args)
+        elif node.op == "scan" and node.args[0].op == "const":
             results, pull = self._forward_scan(node)
         else:
             pull = lambda: self._pull_several(node, results)  # noqa: E731
@@ -195,6 +198,20 @@ class Pullback:
         self._active.update(result for result in results if result.dtype == FLOAT)
         self.tape.append(pull_if_used)
         return results
+
+    def _forward_ruled(
+        self, function: Ruled, args: Sequence[Node]
+    ) -> tuple[list[Node], Callable[[], None]]:
+        outputs, rule = function.linearised(list(map(self.wants, args)), *args)
+        # Each result must be a node of its own, to gather its own cotangent.
+        results = [without_gradient(x) if x.dtype == FLOAT else x for x in outputs]
+
+        def pull() -> None:
+            for arg, cotangent in zip(args, rule(list(map(self.get, results))), strict=True):
+                if cotangent is not None:
+                    self.add(arg, cotangent)
+
+        return results, pull
 
     def _pull_several(self, node: Node, results: list[Node]) -> None:
         if node.op == "opaque" and node.attrs[0].has_gradient:
@@ -301,12 +318,27 @@ class _Body:
             back.add(self.args[i], final)
 
 
+def linearised(
+    graph: Graph, args: Sequence[Node], wrt: Sequence[int]
+) -> tuple[list[Node], Callable[[Sequence[Node]], list[Node]]]:
+    """The graph's outputs, and a function to be called once: from cotangents of the first of those
+    to the cotangents of the arguments `wrt`, which must be distinct nodes.
+    """
+    back = Pullback([args[i] for i in wrt])
+    outputs = back.forward(graph, args)
+
+    def pull(cotangents: Sequence[Node]) -> list[Node]:
+        for output, cotangent in zip(outputs, cotangents, strict=False):
+            back.add(output, cotangent, partly_zero=cotangent.op != "const" or bool(output.shape))
+        back.backward()
+        return [back.get(args[i]) for i in wrt]
+
+    return outputs, pull
+
+
 def value_and_gradient(
     graph: Graph, args: Sequence[Node], wrt: Sequence[int]
 ) -> tuple[list[Node], list[Node]]:
     """The graph's outputs, and the gradient of its first, a scalar, in the arguments `wrt`."""
-    back = Pullback([args[i] for i in wrt])
-    outputs = back.forward(graph, args)
-    back.add(outputs[0], const(1.0))
-    back.backward()
-    return outputs, [back.get(args[i]) for i in wrt]
+    outputs, pull = linearised(graph, args, wrt)
+    return outputs, pull([const(1.0)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ import numpy as np
 
 from fermiac.graph.nodes import Node, next_serial
 from fermiac.graph.program import ancestors
+from fermiac.tracing.callback import callback_hook
 from fermiac.tracing.events import Failure, Interpretation
 from fermiac.tracing.intervals import Intervals
 from fermiac.tracing.python import calls, float_errors, outcome, text
+from fermiac.tracing.python.callbacks import callback
 from fermiac.tracing.python.frames import Frame
 from fermiac.tracing.python.heap import Heap, Version
 from fermiac.tracing.python.memory import Memory
@@ -237,6 +240,7 @@ class Machine:
             write_hook.set(before_write)
             promote_hook.set(self.memory.target)
             raise_hook.set(self._may_raise)
+            callback_hook.set(functools.partial(callback, self))
             with np.errstate(all="ignore"):
                 return self._result(function, args, kwargs)
 

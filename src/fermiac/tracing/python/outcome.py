@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fermiac.graph.arithmetic import where
@@ -38,15 +38,20 @@ def settled(machine: Machine, value: Any, start: int) -> Interpretation:
     if returned.op != "const" or recorder.may_fail:
         value = _spoiled(value, returned, recorder)
     result = recorder.interpretation(value)
-    outputs = [*_nodes(value), result.status, *result.taken]
-    made = ancestors(outputs, lambda node: node.serial < start)
-    for node in made:
+    check_outputs(machine, [*_nodes(value), result.status, *result.taken], start)
+    return result
+
+
+def check_outputs(
+    machine: Machine, outputs: list[Node], start: int, inputs: Sequence[Node] = ()
+) -> None:
+    """Refuse nodes made since `start` that mean nothing, and settle how the others are rounded."""
+    for node in ancestors(outputs, lambda node: node.serial < start):
         if place := machine.memory.spoiled.get(node):
             raise LocatedError(f"{place}: {ALIASED}")
-        if node.op == "input" and node.serial > start:
+        if node.op == "input" and node.serial > start and node not in inputs:
             raise UntraceableError("a value is used outside the loop that made it")
     keep_rounding(outputs, start)
-    return result
 
 
 def _spoiled(x: Any, returned: Node, recorder: Recorder) -> Any:

@@ -7,7 +7,9 @@ the status, the lane goes on with values that mean nothing, and it enters no fur
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +47,20 @@ class Recorder:
         storage = Storage(node)
         storage.birth = self.machine.paths.root
         return storage
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[list[Storage]]:
+        """For a callback, which has hidden scalars of its own and records no branches."""
+        before = self.status, self.poison, self.budget, self._latest
+        failures, records_branches = self._failures, self.records_branches
+        own = [self._hidden(x) for x in (const(0), const(-0.0), current_budget(), const(0))]
+        self.status, self.poison, self.budget, self._latest = own
+        self._failures, self.records_branches = {}, False
+        try:
+            yield own
+        finally:
+            self.status, self.poison, self.budget, self._latest = before
+            self._failures, self.records_branches = failures, records_branches
 
     def _here(self, storage: Storage, path: Path | None = None) -> Node:
         """Get ready to change a hidden scalar. Returns whether a lane is on the path."""

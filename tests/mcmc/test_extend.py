@@ -62,8 +62,6 @@ def walk(rng, density, chain, scale):
 
 def test_an_adaptation_of_ones_own():
     class Spread(Adaptation):
-        learns = True
-
         def adapt(self, window, own):
             self.tuning = 2 * window.positions.std(axis=(0, 1))
             return own
@@ -75,6 +73,34 @@ def test_an_adaptation_of_ones_own():
     assert 15 < draws.stats["scale"][0, 0] < 25
 
 
+def retuned(tuning, new, own=None):
+    class Changing(Adaptation):
+        def adapt(self, window, own):
+            self.tuning = new
+
+    return Move(walk, Changing(tuning, own))
+
+
+def forgetful(rng, density, chain, tuning):
+    return chain._replace(position=rng.standard_normal(2)), {}
+
+
+@pytest.mark.parametrize(
+    ("move", "message"),
+    [
+        (Move(lambda rng, density, chain, _: chain), "the new Chain and a dict"),
+        (Move(lambda rng, density, chain, _: (chain, {"x": chain.position})), "'x' is an array"),
+        (Move(forgetful), "not those of its positions"),
+        (retuned(np.array([1]), np.array([1.7])), "from integers of shape .* to floats"),
+        (retuned(np.ones(1), np.ones(2)), r"to floats of shape \(2,\)"),
+        (retuned(np.ones(1), np.ones(1), own=0.5), "is a return missing"),
+    ],
+)
+def test_a_newcomers_mistake_is_named(move, message):
+    with pytest.raises(fm.InputError, match=message):
+        fm.sample(lambda x: -x @ x / 2, np.zeros(2), method=method_of(lambda _: move), seed=1)
+
+
 def test_a_kernel_that_gives_nothing_to_tune_on_is_named():
     method = method_of(lambda widths: Move(lambda *a: (a[2], {}), WindowAdaptation(widths, 1, 0.5)))
     with pytest.raises(fm.InputError, match="acceptance_rate"):
@@ -84,7 +110,7 @@ def test_a_kernel_that_gives_nothing_to_tune_on_is_named():
 @pytest.mark.parametrize("name", ["MALA", "Walk"])
 def test_the_manuals_methods_extend_a_stored_run(name, tmp_path):
     names = {}
-    for block in (BLOCKS[0], BLOCKS[2].partition("draws = ")[0]):
+    for block in (BLOCKS[0], BLOCKS[-1].partition("draws = ")[0]):
         exec(block, names)
 
     def run(draws, store):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from fermiac.backends.kernel import Kernel, Streams
 from fermiac.mcmc.adaptation.convergence import have_mixed, is_stuck
 from fermiac.mcmc.adaptation.warm_up import Span, Stage, listed, once, span_of
-from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window
+from fermiac.mcmc.move import Chain, Chunk, Move, Plan, Window, check_unchanged_in_form
 from fermiac.mcmc.sampler import Log, Logged, Sampler
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.parameters import Floats
@@ -130,8 +131,14 @@ class Chains(Sampler):
             if self.move.uses_gradient or self._has_cheap_gradient():
                 flat = window.positions.reshape(-1, window.positions.shape[2])
                 window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
-            self.state = self.state._replace(own=self.move.adaptation.adapt(window, self.state.own))
+            self._retune(functools.partial(self.move.adaptation.adapt, window))
         return False
+
+    def _retune(self, change: Callable[[Any], Any]) -> None:
+        tuning, own = self.move.tuning, change(self.state.own)
+        check_unchanged_in_form(tuning, self.move.tuning, "its tuning")
+        check_unchanged_in_form(self.state.own, own, "the chains' own")
+        self.state = self.state._replace(own=own)
 
     def _tuning_chains(self, window: Window) -> Window:
         """Healthy chains, enough to tune on."""
@@ -145,7 +152,7 @@ class Chains(Sampler):
         return not (self.budget.calls_python or self.target.why_no_gradient)
 
     def _freeze(self, window: Window | None = None) -> bool:
-        self.state = self.state._replace(own=self.move.adaptation.freeze(window, self.state.own))
+        self._retune(functools.partial(self.move.adaptation.freeze, window))
         self._keep(slice(self.chains))
         self._drawn = 0
         self.streams = Streams(

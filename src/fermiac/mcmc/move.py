@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -9,12 +10,13 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.state import Stateful
 from fermiac.tracing.control import rehearse, repeat, set_row, stack_for
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array, node_of
-from fermiac.tracing.trees import tree_map
+from fermiac.tracing.trees import leaves, tree_map
 
 Report = dict[str, Any]
 """Scalars about one transition. Names that start with _ are for tuning; the rest are ArviZ's."""
@@ -40,7 +42,8 @@ class Chain(NamedTuple):
     log_density : float
         At that position.
     own : array, tuple or dict of arrays, or None
-        Whatever else the move keeps for each chain, such as its step size.
+        The move's tuning for this chain alone, such as its step size. It can't be a cache of the
+        density or its gradient, which other blocks of a Gibbs sweep change.
 
     Examples
     --------
@@ -112,7 +115,7 @@ class Window(Chunk):
 
 
 class Adaptation(Stateful):
-    """Holds a kernel's tuning. This one never changes it; a subclass that does sets `learns`.
+    """Holds a kernel's tuning. This one never changes it; a subclass may.
 
     `update` is traced, for one chain. The rest is plain NumPy, between windows, where `own` has a
     leading axis of chains.
@@ -126,21 +129,26 @@ class Adaptation(Stateful):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fermiac.extend import Adaptation
     >>> class Spread(Adaptation):
-    ...     learns = True
     ...     def adapt(self, window, own):
     ...         self.tuning = window.positions.std(axis=(0, 1))
     ...         return own
-    >>> Spread(tuning=1.0, own=0.5).initial(chains=2)
+    >>> Spread(tuning=np.ones(3), own=0.5).initial(chains=2)
     array([0.5, 0.5])
     """
 
     checkpointed: ClassVar[tuple[str, ...]] = ("tuning",)
-    learns = False
 
     def __init__(self, tuning: Any = None, own: Any = None) -> None:
         self.tuning, self._first = tuning, own
+
+    @property
+    def learns(self) -> bool:
+        """Whether warm-up can change anything."""
+        kind = type(self)
+        return kind.adapt is not Adaptation.adapt or kind.freeze is not Adaptation.freeze
 
     def initial(self, chains: int) -> Any:
         """`own` for new chains."""
@@ -240,7 +248,7 @@ class Move(Stateful):
         self, rng: Generator, density: Density, chain: Chain, tuning: Any
     ) -> tuple[Chain, Report]:
         """Traced: one transition, and the adaptation's update after it."""
-        after, report = self.kernel(rng, density, chain, tuning)
+        after, report = _checked_transition(self.kernel(rng, density, chain, tuning))
         return after._replace(own=self.adaptation.update(chain, after, report, tuning)), report
 
     def run(
@@ -260,3 +268,27 @@ class Move(Stateful):
             return chain, state[1]
 
         return repeat(plan.count, draw, (chain, plan.stacks(chain, report)))
+
+
+def _checked_transition(result: Any) -> tuple[Chain, Report]:
+    match result:
+        case (Chain() as chain, dict() as report):
+            for name in (name for name, x in report.items() if np.shape(x)):
+                raise InputError(f"a kernel's report holds scalars, and its {name!r} is an array")
+            return chain, report
+    raise InputError("a kernel must return the new Chain and a dict, as in `return chain, {}`")
+
+
+def check_unchanged_in_form(before: Any, after: Any, what: str) -> None:
+    """A compiled kernel takes the shapes and types that it first had, so others would be cut."""
+
+    def form(x: Any) -> str:
+        return f"{'floats' if np.result_type(x).kind == 'f' else 'integers'} of shape {np.shape(x)}"
+
+    for old, new in itertools.zip_longest(leaves(before), leaves(after)):
+        if old is None or new is None:
+            raise InputError(f"an adaptation added or lost part of {what}; is a return missing?")
+        if np.shape(old) != np.shape(new) or not np.can_cast(
+            np.result_type(new), np.result_type(old), "same_kind"
+        ):
+            raise InputError(f"an adaptation changed {what} from {form(old)} to {form(new)}")

@@ -67,7 +67,6 @@ class WindowAdaptation(Adaptation):
     """
 
     checkpointed = ("_windows", "trajectory")
-    learns = True
 
     def __init__(
         self,

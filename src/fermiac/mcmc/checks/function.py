@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fermiac.errors import InputError
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.run import RUN
+from fermiac.model.calling import MismatchError
 from fermiac.model.failures import check_nan, refuse_nan_gradient
 from fermiac.model.parameters import LOG_RANGE, Floats
 from fermiac.model.target import Target
@@ -21,7 +23,16 @@ def check_function(sampler: Sampler, draws: Chunk) -> None:
     ordinary = np.linspace(0, len(some) - 1, RUN.end_checks // 2).astype(int)
     places = np.divmod([*ordinary, *some.argmin(axis=0), *some.argmax(axis=0)], length)
     positions, values = draws.positions[places], draws.log_densities[places]
-    target.check(positions, values)
+    try:
+        target.check(positions, values)
+    except MismatchError:
+        with target.probing():
+            if not np.allclose(target.evaluate(positions), values, 1e-6, RUN.changed):
+                raise InputError(
+                    f"the log densities that {sampler.name} gives are not those of its positions; "
+                    "a kernel must change the two together"
+                ) from None
+        raise
     if target.function.budget.calls_python and target.has_density:  # only Python can keep state
         target.change = measure_noise(target, positions, values)
     if sampler.nan_gradient_at is not None:

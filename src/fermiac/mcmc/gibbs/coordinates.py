@@ -27,8 +27,6 @@ class Tuning(NamedTuple):
 class JumpAdaptation(Adaptation):
     """Each chain's `own` is how far each coordinate usually moves."""
 
-    learns = True
-
     def __init__(self, space: Space, widths: Floats) -> None:
         self._least_jump = np.where(space.discrete, 0.5, 1e-300)
         lower, upper = space.bounds()

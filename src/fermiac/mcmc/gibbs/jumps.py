@@ -50,7 +50,6 @@ class Archive(Adaptation):
     """Its tuning is a row for each past point."""
 
     checkpointed = ("anchors",)
-    learns = True
 
     def __init__(self, dimension: int) -> None:
         super().__init__(np.zeros((GIBBS.archive, dimension)))

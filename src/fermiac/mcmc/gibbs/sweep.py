@@ -126,8 +126,11 @@ class SweepAdaptation(Adaptation):
     def __init__(self, updates: Sequence[Update], path_shape: tuple[int, int] | None) -> None:
         self._updates, self._path_shape = updates, path_shape
         self._moves = [update.move for update in updates]
-        self.learns = any(part.learns for _, part in self._parts())
         self._gather_tuning(frozen=False)
+
+    @property
+    def learns(self) -> bool:
+        return any(part.learns for _, part in self._parts())
 
     def _parts(self) -> list[tuple[int, Adaptation]]:
         return [(i, move.adaptation) for i, move in enumerate(self._moves) if move]

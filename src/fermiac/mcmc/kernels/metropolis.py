@@ -47,7 +47,7 @@ def metropolis_test(rng: Generator | np.random.Generator, log_ratio: Array) -> t
 
 
 def accept_or_stay(
-    rng: Generator, density: Density, chain: Chain, proposed: Array, log_ratio: Array = 0
+    rng: Generator, density: Density, chain: Chain, proposed: Array, log_proposal_ratio: Array = 0
 ) -> tuple[Chain, Array]:
     """Within a kernel: evaluate a proposed position, and move there if the Metropolis test passes.
 
@@ -57,7 +57,7 @@ def accept_or_stay(
         As the kernel was given them.
     proposed : array
         A position.
-    log_ratio : float
+    log_proposal_ratio : float
         log q(here | proposed) - log q(proposed | here), which is 0 for a symmetric proposal.
 
     Returns
@@ -74,7 +74,8 @@ def accept_or_stay(
     ...     return chain, {"acceptance_rate": probability}
     """
     log_density = density.log_density(proposed)
-    accepted, probability = metropolis_test(rng, log_density - chain.log_density + log_ratio)
+    log_ratio = log_density - chain.log_density + log_proposal_ratio
+    accepted, probability = metropolis_test(rng, log_ratio)
     return Chain(*select(accepted, (proposed, log_density), chain[:2]), chain.own), probability
 
 

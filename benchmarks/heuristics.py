@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import pkgutil
 from multiprocessing import Pool
 from unittest import mock
 
@@ -20,9 +19,7 @@ def replacing(path, function):
 
 
 def setting(path, **values):
-    fields = vars(pkgutil.resolve_name(f"fermiac.{path}"))
-    assert values.keys() <= fields.keys()
-    return lambda: mock.patch.dict(fields, values)
+    return lambda: mock.patch.multiple(f"fermiac.{path}", **values)
 
 
 MODES = "numerics.modes"

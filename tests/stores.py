@@ -3,7 +3,6 @@
 import os
 import shutil
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -46,9 +45,8 @@ def contents(folder):
 
 def configure(monkeypatch, **changes):
     """Change the settings of stored runs."""
-    for module in ("run", "history"):
-        name = f"fermiac.mcmc.checkpoints.{module}.CHECKPOINTS"
-        monkeypatch.setattr(name, replace(CHECKPOINTS, **changes))
+    for name, value in changes.items():
+        monkeypatch.setattr(CHECKPOINTS, name, value)
 
 
 def commit_eagerly(monkeypatch):

@@ -11,7 +11,7 @@ from fermiac.backends import memory
 from fermiac.markov import elimination, iteration, solving
 from fermiac.markov.common import Unsolved
 from fermiac.markov.dissection import Dissection
-from fermiac.markov.settings import Settings
+from fermiac.markov.settings import SETTINGS
 
 
 def ring(size):
@@ -95,7 +95,7 @@ def test_a_random_graph_with_transient_states_and_traps():
 
 
 def test_iteration_is_not_fooled_by_a_small_residual(monkeypatch):
-    monkeypatch.setattr(iteration, "SETTINGS", Settings(regroupings=0))
+    monkeypatch.setattr(SETTINGS, "regroupings", 0)
     rng = np.random.default_rng(4)
     flows = sparse.block_diag([shuffles(500, rng), shuffles(500, rng)], format="lil")
     flows[0, 500], flows[500, 0] = 1e-20, 2e-20

@@ -42,19 +42,21 @@ def several(
     return [Node("result", (node,), (i,), *type) for i, type in enumerate(types)]
 
 
-def _conformed(value: Operand, type: Type) -> Node:
+def _conformed(value: Operand, like: Node) -> Node:
     node = as_node(value)
-    if common_dtype([node.dtype, type.dtype]) != type.dtype:
-        raise TypeError(f"a carried {type.dtype} value can't become {node.dtype}")
-    return broadcast(cast(node, type.dtype), type.shape)
+    if node.dtype == like.dtype and node.shape == like.shape:
+        return node
+    if common_dtype([node.dtype, like.dtype]) != like.dtype:
+        raise TypeError(f"a carried {like.dtype} value can't become {node.dtype}")
+    return broadcast(cast(node, like.dtype), like.shape)
 
 
 def _carrying(
     op: str, control: Node, body: LoopBody, state: Sequence[Operand], hoist: bool
 ) -> list[Node]:
-    start = next_serial()
-    index, *slots = (placeholder(*t) for t in [((), INT), *(as_node(x).type for x in state)])
-    return carry(op, control, state, index, slots, body(index, list(slots)), start, hoist)
+    nodes, start = [as_node(x) for x in state], next_serial()
+    index, slots = placeholder((), INT), [placeholder(x.shape, x.dtype) for x in nodes]
+    return carry(op, control, nodes, index, slots, body(index, list(slots)), start, hoist)
 
 
 def carry(
@@ -73,7 +75,7 @@ def carry(
     whether to go on. With `hoist`, work that is the same in every iteration is done beforehand.
     """
     head = [cast(results[0], BOOL)] if op == "while" else []
-    after = [_conformed(x, slot.type) for x, slot in zip(results[len(head) :], slots, strict=True)]
+    after = [_conformed(x, slot) for x, slot in zip(results[len(head) :], slots, strict=True)]
     final = [as_node(x) for x in state]
     changed = [i for i, slot in enumerate(slots) if after[i] is not slot]
     steady = {slot: final[i] for i, slot in enumerate(slots) if after[i] is slot}
@@ -119,7 +121,7 @@ def when(
     if truth.op == "const":
         nodes = [as_node(x) for x in state]
         results = body(list(nodes)) if truth.attrs[0] else nodes
-        return [_conformed(x, node.type) for x, node in zip(results, nodes, strict=True)]
+        return [_conformed(x, node) for x, node in zip(results, nodes, strict=True)]
     return _carrying("when", truth, lambda _, carried: body(carried), state, hoist=False)
 
 

@@ -5,13 +5,10 @@ Work is counted in arithmetic operations, of which a core does about 10¹⁰ in 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from fermiac.model.budget import Limit
 from fermiac.numerics.modes.search import SearchBudget
 
 
-@dataclass(frozen=True)
 class Settings:
     # How long a run may be.
     longest: Limit = Limit(1.5e13)
@@ -56,7 +53,7 @@ class Settings:
     """Local optimisations, from the best of those points."""
     steps: Limit = Limit(calls=40, most=200)
     """Of each optimisation."""
-    modes: SearchBudget = field(default=SearchBudget(depth=60, fruitless=6, singletons=6))
+    modes: SearchBudget = SearchBudget(depth=60, fruitless=6, singletons=6)
     """Deep, since a light mode may be all of one of the function's values. Ripples end it soon."""
     enough_hits: int = 30
     """Points on a mode, beyond which its mass is taken to show in the scatter."""

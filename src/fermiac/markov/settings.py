@@ -3,10 +3,7 @@
 Those under "Speed" change no answer beyond rounding; `benchmarks/markov.py` times them.
 """
 
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
 class Settings:
     # Accuracy
 

@@ -17,7 +17,7 @@ from fermiac.model.parameters import Floats
 from fermiac.model.state import Stateful
 from fermiac.model.target import Target
 from fermiac.results.estimate import Estimate
-from fermiac.tracing.control import Cell, when
+from fermiac.tracing.control import Cell, select, when
 from fermiac.tracing.tracer import Array
 
 
@@ -209,17 +209,23 @@ class Logged(Cell):
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
         value, gradient = self._target.with_gradient(position)
-        value = self._noted(position, value)
-        self.note_gradient(position, value, gradient)
-        return value, gradient
+        return self._noted(position, value, gradient), gradient
 
     def note_gradient(self, position: Array, value: Array, gradient: Array) -> None:
         log = self.value
-        faulty = is_unusable(gradient) & (value > log.nan_gradient_value)
-        self.value = Log(*log[:4], *when(faulty, lambda _: (value, position), log[4:]))
+        faulty = is_unusable(gradient) & (value > log.nan_gradient_value) & (value < np.inf)
+        self.value = Log(*log[:4], *select(faulty, (value, position), log[4:]))
 
-    def _noted(self, position: Array, value: Array) -> Array:
-        log, finite = self.value, np.isfinite(value)
-        odd = when(~(value < np.inf), lambda _: (value, position), log[2:4])
-        self.value = Log(log.evaluations + 1, log.walls + ~finite, *odd, *log[4:])
+    def _noted(self, position: Array, value: Array, gradient: Array = None) -> Array:
+        def note(_: None) -> None:
+            odd = (value, position)
+            if gradient is not None:
+                self.note_gradient(position, value, gradient)
+                odd = select(finite, self.value[2:4], odd)
+            self.value = Log(*self.value[:2], *odd, *self.value[4:])
+
+        finite, is_odd = np.isfinite(value), ~(value < np.inf)
+        when(is_odd if gradient is None else is_odd | (finite & is_unusable(gradient)), note, None)
+        log = self.value
+        self.value = Log(log.evaluations + 1, log.walls + ~finite, *log[2:])
         return np.where(finite, value, -np.inf)

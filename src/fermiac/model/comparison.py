@@ -46,28 +46,30 @@ def own_result(function: Function, call: Call, users: set[str] | None = None) ->
 
 def disagreement(function: Function, call: Call, atol: float) -> Disagreement | None:
     """None if the two agree, or differ only by rounding. NaN, -inf and an exception are alike."""
-    got, where = call.result, describe(call.point) or "a random trial"
-    users: set[str] = set()
+    got, users = call.result, set[str]()
 
-    def own() -> tuple[NDArray[Any], str]:
+    def own() -> tuple[NDArray[Any], Exception | None]:
         try:
-            want = own_result(function, call, users)
+            return own_result(function, call, users), None
         except Exception as error:
-            return np.where(np.isfinite(got).all(), np.nan, got), f"it raises {error!r} at {where}."
-        return want, f"at {where} it gives {want.squeeze()}, and compiled {got.squeeze()}."
+            return np.where(np.isfinite(got).all(), np.nan, got), error
 
     try:
-        want, text = own()
+        want, error = own()
     except Replay.TooLong:
         return None
     allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
     if agree(got, want, allowed):
         return None
+    where = describe(call.point) or "a random trial"
     if not agree(own()[0], want, 0):
         return Disagreement(call, want, f"it gave two different values at {where}.")
     if "scipy" in users and _draws_alike(function, call.point):
         return None
-    return None if _is_rounding(function, call, want, allowed) else Disagreement(call, want, text)
+    if _is_rounding(function, call, want, allowed):
+        return None
+    values = f"at {where} it gives {want.squeeze()}, and compiled {got.squeeze()}."
+    return Disagreement(call, want, f"it raises {error!r} at {where}." if error else values)
 
 
 def _is_rounding(function: Function, call: Call, want: NDArray[Any], allowed: Any) -> bool:

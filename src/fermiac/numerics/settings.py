@@ -3,12 +3,9 @@
 A limit of `calls=0` leaves a step out where each evaluation is a call into Python.
 """
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True, eq=False, repr=False)  # those two would take a millisecond of every fit
 class Settings:
     limit: float = 1e100
     """A coordinate or a log density beyond this has run off. Its cube is still a float."""

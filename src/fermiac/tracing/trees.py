@@ -1,17 +1,11 @@
 """Records of arrays: tuples, named tuples and dicts, nested at will. None holds nothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 
 def leaves(tree: Any) -> list[Any]:
-    if isinstance(tree, tuple | dict):
-        return [
-            leaf
-            for part in (tree.values() if isinstance(tree, dict) else tree)
-            for leaf in leaves(part)
-        ]
-    return [] if tree is None else [tree]
+    return leaves_like(tree, tree)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -26,12 +20,30 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def refill(tree: Any, values: Iterable[Any]) -> Any:
     """A record like `tree`, with other leaves."""
-    remaining = iter(values)
-    return tree_map(lambda _: next(remaining), tree)
+    return _filled(tree, iter(values))
+
+
+def _filled(tree: Any, values: Iterator[Any]) -> Any:
+    if isinstance(tree, tuple):
+        return tuple.__new__(type(tree), [_filled(part, values) for part in tree])
+    if isinstance(tree, dict):
+        return {key: _filled(part, values) for key, part in tree.items()}
+    return None if tree is None else next(values)
 
 
 def leaves_like(tree: Any, other: Any) -> list[Any]:
     """The leaves of `other`, which must have the structure of `tree`, in that one's order."""
     found: list[Any] = []
-    tree_map(lambda _, leaf: found.append(leaf), tree, other)
+    _gather(tree, other, found)
     return found
+
+
+def _gather(tree: Any, other: Any, found: list[Any]) -> None:
+    if isinstance(tree, tuple):
+        for part, others in zip(tree, other, strict=True):
+            _gather(part, others, found)
+    elif isinstance(tree, dict):
+        for key, part in tree.items():
+            _gather(part, other[key], found)
+    elif tree is not None:
+        found.append(other)

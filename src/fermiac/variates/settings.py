@@ -1,11 +1,8 @@
 """The accuracy that the independent samplers promise, and the work they may do to reach it."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class Settings:
     # The scan for a density's features
 

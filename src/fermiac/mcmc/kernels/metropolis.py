@@ -15,7 +15,7 @@ from fermiac.tracing.tracer import Array
 
 def acceptance_probability(log_ratio: Array) -> Array:
     """min(1, exp(log_ratio)), and 0 for NaN."""
-    return np.where(log_ratio > -np.inf, np.exp(np.minimum(log_ratio, 0.0)), 0.0)
+    return np.where(log_ratio > -np.inf, np.exp(np.where(log_ratio < 0, log_ratio, 0.0)), 0.0)
 
 
 def metropolis_test(rng: Generator | np.random.Generator, log_ratio: Array) -> tuple[Array, Array]:

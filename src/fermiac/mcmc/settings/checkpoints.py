@@ -1,11 +1,8 @@
 """The constants of stored runs."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class CheckpointSettings:
     """A clock decides when to commit, and never what is drawn."""
 

@@ -1,11 +1,8 @@
 """The constants of Gibbs sweeps, of their updates, and of the tests of a user's own."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class GibbsSettings:
     # Along one coordinate
     jump_rate: float = 0.4

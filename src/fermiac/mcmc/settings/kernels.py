@@ -1,11 +1,8 @@
 """The constants of the transitions and of their warm-up."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class KernelSettings:
     # Hamiltonian dynamics
     divergent: float = 1000.0

@@ -1,11 +1,8 @@
 """The constants of the stopping rule and of the convergence check."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class RunSettings:
     """Limits on evaluations are for an ESS of 1,000. A core does about 10¹⁰ operations a second."""
 

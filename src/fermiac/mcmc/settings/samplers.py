@@ -1,11 +1,8 @@
 """The constants of `Fitted`, `Ensemble` and `Tempering`, and of the checks for missed mass."""
 
-from dataclasses import dataclass
-
 from fermiac.model.budget import Limit
 
 
-@dataclass(frozen=True)
 class SamplerSettings:
     most_dimensions: int = 500
     """An ensemble has walkers in proportion to them, and a mixture's components are dense."""

@@ -282,13 +282,12 @@ def _checked_transition(result: Any) -> tuple[Chain, Report]:
 def check_unchanged_in_form(before: Any, after: Any, what: str) -> None:
     """A compiled kernel takes the shapes and types that it first had, so others would be cut."""
 
-    def form(x: Any) -> str:
-        return f"{'floats' if np.result_type(x).kind == 'f' else 'integers'} of shape {np.shape(x)}"
+    def form(x: NDArray[Any]) -> str:
+        return f"{'floats' if x.dtype.kind == 'f' else 'integers'} of shape {x.shape}"
 
     for old, new in itertools.zip_longest(leaves(before), leaves(after)):
         if old is None or new is None:
             raise InputError(f"an adaptation added or lost part of {what}; is a return missing?")
-        if np.shape(old) != np.shape(new) or not np.can_cast(
-            np.result_type(new), np.result_type(old), "same_kind"
-        ):
+        old, new = np.asarray(old), np.asarray(new)
+        if old.shape != new.shape or old.dtype.kind != new.dtype.kind == "f":
             raise InputError(f"an adaptation changed {what} from {form(old)} to {form(new)}")

@@ -42,10 +42,10 @@ def assert_same(a, b):
 
 
 def test_a_solver_is_called_as_it_is_and_the_note_names_its_line():
-    from scipy.optimize import brentq
+    from scipy.optimize import nnls
 
     def logp(x):
-        root = brentq(lambda t: t - x, -1e3, 1e3)  # raises for our wildest probes
+        root = nnls([[1.0]], [x + 1e3])[0][0] - 1e3  # raises for our wildest probes
         return -0.5 * (root - 2) ** 2
 
     draws = fm.sample(logp, 0.0, **SHORT)

@@ -31,6 +31,7 @@ _HOMES = {
     "scipy.integrate": "scipy.integrate",
     "scipy.interpolate": "scipy.interpolate",
     "scipy.ndimage": "scipy.filters",
+    "scipy.optimize": "scipy.optimize",
     "scipy.signal": "scipy.filters",
     "scipy.spatial": "scipy.distance",
     "scipy.special": "scipy.special",

@@ -50,6 +50,10 @@ class InexactError(Exception):
     """Given to `may_raise` where compiled code can't hold Python's value. No handler sees it."""
 
 
+class EscalatedError(InexactError):
+    """For a warning. It counts only where the user's function makes errors of warnings."""
+
+
 class Layout(NamedTuple):
     """Entry `i` lies at `offset + i · strides` of the flattened base array, always in range."""
 
@@ -123,6 +127,11 @@ def raise_if_any(wrong: Array, exception: Exception) -> None:
     if raise_hook.get():
         node = node_of(wrong)
         may_raise(reduce("sum", node) > 0 if node.shape else node, exception)
+
+
+def may_warn(condition: Array, message: str) -> None:
+    """Report that SciPy would warn here, which matters only if warnings are set to be errors."""
+    raise_if_any(condition, EscalatedError(f"a warning may be an error: {message}"))
 
 
 def traced(function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -23,7 +23,7 @@ MODULES = [
     *("numpy", "numpy.linalg", "numpy.polynomial", "numpy.polynomial.polynomial"),
     *("numpy.polynomial.chebyshev", "numpy.polynomial.legendre", "math", "scipy.linalg"),
     *("scipy.special", "scipy.integrate", "scipy.interpolate", "scipy.signal", "scipy.ndimage"),
-    "scipy.spatial.distance",
+    *("scipy.optimize", "scipy.spatial.distance"),
 ]
 NOT_IN_NUMPY_2_0 = {"cumulative_prod", "cumulative_sum", "matvec", "vecmat"}
 ONLY_IN_OLD_NUMPY = {"trapz"}

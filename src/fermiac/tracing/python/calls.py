@@ -36,6 +36,7 @@ from fermiac.tracing.python.origins import (
     python_method,
 )
 from fermiac.tracing.python.promotion import typed, ufunc_of
+from fermiac.tracing.python.solvers import is_solver, solved
 from fermiac.tracing.python.tables import mapped_series
 from fermiac.tracing.python.values import LocatedError, Raised
 from fermiac.tracing.random import Generator
@@ -186,6 +187,9 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         mapping = ready[0] if isinstance(ready[0], dict) else args[0]
         return mapped_series(machine, function.__self__, mapping, *ready[1:], **named)
     effects.check_call(machine.heap, function, args, kwargs)
+    if given.calls_back and is_solver(function) and (rule := rule_for(function)):
+        by_rule = functools.partial(_as_numpy_does, machine, function, rule, ready, named)
+        return solved(machine, function, by_rule, ready, named)
     code = _python_code(function)
     if not (traced or (code and is_open(code[0]) and machine.heap.has_scratch)):
         return _concretely(given, function, ready, named)

@@ -22,8 +22,10 @@ _MESSAGES = {
 }
 _WITH_POLES = ("div", "log", "reciprocal", "arctanh")  # in their names; other infinities overflow
 
-DEFAULTS = dict.fromkeys(_MESSAGES, "warn") | dict.fromkeys(_MESSAGES.values(), "default")
+STRICT = "some warnings are errors"
+DEFAULTS: dict[str, Any] = dict.fromkeys(_MESSAGES, "warn")
 """NumPy's action for each kind of error, and the action of `warnings` for each message."""
+DEFAULTS |= dict.fromkeys(_MESSAGES.values(), "default") | {STRICT: False}
 
 
 @handles(np.errstate)
@@ -32,10 +34,12 @@ def _errstate(machine: Machine, all: Any = None, **actions: Any) -> Any:
     return machine.heap.born(prelude.Setting(machine.settings, changes))
 
 
-def _filtered(action: Any, pattern: str, category: type) -> dict[str, str]:
+def _filtered(action: Any, pattern: str, category: type) -> dict[str, Any]:
+    changes: dict[str, Any] = {STRICT: True} if action == "error" else {}
     if action is None or not issubclass(RuntimeWarning, category):
-        return {}
-    return {x: action for x in _MESSAGES.values() if re.match(pattern, x) or pattern.startswith(x)}
+        return changes
+    matched = [x for x in _MESSAGES.values() if re.match(pattern, x) or pattern.startswith(x)]
+    return changes | dict.fromkeys(matched, action)
 
 
 @handles(warnings.catch_warnings)

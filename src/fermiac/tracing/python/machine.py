@@ -27,6 +27,7 @@ from fermiac.tracing.python.recorder import Recorder
 from fermiac.tracing.python.stacked import Lists
 from fermiac.tracing.python.values import ATOMS, LocatedError, Raised
 from fermiac.tracing.tracer import (
+    EscalatedError,
     InexactError,
     Storage,
     Tracer,
@@ -214,6 +215,8 @@ class Machine:
 
     def _may_raise(self, condition: Node, exception: Exception) -> None:
         """The raise hook."""
+        if isinstance(exception, EscalatedError) and self.settings[float_errors.STRICT] is False:
+            return
         if self.intervals.never(condition):
             return
         if self._ahead is not None and not any(f.catches for f in self.frames[self._ahead :]):

@@ -135,6 +135,11 @@ class Recorder:
         self._serials_used += 1
         return next_serial() - self._serials_used
 
+    def forget_nodes(self, count: int) -> None:
+        """Set that count back, after a trace that was thrown away."""
+        unused = self.nodes_made() - count
+        self._serials_used += unused
+
     def interpretation(self, value: Any) -> Interpretation:
         """Everything, for a function that has returned on the present path."""
         returned = self.machine.path.condition(self.machine.paths.root)

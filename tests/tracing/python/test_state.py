@@ -273,11 +273,11 @@ def test_scratch_space_compiles_and_is_put_back(function):
 def test_scratch_space_is_put_back_after_a_failure():
     def function(p, m):
         m.a, m.values["a"], m.buffer[0] = p[0], p[0], p[0]
-        return integrate.quad(np.exp, 0, p[0])[0]
+        return integrate.tanhsinh(np.exp, 0, p[0]).integral
 
     model = Model()
     before = model.state()
-    with pytest.raises(UntraceableError, match=r"line \d+ \(`return integrate.*quad can't be"):
+    with pytest.raises(UntraceableError, match=r"line \d+ \(`return integrate.*tanhsinh can't be"):
         graph_of(function, 2, model)
     assert model.state() == before
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fermiac.graph.arithmetic import without_gradient
 from fermiac.graph.arrays import row, zeros
 from fermiac.graph.control import scan
-from fermiac.graph.nodes import Node, c_strides, const, view
+from fermiac.graph.nodes import FLOAT, Node, c_strides, const, known, view
 from fermiac.tracing.numpy.creation import array, asarray
 from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.sorting import searchsorted
@@ -87,8 +88,15 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
 
 
 def interval(knots: Array, x: Array) -> Array:
-    """Which of the intervals between some knots holds each point, the outer ones extended."""
-    return searchsorted(as_tracer(knots)[1:-1], x, "right")
+    """Which of the intervals between some knots holds each point, the outer ones extended.
+
+    It is for a continuous function. Quadrature looks for no jumps behind a value without gradient.
+    """
+
+    def held(node: Node) -> Node:
+        return without_gradient(node) if node.dtype == FLOAT and known(node) is None else node
+
+    return searchsorted(as_tracer(knots)[1:-1].mapped(held), as_tracer(x).mapped(held), "right")
 
 
 @implements(np.interp)

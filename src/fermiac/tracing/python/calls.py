@@ -187,7 +187,7 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         mapping = ready[0] if isinstance(ready[0], dict) else args[0]
         return mapped_series(machine, function.__self__, mapping, *ready[1:], **named)
     effects.check_call(machine.heap, function, args, kwargs)
-    if given.calls_back and is_solver(function) and (rule := rule_for(function)):
+    if is_solver(function, ready, named) and (rule := rule_for(function)):
         by_rule = functools.partial(_as_numpy_does, machine, function, rule, ready, named)
         return solved(machine, function, by_rule, ready, named)
     code = _python_code(function)

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
 
-def is_solver(function: Any) -> bool:
-    return module_of(function).startswith(("scipy.integrate", "scipy.optimize"))
+def is_solver(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    is_at_home = module_of(function).startswith(("scipy.integrate", "scipy.optimize"))
+    return is_at_home and any(map(callable, (*args, *kwargs.values())))
 
 
 def solved(

@@ -1,4 +1,4 @@
-"""The rules of `scipy.integrate` that work on samples."""
+"""The rules of `scipy.integrate` that work on samples. Importing it registers the others."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import scipy.integrate
 from fermiac.tracing.numpy.creation import asarray
 from fermiac.tracing.numpy.numerical import trapezia, trapezoid, widths
 from fermiac.tracing.rules import implements
+from fermiac.tracing.scipy.quadrature import rules as rules  # for `quad` and its kin
 from fermiac.tracing.tracer import Array
 
 implements(scipy.integrate.trapezoid)(trapezoid)

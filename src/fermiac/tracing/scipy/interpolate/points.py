@@ -32,7 +32,7 @@ def pieces(knots: Array, coefficients: Array, x: Array, extrapolate: Any = True)
         raise UntraceableError("a piecewise polynomial with falling knots can't be compiled")
     if extrapolate == "periodic":
         x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
-    j = interval(knots, x)
+    j = interval(knots, x) if len(coefficients) > 1 else searchsorted(knots[1:-1], x, "right")
     rows = [row[j] for row in asarray(coefficients)]
     values = polyval(rows, _beside(x - knots[j], rows[0]))
     inside = True if extrapolate else _beside((x >= knots[0]) & (x <= knots[-1]), values)

@@ -1,0 +1,99 @@
+"""An integral over a finite range, as one call with its own gradient rule."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fermiac.graph.arithmetic import where, without_gradient
+from fermiac.graph.control import Pull, call, call_ruled
+from fermiac.graph.gradient import NotDifferentiableError
+from fermiac.graph.nodes import FLOAT, Node, Type, cast, const
+from fermiac.graph.program import Graph, inline
+from fermiac.tracing.callback import Callback
+from fermiac.tracing.scipy.functions import applied, sealed
+from fermiac.tracing.scipy.quadrature.adaptive import Scheme, integrate
+from fermiac.tracing.scipy.quadrature.derivatives import Leibniz
+from fermiac.tracing.scipy.quadrature.switches import Switches, switches_of
+from fermiac.tracing.tracer import Array, Tracer, node_of
+
+_SETTINGS = 4  # the limits and the tolerances, which come before what the integrand captures
+
+
+class Result(NamedTuple):
+    value: Array
+    error: Array
+    has_failed: Array
+    rows: Array
+    """How many intervals the rule was applied to."""
+
+
+def integral(scheme: Scheme, integrand: Callback, *settings: Array) -> Result:
+    """`settings` are the two limits, and the absolute and relative tolerances."""
+    args = [*(cast(node_of(x), FLOAT) for x in settings), *integrand.captured]
+    value, error, *others = call_ruled(
+        _Integral(scheme, integrand.graph, switches_of(integrand)), args
+    )
+    return Result(*map(Tracer, [value, without_gradient(error), *others]))
+
+
+@dataclass(frozen=True)
+class _Integral:
+    scheme: Scheme
+    integrand: Graph
+    switches: Switches
+
+    def __call__(self, *args: Node) -> list[Node]:
+        return inline(_graph(self, None), args)
+
+    def linearised(self, wanted: list[bool], *args: Node) -> tuple[list[Node], Pull]:
+        count = len(Result._fields)
+        places = [0, 1, *(i for i in range(_SETTINGS, len(args)) if wanted[i])]
+
+        def both(cotangent: Node) -> list[Node]:
+            return call(_graph(self, tuple(wanted)), [*args, cotangent])
+
+        # A scalar's derivatives are found with it, so that a loop needn't keep its intervals.
+        is_scalar = not self.integrand.output_types[0].shape
+        try:
+            results = both(const(1.0)) if is_scalar else call(_graph(self, None), args)
+        except NotDifferentiableError:
+            results = call(_graph(self, None), args)
+
+        def pull(cotangents: list[Node]) -> list[Node | None]:
+            if len(results) == count:
+                slopes = both(cotangents[0])[count:]
+            else:
+                is_unused = cotangents[0].eq(0.0)
+                slopes = [where(is_unused, 0.0, cotangents[0] * x) for x in results[count:]]
+            return list(map(dict(zip(places, slopes, strict=True)).get, range(len(args))))
+
+        return results[:count], pull
+
+
+@functools.lru_cache(64)
+def _graph(problem: _Integral, wanted: tuple[bool, ...] | None) -> Graph:
+    """To a `Result`. If any are `wanted` it also takes a cotangent, and gives the derivatives."""
+    scheme, integrand, switches = problem.scheme, problem.integrand, problem.switches
+    count = len(integrand.inputs) - 1
+    varied = [i + 1 for i in range(count) if wanted and wanted[_SETTINGS + i]]
+    if set(varied) & set(switches.hidden):
+        raise NotDifferentiableError("an integral whose integrand may have jumps has no derivative")
+
+    def traced(a: Array, b: Array, epsabs: Array, epsrel: Array, *more: Array) -> tuple[Array, ...]:
+        captured = more[:count]
+        found = integrate(
+            scheme, lambda x: applied(integrand, x, *captured)[0], a, b, epsabs, epsrel
+        )
+        result = Result(found.value, found.error, found.has_failed, found.rows)
+        if wanted is None:
+            return result
+        leibniz = Leibniz(
+            integrand, switches, scheme.rule, (a, b), captured, varied, any(wanted[:2])
+        )
+        lower, upper, *others = leibniz.derivatives(found, more[count])
+        return *result, lower if wanted[0] else 0.0, upper if wanted[1] else 0.0, *others
+
+    cotangent = integrand.output_types if wanted else []
+    return sealed(traced, [*[Type((), FLOAT)] * _SETTINGS, *integrand.inputs[1:], *cotangent])

@@ -62,9 +62,16 @@ def test_an_unused_branch_never_spoils_the_gradient(function, expected):
     assert gradient_at(lambda x: reduce("sum", function(x)), [-2.0, 0, 1]).tolist() == expected
 
 
-def test_a_loop_of_unknown_length_has_no_gradient():
+def test_a_while_loop_has_a_gradient():
+    def doubled(x):
+        return while_loop(True, lambda _, s: [s[0] < 9, s[0] * 2], [x])[0]
+
+    assert gradient_at(doubled, 1.0) == 32
+
+
+def test_a_scan_of_computed_length_has_no_gradient():
     with pytest.raises(NotDifferentiableError):
-        gradient_at(lambda x: while_loop(True, lambda _, s: [s[0] < 9, s[0] * 2], [x])[0], 1.0)
+        gradient_at(lambda x: scan(x, lambda _, s: [s[0] * 2], [x])[0], 1.0)
 
 
 def test_a_long_product_is_summed_in_chunks():

@@ -120,11 +120,10 @@ def test_bad_input_is_named(arguments, message):
 
 
 def test_a_lost_gradient_is_stated():
+    from scipy.integrate import quad
+
     def logp(a):
-        root = 1.0 + a
-        while abs(root * root - a) > 1e-12 * a:
-            root = (root + a / root) / 2
-        return -root
+        return -quad(lambda t: abs(t + a - np.rint(t + a)) + a, 0, 1)[0]
 
     draws = fm.sample(logp, {"a": fm.positive()}, seed=1)
     assert draws.compiled

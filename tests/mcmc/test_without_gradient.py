@@ -185,14 +185,13 @@ def test_draws_that_lack_the_neck_of_a_funnel_are_found_out(lowest, missed):
 
 
 def test_a_function_that_compiles_without_a_gradient():
+    from scipy.integrate import quad
+
     def density(x):
-        root = 1.0 + x * x
-        while abs(root * root - 1 - x * x) > 1e-12 * root * root:
-            root = 0.5 * (root + (1 + x * x) / root)
-        return -0.5 * root * root
+        return -0.5 * x * x - quad(lambda t: np.cos(2 * np.pi * ((t + x) % 1)), 0, 1)[0]
 
     draws = fm.sample(density, 0.5, seed=0)
-    assert draws.compiled
+    assert draws.compiled and "no gradient" in draws.compile_note
     assert_answer(draws, lambda x: x * x, 1)
 
 

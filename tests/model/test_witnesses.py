@@ -124,15 +124,15 @@ def test_a_long_run_says_that_it_starts_again(monkeypatch):
 
 
 def test_a_lost_gradient_is_stated_with_its_line():
+    from scipy.integrate import quad
+
     def logp(x):
-        root = 1.0
-        while abs(root * root - (2 + x * x)) > 1e-9:
-            root = (root + (2 + x * x) / root) / 2
-        return -root * root / 2
+        area = quad(lambda t: np.floor(t + x), 0, 1)[0]
+        return -area * area / 2
 
     draws = fm.sample(logp, 0.0, ess=200, seed=0)
     assert draws.compiled
-    assert "no gradient" in draws.compile_note and "`while abs(" in draws.compile_note
+    assert "no gradient" in draws.compile_note and "`area = quad(" in draws.compile_note
 
 
 def test_an_exception_at_a_point_of_an_integral_is_the_users_own():

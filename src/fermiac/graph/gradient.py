@@ -20,6 +20,7 @@ from typing import Any
 
 from fermiac.graph.arithmetic import isfinite, where, without_gradient
 from fermiac.graph.arrays import empty, row, sum_to, with_row, zeros
+from fermiac.graph.checkpoints import Reversible
 from fermiac.graph.control import Ruled, scan, when
 from fermiac.graph.infinities import at_the_limit, is_finite, is_linear, levels_off, operation
 from fermiac.graph.nodes import (
@@ -187,6 +188,8 @@ class Pullback:
             results, pull = self._forward_ruled(node.attrs[1], node.args)
         elif node.op == "scan" and node.args[0].op == "const":
             results, pull = self._forward_scan(node)
+        elif node.op == "while":
+            results, pull = self._forward_while(node)
         else:
             pull = lambda: self._pull_several(node, results)  # noqa: E731
 
@@ -231,9 +234,24 @@ class Pullback:
             what = (
                 "a function that isn't traced"
                 if node.op == "opaque"
-                else "a loop of unknown length"
+                else "a loop of computed length"
             )
             raise NotDifferentiableError(f"{what} has no derivative")
+
+    def _forward_while(self, node: Node) -> tuple[list[Node], Callable[[], None]]:
+        loop = Reversible(node)
+
+        def pull() -> None:
+            body = _Body(node, self)
+            graph, constants = body.backward_graph(lambda _: False)
+            given = [*node.args[1 + body.count :], *constants]
+
+            def step_back(i: Node, state: list[Node], cotangents: list[Node]) -> list[Node]:
+                return inline(graph, [*cotangents, i, *state, *given])
+
+            body.pull(loop.results, functools.partial(loop.backward, step_back))
+
+        return loop.results, pull
 
     def _forward_scan(self, node: Node) -> tuple[list[Node], Callable[[], None]]:
         """Run the loop so that it keeps, from each iteration, what the way back will need."""
@@ -277,7 +295,7 @@ class _Body:
             arg if i >= self.count and arg.op == "const" else self.inputs[i + 1]
             for i, arg in enumerate(self.args)
         ]
-        self.outputs = self.back.forward(graph, [self.inputs[0], *seen])
+        self.outputs = self.back.forward(graph, [self.inputs[0], *seen])[node.op == "while" :]
         self.end = next_serial()
 
     def worth_saving(self) -> Callable[[Node], bool]:

@@ -172,7 +172,7 @@ def test_a_loop_with_no_bound_runs_as_long_as_it_needs():
             anomaly -= step
         return anomaly.sum()
 
-    assert "while" in operations(check(function, POINTS, gradient=False))
+    assert "while" in operations(check(function, POINTS))
 
 
 def test_a_loop_that_a_guard_protects_is_not_entered():
@@ -184,7 +184,7 @@ def test_a_loop_that_a_guard_protects_is_not_entered():
             x, doublings = 2 * x, doublings + 1
         return doublings + sum(k * p[1] for k in range(int(3 * p[0])))
 
-    check(function, POINTS, gradient=False)
+    check(function, POINTS)
 
 
 def test_draws_in_branches_and_loops_follow_the_stream():

@@ -2,6 +2,7 @@
 
 The graph is run several times with each operation's result disturbed in its last digits. That
 shows cancellation, and tests that sit on a knife's edge, wherever in the function they are.
+How far a library's ODE solver can move a result is found by running it.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fermiac.backends.evaluator import evaluate
-from fermiac.graph.control import Opaque, call_opaque
+from fermiac.backends.evaluator import Evaluator, evaluate
+from fermiac.backends.suppress import suppressed_warnings
+from fermiac.graph.control import Opaque, Referenced, Rerun, call_opaque
 from fermiac.graph.nodes import FLOAT, Node, broadcast, placeholder
-from fermiac.graph.program import Graph, replay, seal
+from fermiac.graph.program import Graph, Step, replay, seal
 from fermiac.tracing.subroutine import type_of
 from fermiac.tracing.tracer import Tracer, node_of
 from fermiac.tracing.trees import leaves
@@ -23,16 +25,59 @@ _NOISE = 1e-13  # about the most by which our maths routines differ from SciPy's
 _EXACT = {"literal", "view", "gather", "update", "concatenate", "where", "result", "empty"}
 
 
-def rounded_at_random(function: Callable[..., Any], arguments: Sequence[Any]) -> NDArray[Any]:
-    """The flattened results of a traced function, a row for each way of rounding."""
-    inputs = [placeholder(*type_of(x)) for x in arguments]
-    graph, data = seal(inputs, [node_of(x) for x in leaves(function(*map(Tracer, inputs)))])
-    batches = [np.repeat(np.asarray(x)[None], _RUNS, axis=0) for x in arguments]
-    noisy = _disturbed(graph, np.random.default_rng(0))
-    results = evaluate(noisy, [*batches, *(x[None] for x in data)])
-    return np.hstack(
-        [np.broadcast_to(x, (_RUNS, *x.shape[1:])).reshape(_RUNS, -1) for x in results]
-    )
+class Variants:
+    """Other ways to work out a traced function at some arguments. Results are flattened."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        inputs = [placeholder(*type_of(x)) for x in arguments]
+        outputs = [node_of(x) for x in leaves(function(*map(Tracer, inputs)))]
+        self._graph, data = seal(inputs, outputs)
+        self._arguments = [np.asarray(x)[None] for x in arguments]
+        self._data = [x[None] for x in data]
+        self.has_references = any(map(_is_referenced, self._graph.all_steps()))
+        """Whether it has a solver that SciPy can run in our place."""
+
+    def rounded_at_random(self) -> NDArray[Any]:
+        """A row for each way of rounding."""
+        graph = _by_references(self._graph, 0.0) if self.has_references else self._graph
+        return self._rows(_disturbed(graph, np.random.default_rng(0)), _RUNS)
+
+    def by_references(self, looseness: float) -> NDArray[Any]:
+        """With SciPy's solvers, at a `Rerun.looseness`."""
+        result: NDArray[Any] = self._rows(_by_references(self._graph, looseness), 1)[0]
+        return result
+
+    def _rows(self, graph: Graph, runs: int) -> NDArray[Any]:
+        batches = [np.repeat(x, runs, axis=0) for x in self._arguments]
+        with suppressed_warnings():
+            results = evaluate(graph, [*batches, *self._data])
+        return np.hstack(
+            [np.broadcast_to(x, (runs, *x.shape[1:])).reshape(runs, -1) for x in results]
+        )
+
+
+def _is_referenced(step: Step) -> bool:
+    return step.op == "call" and len(step.attrs) > 1 and isinstance(step.attrs[1], Referenced)
+
+
+def _by_references(graph: Graph, looseness: float) -> Graph:
+    """Each solver is run once, for the first lane."""
+    rerun = Rerun(looseness, lambda graph: Evaluator(graph).run)
+
+    def replaced(step: Step) -> Step:
+        if not (step.attrs and isinstance(body := step.attrs[0], Graph)):
+            return step
+        if not _is_referenced(step):
+            return step._replace(attrs=(_by_references(body, looseness), *step.attrs[1:]))
+        types = tuple(body.output_types)
+
+        def batch(*args: NDArray[Any]) -> list[NDArray[Any]]:
+            results = step.attrs[1].by_reference(rerun, *(x[0] for x in args))
+            return [np.asarray(x, t.dtype)[None] for x, t in zip(results, types, strict=True)]
+
+        return step._replace(op="opaque", attrs=(Opaque(batch, types),))
+
+    return graph._replace(steps=tuple(map(replaced, graph.steps)))
 
 
 def _disturbed(graph: Graph, rng: np.random.Generator) -> Graph:

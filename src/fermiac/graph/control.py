@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -166,6 +166,23 @@ class Ruled(Protocol):
 
     def linearised(self, wanted: list[bool], *args: Node) -> tuple[Sequence[Node], Pull]:
         """The same results, and the way back to the arguments that are `wanted`."""
+
+
+class Rerun(NamedTuple):
+    """How the checks want a solver's work repeated."""
+
+    looseness: float
+    """A factor on the user's tolerances, or 0 for as exact an answer as is worth having."""
+    evaluator: Callable[[Graph], Callable[..., list[NDArray[Any]]]]
+    """Makes a graph a function of arrays that have a leading axis."""
+
+
+@runtime_checkable
+class Referenced(Protocol):
+    """A `Ruled` function that stands for a library's solver, whose error no tolerance bounds."""
+
+    def by_reference(self, rerun: Rerun, *args: NDArray[Any]) -> Sequence[Any]:
+        """Its results by that library, for one lane."""
 
 
 def call_ruled(function: Ruled, args: Sequence[Node]) -> list[Node]:

@@ -206,7 +206,9 @@ def cost(graph: Graph, unknown: float = 30) -> float:
     """A rough count of one run's arithmetic, with `unknown` passes of a loop of computed length."""
     total = 0.0
     for step in graph.steps:
-        if step.op in ("scan", "while", "when", "call"):
+        if step.op == "call" and hasattr(step.attrs[-1], "cost"):  # a solver that knows its own
+            total += step.attrs[-1].cost
+        elif step.op in ("scan", "while", "when", "call"):
             passes = 1 if step.op in ("when", "call") else unknown
             length = step.args[0] - len(graph.inputs)
             if step.op == "scan" and length >= 0 and graph.steps[length].op == "literal":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
 from fermiac.backends.kernel import Streams
 from fermiac.backends.plain import Point, describe, take
-from fermiac.backends.rounding import rounded_at_random
+from fermiac.backends.rounding import Variants
 from fermiac.tracing.trees import leaves, tree_map
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _RELATIVE_ERROR = 1e-7
 _SPREADS = 10  # a difference of so many times the spread of random roundings is still rounding
+_ERRORS = 2  # and so many times the error of SciPy's solvers is still theirs
+_LOOSENESSES = (1.0, 1.3, 0.7, 1.7, 2.2)  # factors on the user's tolerances
 
 
 class Call(NamedTuple):
@@ -62,22 +64,45 @@ def disagreement(function: Function, call: Call, atol: float) -> Disagreement | 
     if agree(got, want, allowed):
         return None
     where = describe(call.point) or "a random trial"
+    arguments = [*leaves((call.point, call.state)), function.witnesses.loop_limit]
+    variants = Variants(lambda *x: function.trace.inlined(function.traced_result, [*x]), arguments)
+    if variants.has_references:
+        allowed = allowed + _solvers_error(variants, got, want, allowed)
+        if np.isinf(allowed).any() or agree(got, want, allowed):
+            return None
     if not agree(own()[0], want, 0):
         return Disagreement(call, want, f"it gave two different values at {where}.")
     if "scipy" in users and _draws_alike(function, call.point):
         return None
-    if _is_rounding(function, call, want, allowed):
+    if _is_rounding(variants, call, want, allowed):
         return None
     values = f"at {where} it gives {want.squeeze()}, and compiled {got.squeeze()}."
     return Disagreement(call, want, f"it raises {error!r} at {where}." if error else values)
 
 
-def _is_rounding(function: Function, call: Call, want: NDArray[Any], allowed: Any) -> bool:
+def _solvers_error(variants: Variants, got: NDArray[Any], want: NDArray[Any], allowed: Any) -> Any:
+    """What to allow for SciPy's own error here; infinite if that decides whether there is a value.
+
+    One run's error may be small by chance, so others are made until the difference is explained.
+    """
+    error, exact = 0.0, None
+    for looseness in _LOOSENESSES:
+        loose = variants.by_references(looseness)
+        if np.isfinite(got).all() and not np.isfinite(loose).all():
+            return np.inf
+        exact = variants.by_references(0.0) if exact is None else exact
+        if np.isfinite(loose).all() != np.isfinite(exact).all():
+            return np.inf
+        with np.errstate(invalid="ignore"):
+            error = np.fmax(error, _ERRORS * np.nan_to_num(abs(loose - exact), posinf=0))
+        if not np.isfinite(loose).all() or agree(got, want, allowed + error):
+            break
+    return error
+
+
+def _is_rounding(variants: Variants, call: Call, want: NDArray[Any], allowed: Any) -> bool:
     """Whether other roundings of the same arithmetic would move the result as far."""
-    arguments = [*leaves((call.point, call.state)), function.witnesses.loop_limit]
-    others = rounded_at_random(
-        lambda *x: function.trace.inlined(function.traced_result, [*x]), arguments
-    )
+    others = variants.rounded_at_random()
     with np.errstate(invalid="ignore"):
         spread = np.nan_to_num(abs(others - others[0]), posinf=0).max(axis=0)
     allowed = allowed + _SPREADS * spread

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from fermiac.graph.nodes import Node, placeholder
+from fermiac.graph.nodes import Node, const, placeholder
 from fermiac.graph.program import Graph, trace
+from fermiac.tracing.events import current_budget
 from fermiac.tracing.subroutine import type_of
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -40,3 +41,29 @@ def trace_callback(body: Body, *examples: Array) -> Callback:
         return list(map(node_of, body(lambda f, *a, **k: f(*a, **k), *map(Tracer, inputs))))
 
     return Callback(*trace(natively, types), may_fail=False)
+
+
+class Meter:
+    """What a solver may know of the call that it is part of. This one is for plain traced code."""
+
+    def is_reached(self) -> Node:
+        """Compiled code runs both sides of a branch, but a solver need only work on Python's."""
+        return const(True)
+
+    def rules_out(self, condition: Node) -> bool:
+        """Whether the user's own tests have plainly shown that it is false."""
+        return False
+
+    def allowance(self) -> Node:
+        """The arithmetic that is left for loops of unknown length."""
+        return current_budget()
+
+    def spend(self, work: Node, ran_out: Node) -> None:
+        """Take some of the allowance. A call that `ran_out` is repeated with more, if it matters."""
+
+
+meter_hook: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+def meter() -> Meter:
+    return meter_hook.get() or Meter()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from fermiac.graph.arithmetic import where
+from fermiac.graph.arithmetic import maximum, where
 from fermiac.graph.nodes import FLOAT, Node, cast, next_serial
 from fermiac.graph.program import close
-from fermiac.tracing.callback import Body, Callback
+from fermiac.tracing.callback import Body, Callback, Meter
+from fermiac.tracing.events import Failure
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.outcome import check_outputs
 from fermiac.tracing.python.paths import Path
@@ -57,3 +58,22 @@ def _changed_an_object(machine: Machine, before: dict[int, Any], inside: Path) -
         and not (heap.birth(heap.touched[key]) or heap.root).follows(inside)
         for key, contents in heap.save().contents.items()
     )
+
+
+class CallMeter(Meter):
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def is_reached(self) -> Node:
+        machine = self._machine
+        return machine.path.condition(machine.paths.root) & machine.recorder.alive
+
+    def rules_out(self, condition: Node) -> bool:
+        return self._machine.path.implies(~condition, self._machine.paths.root)
+
+    def allowance(self) -> Node:
+        return self._machine.recorder.budget.node
+
+    def spend(self, work: Node, ran_out: Node) -> None:
+        self._machine.recorder.set_budget(maximum(self.allowance() - work, 0))
+        self._machine.recorder.fail(ran_out, Failure("loop", self._machine.place))

@@ -13,11 +13,11 @@ import numpy as np
 
 from fermiac.graph.nodes import Node, next_serial
 from fermiac.graph.program import ancestors
-from fermiac.tracing.callback import callback_hook
+from fermiac.tracing.callback import callback_hook, meter_hook
 from fermiac.tracing.events import Failure, Interpretation
 from fermiac.tracing.intervals import Intervals
 from fermiac.tracing.python import calls, float_errors, outcome, text
-from fermiac.tracing.python.callbacks import callback
+from fermiac.tracing.python.callbacks import CallMeter, callback
 from fermiac.tracing.python.frames import Frame
 from fermiac.tracing.python.heap import Heap, Version
 from fermiac.tracing.python.memory import Memory
@@ -244,6 +244,7 @@ class Machine:
             promote_hook.set(self.memory.target)
             raise_hook.set(self._may_raise)
             callback_hook.set(functools.partial(callback, self))
+            meter_hook.set(CallMeter(self))
             with np.errstate(all="ignore"):
                 return self._result(function, args, kwargs)
 

@@ -1,0 +1,61 @@
+"""What `odeint` and `solve_ivp` have in common: their arguments, and the ways that they fail."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fermiac.graph.nodes import FLOAT, INT, cast, known
+from fermiac.tracing.callback import Call, Callback, meter, trace_callback
+from fermiac.tracing.scipy.ode.stepping import NOT_FINITE, TOO_MUCH_WORK
+from fermiac.tracing.scipy.ode.system import Options
+from fermiac.tracing.tracer import (
+    Array,
+    InexactError,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+)
+
+UNLIMITED = 2**62
+
+
+def floats(x: Array) -> Array:
+    """A new array, which is NumPy's own if it is data."""
+    node = cast(node_of(x), FLOAT)
+    return Tracer(node) if (value := known(node)) is None else np.array(value)
+
+
+def equations_of(slope: Callable[[Call, Array, Array], Array], y0: Array) -> Callback:
+    def body(call: Call, t: Array, y: Array) -> list[Array]:
+        return [joined(slope(call, t, y), len(y0))]
+
+    return trace_callback(body, 0.0, y0)
+
+
+def joined(result: Any, size: int) -> Array:
+    """What a function returned, as a vector."""
+    vector = Tracer(cast(node_of(result), FLOAT))
+    if vector.size != size or vector.size != max(vector.shape, default=1):
+        raise UntraceableError(f"a function of an ODE returns an array of shape {vector.shape}")
+    return vector.reshape(size)
+
+
+def options_of(rtol: Array, atol: Array, max_step: Array, most_steps: int) -> Options:
+    """With no limit on its steps, a solve draws on the budget of the user's loops."""
+    work = meter().allowance() if most_steps == UNLIMITED else math.inf
+    work = np.where(Tracer(meter().is_reached()), Tracer(cast(work, FLOAT)), 0.0)
+    return Options(floats(rtol), floats(atol), floats(max_step), most_steps, work)
+
+
+def settle(status: Array, work: Array, options: Options, callbacks: Sequence[Callback]) -> None:
+    """Report the ends of a solve that are not SciPy's own ways to fail."""
+    if options.most_steps == UNLIMITED:
+        meter().spend(cast(node_of(work), INT), node_of(status == TOO_MUCH_WORK))
+    if any(callback.may_fail for callback in callbacks):
+        reason = "a function that is given to an ODE solver may raise"
+        may_raise(node_of(status == NOT_FINITE), InexactError(reason))

@@ -1,0 +1,123 @@
+"""SciPy's own solvers, on the equations as they were traced.
+
+They show how far SciPy's solution is from the true one at a point, which no tolerance says: the
+checks allow compiled code to differ from the user's function by that much.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.integrate import odeint, solve_ivp
+
+from fermiac.graph.control import Rerun
+from fermiac.graph.program import Graph
+from fermiac.tracing.scipy.ode.stepping import tolerances
+from fermiac.tracing.scipy.ode.system import Options, Parameters, System
+
+Floats = NDArray[np.float64]
+
+ODEINT_STEPS = 8
+"""Our attempts for each step that `odeint` is allowed, whose methods are of up to order 12."""
+_MOST_CALLS = 30_000  # a second or so
+_TIGHTER = 0.03  # than the compiled solver's tolerances
+
+
+class _TooLong(Exception):
+    pass
+
+
+def _function(rerun: Rerun, graph: Graph, parameters: Parameters) -> Callable[[float, Floats], Floats]:
+    run, given, calls = rerun.evaluator(graph), [x[None] for x in parameters], 0
+
+    def function(t: float, y: Floats) -> Floats:
+        nonlocal calls
+        if (calls := calls + 1) > _MOST_CALLS:
+            raise _TooLong
+        result: Floats = run(np.array([t]), y[None], *given)[0][0].copy()
+        return result
+
+    return function
+
+
+def _tolerances(options: Options, looseness: float) -> dict[str, Any]:
+    """The user's, times `looseness`; or if that is 0, ones that leave no error to speak of."""
+    rtol, atol = (x * (looseness or _TIGHTER) for x in (options[:2] if looseness else tolerances(options)))
+    return {"rtol": np.maximum(rtol, 1e-13), "atol": atol}
+
+
+def solution(
+    system: System,
+    method: str,
+    rerun: Rerun,
+    y0: Floats,
+    times: Floats,
+    options: Options,
+    parameters: Parameters,
+) -> Floats:
+    """NaN where SciPy fails. If the user's method takes too long, LSODA stands in for it."""
+    y = np.where(times[:, None] == times[0], y0, math.nan)
+    accuracy, max_step = _tolerances(options, rerun.looseness), float(options.max_step)
+    if not np.isfinite([*y0, *times]).all() or times[0] == times[-1]:
+        return y
+    if method != "odeint" and rerun.looseness:
+        with contextlib.suppress(_TooLong):
+            slope, span = _function(rerun, system.equations, parameters), times[[0, -1]]
+            if not np.isfinite(slope(times[0], y0)).all():
+                return y
+            found = _solve_ivp(slope, span, y0, method, max_step=max_step, **accuracy)
+            return found.sol(times).T if found and found.success else y
+    is_as_asked = method == "odeint" and rerun.looseness
+    most = int(options.most_steps) // ODEINT_STEPS if is_as_asked else _MOST_CALLS
+    with contextlib.suppress(_TooLong):
+        found, report = odeint(
+            _function(rerun, system.equations, parameters),
+            y0,
+            times,
+            tfirst=True,
+            full_output=True,
+            tcrit=None if is_as_asked else times[-1:],
+            hmax=max_step if max_step < math.inf else 0.0,
+            mxstep=min(most, _MOST_CALLS),
+            **accuracy,
+        )
+        y = found if "successful" in report["message"] else y
+    return y
+
+
+def _solve_ivp(slope: Any, span: Floats, y0: Floats, method: str, **options: Any) -> Any:
+    try:
+        return solve_ivp(slope, span, y0, method, dense_output=True, **options)
+    except ValueError:  # it has met a NaN, or lost an event
+        return None
+
+
+def events(
+    system: System,
+    method: str,
+    kinds: Sequence[tuple[float, int]],
+    rerun: Rerun,
+    y0: Floats,
+    span: Floats,
+    options: Options,
+    parameters: Parameters,
+) -> tuple[Sequence[Sequence[float]], float, int]:
+    """The times of each event, the last time that was reached, and SciPy's status."""
+    assert system.switching is not None
+    settings = {"max_step": float(options.max_step), **_tolerances(options, rerun.looseness)}
+    for choice in (method, "LSODA") if rerun.looseness else ("LSODA", "Radau"):
+        slope, gaps = (_function(rerun, graph, parameters) for graph in system if graph)
+        functions: list[Any] = [lambda t, y, i=i, f=gaps: f(t, y)[i] for i in range(len(kinds))]
+        for function, kind in zip(functions, kinds, strict=True):
+            function.direction, function.terminal = kind
+        if not np.isfinite([*span, *y0, *slope(span[0], y0)]).all():
+            break
+        with contextlib.suppress(_TooLong):
+            if found := _solve_ivp(slope, span, y0, choice, events=functions, **settings):
+                return found.t_events, found.t[-1], found.status
+    return [[]] * len(kinds), span[0], -1

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fermiac.graph.arithmetic import where
 from fermiac.graph.nodes import FLOAT, INT, cast, known
 from fermiac.tracing.callback import Call, Callback, meter, trace_callback
 from fermiac.tracing.scipy.ode.stepping import NOT_FINITE, TOO_MUCH_WORK
@@ -20,8 +20,6 @@ from fermiac.tracing.tracer import (
     may_raise,
     node_of,
 )
-
-UNLIMITED = 2**62
 
 
 def floats(x: Array) -> Array:
@@ -45,17 +43,15 @@ def joined(result: Any, size: int) -> Array:
     return vector.reshape(size)
 
 
-def options_of(rtol: Array, atol: Array, max_step: Array, most_steps: int) -> Options:
-    """With no limit on its steps, a solve draws on the budget of the user's loops."""
-    work = meter().allowance() if most_steps == UNLIMITED else math.inf
-    work = np.where(Tracer(meter().is_reached()), Tracer(cast(work, FLOAT)), 0.0)
+def options_of(rtol: Array, atol: Array, max_step: Array, most_steps: int = 2**62) -> Options:
+    """A solve draws on the budget of the user's loops, which keeps wild points cheap."""
+    work = Tracer(where(meter().is_reached(), meter().allowance(), 0.0))
     return Options(floats(rtol), floats(atol), floats(max_step), most_steps, work)
 
 
-def settle(status: Array, work: Array, options: Options, callbacks: Sequence[Callback]) -> None:
+def settle(status: Array, work: Array, callbacks: Sequence[Callback]) -> None:
     """Report the ends of a solve that are not SciPy's own ways to fail."""
-    if options.most_steps == UNLIMITED:
-        meter().spend(cast(node_of(work), INT), node_of(status == TOO_MUCH_WORK))
+    meter().spend(cast(node_of(work), INT), node_of(status == TOO_MUCH_WORK))
     if any(callback.may_fail for callback in callbacks):
         reason = "a function that is given to an ODE solver may raise"
         may_raise(node_of(status == NOT_FINITE), InexactError(reason))

@@ -11,7 +11,7 @@ import scipy.integrate
 
 from fermiac.tracing.callback import Call, trace_callback
 from fermiac.tracing.rules import implements
-from fermiac.tracing.scipy.ode.calling import UNLIMITED, equations_of, floats, joined, options_of
+from fermiac.tracing.scipy.ode.calling import equations_of, floats, joined, options_of
 from fermiac.tracing.scipy.ode.events import Event
 from fermiac.tracing.scipy.ode.result import Result
 from fermiac.tracing.scipy.ode.solve import Problem
@@ -58,7 +58,7 @@ def _solve_ivp(
         return [joined(call(function, t, y, *args), 1) for function in functions]
 
     callbacks = [equations_of(slope, y0), *([trace_callback(gaps, 0.0, y0)] if functions else [])]
-    problem = Problem(y0, span, options_of(rtol, atol, max_step, UNLIMITED), ())
+    problem = Problem(y0, span, options_of(rtol, atol, max_step), ())
     kinds = None if functions is None else _kinds(functions)
     return Result(callbacks, name, problem, t_eval, kinds, bool(dense_output))
 

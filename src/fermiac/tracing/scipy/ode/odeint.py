@@ -11,7 +11,7 @@ import scipy.integrate
 from fermiac.tracing.callback import Call
 from fermiac.tracing.python.values import LOST, Choice
 from fermiac.tracing.rules import implements
-from fermiac.tracing.scipy.ode.calling import UNLIMITED, equations_of, floats, options_of, settle
+from fermiac.tracing.scipy.ode.calling import equations_of, floats, options_of, settle
 from fermiac.tracing.scipy.ode.reference import ODEINT_STEPS
 from fermiac.tracing.scipy.ode.solve import Problem, solve, solve_in_any_order
 from fermiac.tracing.scipy.ode.stepping import SOUND
@@ -19,7 +19,6 @@ from fermiac.tracing.scipy.ode.system import system_of
 from fermiac.tracing.tracer import Array, node_of, raise_if_any
 
 _TOLERANCE, _MXSTEP = 1.49012e-8, 500  # SciPy's defaults
-_LARGE_MXSTEP = 5000  # beyond this, it is the user's way to say that there is no limit
 _SUCCESS = "Integration successful."
 _EXCESS = "Excess work done on this call (perhaps wrong Dfun type)."
 _OF_ITS_OWN_STEPS = (
@@ -67,7 +66,7 @@ def _odeint(
     equations = equations_of(slope, y0)
     system, parameters = system_of(equations)
     rtol, atol = (_TOLERANCE if x is None else x for x in (rtol, atol))
-    most = UNLIMITED if mxstep > _LARGE_MXSTEP else ODEINT_STEPS * int(mxstep or _MXSTEP)
+    most = ODEINT_STEPS * int(mxstep or _MXSTEP)
     options = options_of(rtol, atol, np.where(floats(hmax) > 0, hmax, math.inf), most)
     problem = Problem(y0, times, options, parameters)
     if tcrit is None:
@@ -77,7 +76,7 @@ def _odeint(
         problem = problem._replace(times=np.concatenate([times, stops]))
         y, status, work = solve_in_any_order(system, "odeint", problem)
         y = y[: len(times)]
-    settle(status, work, options, [equations])
+    settle(status, work, [equations])
     if not full_output:
         return y
     message = Choice(node_of(status == SOUND), _SUCCESS, _EXCESS)

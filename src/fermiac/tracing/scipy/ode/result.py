@@ -63,7 +63,7 @@ class Result:
         solution = solve(*self._solver, self._problem._replace(times=times))
         if not events:
             status, work = solution.status, solution.work
-        settle(status, work, problem.options, callbacks)
+        settle(status, work, callbacks)
         self._failed = (status != SOUND) & (status != STOPPED)
         if t_eval is None:
             self._t, self._y = _Ends(times, 0), _Ends(solution.y.T, 1)

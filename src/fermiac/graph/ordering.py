@@ -1,5 +1,6 @@
 """Sorting and searching, with the same comparisons in every lane. NaN comes last, as in NumPy."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,21 @@ from fermiac.graph.nodes import (
     FLOAT,
     INT,
     Node,
+    Op,
     broadcast,
     cast,
     common_dtype,
     const,
+    define,
     elementwise,
     known,
 )
 
 _FEW = 16  # up to this many entries, comparing with them all beats anything cleverer
 _GREATEST = 2**63 - 1
+
+marks_ranks = ContextVar("marks_ranks", default=False)
+"""Whether `searchsorted` gives a "rank" of (count, table, x), to show a solver where it jumps."""
 
 
 def _keys(x: Node) -> Node:
@@ -69,6 +75,16 @@ def _even_step(grid: NDArray[Any]) -> float:
 
 def searchsorted(table: Node, x: Node, right: bool = False) -> Node:
     """How many entries of an ascending table lie below each `x`; with `right`, or at it."""
+    count = _count_below(table, x, right)
+    if not marks_ranks.get() or count.op == "const":
+        return count
+    return Node("rank", (count, cast(table, FLOAT), cast(x, FLOAT)), (), *count.type)
+
+
+define(Op("rank", lambda _, count, *__: count, expand=lambda _, count, *__: count))
+
+
+def _count_below(table: Node, x: Node, right: bool) -> Node:
     dtype, n = common_dtype([table.dtype, x.dtype]), table.size
     table, x = cast(table, dtype), cast(x, dtype)
     grid, points = known(table), known(x)

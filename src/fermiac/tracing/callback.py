@@ -59,7 +59,7 @@ class Meter:
         return current_budget()
 
     def spend(self, work: Node, ran_out: Node) -> None:
-        """Take some of the allowance. A call that `ran_out` is repeated with more, if it matters."""
+        """Use up some allowance. A call that `ran_out` is repeated with more, if it matters."""
 
 
 meter_hook: ContextVar[Meter | None] = ContextVar("meter", default=None)

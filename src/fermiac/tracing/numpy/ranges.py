@@ -98,6 +98,6 @@ def _term_bounds(x: Node, depth: int) -> Bounds:
     if depth > 0 and x.op == "reduce" and x.attrs[0] == "sum":
         low, high = bounds(x.args[0], depth - 1)
         return low * (x.args[0].size / x.size), high * (x.args[0].size / x.size)
-    if depth > 0 and x.op in ("view", "gather"):
+    if depth > 0 and x.op in ("view", "gather", "rank"):
         return bounds(x.args[0], depth - 1)
     return -math.inf, math.inf

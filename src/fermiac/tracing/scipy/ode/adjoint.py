@@ -18,7 +18,6 @@ from fermiac.tracing.scipy.ode.stepping import (
     SOUND,
     State,
     Stepper,
-    first_changed,
     has_stiff_method,
 )
 from fermiac.tracing.scipy.ode.system import Options, Parameters, System, subroutine, vjp
@@ -109,7 +108,7 @@ def _back_over(
         return count > _TAPE, (count - _TAPE, total)
 
     matters = (total.y != 0).any()
-    result: Cotangents = loop(tapeful, (stepper.options.most_steps, total), matters)[1]
+    result: Cotangents = loop(tapeful, (stepper.most_steps, total), matters)[1]
     return result
 
 
@@ -155,16 +154,13 @@ def _over_a_jump(
 ) -> Cotangents:
     """If a switch comes later, the old slope holds for longer (Rozenvasser, 1967)."""
     system = form.system
+    old, new = system.switches(t, y, parameters), system.switches(there, after, parameters)
 
-    def positions(t: Array, y: Array, *parameters: Array) -> Array:
-        switches = system.switches(t, y, parameters)
-        assert switches is not None
-        return switches.position
+    def gaps(t: Array, y: Array, *parameters: Array) -> Array:
+        return system.switches(t, y, parameters).gap(new.level > old.level)
 
-    sides = system.switches(t, y, parameters), system.switches(there, after, parameters)
-    assert sides[0] is not None and sides[1] is not None
-    pull = vjp(positions, (t, y, *parameters), (True, True, *form.wanted))[1]
-    of_t, of_y, *others = pull(1.0 * first_changed(sides[0], sides[1]))
+    pull = vjp(gaps, (t, y, *parameters), (True, True, *form.wanted))[1]
+    of_t, of_y, *others = pull(1.0 * old.first_changed(new))
     slope = system.slope(t, y, parameters)
     jump = system.slope(there, after, parameters) - slope
     weight = (total.y * jump).sum() / (of_t + (of_y * slope).sum())

@@ -9,6 +9,7 @@ import numpy as np
 
 from fermiac.graph.arithmetic import where
 from fermiac.graph.nodes import FLOAT, INT, cast, known
+from fermiac.graph.ordering import marks_ranks
 from fermiac.tracing.callback import Call, Callback, meter, trace_callback
 from fermiac.tracing.scipy.ode.stepping import NOT_FINITE, TOO_MUCH_WORK
 from fermiac.tracing.scipy.ode.system import Options
@@ -32,7 +33,11 @@ def equations_of(slope: Callable[[Call, Array, Array], Array], y0: Array) -> Cal
     def body(call: Call, t: Array, y: Array) -> list[Array]:
         return [joined(slope(call, t, y), len(y0))]
 
-    return trace_callback(body, 0.0, y0)
+    token = marks_ranks.set(True)
+    try:
+        return trace_callback(body, 0.0, y0)
+    finally:
+        marks_ranks.reset(token)
 
 
 def joined(result: Any, size: int) -> Array:

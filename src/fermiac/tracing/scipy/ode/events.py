@@ -23,10 +23,8 @@ from fermiac.tracing.scipy.ode.stepping import (
     STOPPED,
     State,
     Stepper,
-    share_of_step,
     tolerances,
 )
-from fermiac.tracing.scipy.ode.switches import AT_ZERO
 from fermiac.tracing.scipy.ode.system import Parameters, System, subroutine, vjp
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -94,11 +92,11 @@ def _search(form: Search, problem: Problem) -> Found:
         old, new = before.approach.switches, after.approach.switches
         change = (new.level - old.level)[:count]
         # A function that lands on 0 has had its event, and doesn't have another as it leaves.
-        is_fresh = (old.level[:count] != AT_ZERO) | (before.t == start)
+        is_fresh = (old.level[:count] != 0) | (before.t == start)
         happens = (abs(change) > 0) & (change * directions >= 0) & is_fresh
 
         def note(found: Found) -> Found:
-            times = before.t + (after.t - before.t) * share_of_step(old, new)[:count]
+            times = before.t + (after.t - before.t) * old.share(new)[:count]
             is_next = happens[:, None] & (found.counts[:, None] == np.arange(form.width))
             counts = found.counts + happens
             stops = happens & (counts == terminal)
@@ -114,9 +112,9 @@ def _search(form: Search, problem: Problem) -> Found:
 
     nothing = Found(start * np.ones((count, form.width)), np.zeros(count, int), end, SOUND, 0.0)
     first = stepper.start(start, y0, end)
-    state, found = stepper.advance(first, end, options.most_steps, watch, nothing)
+    state, found = stepper.advance(first, end, stepper.most_steps, watch, nothing)
     last = np.where(state.status == STOPPED, found.end, state.t)
-    return found._replace(end=last, status=state.status, work=state.work)
+    return Found(found.times, found.counts, last, state.status, state.work)
 
 
 def search(system: System, method: str, events: Sequence[Event], problem: Problem) -> Found:
@@ -130,7 +128,7 @@ def _rates(
     form: tuple[System, int], times: Array, ys: Array, parameters: Parameters
 ) -> tuple[Array, Array]:
     """At each time, the slope, and how fast one event's function changes."""
-    system, number = form
+    system = form[0]
 
     def rates(point: tuple[Array, Array]) -> tuple[Array, Array]:
         slope = system.slope(*point, parameters)
@@ -143,14 +141,12 @@ def _rates(
 
 
 def _gap(form: tuple[System, int], t: Array, y: Array, parameters: Parameters) -> Array:
-    switches = form[0].switches(t, y, parameters)
-    assert switches is not None
-    return switches.position[form[1]]
+    return form[0].switches(t, y, parameters).position[form[1]]
 
 
 @subroutine
 def _gaps(form: tuple[System, int], times: Array, ys: Array, parameters: Parameters) -> Array:
-    return map_rows(lambda point: _gap(form, *point, parameters), (times, ys))
+    return map_rows(lambda point: _gap(form, point[0], point[1], parameters), (times, ys))
 
 
 def moving(

@@ -37,7 +37,7 @@ def _solve_ivp(
     max_step: Array = math.inf,
     **tuning: Any,
 ) -> Result:
-    """The Jacobian is worked out from `fun`, and the options that only tune a method are ignored."""
+    """The Jacobian is worked out from `fun`, and options that only tune a method are ignored."""
     name = next((x for x in _METHODS if method in (x, getattr(scipy.integrate, x))), None)
     if name is None:
         raise UntraceableError(f"solve_ivp can't be compiled with the method {method}")

@@ -34,46 +34,42 @@ def _lower_triangle(*rows: Sequence[float]) -> Array:
     return np.array([[*row, *[0.0] * (len(rows) + 1 - len(row))] for row in ((), *rows)])
 
 
-# Di Marzo's Rodas5 (1993), a Rosenbrock method in the form of Hairer and Wanner's (IV.7.25).
-_GAMMA = 0.19
-_SIXTH = (
-    -14.09640773051259, 6.925207756232704, -41.47510893210728, 2.343771018586405, 24.13215229196062
-)  # fmt: skip
+# Steinebach's Rodas5P (2023), a Rosenbrock method in the form of Hairer and Wanner's (IV.7.25).
+_GAMMA = 0.21193756319429014
+_SIXTH = (-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+          0.030198172008377946)  # fmt: skip
 _A = _lower_triangle(
-    (2.0,),
-    (3.040894194418781, 1.041747909077569),
-    (2.576417536461461, 1.622083060776640, -0.9089668560264532),
-    (2.760842080225597, 1.446624659844071, -0.3036980084553738, 0.2877498600325443),
+    (3.0,),
+    (2.849394379747939, 0.45842242204463923),
+    (-6.954028509809101, 2.489845061869568, -10.358996098473584),
+    (2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641),
     _SIXTH,
     (*_SIXTH, 1.0),
     (*_SIXTH, 1.0, 1.0),
 )
 _C = _lower_triangle(
-    (-10.31323885133993,),
-    (-21.04823117650003, -7.234992135176716),
-    (32.22751541853323, -4.943732386540191, 19.44922031041879),
-    (-20.69865579590063, -8.816374604402768, 1.260436877740897, -0.7495647613787146),
-    (-46.22004352711257, -17.49534862857472, -289.6389582892057, 93.60855400400906,
-     318.3822534212147),
-    (34.20013733472935, -14.15535402717690, 57.82335640988400, 25.83362985412365,
-     1.408950972071624, -6.551835421242162),
-    (42.57076742291101, -13.80770672017997, 93.98938432427124, 18.77919633714503,
-     -31.58359187223370, -6.685968952921985, -5.810979938412932),
+    (-14.155112264123755,),
+    (-17.97296035885952, -2.859693295451294),
+    (147.12150275711716, -1.41221402718213, 71.68940251302358),
+    (165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306),
+    (24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125,
+     -0.6610691825249471),
+    (30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783,
+     -19.097331116725623, -28.087943162872662),
+    (37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
+     -40.06618937091002, -54.66780262877968, -9.48861652309627),
 )  # fmt: skip
 _RESULT = np.array([*_SIXTH, 1.0, 1.0, 1.0])
 _DRIFTS = np.linalg.solve(np.eye(8) / _GAMMA - _C, np.ones(8))
 _STIFF_NODES = (_A @ _DRIFTS).round(13)
-
-_STIFF = 2.5**2  # of (hλ)², for the greatest eigenvalue; the explicit method is stable up to 3.3²
-_MILD = 1.5**2
 
 
 class Step(NamedTuple):
     y: Array
     slope: Array
     error: Array
-    wants_other: Array
-    """Whether the other method would be the better one for a step of this length."""
+    stiffness: Array
+    """An estimate of |hλ|², for the Jacobian's greatest eigenvalue."""
 
 
 def explicit_cost(system: System) -> float:
@@ -105,8 +101,8 @@ def dormand_prince(
         slopes.append(system.slope(end if share == 1 else t + share * h, points[-1], parameters))
     # The last two stages are at one time, so they measure λ (Hairer and Wanner, IV.2).
     rise, run = h * (slopes[-1] - slopes[-2]), points[-1] - points[-2]
-    is_stiff = (rise * rise).sum() > _STIFF * (run * run).sum()
-    return Step(points[-1], slopes[-1], h * _sum(_ERROR, slopes), is_stiff)
+    stiffness = (rise * rise).sum() / (run * run).sum()
+    return Step(points[-1], slopes[-1], h * _sum(_ERROR, slopes), stiffness)
 
 
 def jacobian(system: System, t: Array, y: Array, parameters: Parameters) -> Array:
@@ -144,5 +140,5 @@ def rodas(system: System, t: Array, end: Array, y: Array, parameters: Parameters
     after, error = rodas_stages(system, t, end, y, derivatives, parameters)
     # This bounds the sum of the squared eigenvalues, whatever the units of y.
     square = derivatives[:, :-1]
-    is_mild = (end - t) ** 2 * abs(square * square.T).sum() < _MILD
-    return Step(after, system.slope(end, after, parameters), error, is_mild)
+    stiffness = (end - t) ** 2 * abs(square * square.T).sum()
+    return Step(after, system.slope(end, after, parameters), error, stiffness)

@@ -16,7 +16,7 @@ from fermiac.tracing.scipy.ode.reference import ODEINT_STEPS
 from fermiac.tracing.scipy.ode.solve import Problem, solve, solve_in_any_order
 from fermiac.tracing.scipy.ode.stepping import SOUND
 from fermiac.tracing.scipy.ode.system import system_of
-from fermiac.tracing.tracer import Array, node_of, raise_if_any
+from fermiac.tracing.tracer import Array, may_warn, node_of, raise_if_any
 
 _TOLERANCE, _MXSTEP = 1.49012e-8, 500  # SciPy's defaults
 _SUCCESS = "Integration successful."
@@ -77,6 +77,7 @@ def _odeint(
         y, status, work = solve_in_any_order(system, "odeint", problem)
         y = y[: len(times)]
     settle(status, work, [equations])
+    may_warn(status != SOUND, _EXCESS)
     if not full_output:
         return y
     message = Choice(node_of(status == SOUND), _SUCCESS, _EXCESS)

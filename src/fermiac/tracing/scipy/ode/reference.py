@@ -32,7 +32,9 @@ class _TooLong(Exception):
     pass
 
 
-def _function(rerun: Rerun, graph: Graph, parameters: Parameters) -> Callable[[float, Floats], Floats]:
+def _function(
+    rerun: Rerun, graph: Graph, parameters: Parameters
+) -> Callable[[float, Floats], Floats]:
     run, given, calls = rerun.evaluator(graph), [x[None] for x in parameters], 0
 
     def function(t: float, y: Floats) -> Floats:
@@ -47,7 +49,9 @@ def _function(rerun: Rerun, graph: Graph, parameters: Parameters) -> Callable[[f
 
 def _tolerances(options: Options, looseness: float) -> dict[str, Any]:
     """The user's, times `looseness`; or if that is 0, ones that leave no error to speak of."""
-    rtol, atol = (x * (looseness or _TIGHTER) for x in (options[:2] if looseness else tolerances(options)))
+    rtol, atol = (
+        x * (looseness or _TIGHTER) for x in (options[:2] if looseness else tolerances(options))
+    )
     return {"rtol": np.maximum(rtol, 1e-13), "atol": atol}
 
 

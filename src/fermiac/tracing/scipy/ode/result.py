@@ -70,7 +70,7 @@ class Result:
         else:
             self._t, self._y = t_eval, solution.y[1:-1].T
         self.success = ~self._failed
-        self.status = np.where(self._failed, -1, 1 * self._stopped)
+        self.status: Array = np.where(self._failed, -1, 1 * self._stopped)
         self.success.python = self.status.python = True
         message = Choice(node_of(self._stopped), _TERMINATED, _FINISHED) if events else _FINISHED
         self.message = Choice(node_of(self._failed), _FAILED, message)
@@ -95,7 +95,9 @@ class Result:
             is_filled = np.arange(event.capacity) < count
             times = np.where(is_filled, times, times[np.clip(count, 1, event.capacity) - 1])
             problem = self._problem._replace(times=np.append(self._start, times))
-            times, ys = moving(system, number, times, solve(*self._solver, problem).y[1:], parameters)
+            times, ys = moving(
+                system, number, times, solve(*self._solver, problem).y[1:], parameters
+            )
             self._occurrences.append((times, ys, count))
             if event.terminal:
                 self._end = np.where(count == event.terminal, times[-1], self._end)
@@ -144,7 +146,9 @@ class Result:
         times = np.append(self._start, np.where(times == within, times, within))
         options = self._problem.options
         options = options._replace(most_work=64 * options.most_work)
-        y = solve_in_any_order(*self._solver, self._problem._replace(times=times, options=options)).y
+        y = solve_in_any_order(
+            *self._solver, self._problem._replace(times=times, options=options)
+        ).y
         return y[1:].T if np.ndim(within) else y[1]
 
     def __getitem__(self, name: str) -> Any:
@@ -175,6 +179,11 @@ class _Ends(Tracer):
     @property
     def T(self) -> _Ends:
         return _Ends(self._ends.T, self._ends.ndim - 1 - self._axis)
+
+    def __len__(self) -> int:
+        if not self._axis:
+            raise UntraceableError(_OWN_STEPS)
+        return len(self._ends)
 
     def alias(self) -> Tracer:
         return self

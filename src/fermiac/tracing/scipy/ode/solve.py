@@ -57,7 +57,7 @@ def _states(system: System, problem: Problem) -> State:
 
     def stretch(i: Array, carried: tuple[State, State]) -> tuple[State, State]:
         state, states = carried
-        state = stepper.advance(state, get_row(times, i + 1), options.most_steps)[0]
+        state = stepper.advance(state, get_row(times, i + 1), stepper.most_steps)[0]
         set_row(states, i + 1, state)
         return state, states
 

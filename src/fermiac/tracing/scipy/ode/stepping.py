@@ -34,6 +34,8 @@ _LOOSEST, _TIGHTEST = 1e-6, 2e-14
 _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.85, 0.2, 10.0
 _RESOLUTION = 2e-15  # the shortest step, as a share of t
 _PATIENCE = 8  # steps in which the other method looks better, for a small system
+_UNSTABLE = 2.5  # |hλ|; the explicit method is stable up to 3.3
+_GAIN = 2.0  # how much longer a stiff step must be
 _LARGEST_STIFF = 300  # equations; beyond this a dense Jacobian costs more than it can save
 
 
@@ -46,6 +48,8 @@ class State(NamedTuple):
     is_stiff: Array
     doubt: Array
     """Rises with each step for which the other method looked better."""
+    caution: Array
+    """Multiplies the doubt that it takes to go stiff. It rises each time that doesn't pay."""
     work: Array
     status: Array
     approach: Approach | None
@@ -91,24 +95,14 @@ def has_stiff_method(system: System) -> bool:
     return system.size <= _LARGEST_STIFF
 
 
-def first_changed(before: Switches, after: Switches) -> Array:
-    """A mask with one entry set, or none."""
-    changed = abs(after.level - before.level) > 0
-    order = np.arange(len(changed))
-    return order == np.where(changed, order, len(order)).min()
-
-
-def share_of_step(before: Switches, after: Switches) -> Array:
-    """For each switch that has changed, how far along the step it did so."""
-    edge = np.where(after.level > before.level, np.floor(before.level) + 1, np.ceil(before.level))
-    share = (edge - before.position) / (after.position - before.position)
-    return _lesser(_greater(share, 0.0), 1.0)
-
-
 class Stepper:
     def __init__(self, system: System, options: Options, parameters: Parameters) -> None:
         self.system, self.options, self.parameters = system, options, parameters
         self.rtol, self.atol = tolerances(options)
+        # A mode for which |hλ| is far beyond what the tolerance allows must have died away.
+        self._stiffness = _lesser(1e3 * _inverse_tenth_root(1 / self.rtol.min()) ** 4, _UNSTABLE**2)
+        # Every switch costs some steps, which SciPy's limit on them doesn't foresee.
+        self.most_steps = options.most_steps if system.switching is None else 2**62
 
     def start(self, t: Array, y: Array, end: Array) -> State:
         """The first step changes y by about a hundredth (Hairer, Nørsett and Wanner, II.4)."""
@@ -119,9 +113,10 @@ class Stepper:
         h = np.where(size > 1, _lesser(0.01 * size / speed, 0.01 * span), 1e-6 * span)
         h = _greater(h, 10 * _RESOLUTION * abs(t))
         status = np.where(np.isfinite(slope + y + span).all(), SOUND, NOT_FINITE)
-        switches = self.system.switches(t, y, self.parameters)
-        approach = switches and Approach(switches, math.inf, 0.0)
-        return State(t, y, slope, h, False, 0.0, 0.0, status, approach)
+        approach = None
+        if self.system.switching:
+            approach = Approach(self.system.switches(t, y, self.parameters), math.inf, 0.0)
+        return State(t, y, slope, h, False, 0.0, 1.0, 0.0, status, approach)
 
     def advance(
         self,
@@ -173,8 +168,9 @@ class Stepper:
         status = np.where(error < math.inf, STEP_TOO_SMALL, NOT_FINITE)
         status = np.where(is_taken | (h > shortest), SOUND, status)
         t, y, slope = select(is_taken, (there, step.y, step.slope), (t, y, state.slope))
-        is_stiff, doubt = self._method(state, step.wants_other, is_taken)
-        return State(t, y, slope, h, is_stiff, doubt, state.work + work, status, approach), crossed
+        is_stiff, doubt, caution = self._method(state, step.stiffness, is_taken)
+        work = state.work + work
+        return State(t, y, slope, h, is_stiff, doubt, caution, work, status, approach), crossed
 
     def _step(self, state: State, there: Array) -> tuple[Step, Array]:
         system, parameters, t, y = self.system, self.parameters, state.t, state.y
@@ -184,14 +180,19 @@ class Stepper:
         step = when(state.is_stiff, lambda _: rodas(system, t, there, y, parameters), step)
         return step, np.where(state.is_stiff, stiff_cost(system), explicit_cost(system))
 
-    def _method(self, state: State, wants_other: Array, is_taken: Array) -> tuple[Array, Array]:
+    def _method(self, state: State, stiffness: Array, is_taken: Array) -> tuple[Array, ...]:
+        """The new `is_stiff`, `doubt` and `caution`."""
         if not has_stiff_method(self.system):
-            return False, 0.0
+            return False, 0.0, 1.0
+        limit = self._stiffness
+        wants_other = np.where(state.is_stiff, stiffness < _GAIN**2 * limit, stiffness > limit)
         evidence = np.where(is_taken, np.where(wants_other, 1.0, -0.5), 0.0)
         doubt = _greater(state.doubt + evidence, 0.0)
         dearer = stiff_cost(self.system) / explicit_cost(self.system)
-        changes = doubt >= np.where(state.is_stiff, _PATIENCE, _PATIENCE + dearer)
-        return state.is_stiff ^ changes, np.where(changes, 0.0, doubt)
+        changes = doubt >= np.where(state.is_stiff, _PATIENCE, (_PATIENCE + dearer) * state.caution)
+        caution = np.where(changes, 3 * state.caution, _greater(state.caution * 0.95, 1.0))
+        caution = np.where(state.is_stiff, caution, state.caution)
+        return state.is_stiff ^ changes, np.where(changes, 0.0, doubt), caution
 
     def _approach(
         self, state: State, there: Array, y: Array, error: Array, h: Array
@@ -203,22 +204,26 @@ class Stepper:
         assert state.approach is not None
         before, longest, overshoots = state.approach
         after = self.system.switches(there, y, self.parameters)
-        assert after is not None
         length, floor = abs(there - state.t), 4 * _RESOLUTION * abs(state.t) + 1e-290
         hop = _greater(0.1 * self.rtol.min() * state.h, floor)
         # A value that has decayed to nothing may change sign at every step.
-        moved = abs(after.position - before.position)
-        is_noise = before.reads_state & (moved < self.atol.min())
-        changed = (abs(after.level - before.level) > 0) & (error < math.inf)
+        moved = after.position - before.position
+        is_noise = before.reads_state & (abs(moved) < self.atol.min())
+        changed = before.changed(after) & (error < math.inf)
         is_short = length < 1.5 * hop
         overshot = (changed & ~is_noise).any() & ~is_short
         is_taken = ((error <= 1) & ~overshot) | (changed.any() & (length < 1.5 * floor))
-        crossed = is_taken & changed.any() & (is_short | (longest < state.h))
         # Where the secants keep falling beyond the switch, they are drawn back more and more.
-        share = np.where(first_changed(before, after), share_of_step(before, after), 0.0).sum()
+        share = np.where(before.first_changed(after), before.share(after), 0.0).sum()
         share = share * _greater(1 - 0.02 * overshoots**2, 0.5)
-        longest = np.where(crossed, math.inf, np.where(is_taken, 8 * longest, longest))
-        longest = np.where(overshot, _greater(share * length - 0.5 * hop, hop), longest)
+        ahead = after.gap(moved > 0) / moved
+        ahead = np.where((ahead >= 0) & ~is_noise, ahead, _GREATEST_FACTOR).min()
+        aim = np.where(overshot, share, _lesser(ahead, _GREATEST_FACTOR)) * length - 0.5 * hop
+        is_near = longest < state.h
+        crossed = is_taken & changed.any() & (is_short | is_near)
+        longest = np.where(is_taken, math.inf, longest)
+        is_aimed = overshot | (is_taken & is_near & ~crossed)
+        longest = np.where(is_aimed, _greater(aim, hop), longest)
         h = np.where(overshot, _greater(h, 0.5 * state.h), h)
         h = np.where(overshot | crossed, _greater(_lesser(h, state.h), floor), h)
         switches = select(is_taken, after, before)._replace(reads_state=before.reads_state)

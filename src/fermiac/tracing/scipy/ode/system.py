@@ -33,9 +33,8 @@ class System(NamedTuple):
     def slope(self, t: Array, y: Array, parameters: Parameters) -> Array:
         return Tracer(call(self.equations, [node_of(x) for x in (t, y, *parameters)])[0])
 
-    def switches(self, t: Array, y: Array, parameters: Parameters) -> Switches | None:
-        if self.switching is None:
-            return None
+    def switches(self, t: Array, y: Array, parameters: Parameters) -> Switches:
+        assert self.switching is not None
         nodes = call(self.switching, [node_of(x) for x in (t, y, *parameters)])
         return Switches(*map(Tracer, nodes))
 

@@ -7,7 +7,7 @@ LIMIT = 4.5  # standard errors, over about 300 comparisons
 pytestmark = needs_posteriors
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "lotka_volterra"])
+@pytest.mark.parametrize("name", NAMES)
 def test_compiles_and_matches_its_reference(name):
     logp, params, reference = load(name)
     draws = fm.sample(logp, params, seed=0)

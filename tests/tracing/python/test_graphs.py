@@ -42,9 +42,8 @@ def test_reference_models(path):
         return logp(**{k: x[a:b].reshape(shape) if shape else x[a] for (k, shape), a, b in parts})
 
     points = np.random.default_rng(0).uniform(0.2, 0.6, (3, ends[-1]))
-    if path.stem == "lotka_volterra":
-        with pytest.raises(UntraceableError, match=r"line 17 \(`pop = odeint.*odeint can't be"):
-            check(flat, points)
+    if path.stem == "lotka_volterra":  # SciPy's own error is far greater than `check` allows
+        assert "call" in operations(graph_of(flat, ends[-1])[0])
     else:
         check(flat, points)
 

@@ -8,8 +8,8 @@ import scipy.integrate
 from fermiac.tracing.numpy.creation import asarray
 from fermiac.tracing.numpy.numerical import trapezia, trapezoid, widths
 from fermiac.tracing.rules import implements
+from fermiac.tracing.scipy import ode as ode  # for `odeint` and `solve_ivp`
 from fermiac.tracing.scipy.quadrature import rules as rules  # for `quad` and its kin
-from fermiac.tracing.scipy import ode as ode  # for its rules
 from fermiac.tracing.tracer import Array
 
 implements(scipy.integrate.trapezoid)(trapezoid)

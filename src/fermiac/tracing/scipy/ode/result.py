@@ -70,7 +70,7 @@ class Result:
         else:
             self._t, self._y = t_eval, solution.y[1:-1].T
         self.success = ~self._failed
-        self.status: Array = np.where(self._failed, -1, 1 * self._stopped)
+        self.status = as_tracer(np.where(self._failed, -1, 1 * self._stopped))
         self.success.python = self.status.python = True
         message = Choice(node_of(self._stopped), _TERMINATED, _FINISHED) if events else _FINISHED
         self.message = Choice(node_of(self._failed), _FAILED, message)

@@ -15,6 +15,7 @@ from fermiac.tracing.python.heap import check_shape, instance_dict
 from fermiac.tracing.python.iteration import Range, Stream, listed
 from fermiac.tracing.python.numbers import exact
 from fermiac.tracing.python.origins import is_open
+from fermiac.tracing.python.others import StandIn, family_of
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.tables import as_traced, check_unassigned, has_traced_entries, is_table
 from fermiac.tracing.python.values import ATOMS, Raised, Undecided, tuple_like, undecided
@@ -64,6 +65,8 @@ class Arguments:
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.traced, self.calls_back = machine, False, False
+        self.family: Any = None
+        """Of a stand-in that is among them, perhaps in a list."""
 
     def ready(self, x: Any, read: bool = True) -> Any:
         """With `read` false, only an array's shape and type matter."""
@@ -88,6 +91,8 @@ class Arguments:
             raise undecided()
         if is_open(x.__func__ if kind is MethodType else x) or isinstance(x, functools.partial):
             return self._callback(x)
+        if isinstance(x, StandIn):
+            self.family = family_of(kind)
         if is_table(x):
             check_unassigned(machine, x)
         if effects.is_generator(x):

@@ -30,6 +30,7 @@ from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.numbers import exact, letter, rounded
 from fermiac.tracing.python.objects import real_type
 from fermiac.tracing.python.origins import python_method
+from fermiac.tracing.python.others import Method, taken_apart
 from fermiac.tracing.python.values import ATOMS, Undecided, is_array, is_plain_object, undecided
 from fermiac.tracing.tracer import InexactError, Tracer, UntraceableError, may_raise, node_of
 
@@ -164,6 +165,8 @@ def _copy(machine: Machine, x: Any, memo: dict[int, Any] | None = None) -> Any:
     """With a memo, the copy is deep."""
     if memo is not None and id(x) in memo:
         return memo[id(x)]
+    if taken_apart(x) is not None:
+        return machine.call(Method("copy"), x)
     if isinstance(x, Tracer | np.ndarray):
         return machine.call(np.copy, x) if x.ndim else x
     fields = instance_dict(x) if is_plain_object(x) else None

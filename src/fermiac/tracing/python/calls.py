@@ -35,6 +35,7 @@ from fermiac.tracing.python.origins import (
     package_of,
     python_method,
 )
+from fermiac.tracing.python.others import call_by, family_in_call, family_of
 from fermiac.tracing.python.promotion import typed, ufunc_of
 from fermiac.tracing.python.solvers import is_solver, solved
 from fermiac.tracing.python.tables import mapped_series
@@ -74,6 +75,10 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         and not keeps_bits(function)
     ):
         args = tuple(map(as_number, args))
+    if family := family_in_call(function, args, kwargs):
+        result = call_by(family, machine, function, args, kwargs)
+        if result is not NotImplemented:
+            return result
     if handler := HANDLERS.get(id(function)):
         result = handler(machine, *args, **kwargs)
         return library(machine, function, args, kwargs) if result is NotImplemented else result
@@ -164,6 +169,11 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         args = tuple(map(real, args))
     given = Arguments(machine)
     ready, named = with_target(given, function, args, kwargs)
+    family = family_of(np.ma.MaskedArray) if module.startswith("numpy.ma.") else given.family
+    if family and given.traced:
+        result = call_by(family, machine, function, args, kwargs)
+        if result is not NotImplemented:
+            return result
     if isinstance(getattr(function, "__self__", None), Generator):
         return _by_rule(function, functools.partial(drawn, function), ready, named)
     if module.startswith("fermiac."):

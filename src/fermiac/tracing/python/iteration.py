@@ -17,6 +17,7 @@ from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.heap import check_shape, keeps_state
 from fermiac.tracing.python.origins import python_method
+from fermiac.tracing.python.others import taken_apart
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.values import Raised, Undecided, is_array, is_pandas, undecided
 from fermiac.tracing.tracer import Tracer, UntraceableError
@@ -142,6 +143,8 @@ def source_of(machine: Machine, x: Any) -> Source:
     if isinstance(x, Stream):
         source, x.taken = x.opened(), True
         return _rest(source, x.position)
+    if (whole := taken_apart(x)) is not None:
+        return whole.source(machine, x)
     if method := python_method(x, "__iter__"):
         iterator = machine.call(method, x)
         return source_of(machine, _drained(machine, x) if iterator is x else iterator)

@@ -29,6 +29,7 @@ from fermiac.tracing.tracer import (
     as_tracer,
     birthplace,
     node_of,
+    real_array,
 )
 
 ALIASED = "an array is changed in place while it may be known by another name"
@@ -112,11 +113,12 @@ class Memory:
     def promote(self, array: NDArray[Any]) -> Tracer:
         base = base_of(array)
         if id(base) not in self.promoted:
+            real_array(array)
             in_memory_order = base.transpose(np.argsort(base.strides, stable=True)[::-1])
             flat = base if base.flags.c_contiguous else in_memory_order
             if not flat.flags.c_contiguous:
                 raise UntraceableError("an array with gaps in its memory is written to")
-            storage = self.promoted[id(base)] = Storage(node_of(flat))
+            storage = self.promoted[id(base)] = Storage(node_of(np.asarray(flat)))
             self._bases[storage], self._first[storage] = base, storage.node
             storage.declared = narrow_type(base.dtype)
         return self._over(array)

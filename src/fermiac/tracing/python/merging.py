@@ -13,6 +13,7 @@ from fermiac.tracing.python.bitsets import Bits, as_bits
 from fermiac.tracing.python.heap import Assignment, Version, instance_dict
 from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.numbers import letter
+from fermiac.tracing.python.others import StandIn, taken_apart
 from fermiac.tracing.python.paths import Path
 from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
 from fermiac.tracing.python.values import (
@@ -137,6 +138,10 @@ class Zipper:
             return a  # they can differ in position only after leaving their loop
         if Bits in (type(a), type(b)):
             return self._bits(a, b)
+        if self.grows or isinstance(a, StandIn) or isinstance(b, StandIn):
+            first, second = taken_apart(a), taken_apart(b)
+            if first is not None and second is not None:
+                return self._stand_ins(first, second, a, b)
         x, y = _without_labels(a), _without_labels(b)
         views = self.machine.memory.views_of_one_array(x, y)
         if views and not kind_of(a).labels and (view := self.views(*views)) is not None:
@@ -151,6 +156,12 @@ class Zipper:
             if copy is not None:
                 return copy
         return self.unlike(a, b)
+
+    def _stand_ins(self, x: StandIn, y: StandIn, a: Any, b: Any) -> Any:
+        if type(x) is not type(y) or x.detail != y.detail:
+            return self.unlike(a, b)
+        parts = self.value(x.parts, y.parts)
+        return x.holding(parts) if all(map(is_numeric, parts)) else self.unlike(a, b)
 
     def _bits(self, a: Any, b: Any) -> Any:
         x, y = as_bits(a), as_bits(b)

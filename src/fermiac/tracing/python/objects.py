@@ -17,6 +17,7 @@ from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
 from fermiac.tracing.python.labels import labelled_like
 from fermiac.tracing.python.origins import class_attribute, is_open, python_method
+from fermiac.tracing.python.others import family_of
 from fermiac.tracing.python.tables import assigned_column, is_table, made_by_pandas
 from fermiac.tracing.python.values import (
     ATOMS,
@@ -88,6 +89,9 @@ def attribute(machine: Machine, obj: Any, name: str) -> Any:
     if cls is ModuleType:
         machine.heap.read(shadow := machine.heap.shadow(obj.__dict__), name)
         return shadow[name] if name in shadow else machine.natively(getattr, obj, name)
+    family = family_of(cls)
+    if family and (value := family.attribute(machine, obj, name)) is not NotImplemented:
+        return value
     if isinstance(obj := machine.memory.current(obj), Tracer):
         return _array_attribute(machine, obj, name)
     if isinstance(obj, Undecided):

@@ -15,6 +15,7 @@ from fermiac.tracing.kinds import real_dtype
 from fermiac.tracing.python.bitsets import as_number
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import ALIASED
+from fermiac.tracing.python.others import StandIn
 from fermiac.tracing.python.stacked import is_stacked
 from fermiac.tracing.python.values import (
     Choice,
@@ -74,6 +75,8 @@ def _plain(machine: Machine, x: Any) -> Any:
         return _either(x.condition, _plain(machine, x.then), _plain(machine, x.otherwise))
     if isinstance(x, Undecided):
         raise undecided()
+    if isinstance(x, StandIn):
+        x = x.as_result(machine)
     check_shape(x)
     if isinstance(x, Tracer) and real_dtype(x).kind == "c":
         raise UntraceableError("complex numbers can't be compiled")

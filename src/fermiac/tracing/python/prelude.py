@@ -9,6 +9,10 @@ def either(condition: Any, then: Any, otherwise: Any) -> Any:
     return then() if condition else otherwise()
 
 
+def one_of(condition: Any, then: Any, otherwise: Any) -> Any:
+    return then if condition else otherwise
+
+
 def folded(function: Any, items: Any, total: Any) -> Any:
     for item in items:
         total = function(total, item)

@@ -16,6 +16,7 @@ from fermiac.tracing.python.bitsets import Bits
 from fermiac.tracing.python.heap import Version
 from fermiac.tracing.python.memory import ALIASED
 from fermiac.tracing.python.merging import State, Zipper
+from fermiac.tracing.python.others import StandIn
 from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
 from fermiac.tracing.python.values import (
     LOST,
@@ -270,6 +271,8 @@ class _Widener(Zipper):
             type, kind = self.memory.node(b).type, kind_of(b)
             kind = kind._replace(python=self.only_second(kind.python))
             return self.template.new_slot(type, zeros(*type), None, kind)
+        if isinstance(b, StandIn):
+            return b.holding(self.only_second(b.parts)) if b.parts else LOST
         if isinstance(b, Bits):
             return Bits(self.only_second(b.words), b.inverted)
         if isinstance(b, tuple):

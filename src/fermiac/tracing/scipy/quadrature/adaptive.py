@@ -13,7 +13,7 @@ import numpy as np
 
 from fermiac.tracing.control import get_row, loop, repeat, select, set_row, stack_for, when
 from fermiac.tracing.scipy.quadrature.extrapolation import Limit, Sequence, extrapolated
-from fermiac.tracing.scipy.quadrature.kronrod import EPSILON, Estimate, Rule, estimate
+from fermiac.tracing.scipy.quadrature.kronrod import EPSILON, Estimate, Rule, estimate, heights
 from fermiac.tracing.tracer import Array
 
 NEVER = 2**62
@@ -70,30 +70,45 @@ class Integral(NamedTuple):
     is_extrapolated: Array = False
 
 
-def integrate(
-    scheme: Scheme, f: Callable[[Array], Array], a: Array, b: Array, epsabs: Array, epsrel: Array
-) -> Integral:
-    def tolerance(value: Array) -> Array:
-        return np.maximum(epsabs, epsrel * scheme.norm(value))
+class Goal(NamedTuple):
+    scheme: Scheme
+    epsabs: Array
+    epsrel: Array
 
-    def add_row(i: Array, s: Integral) -> tuple[Array, Integral]:
-        interval = get_row(s.intervals, i)
-        new = estimate(scheme.rule, f, interval.left, interval.right, scheme.norm)
-        set_row(s.estimates, i, new)
-        s = s._replace(rows=i + 1, value=s.value + new.value, error=s.error + new.error)
-        is_met = ((new.error <= tolerance(new.value)) & new.is_resolved) | (new.error == 0)
-        is_met &= (i == 0) & (scheme.vector_norm is None)
-        s = s._replace(is_running=~is_met & np.isfinite(new.value).all())
-        s = when(s.is_running & (i & 1 == 0), lambda s: _reviewed(scheme, s, i, tolerance), s)
+    def tolerance(self, value: Array) -> Array:
+        return np.maximum(self.epsabs, self.epsrel * self.scheme.norm(value))
+
+    def needs_more(self, first: Estimate) -> Array:
+        """Given the rule's estimate for the whole range."""
+        is_met = (first.error <= self.tolerance(first.value)) & first.is_resolved
+        is_met = (is_met | (first.error == 0)) & (self.scheme.vector_norm is None)
+        return ~is_met & np.isfinite(first.value).all()
+
+
+def integrate(
+    goal: Goal, f: Callable[[Array], Array], a: Array, b: Array, first: Estimate
+) -> Integral:
+    scheme, tolerance = goal.scheme, goal.tolerance
+
+    def add_row(row: Array, s: Integral) -> Integral:
+        left, right, *_ = get_row(s.intervals, row)
+        new = estimate(scheme.rule, heights(scheme.rule, f, left, right), right - left, scheme.norm)
+        set_row(s.estimates, row, new)
+        is_running = s.is_running & np.isfinite(new.value).all()
+        return s._replace(rows=row + 1, value=s.value + new.value, is_running=is_running)
+
+    def advance(stage: Array, s: Integral) -> tuple[Array, Integral]:
+        s = _reviewed(scheme, s, 2 * stage, tolerance)
+        s = when(
+            s.is_running, lambda s: repeat(2, lambda j, s: add_row(2 * stage + 1 + j, s), s), s
+        )
         return s.is_running, s
 
-    zero, capacity = np.zeros(f(a).shape), 2 * scheme.limit + 1
-    whole = Interval(a, b, 0)
-    intervals = stack_for(whole, capacity)
-    set_row(intervals, 0, whole)
-    estimates = stack_for(Estimate(zero, 0.0, 0.0, True), capacity)
+    rows = stack_for((Interval(a, b, 0), first), 2 * scheme.limit + 1)
+    set_row(rows, 0, (Interval(a, b, 0), first))
     acceleration = _Acceleration(Sequence(), Limit(0.0, np.inf, 0), Sequence())
-    end = loop(add_row, Integral(intervals, estimates, 0, zero, 0.0, acceleration), a != b)
+    start = Integral(*rows, 1, first.value, first.error, acceleration)
+    end = loop(advance, start, goal.needs_more(first))
     if scheme.vector_norm:
         return end
     return when(end.acceleration.best.error < np.inf, lambda s: _concluded(s, tolerance), end)

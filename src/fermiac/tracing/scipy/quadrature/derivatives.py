@@ -15,7 +15,7 @@ from fermiac.graph.arithmetic import without_gradient
 from fermiac.graph.arrays import arange
 from fermiac.graph.gradient import linearised
 from fermiac.graph.program import Graph
-from fermiac.tracing.control import get_row, loop, repeat, select, when
+from fermiac.tracing.control import get_row, loop, repeat, select, set_row, stack_for, when
 from fermiac.tracing.scipy.functions import applied
 from fermiac.tracing.scipy.quadrature.adaptive import NEVER, Integral
 from fermiac.tracing.scipy.quadrature.extrapolation import LENGTH, sensitivities
@@ -53,18 +53,41 @@ class Leibniz:
         self.varied, self.limits_vary = varied, limits_vary
         self.cuts = bool(switches.graph and (limits_vary or set(varied) & set(switches.moved_by)))
 
+    def at_once(self, cotangent: Array) -> tuple[Array, tuple[Array, ...]]:
+        """The heights on the whole range, and the derivatives if one rule is enough for it."""
+        a, b = self.limits
+        sums, heights = self._over(self._nothing, a, b, cotangent, False)
+        total = (b - a) / 2 * np.tensordot(self.rule.kronrod, heights, 1)
+        return heights, self._completed(sums, cotangent, total, self._singular(cotangent, (0, 0)))
+
     def derivatives(self, integral: Integral, cotangent: Array) -> tuple[Array, ...]:
         """In the two limits, and then in the varied inputs."""
+        singular = self._singular(cotangent, self._depths_at_limits(integral))
+        sums = self._over_intervals(integral, cotangent, singular)
+        return self._completed(sums, cotangent, integral.value, singular)
+
+    @property
+    def _nothing(self) -> _Sums:
+        return _Sums(tuple(np.zeros(self.captured[i - 1].shape) for i in self.varied))
+
+    def _singular(self, cotangent: Array, depths: Sequence[Array]) -> list[Array]:
+        """Whether the integrand may be, at each limit."""
+        return [
+            ~np.isfinite(self._height(limit, cotangent))
+            | (self.switches.is_complete & (depth >= _SINGULAR_DEPTH))
+            for limit, depth in zip(self.limits, depths, strict=True)
+        ]
+
+    def _completed(
+        self, sums: _Sums, cotangent: Array, value: Array, singular: list[Array]
+    ) -> tuple[Array, ...]:
+        if not self.limits_vary:
+            return 0.0, 0.0, *sums.parameters
         a, b = self.limits
         at_limits = [self._height(x, cotangent) for x in self.limits]
-        singular = [
-            ~np.isfinite(height) | (self.switches.is_complete & (depth >= _SINGULAR_DEPTH))
-            for height, depth in zip(at_limits, self._depths_at_limits(integral), strict=True)
-        ]
-        sums = self._over_intervals(integral, cotangent, singular)
         # A singularity at a limit moves with it. Only when the whole range is stretched do the
         # infinite parts of the derivatives in that limit and in the parameters cancel.
-        total = (cotangent * integral.value).sum()
+        total = (cotangent * value).sum()
         stretched = [np.where(a == b, 0.0, (total + x) / (b - a)) for x in sums.moments[::-1]]
         lower, upper = map(select, singular, stretched, at_limits)
         return -lower, upper, *sums.parameters
@@ -73,10 +96,10 @@ class Leibniz:
         return (cotangent * applied(self.integrand, x, *self.captured)[0]).sum()
 
     def _slopes(self, graph: Graph, x: Array, cotangent: Array, in_x: bool) -> list[Array]:
-        """In x, if that is wanted, and then in the varied inputs."""
+        """The graph's value, its slope in x if that is wanted, and those in the varied inputs."""
         args = [without_gradient(node_of(x)), *map(node_of, self.captured)]
-        slopes = linearised(graph, args, [0] * in_x + [*self.varied])[1]([node_of(cotangent)])
-        return [*[0.0] * (not in_x), *map(Tracer, slopes)]
+        outputs, pull = linearised(graph, args, [0] * in_x + [*self.varied])
+        return [Tracer(outputs[0]), *[0.0] * (not in_x), *map(Tracer, pull([node_of(cotangent)]))]
 
     def _added(self, sums: _Sums, x: Array, slope: Array, *others: Array) -> _Sums:
         parameters = tuple(map(np.add, sums.parameters, others))
@@ -111,7 +134,7 @@ class Leibniz:
 
             def add(sums: _Sums) -> _Sums:
                 if not self.cuts:
-                    return self._over(sums, left, right, weight * cotangent, False)
+                    return self._over(sums, left, right, weight * cotangent, False)[0]
                 return self._in_pieces(sums, left, right, weight * cotangent, singular)
 
             return row + 1 < integral.rows, when(weight != 0, add, sums)
@@ -119,29 +142,25 @@ class Leibniz:
         shares = when(
             integral.is_extrapolated, lambda _: sensitivities(source.sums, column), np.zeros(LENGTH)
         )
-        zeros = tuple(np.zeros(self.captured[i - 1].shape) for i in self.varied)
-        return loop(include, _Sums(zeros), integral.rows > 0)
+        return loop(include, self._nothing)
 
     def _over(
         self, sums: _Sums, left: Array, right: Array, cotangent: Array, is_cut: Array
-    ) -> _Sums:
-        """Beside a cut the nodes crowd towards the ends, where the slope may be infinite."""
-        nodes, weights = np.array(self.rule.nodes), np.array(self.rule.kronrod)
-        plain = Tracer(node_of(nodes)), Tracer(node_of(weights))
-        angles = np.pi / 2 * nodes
-        crowded = (
-            Tracer(node_of(np.sin(angles))),
-            Tracer(node_of(np.pi / 2 * np.cos(angles) * weights)),
-        )
+    ) -> tuple[_Sums, Array]:
+        """Also gives the heights. By a cut, where the slope may be infinite, the nodes crowd."""
+        plain = np.array(self.rule.nodes), np.array(self.rule.kronrod)
+        angles = np.pi / 2 * plain[0]
+        crowded = np.sin(angles), np.pi / 2 * np.cos(angles) * plain[1]
         centre, half = (left + right) / 2, (right - left) / 2
 
-        def add(j: Array, sums: _Sums) -> _Sums:
+        def add(j: Array, state: tuple[_Sums, Array]) -> tuple[_Sums, Array]:
             node, weight = select(is_cut, get_row(crowded, j), get_row(plain, j))
-            x = centre + half * node
-            slopes = self._slopes(self.integrand, x, half * weight * cotangent, self.limits_vary)
-            return self._added(sums, x, *slopes)
+            x, share = centre + half * node, half * weight * cotangent
+            height, *slopes = self._slopes(self.integrand, x, share, self.limits_vary)
+            set_row(state[1], j, height)
+            return self._added(state[0], x, *slopes), state[1]
 
-        return repeat(len(nodes), add, sums)
+        return repeat(len(angles), add, (sums, stack_for(cotangent, len(angles))))
 
     def _in_pieces(
         self, sums: _Sums, left: Array, right: Array, cotangent: Array, singular: list[Array]
@@ -165,7 +184,7 @@ class Leibniz:
             def jump(sums: _Sums) -> _Sums:
                 rise = self._height(above, cotangent) - self._height(below, cotangent)
                 flipped = Tracer(arange(before.size)) == (truths(above) != before).argmax()
-                slope, *others = self._slopes(tests, below, flipped.astype(float), True)
+                _, slope, *others = self._slopes(tests, below, flipped.astype(float), True)
                 terms = [rise * x / slope for x in others]
                 terms = [np.where(np.isfinite(x), x, 0.0) for x in (rise, *terms)]
                 return self._added(sums, below, *terms)
@@ -174,7 +193,9 @@ class Leibniz:
             below, above = when(flips, lambda x: repeat(_BISECTIONS, narrow, x), (probe, last))
             end = np.where(flips, below, right)
             is_cut = flips | (i > 0) | touches
-            sums = when(start != end, lambda x: self._over(x, start, end, cotangent, is_cut), sums)
+            sums = when(
+                start != end, lambda x: self._over(x, start, end, cotangent, is_cut)[0], sums
+            )
             return flips, (above, above, when(flips, jump, sums))
 
         # A test that flips just at a singular limit moves with it, as the singularity does.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fermiac.graph.arithmetic import where, without_gradient
 from fermiac.graph.control import Pull, call, call_ruled
@@ -12,9 +14,11 @@ from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.nodes import FLOAT, Node, Type, cast, const
 from fermiac.graph.program import Graph, inline
 from fermiac.tracing.callback import Callback
+from fermiac.tracing.control import select, when
 from fermiac.tracing.scipy.functions import applied, sealed
-from fermiac.tracing.scipy.quadrature.adaptive import Scheme, integrate
+from fermiac.tracing.scipy.quadrature.adaptive import Goal, Scheme, integrate
 from fermiac.tracing.scipy.quadrature.derivatives import Leibniz
+from fermiac.tracing.scipy.quadrature.kronrod import estimate, heights
 from fermiac.tracing.scipy.quadrature.switches import Switches, switches_of
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
@@ -82,18 +86,30 @@ def _graph(problem: _Integral, wanted: tuple[bool, ...] | None) -> Graph:
         raise NotDifferentiableError("an integral whose integrand may have jumps has no derivative")
 
     def traced(a: Array, b: Array, epsabs: Array, epsrel: Array, *more: Array) -> tuple[Array, ...]:
-        captured = more[:count]
-        found = integrate(
-            scheme, lambda x: applied(integrand, x, *captured)[0], a, b, epsabs, epsrel
-        )
-        result = Result(found.value, found.error, found.has_failed, found.rows)
-        if wanted is None:
-            return result
-        leibniz = Leibniz(
-            integrand, switches, scheme.rule, (a, b), captured, varied, any(wanted[:2])
-        )
-        lower, upper, *others = leibniz.derivatives(found, more[count])
-        return *result, lower if wanted[0] else 0.0, upper if wanted[1] else 0.0, *others
+        goal, captured, leibniz = Goal(scheme, epsabs, epsrel), more[:count], None
+
+        def f(x: Array) -> Array:
+            return applied(integrand, x, *captured)[0]
+
+        def adaptively(_: Any) -> tuple[Result, tuple[Array, ...]]:
+            found = integrate(goal, f, a, b, first)
+            result = Result(found.value, found.error, found.has_failed, found.rows)
+            return result, leibniz.derivatives(found, more[count]) if leibniz else ()
+
+        # Most integrals need only the first rule, so it is kept apart from all the bookkeeping.
+        if wanted:
+            leibniz = Leibniz(
+                integrand, switches, scheme.rule, (a, b), captured, varied, any(wanted[:2])
+            )
+            values, slopes = leibniz.at_once(more[count])
+        else:
+            values, slopes = heights(scheme.rule, f, a, b), ()
+        first = estimate(scheme.rule, values, b - a, scheme.norm)
+        # SciPy doesn't look at the integrand of an empty range.
+        result = select(a == b, Result(0.0, 0.0, False, 0), Result(*first[:2], False, 1))
+        slopes = (*slopes[:2], *(np.where(a == b, 0.0, x) for x in slopes[2:]))
+        is_hard = goal.needs_more(first) | bool(leibniz and leibniz.cuts)
+        return when(is_hard & (a != b), adaptively, (result, slopes))
 
     cotangent = integrand.output_types if wanted else []
     return sealed(traced, [*[Type((), FLOAT)] * _SETTINGS, *integrand.inputs[1:], *cotangent])

@@ -60,11 +60,14 @@ class Estimate(NamedTuple):
     """Whether the error is less than the integrand's whole variation."""
 
 
-def estimate(
-    rule: Rule, f: Callable[[Array], Array], left: Array, right: Array, norm: Callable[..., Array]
-) -> Estimate:
+def heights(rule: Rule, f: Callable[[Array], Array], left: Array, right: Array) -> Array:
     centre, half = (left + right) / 2, (right - left) / 2
-    values = map_rows(lambda node: f(centre + half * node), np.array(rule.nodes))
+    return map_rows(lambda node: f(centre + half * node), np.array(rule.nodes))
+
+
+def estimate(rule: Rule, values: Array, width: Array, norm: Callable[..., Array]) -> Estimate:
+    """From the integrand's `heights` on an interval."""
+    half = width / 2
 
     def summed(weights: tuple[float, ...], terms: Array) -> Array:
         return (np.reshape(weights, (-1, *[1] * (terms.ndim - 1))) * terms).sum(axis=0)

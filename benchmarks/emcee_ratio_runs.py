@@ -4,14 +4,17 @@ import sys
 import time
 from pathlib import Path
 
+import emcee_ratio_supernovae as supernovae
 import harness
 import numpy as np
 
 # Cheap functions, since emcee needs some 100,000 calls of each.
-NAMES = ("line_fit", "line_with_outliers", "lorentzian_peaks", "poisson_regression")
+CHEAP = ("line_fit", "line_with_outliers", "lorentzian_peaks", "poisson_regression")
+NAMES = (*CHEAP, *supernovae.MODELS)
 FERMIAC = ("compiled", "uncompiled")
 EMCEE = ("emcee stretch", "emcee DE")
-WALKERS = 32
+# A supernova fit takes milliseconds a call, so it has fewer walkers.
+WALKERS = dict.fromkeys(CHEAP, 32) | dict.fromkeys(supernovae.MODELS, 16)
 # The stretch move's autocorrelation time is about 12 steps per dimension, and emcee asks for a run
 # of 50 such times. A tenth of it is burn-in. Differential evolution needs a third as long.
 STEPS_PER_DIMENSION = {"emcee stretch": 600, "emcee DE": 200}
@@ -24,6 +27,9 @@ def load(name):
 
     if name in DENSITIES:
         return DENSITIES[name]()
+    if name in supernovae.MODELS:
+        logp, truth, spread = supernovae.MODELS[name]
+        return Density(logp, supernovae.simulated(), points_near(truth, spread))
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 10)) + rng.normal(size=(200, 1))
     truth = rng.normal(0, 0.2, 10)
@@ -63,7 +69,7 @@ def run_emcee(sampler, density, walkers, seed):
 def main(sampler, name, seed, file):
     density = load(name)
     inside = density.points[:6]
-    ball = np.random.default_rng(int(seed)).normal(size=(WALKERS, inside.shape[1]))
+    ball = np.random.default_rng(int(seed)).normal(size=(WALKERS[name], inside.shape[1]))
     walkers = inside[0] + 0.3 * inside.std(axis=0) * ball
     run = run_fermiac if sampler in FERMIAC else run_emcee
     draws, seconds = run(sampler, density, walkers, int(seed))

@@ -1,6 +1,7 @@
 """The program and the points that go with a seed."""
 
 import ast
+import cmath
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 from . import arithmetic, distributions
+from .complex_numbers import complex_numbers
 from .control_flow import control_flow
 from .grammar import indented
 
@@ -19,6 +21,7 @@ SMOOTH_POINTS = 3  # the first ones, which are on no edge
 _NAMES = {
     "np": np,
     "math": math,
+    "cmath": cmath,
     "special": special,
     "stats": stats,
     "DATA": np.random.default_rng(5).normal(size=12),
@@ -48,6 +51,7 @@ KINDS = {
     "narrow": Kind(arithmetic.narrow, 2, 0.2),
     "decimals": Kind(arithmetic.decimals, 3, 1.0, is_exact=True),
     "infinities": Kind(arithmetic.infinities, 2, 0.1, SMOOTH_POINTS + 1),
+    "complex": Kind(complex_numbers, 2, 0.1, SMOOTH_POINTS),
     "draws": Kind(distributions.draws, 2, 0.05),
     "families": Kind(distributions.families, 2, 0.05, SMOOTH_POINTS),
 }

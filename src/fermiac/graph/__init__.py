@@ -3,6 +3,6 @@
 Importing a module defines its operations, so every module that has any is imported here.
 """
 
-from fermiac.graph import arithmetic, arrays, linalg, maths, products
+from fermiac.graph import arithmetic, arrays, fourier, linalg, maths, products
 
-__all__ = ["arithmetic", "arrays", "linalg", "maths", "products"]
+__all__ = ["arithmetic", "arrays", "fourier", "linalg", "maths", "products"]

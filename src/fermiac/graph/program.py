@@ -223,5 +223,6 @@ def cost(graph: Graph, unknown: float = 30) -> float:
             ]
             size = max(map(math.prod, read), default=1)
             cubic = step.op != "concatenate" and step.op in OPS and OPS[step.op].expand is not None
-            total += size * (min(step.shape, default=1) if cubic else 1)
+            each = min(step.shape, default=1) if cubic else 1
+            total += size * (4 * step.shape[2].bit_length() if step.op == "fourier" else each)
     return total

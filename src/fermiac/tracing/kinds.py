@@ -110,7 +110,7 @@ def joint_kind(items: list[tuple[Kind, str]]) -> Kind | None:
     if dtype is BIG and not declared:
         return Kind(python, None if has_float else BIG)
     weak = all(kind.python is True for kind, _ in plain)
-    if weak and not declared and (dtype.kind == "f" or not (has_float or dtype.kind == "c")):
+    if weak and not declared and (dtype.kind == "f" or not has_float):
         return Kind(python, dtype, first.labels)
     floats = all(other.kind == "f" for other in (dtype, *declared))
     return Kind(python, None, first.labels) if floats else None

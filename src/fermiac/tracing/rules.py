@@ -24,9 +24,13 @@ _UFUNC_RULES: dict[np.ufunc, Rule] = {}
 
 # Which of our modules holds the rules for each package.
 _HOMES = {
+    "cmath": "complex.cmath_module",
     "math": "math_module",
+    "numpy.fft": "complex.fourier",
     "numpy.linalg": "numpy.linalg",
     "numpy.polynomial": "numpy.series",
+    "scipy.fft": "scipy.fft",
+    "scipy.fftpack": "scipy.fftpack",
     "scipy.linalg": "scipy.linalg",
     "scipy.integrate": "scipy.integrate",
     "scipy.interpolate": "scipy.interpolate",
@@ -64,6 +68,11 @@ def rule_for(function: Any) -> Rule | None:
         return rule
     call = getattr(function, "__call__", None)  # noqa: B004
     return _method_rule(call) if isinstance(call, types.MethodType) else None
+
+
+def complex_rules() -> Any:
+    """The module that takes over a call when an argument is complex."""
+    return _load("complex.registry")
 
 
 def _registered(function: Any) -> Rule | None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -33,7 +33,7 @@ from fermiac.graph.nodes import (
     view,
 )
 from fermiac.tracing.narrow import held_as, narrow_type
-from fermiac.tracing.rules import rule_for
+from fermiac.tracing.rules import complex_rules, rule_for
 
 Array: TypeAlias = Any
 """In traced code: a Tracer, or anything that NumPy takes as an array."""
@@ -136,6 +136,8 @@ def may_warn(condition: Array, message: str) -> None:
 
 def traced(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Call the traced version of a function."""
+    if holds_complex(args) or (kwargs and holds_complex(kwargs.values())):
+        return complex_rules().call(function, *args, **kwargs)
     rule = rule_for(function)
     if rule is None:
         raise UntraceableError(f"{getattr(function, '__name__', function)} can't be compiled")
@@ -314,6 +316,28 @@ class Tracer:
     __eq__, __ne__ = _forward(np.equal), _forward(np.not_equal)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+
+_NEVER_COMPLEX = frozenset([Tracer, Node, float, int, bool, slice, type(None), np.float64])
+
+
+def holds_complex(items: Iterable[Any]) -> bool:
+    """Whether any is complex, names a complex type, or is a list or tuple that holds such."""
+    for x in items:
+        if type(x) in _NEVER_COMPLEX:
+            continue
+        if isinstance(x, list | tuple):
+            found = holds_complex(x)
+        elif isinstance(x, type):
+            found = issubclass(x, complex | np.complexfloating)
+        elif isinstance(x, str):
+            found = x.startswith("complex")
+        else:
+            dtype = x if isinstance(x, np.dtype) else getattr(x, "dtype", None)
+            found = isinstance(x, complex) or getattr(dtype, "kind", "") == "c"
+        if found:
+            return True
+    return False
 
 
 def is_traced(x: Any) -> bool:

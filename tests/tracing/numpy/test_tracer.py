@@ -47,10 +47,9 @@ bool(a > 0)
 float(a)
 range(i)
 {a: 1}
-x * 1j
-x.astype(complex)
+np.floor(x * 1j)
+x.astype(np.complex64)
 np.unique(x)
-np.fft.fft(x)
 np.ma.array(d) * x
 x * np.ma.array(d)
 x * d.view(np.matrix)

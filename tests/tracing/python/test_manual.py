@@ -24,6 +24,7 @@ MODULES = [
     *("numpy.polynomial.chebyshev", "numpy.polynomial.legendre", "math", "scipy.linalg"),
     *("scipy.special", "scipy.integrate", "scipy.interpolate", "scipy.signal", "scipy.ndimage"),
     *("scipy.optimize", "scipy.spatial.distance"),
+    *("cmath", "numpy.fft", "scipy.fft"),
 ]
 NOT_IN_NUMPY_2_0 = {"cumulative_prod", "cumulative_sum", "matvec", "vecmat"}
 ONLY_IN_OLD_NUMPY = {"trapz"}

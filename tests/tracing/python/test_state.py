@@ -1,5 +1,6 @@
 """Functions that keep state or reach outside are refused, and users' objects are left alone."""
 
+import contextlib
 import copy
 import datetime
 import itertools
@@ -322,6 +323,44 @@ def test_a_table_with_a_traced_column_is_not_given_to_pandas():
 
     with pytest.raises(UntraceableError, match="column by column"):
         graph_of(function, 2, Model())
+
+
+def _replaced_on_some_passes(p):
+    v = p + 0.5
+    w = v[1:]
+    for t in np.arange(12) / 10:
+        if t > p[0]:
+            v = v * 2
+    v[1:] += 1
+    return w[0] + v[1]
+
+
+def _moved_on_some_passes(p):
+    v = p + 0.5
+    w = v[1:]
+    for t in np.arange(12) / 10:
+        if t > p[0]:
+            w = v[:2]
+        w[0] = 7
+    return v @ [1, 2, 3]
+
+
+def _turned_on_each_pass(p):
+    v = np.array([1.0, 2.0, -1.0])
+    w = v[1:]
+    for t in np.arange(12) / 10:
+        w[0] = t * p[1]
+        v = v[::-1]
+    w[1] = p[0]
+    return v @ [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "function", [_replaced_on_some_passes, _moved_on_some_passes, _turned_on_each_pass]
+)
+def test_a_view_that_a_loop_carries_is_right_or_refused(function):
+    with contextlib.suppress(UntraceableError):
+        check(function, [[2.0, 1.0, 1.0], [0.55, 1.3, 1.0]])
 
 
 def test_a_write_through_an_uncertain_alias_is_refused():

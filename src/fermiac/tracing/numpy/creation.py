@@ -19,6 +19,7 @@ from fermiac.tracing.tracer import (
     as_tracer,
     node_of,
     raise_if_any,
+    traced,
     writable,
 )
 
@@ -186,6 +187,12 @@ implements(np.real, np.ndarray.real, np.real_if_close, np.ndarray.conj, np.ndarr
     as_tracer
 )
 implements(np.imag, np.ndarray.imag)(_zeros_like)
+implements(np.complex128)(lambda x: traced(np.array, x, complex))
+implements(np.angle)(
+    lambda z, deg=False: (
+        np.arctan2(traced(np.imag, z), traced(np.real, z)) * (180 / np.pi if deg else 1)
+    )
+)
 implements(np.result_type)(
     lambda *xs: np.result_type(*(kinds.real_dtype(x) if isinstance(x, Tracer) else x for x in xs))
 )

@@ -13,7 +13,6 @@ from fermiac.graph import linalg
 from fermiac.graph.arrays import reshape, transpose
 from fermiac.graph.control import map_rows
 from fermiac.graph.nodes import FLOAT, Node, broadcast, cast, known
-from fermiac.tracing.kinds import Kind, with_kind
 from fermiac.tracing.numpy.creation import asarray
 from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
@@ -115,8 +114,7 @@ def _eigvals(a: Array) -> Array:
     refuse(~np.isfinite(x), "Array must not contain infs or NaNs")
     symmetric = abs(x - x.mT).max((-2, -1)) <= 1e-12 * abs(x).max((-2, -1))
     values = _only_if(symmetric[..., None], _eigvalsh(0.5 * (x + x.mT)), "symmetric")
-    dtype = np.linalg.eigvals([[1.0]]).dtype  # complex from NumPy 2.5 on
-    return with_kind(values, Kind(dtype=dtype)) if dtype.kind == "c" else values
+    return values.astype(np.linalg.eigvals([[1.0]]).dtype)  # complex from NumPy 2.5 on
 
 
 def _only_if(suitable: Array, value: Array, quality: str) -> Array:

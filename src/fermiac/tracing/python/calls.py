@@ -55,6 +55,7 @@ load_handlers()
 
 _ON_INTEGERS = (math.factorial, math.comb, math.perm, math.floor, math.ceil, math.trunc)
 _DRAWS_ON_INTEGERS = ("integers", "choice", "permutation", "binomial", "multinomial")
+_KEEP_KIND = (np.real, np.imag)
 _GIVE_PYTHON_NUMBERS = {
     *map(id, (np.ndarray.item, np.ndarray.tolist, np.allclose, np.array_equal, np.size)),
     *[id(np.count_nonzero)] * (not hasattr(np.count_nonzero([1]), "dtype")),
@@ -161,7 +162,7 @@ def _interpreted(machine: Machine, function: FunctionType, args: Args, kwargs: K
 def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call code that isn't the user's."""
     module = module_of(function)
-    arithmetic = module in ("_operator", "math") or isinstance(function, np.ufunc)
+    arithmetic = module in ("_operator", "math", "cmath") or isinstance(function, np.ufunc)
     if not arithmetic and effects.is_skipped(function):
         return None
     args = tuple([listed(machine, x) if isinstance(x, Stream) else x for x in args])
@@ -181,7 +182,7 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if arithmetic:
         if not given.traced:
             return machine.natively(function, *ready, **named)
-        if module == "math":
+        if module in ("math", "cmath"):
             return as_python(_by_rule(function, rule_for(function) or function, ready, named))
         result = _as_numpy_does(machine, function, rule_for(function) or function, ready, named)
         if result is ready[0]:
@@ -236,7 +237,7 @@ def _as_numpy_does(
     is_count = name_of(function).endswith(".rvs") and letter(result) == "i" and is_number(result)
     if is_count or (id(function) in _GIVE_PYTHON_NUMBERS and getattr(result, "ndim", 0) == 0):
         return unboxed(result)
-    if isinstance(result, Tracer) and result.python is not False and function is not np.real:
+    if isinstance(result, Tracer) and result.python is not False and function not in _KEEP_KIND:
         return relabelled(result)  # the rule passed its argument on
     return result
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fermiac.graph.arrays import clamped, row, stack
 from fermiac.graph.nodes import FLOAT, INT, Node, const, known
+from fermiac.tracing.complex.values import Complex, is_complex_value
 from fermiac.tracing.kinds import joint_kind, kind_of, numbers_kind, with_kind
 from fermiac.tracing.numpy.indexing import in_range
 from fermiac.tracing.numpy.ranges import bounds
@@ -69,20 +70,29 @@ def _picked(machine: Machine, items: list[Any], position: Node) -> Any:
         if joint is None:
             return LOST
         return machine.memory.link(with_kind(row(stack(nodes), position), joint), *items)
+    if all(map(is_complex_value, items)):
+        parts = _picked(machine, [(z.real, z.imag) for z in items], position)
+        return Complex.of(*parts) if all(map(is_numeric, parts)) else LOST
     if len(kinds) > 1 or not (isinstance(first, tuple | list | dict) or is_plain_object(first)):
         return _picked_by_kind(machine, items, position)
     return LOST if any(map(is_stacked, items)) else _picked_by_parts(machine, items, position)
 
 
+def _category(x: Any) -> Any:
+    if isinstance(x, str):
+        return x
+    return float if is_numeric(x) else complex if is_complex_value(x) else id(x)
+
+
 def _picked_by_kind(machine: Machine, items: list[Any], position: Node) -> Any:
     """For labels, or numbers with gaps: one choice for each of a few distinct things."""
-    kinds = [x if isinstance(x, str) else None if is_numeric(x) else id(x) for x in items]
+    kinds = list(map(_category, items))
     examples = dict(zip(kinds, items, strict=True))
     if len(examples) > _MOST_KINDS:
         return LOST
-    if None in examples:
-        numbers = [x if is_numeric(x) else examples[None] for x in items]
-        examples[None] = _picked(machine, numbers, position)
+    for kind in (kind for kind in (float, complex) if kind in examples):
+        numbers = [x if _category(x) is kind else examples[kind] for x in items]
+        examples[kind] = _picked(machine, numbers, position)
     codes = row(const([list(examples).index(kind) for kind in kinds]), position)
     result, *others = examples.values()
     for code, example in enumerate(others, 1):

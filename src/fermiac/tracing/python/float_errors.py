@@ -64,7 +64,7 @@ def _simplefilter(machine: Machine, action: str, *args: Any, **kwargs: Any) -> N
 def report(machine: Machine, function: Any, result: Any, operands: tuple[Any, ...]) -> None:
     """Raise wherever an operator or one of NumPy's ufuncs is set to."""
     settings, name = machine.settings, function.__name__
-    if settings == DEFAULTS or not (isinstance(result, Tracer) and result.dtype.kind == "f"):
+    if settings == DEFAULTS or not (isinstance(result, Tracer) and result.dtype.kind in "fc"):
         return
     if isinstance(function, np.ufunc) and function is not getattr(np, name, None):
         return

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.graph.nodes import Node, known, next_serial, placeholder
+from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.kinds import is_big
 from fermiac.tracing.narrow import narrow_type
 from fermiac.tracing.numpy.indexing import positions_of, select
@@ -92,10 +93,20 @@ class Memory:
 
     def _over(self, x: NDArray[Any]) -> Tracer:
         base = base_of(x)
-        if x.dtype != base.dtype or type(x) is not np.ndarray:
+        steps = [s if n > 1 else 0 for n, s in zip(x.shape, x.strides, strict=True)]
+        offset, within = divmod(_address(x) - _address(base), base.itemsize)
+        is_skewed = any(step % base.itemsize for step in steps)
+        is_whole = x.dtype == base.dtype and not within
+        is_part = base.dtype == complex and x.dtype == float
+        if not (is_whole or is_part) or type(x) is not np.ndarray or is_skewed:
             raise UntraceableError("an array that holds traced values is viewed as another type")
-        strides = tuple(s // x.itemsize if n > 1 else 0 for n, s in zip(x.shape, x.strides))  # noqa: B905
-        offset = (_address(x) - _address(base)) // x.itemsize
+        if x.dtype.kind == "c":
+            return Complex(self._over(x.real), self._over(x.imag))
+        # The storage of a complex array has all its real parts, and then all its imaginary ones.
+        strides, offset = (
+            tuple(s // base.itemsize for s in steps),
+            offset + base.size * bool(within),
+        )
         return Tracer.over(self.promoted[id(base)], Layout(x.shape, strides, offset))
 
     def node(self, x: Any) -> Node:
@@ -107,17 +118,20 @@ class Memory:
         base = base_of(array)
         if self.heap.birth(base) and base.flags.forc and base.dtype == array.dtype:
             return self.promote(array)  # a row of it may be about to be written
+        if array.dtype.kind == "c":
+            return Complex(self.snapshot(array.real), self.snapshot(array.imag))
         self.read(array)
         return self.link(as_tracer(array), array)
 
     def promote(self, array: NDArray[Any]) -> Tracer:
         base = base_of(array)
         if id(base) not in self.promoted:
-            real_array(array)
+            real_array(array.real)
             in_memory_order = base.transpose(np.argsort(base.strides, stable=True)[::-1])
             flat = base if base.flags.c_contiguous else in_memory_order
             if not flat.flags.c_contiguous:
                 raise UntraceableError("an array with gaps in its memory is written to")
+            flat = np.stack([flat.real, flat.imag]) if base.dtype == complex else flat
             storage = self.promoted[id(base)] = Storage(node_of(np.asarray(flat)))
             self._bases[storage], self._first[storage] = base, storage.node
             storage.declared = narrow_type(base.dtype)
@@ -146,6 +160,9 @@ class Memory:
 
     def _parts(self, x: Tracer, index: Any) -> int | None:
         """The entries of its storage that `x[index]` covers, if they are fixed."""
+        if isinstance(x, Complex):
+            real, imag = self._parts(x.real, index), self._parts(x.imag, index)
+            return None if real is None or imag is None else real | imag
         place = select((x.full if isinstance(x, Masked) else x).layout, index).place
         positions = known(positions_of(place) if isinstance(place, Layout) else place)
         if positions is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import update
 from fermiac.graph.nodes import FLOAT, INT, Node, view
+from fermiac.tracing.complex.values import Complex, is_complex_value
 from fermiac.tracing.kinds import Kind, joint_kind, kind_of, with_kind
 from fermiac.tracing.python.bitsets import Bits, as_bits
 from fermiac.tracing.python.heap import Assignment, Version, instance_dict
@@ -21,6 +22,7 @@ from fermiac.tracing.python.values import (
     SPOILED,
     UNBOUND,
     Choice,
+    RealOrComplex,
     is_numeric,
     is_pandas,
     is_plain_object,
@@ -149,6 +151,8 @@ class Zipper:
         if is_numeric(x) and is_numeric(y) and getattr(x, "shape", ()) == getattr(y, "shape", ()):
             kind = self._kind(a, b)
             return self.unlike(a, b) if kind is None else self.numbers(x, y, kind)
+        if any(is_complex_value(x) or isinstance(x, RealOrComplex) for x in (a, b)):
+            return self._complex(a, b)
         if alike and isinstance(a, tuple) and len(a) == len(b):
             return tuple_like(a, map(self.value, a, b))
         if alike and self.heap.birth(a) and self.heap.birth(b):
@@ -169,6 +173,13 @@ class Zipper:
             return self.unlike(a, b)
         count = max(len(x.words), len(y.words))
         return Bits(tuple(map(self.value, x.padded(count), y.padded(count))), x.inverted)
+
+    def _complex(self, a: Any, b: Any) -> Any:
+        if is_complex_value(a) and is_complex_value(b):
+            parts = self.value((a.real, a.imag), (b.real, b.imag))
+            return Complex.of(*parts) if all(map(is_numeric, parts)) else self.unlike(a, b)
+        x, y = RealOrComplex.fields(a), RealOrComplex.fields(b)
+        return RealOrComplex(*self.value(x, y)) if x and y else self.unlike(a, b)
 
     def _kind(self, a: Any, b: Any) -> Kind | None:
         ours, theirs = kind_of(a), kind_of(b)

@@ -87,14 +87,14 @@ def binary(machine: Machine, name: str, a: Any, b: Any, by_numpy: Callable[..., 
     narrow = any(kind.dtype is not None and kind.dtype is not BIG for kind in kinds)
     differs = narrow or (letters == "bb" and name not in (*COMPARISONS, *_BITWISE))
     if python is True or not (differs or (name == "pow" and "f" not in letters)):
-        return _Arithmetic(machine, python).binary(name, a, b)
+        return Arithmetic(machine, python).binary(name, a, b)
     if python is None:
         if differs:
             raise undecided()
-        return _Arithmetic(machine, None).binary(name, a, b)
+        return Arithmetic(machine, None).binary(name, a, b)
 
     def by_python() -> Any:
-        return _Arithmetic(machine, True).binary(name, a, b)
+        return Arithmetic(machine, True).binary(name, a, b)
 
     # Where they aren't both Python's, the one that may be NumPy's is.
     others = [relabelled(x) if all(kind_of(x).python is f for f in flags) else x for x in (a, b)]
@@ -130,7 +130,7 @@ def rounded(x: Tracer, digits: int) -> Any:
     return np.where(abs(scaled) < EXACT, whole / scale if digits >= 0 else whole * scale, x)
 
 
-class _Arithmetic:
+class Arithmetic:
     """For operands that are both Python's where `python` holds, and otherwise behave alike."""
 
     def __init__(self, machine: Machine, python: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from fermiac.tracing.kinds import as_python, real_dtype, relabelled
 from fermiac.tracing.python import prelude
 from fermiac.tracing.python.arguments import Arguments
-from fermiac.tracing.python.arrays import array_item
+from fermiac.tracing.python.arrays import array_item, store_in_array
 from fermiac.tracing.python.handlers import handles
 from fermiac.tracing.python.heap import check_shape, instance_dict, keeps_state
 from fermiac.tracing.python.iteration import Range, Stream
@@ -25,6 +25,7 @@ from fermiac.tracing.python.values import (
     UNBOUND,
     Raised,
     Undecided,
+    is_array,
     is_pandas,
     undecided,
 )
@@ -177,6 +178,8 @@ def store_attribute(machine: Machine, obj: Any, name: str, value: Any) -> None:
         machine.call(method, obj, name, value)
     elif isinstance(obj, type):
         raise keeps_state()
+    elif name in ("real", "imag") and is_array(obj) and obj.dtype.kind == "c":
+        store_in_array(machine, attribute(machine, obj, name), ..., value)
     elif isinstance(obj, Tracer | np.ndarray) or is_pandas(obj):
         traced = any(map(Arguments(machine).holds_traced, (value, obj)))
         if traced or not machine.heap.exclusive(obj):

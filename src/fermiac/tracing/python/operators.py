@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fermiac.graph.nodes import BOOL, FLOAT, Node, cast, known
+from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.kinds import PYTHON, as_python, kind_of, with_kind
-from fermiac.tracing.python import bitsets, containers, numbers, prelude
+from fermiac.tracing.python import bitsets, complex_numbers, containers, numbers, prelude
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.arrays import array_item, store_in_array
 from fermiac.tracing.python.bitsets import Bits, as_number
@@ -39,6 +40,7 @@ from fermiac.tracing.tracer import Tracer, UntraceableError, traced
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
+_COMPLEX = frozenset([complex, Complex])
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -55,6 +57,7 @@ def truth(machine: Machine, x: Any) -> bool | Node:
     if isinstance(x, Tracer | np.ndarray):
         x = Arguments(machine).ready(numbers.real(x))
     if isinstance(x, Tracer):
+        x = x != 0 if type(x) is Complex else x
         if x.node.size != 1:
             raise Raised(ValueError("the truth value of an array is ambiguous"))
         node = cast(x.reshape(()).node if x.ndim else x.node, BOOL)
@@ -132,6 +135,9 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
         if (result := bitsets.binary(name, a, b)) is NotImplemented:
             return machine.call(function, as_number(a), as_number(b))
         return result
+    if not _COMPLEX.isdisjoint((type(a), type(b))) and complex_numbers.are_numbers(a, b):
+        by_numpy = functools.partial(machine.by_numpy, function)
+        return complex_numbers.binary(machine, name, a, b, by_numpy)
     if is_number(a) and is_number(b):
         if not (isinstance(a, Tracer) or isinstance(b, Tracer)):
             return machine.natively(function, a, b)

@@ -79,7 +79,7 @@ def _plain(machine: Machine, x: Any) -> Any:
         x = x.as_result(machine)
     check_shape(x)
     if isinstance(x, Tracer) and real_dtype(x).kind == "c":
-        raise UntraceableError("complex numbers can't be compiled")
+        raise UntraceableError("the function returns a complex number")
     if is_stacked(x):
         x = machine.lists.plain(x)
     if isinstance(x, tuple):

@@ -25,8 +25,10 @@ from fermiac.tracing.tracer import (
     Tracer,
     UntraceableError,
     as_tracer,
+    holds_complex,
     may_raise,
     node_of,
+    traced,
 )
 
 if TYPE_CHECKING:
@@ -47,11 +49,6 @@ _UFUNCS = {
     if hasattr(operator, name)
 }
 _WEAK = {"f": float, "i": int, "b": np.dtype(bool)}
-_REAL_PART_DECIDES = {
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "absolute", "real",
-    "imag", "isreal", "iscomplex", "min", "max", "amin", "amax", "sort", "sum", "prod",
-    "iscomplexobj", "isrealobj", "real_if_close",
-}  # fmt: skip
 
 
 def ufunc_of(function: Any) -> np.ufunc | None:
@@ -65,9 +62,9 @@ def typed(
     """`rule(*args, **kwargs)`, in the type that the real function gives."""
     ufunc, leaves = ufunc_of(function), list(_leaves((*args, *kwargs.values())))
     declared = [dtype for x in (function, *leaves) if (dtype := _declared(x)) is not None]
-    name = getattr(ufunc or function, "__name__", "")
-    if any(dtype.kind == "c" for dtype in declared) and name not in _REAL_PART_DECIDES:
-        raise UntraceableError("complex numbers can't be compiled")
+    if holds_complex((*args, *kwargs.values())):
+        _check_double_precision(leaves)
+        return function(*args) if rule is function else traced(function, *args, **kwargs)
     if ufunc and (declared or _is_unusual(args[: ufunc.nin])):
         return _by_signature(machine, ufunc, rule, args, kwargs)
     arrays = [
@@ -85,6 +82,18 @@ def typed(
     if declared and (module_of(function).startswith("numpy") or isinstance(owner, np.ufunc)):
         return _by_example(machine, function, result, args, kwargs)
     return result
+
+
+def _check_double_precision(leaves: list[Any]) -> None:
+    """Narrow floats make a complex result narrow too, unless wide ones take part."""
+    arrays = [x for x in leaves if isinstance(x, Tracer | np.ndarray | np.generic)]
+    types = {
+        (real_dtype(x) if isinstance(x, Tracer) else x.dtype).char
+        for x in arrays
+        if kind_of(x).python is not True
+    }
+    if types & set("efF") and not types & set("dD") and not any(x is complex for x in leaves):
+        raise UntraceableError("complex64 can't be compiled")
 
 
 def check_assigned(target: Tracer, value: Any) -> None:
@@ -143,8 +152,8 @@ def _possible_types(x: Any) -> list[Any]:
     if type(x) in (float, int, bool):
         return [_WEAK[type(x).__name__[0]]]
     if not isinstance(x, Tracer):
-        traced = any(isinstance(leaf, Tracer) for leaf in _leaves((x,)))
-        return [np.asarray(_example(x) if traced else x).dtype]
+        is_traced = any(isinstance(leaf, Tracer) for leaf in _leaves((x,)))
+        return [np.asarray(_example(x) if is_traced else x).dtype]
     weak = [] if x.python is False else [_WEAK[x.dtype.kind.replace("u", "i")]]
     return weak if x.python is True else [real_dtype(x), *weak]
 
@@ -240,7 +249,7 @@ def _as_type(machine: Machine, x: Tracer, dtype: Any) -> Any:
     if isinstance(x, Masked):
         return Masked(_as_type(machine, x.full, dtype), x.mask)
     if dtype.kind == "c":
-        return with_kind(x, Kind(dtype=dtype))
+        raise UntraceableError(f"{dtype} can't be compiled")
     fits = False
     if dtype.kind in "iu" and x.dtype == np.int64 and narrow_type(dtype):
         low, high, _ = machine.intervals.of(x.node)

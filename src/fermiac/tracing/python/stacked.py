@@ -22,6 +22,7 @@ from fermiac.graph.arrays import (
     zeros,
 )
 from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, view
+from fermiac.tracing.complex.values import Complex, Parts, is_complex_value
 from fermiac.tracing.kinds import NUMPY, Kind, joint_kind, kind_of, numbers_kind, with_kind
 from fermiac.tracing.numpy.indexing import in_range
 from fermiac.tracing.numpy.masked import Masked
@@ -33,7 +34,7 @@ from fermiac.tracing.tracer import Tracer, may_raise, node_of
 
 Form = Any
 """The structure of an item: None for a number or array, `[form]` for a list of like items, or a
-tuple of forms. Each None has a column."""
+tuple of forms. Each None has a column. A complex number or array is its two `Parts`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ class Lists:
         if is_numeric(item):
             self.memory.freeze(item)
             return None, [self.memory.node(item)], kind_of(item)
+        item = Parts(item.real, item.imag) if is_complex_value(item) else item
         if isinstance(item, tuple) and item:
             forms, columns, kinds = zip(*map(self._taken_apart, item), strict=True)
             kind = _joint(list(zip(kinds, columns, strict=True)))
@@ -142,7 +144,8 @@ class Lists:
             self.memory.freeze(item)
             return item
         if isinstance(form, tuple):
-            return tuple_like(form, [self._assembled(part, nodes, kind) for part in form])
+            parts = [self._assembled(part, nodes, kind) for part in form]
+            return Complex(*parts) if type(form) is Parts else tuple_like(form, parts)
         inner = self.heap.born([whole(form[0], [nodes.pop(0) for _ in range(_width(form))], kind)])
         self.heap.frozen[id(inner)] = inner
         return inner
@@ -228,17 +231,18 @@ class Lists:
         packed = self.packed(items)
         columns = packed.rows(packed.most, packed.types)
         one_shape = len({x.shape for x in columns}) == 1
-        if _is_array(packed.form):
-            [node] = columns
-        elif type(packed.form) is tuple and not any(packed.form) and one_shape:
-            node = concatenate([reshape(x, (packed.most, 1, *x.shape[1:])) for x in columns], 1)
-        else:
+        if type(packed.form) is tuple and not any(packed.form) and one_shape:
+            columns = [
+                concatenate([reshape(x, (packed.most, 1, *x.shape[1:])) for x in columns], 1)
+            ]
+        elif not _is_array(packed.form):
             return None
-        array: Tracer = with_kind(node, Kind(dtype=packed.kind.dtype))
-        if packed.exact:
-            return array
-        mask = arange(packed.most) < node_of(packed.length)
-        return Masked(array, reshape(mask, (packed.most, *(1,) * (node.ndim - 1))))
+        parts: list[Tracer] = [with_kind(x, Kind(dtype=packed.kind.dtype)) for x in columns]
+        if not packed.exact:
+            mask = arange(packed.most) < node_of(packed.length)
+            mask = reshape(mask, (packed.most, *(1,) * (columns[0].ndim - 1)))
+            parts = [Masked(part, mask) for part in parts]
+        return parts[0] if len(parts) == 1 else Complex(*parts)
 
 
 def _reach_from_end(index: slice, least: int) -> int:
@@ -252,7 +256,7 @@ def _reach_from_end(index: slice, least: int) -> int:
 
 
 def _is_array(form: Form) -> bool:
-    return form is None or (type(form) is list and _is_array(form[0]))
+    return form is None or type(form) is Parts or (type(form) is list and _is_array(form[0]))
 
 
 def _width(form: Form) -> int:

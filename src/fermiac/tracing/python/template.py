@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fermiac.graph.arrays import zeros
 from fermiac.graph.nodes import Node, Type, cast, common_dtype, placeholder
 from fermiac.graph.program import ancestors
+from fermiac.tracing.complex.values import Complex, is_complex_value
 from fermiac.tracing.kinds import BIG, NUMPY, Kind, kind_of, relabelled, with_kind
 from fermiac.tracing.python.bitsets import Bits
 from fermiac.tracing.python.heap import Version
@@ -21,6 +22,7 @@ from fermiac.tracing.python.stacked import Stacked, is_stacked, joint_types
 from fermiac.tracing.python.values import (
     LOST,
     SPOILED,
+    RealOrComplex,
     Undecided,
     is_array,
     is_numeric,
@@ -128,6 +130,9 @@ class Template:
             elif storage not in self.sources or self.slots[storage] not in self.ends:
                 self.ends[self.slots[storage]] = storage.node
         self._last = widener.arrays
+        older = self.slots.keys() - self.sources.keys()
+        if any(storage.node in self.memory.spoiled for storage in older):
+            raise UntraceableError(ALIASED)
         self._rewind()
         if widener.changed or _spoiled(state) != _spoiled(self.state):
             self.state = state
@@ -144,7 +149,10 @@ class Template:
         """A slot carries an array's value but not its identity, so that must not matter."""
         owners = [x.storage if isinstance(x, Tracer) else id(x) for x in self._last.values()]
         for (storage, x), owner in zip(self._last.items(), owners, strict=True):
-            x = self.memory.current(x)
+            x, source = map(self.memory.current, (x, self.sources[storage]))
+            is_kept = isinstance(x, Tracer) and x.storage is storage
+            if is_kept and isinstance(source, Tracer) and source.storage in self._log:
+                raise UntraceableError(ALIASED)
             if isinstance(x, Tracer):
                 older = self.state.path.follows(self.memory.birth(x.storage))
                 older &= x.storage not in self.sources
@@ -177,8 +185,9 @@ class Template:
             source = self.sources[storage]
             if is_array(source) and any(s in self._log for s in self._last):
                 self.memory.spoil(source)
-            elif not (isinstance(last, Tracer) and last.storage in self.sources):
-                self.memory.link(Tracer.over(storage), last)
+            else:  # it may still be the array that it was before the loop, or a view of that
+                is_slot = isinstance(last, Tracer) and last.storage in self.sources
+                self.memory.link(Tracer.over(storage), source, None if is_slot else last)
         self.machine.resume(self.state.path, self.state.version)
         for source in (self.copies[key] for key in self._changed_copies):
             self.machine.heap.write(source)
@@ -275,6 +284,10 @@ class _Widener(Zipper):
             return b.holding(self.only_second(b.parts)) if b.parts else LOST
         if isinstance(b, Bits):
             return Bits(self.only_second(b.words), b.inverted)
+        if is_complex_value(b) and (isinstance(b, Tracer) or is_array(b)):
+            return Complex(*self.only_second((b.real, b.imag)))
+        if isinstance(b, RealOrComplex):
+            return RealOrComplex(*self.only_second(RealOrComplex.fields(b)))
         if isinstance(b, tuple):
             return tuple_like(b, map(self.only_second, b))
         return LOST if isinstance(b, Undecided) else b

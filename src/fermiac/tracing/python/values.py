@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fermiac.graph.nodes import Node
+from fermiac.tracing.complex.values import Complex, is_complex_value
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.origins import NUMERICAL
 from fermiac.tracing.tracer import Tracer, UntraceableError
@@ -28,6 +29,26 @@ class Choice(Undecided):
 
     def __init__(self, condition: Node, then: Any, otherwise: Any) -> None:
         self.condition, self.then, self.otherwise = condition, then, otherwise
+
+
+class RealOrComplex(Choice):
+    """Such as a sum that starts at 0 and may have had no term yet. A rolled loop can carry it."""
+
+    def __init__(self, is_real: Tracer, real: Any, complex: Any) -> None:
+        self.is_real, self.then, self.otherwise = is_real, real, complex
+
+    @property
+    def condition(self) -> Node:  # type: ignore[override]
+        return self.is_real.node
+
+    @staticmethod
+    def fields(x: Any) -> tuple[Any, Any, Any] | None:
+        """Of any number or array, as if it were one of these."""
+        if isinstance(x, RealOrComplex):
+            return x.is_real, x.then, x.otherwise
+        if is_complex_value(x):
+            return False, UNBOUND, x
+        return (True, x, UNBOUND) if is_numeric(x) else None
 
 
 class Lost(Undecided):
@@ -55,7 +76,7 @@ class Raised(Exception):
 def is_numeric(x: Any) -> bool:
     """Whether it is a number or an array of them, traced or not, that a node can stand for."""
     if isinstance(x, Tracer):
-        return not isinstance(x, Masked)
+        return not isinstance(x, Masked | Complex)
     if type(x) is np.ndarray or isinstance(x, np.generic):
         return bool(x.dtype.kind in "biuf")
     return type(x) in (float, int, bool)

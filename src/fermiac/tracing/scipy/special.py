@@ -125,6 +125,16 @@ for _function, _composition in _COMPOSED.items():
     implements(_function)(_on_reals(_composition))
 
 
+def _of_complex(function: Any) -> Rule:
+    return lambda z, *args, **kwargs: traced(
+        function, traced(np.asarray, z, complex), *args, **kwargs
+    )
+
+
+for _function in (special.wofz, special.lambertw):
+    implements(_function)(_of_complex(_function))
+
+
 def _refuse(**options: Any) -> None:
     for name, value in options.items():
         if value:

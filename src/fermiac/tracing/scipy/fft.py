@@ -1,0 +1,5 @@
+"""`scipy.fft`."""
+
+from fermiac.tracing.complex.fourier import register
+
+register("scipy.fft")

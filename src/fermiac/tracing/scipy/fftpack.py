@@ -1,0 +1,5 @@
+"""`scipy.fftpack`."""
+
+from fermiac.tracing.complex.fourier import register
+
+register("scipy.fftpack")

@@ -36,15 +36,20 @@ class Variants:
         self._data = [x[None] for x in data]
         self.has_references = any(map(_is_referenced, self._graph.all_steps()))
         """Whether it has a solver that SciPy can run in our place."""
+        self.departures: list[str] = []
+        """As in `Rerun`, from the runs so far."""
 
-    def rounded_at_random(self) -> NDArray[Any]:
-        """A row for each way of rounding."""
-        graph = _by_references(self._graph, 0.0) if self.has_references else self._graph
+    def rounded_at_random(self, solves: int = 1) -> NDArray[Any]:
+        """A row for each way of rounding. SciPy's solvers are run for only so many of them."""
+        graph = self._graph
+        if self.has_references:
+            graph = _by_references(graph, Rerun(0.0, _evaluator, []), solves)
         return self._rows(_disturbed(graph, np.random.default_rng(0)), _RUNS)
 
     def by_references(self, looseness: float) -> NDArray[Any]:
         """With SciPy's solvers, at a `Rerun.looseness`."""
-        result: NDArray[Any] = self._rows(_by_references(self._graph, looseness), 1)[0]
+        graph = _by_references(self._graph, Rerun(looseness, _evaluator, self.departures), 1)
+        result: NDArray[Any] = self._rows(graph, 1)[0]
         return result
 
     def _rows(self, graph: Graph, runs: int) -> NDArray[Any]:
@@ -60,20 +65,23 @@ def _is_referenced(step: Step) -> bool:
     return step.op == "call" and len(step.attrs) > 1 and isinstance(step.attrs[1], Referenced)
 
 
-def _by_references(graph: Graph, looseness: float) -> Graph:
-    """Each solver is run once, for the first lane."""
-    rerun = Rerun(looseness, lambda graph: Evaluator(graph).run)
+def _evaluator(graph: Graph) -> Callable[..., list[NDArray[Any]]]:
+    return Evaluator(graph).run
 
+
+def _by_references(graph: Graph, rerun: Rerun, solves: int) -> Graph:
     def replaced(step: Step) -> Step:
         if not (step.attrs and isinstance(body := step.attrs[0], Graph)):
             return step
         if not _is_referenced(step):
-            return step._replace(attrs=(_by_references(body, looseness), *step.attrs[1:]))
+            return step._replace(attrs=(_by_references(body, rerun, solves), *step.attrs[1:]))
         types = tuple(body.output_types)
 
         def batch(*args: NDArray[Any]) -> list[NDArray[Any]]:
-            results = step.attrs[1].by_reference(rerun, *(x[0] for x in args))
-            return [np.asarray(x, t.dtype)[None] for x, t in zip(results, types, strict=True)]
+            lanes = list(zip(*args, strict=True))
+            rows = [step.attrs[1].by_reference(rerun, *lane) for lane in lanes[:solves]]
+            columns = zip(zip(*rows, strict=True), types, strict=True)
+            return [np.resize(np.array(x, t.dtype), (len(lanes), *t.shape)) for x, t in columns]
 
         return step._replace(op="opaque", attrs=(Opaque(batch, types),))
 

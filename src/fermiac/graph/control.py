@@ -175,6 +175,12 @@ class Rerun(NamedTuple):
     """A factor on the user's tolerances, or 0 for as exact an answer as is worth having."""
     evaluator: Callable[[Graph], Callable[..., list[NDArray[Any]]]]
     """Makes a graph a function of arrays that have a leading axis."""
+    departures: list[str]
+    """The solver adds any reason why the library won't take the steps that it does for the user."""
+
+
+class GarbageError(Exception):
+    """A library's solver has failed, and returns whatever was in memory."""
 
 
 @runtime_checkable

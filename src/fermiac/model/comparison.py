@@ -11,15 +11,16 @@ from fermiac.backends.agreement import COMPARED, Replay, agree, flat, look_alike
 from fermiac.backends.kernel import Streams
 from fermiac.backends.plain import Point, describe, take
 from fermiac.backends.rounding import Variants
+from fermiac.model.allowances import covers, for_rounding, for_solvers
 from fermiac.tracing.trees import leaves, tree_map
 
 if TYPE_CHECKING:
     from fermiac.model.function import Function
 
 _RELATIVE_ERROR = 1e-7
-_SPREADS = 10  # a difference of so many times the spread of random roundings is still rounding
-_ERRORS = 2  # and so many times the error of SciPy's solvers is still theirs
-_LOOSENESSES = (1.0, 1.3, 0.7, 1.7, 2.2)  # factors on the user's tolerances
+
+Measured = list[tuple[NDArray[Any], NDArray[Any]]]
+"""Results at other points of a batch, each with what was allowed there for SciPy's own error."""
 
 
 class Call(NamedTuple):
@@ -46,7 +47,9 @@ def own_result(function: Function, call: Call, users: set[str] | None = None) ->
     return flat(function.picked(take(call.point, None), [rng])[0])
 
 
-def disagreement(function: Function, call: Call, atol: float) -> Disagreement | None:
+def disagreement(
+    function: Function, call: Call, atol: float, measured: Measured
+) -> Disagreement | None:
     """None if the two agree, or differ only by rounding. NaN, -inf and an exception are alike."""
     got, users = call.result, set[str]()
 
@@ -61,54 +64,31 @@ def disagreement(function: Function, call: Call, atol: float) -> Disagreement | 
     except Replay.TooLong:
         return None
     allowed = atol + _RELATIVE_ERROR * np.max(abs(want), where=np.isfinite(want), initial=0)
-    if agree(got, want, allowed):
+    # Measuring that error is slow, and one point speaks for those whose results are as large.
+    borrowed = [wider for result, wider in measured if (abs(result) <= 2 * abs(got)).all()]
+    if any(agree(got, want, wider) for wider in (allowed, *borrowed)):
         return None
     where = describe(call.point) or "a random trial"
     arguments = [*leaves((call.point, call.state)), function.witnesses.loop_limit]
     variants = Variants(lambda *x: function.trace.inlined(function.traced_result, [*x]), arguments)
-    if variants.has_references:
-        allowed = allowed + _solvers_error(variants, got, want, allowed)
-        if np.isinf(allowed).any() or agree(got, want, allowed):
+    if variants.has_references and not _gives_up(function, call):
+        wider = for_solvers(variants, got, want, allowed)
+        if wider is not None:
+            measured += [(got, wider)] if np.isfinite(wider).all() else []
             return None
     if not agree(own()[0], want, 0):
         return Disagreement(call, want, f"it gave two different values at {where}.")
     if "scipy" in users and _draws_alike(function, call.point):
         return None
-    if _is_rounding(variants, call, want, allowed):
+    if not variants.has_references and covers(got, want, allowed + for_rounding(variants)):
         return None
     values = f"at {where} it gives {want.squeeze()}, and compiled {got.squeeze()}."
     return Disagreement(call, want, f"it raises {error!r} at {where}." if error else values)
 
 
-def _solvers_error(variants: Variants, got: NDArray[Any], want: NDArray[Any], allowed: Any) -> Any:
-    """What to allow for SciPy's own error here; infinite if that decides whether there is a value.
-
-    One run's error may be small by chance, so others are made until the difference is explained.
-    """
-    error, exact = 0.0, None
-    for looseness in _LOOSENESSES:
-        loose = variants.by_references(looseness)
-        if np.isfinite(got).all() and not np.isfinite(loose).all():
-            return np.inf
-        exact = variants.by_references(0.0) if exact is None else exact
-        if np.isfinite(loose).all() != np.isfinite(exact).all():
-            return np.inf
-        with np.errstate(invalid="ignore"):
-            error = np.fmax(error, _ERRORS * np.nan_to_num(abs(loose - exact), posinf=0))
-        if not np.isfinite(loose).all() or agree(got, want, allowed + error):
-            break
-    return error
-
-
-def _is_rounding(variants: Variants, call: Call, want: NDArray[Any], allowed: Any) -> bool:
-    """Whether other roundings of the same arithmetic would move the result as far."""
-    others = variants.rounded_at_random()
-    with np.errstate(invalid="ignore"):
-        spread = np.nan_to_num(abs(others - others[0]), posinf=0).max(axis=0)
-    allowed = allowed + _SPREADS * spread
-    # At the edge of a domain, some roundings give a value and others none.
-    has_value = {bool(np.isfinite(other).all()) for other in others}
-    return len(has_value) > 1 or agree(call.result, want, allowed)
+def _gives_up(function: Function, call: Call) -> bool:
+    is_nan = np.isnan(call.result).all()
+    return bool(is_nan and function.witnesses.gives_up(call.point, call.state))
 
 
 def _draws_alike(function: Function, point: Point) -> bool:

@@ -24,7 +24,7 @@ from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
 from fermiac.model.budget import Budget
 from fermiac.model.calling import Calling
-from fermiac.model.comparison import Call
+from fermiac.model.comparison import Call, Measured
 from fermiac.model.trace import Trace
 from fermiac.model.witnesses import Witnesses
 from fermiac.tracing.random import Generator
@@ -177,11 +177,12 @@ class Function:
         if results is None:
             with self.probing():
                 results = self.batch(points, streams)
+        measured: Measured = []
         for i in range(count):
             point, state, result = tree_map(
                 lambda x, i=i: np.asarray(x)[i], (points, states, results)
             )
-            self.witnesses.check(Call(point, state, flat(result)), atol)
+            self.witnesses.check(Call(point, state, flat(result)), atol, measured)
         self.witnesses.judge(atol)
 
     def explain(self, point: Point) -> None:

@@ -20,7 +20,7 @@ from fermiac.backends.kernel import Kernel
 from fermiac.backends.plain import Point, describe, take
 from fermiac.errors import InputError
 from fermiac.model.calling import MismatchError
-from fermiac.model.comparison import Call, Disagreement, disagreement, own_result
+from fermiac.model.comparison import Call, Disagreement, Measured, disagreement, own_result
 from fermiac.model.state import Stateful
 from fermiac.model.trace import FINITE
 from fermiac.tracing.control import select, when
@@ -147,7 +147,7 @@ class Witnesses(Stateful):
             self._raise(failure, call)
         else:
             with function.probing(not function.random):
-                found = disagreement(function, call, self._atol)
+                found = disagreement(function, call, self._atol, [])
             if failure and failure.kind == "inexact":
                 if found:
                     self._doubt(found._replace(text=_inexact(failure)), not self._has_finished)
@@ -221,7 +221,7 @@ class Witnesses(Stateful):
         """The least limit, up to `most`, under which a call ends, and its result if it does."""
         limit = self.loop_limit
         while limit < min(most, _LAST_LOOP_LIMIT):
-            limit = min(_LOOP_LIMIT_GROWTH * limit, _LAST_LOOP_LIMIT)
+            limit = min(_LOOP_LIMIT_GROWTH * limit, most, _LAST_LOOP_LIMIT)
             result, failure = self._outcome(call.point, call.state, limit)
             if not (failure and failure.kind == "loop"):
                 return limit, result
@@ -245,12 +245,12 @@ class Witnesses(Stateful):
         failure = self._outcome(point, state, self.loop_limit)[1]
         return None if failure is None or failure.kind == "raise" else failure
 
-    def check(self, call: Call, atol: float) -> None:
+    def check(self, call: Call, atol: float, measured: Measured) -> None:
         """Raise MismatchError unless the user's own function agrees with a call."""
         failure = self.gives_up(call.point, call.state) if np.isnan(call.result).any() else None
         if failure and failure.kind == "loop":  # Python might never come back
             return
-        if found := disagreement(self._function, call, atol):
+        if found := disagreement(self._function, call, atol, measured):
             raise MismatchError(_inexact(failure) if failure else found.text)
 
     def refuse_failure(self, point: Point) -> None:

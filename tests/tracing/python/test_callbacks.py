@@ -88,4 +88,54 @@ def test_a_callback_may_change_nothing_outside_itself(solve, kept):
 
         return solve(step, a) + calls[0]
 
+    assert not target_of(logp).compiled
+
+
+class Model:
+    def __init__(self):
+        self.work = np.array([0.0, 0.0, 2.0])
+
+    def step(self, x, a):
+        self.cosine = np.cos(x)
+        self.work[:2] = a, 0
+        self.work[1] += self.work[0] * self.cosine
+        return self.work[1] / self.work[2]
+
+    def adds_up(self, x, a):
+        self.work[1] += x
+        return a * np.cos(self.work[1])
+
+    def remembers(self, x, a):
+        before, self.cosine = self.cosine, np.cos(x)
+        return a * before
+
+
+@pytest.mark.parametrize("model_for_a_call", [Model, lambda model=Model(): model])  # noqa: B008
+def test_a_callback_may_have_scratch_space(solve, model_for_a_call):
+    def logp(a):
+        model = model_for_a_call()
+        return solve(model.step, a) if a > 0 else 0.0
+
+    target = target_of(logp)
+    assert target.compiled
+    np.testing.assert_allclose(target.evaluate(np.array([[0.8]])), logp(0.8), rtol=1e-10)
+
+
+@pytest.mark.parametrize("method", [Model.adds_up, Model.remembers])
+def test_a_callback_may_not_read_what_it_left(solve, method):
+    def logp(a):
+        model = Model()
+        model.cosine = 1.0
+        return solve(lambda x: method(model, x, a))
+
     assert "changes something outside itself" in target_of(logp).note
+
+
+@pytest.mark.parametrize("read", [lambda model: model.cosine, lambda model: model.work[1]])
+def test_nor_may_anything_else(solve, read):
+    def logp(a):
+        model = Model()
+        model.cosine = 1.0
+        return solve(model.step, a) + read(model)
+
+    assert not target_of(logp).compiled

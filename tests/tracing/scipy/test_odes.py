@@ -351,7 +351,7 @@ def test_scipys_own_steps_are_not_compiled(read):
     assert not Target(function, Space({"x": fm.real(1)}), Calling()).compiled
 
 
-@pytest.mark.parametrize(("rtol", "slip"), [(1e-3, 0.1), (1e-8, 1e-4)])
+@pytest.mark.parametrize(("rtol", "slip"), [(1e-3, 1e-3), (1e-8, 1e-5)])
 def test_the_check_allows_for_scipys_error_and_no_more(rtol, slip):
     rate = [0.8]
 
@@ -384,3 +384,17 @@ def test_a_fit_at_the_default_tolerance_stays_compiled():
     draws = fm.sample(log_density, params, seed=1)
     assert draws.compile_note == ""
     assert abs(draws["beta"].mean() - 1.5) < 4 * draws["beta"].std() < 0.05
+
+
+def test_the_check_allows_for_our_own_error_and_for_odeints_garbage():
+    times = np.append(0, np.logspace(-2, 4, 20))
+
+    def function(x):
+        y = odeint(robertson, [1, 0, 0], times, (np.exp(x),))
+        return -1e12 * np.sum((y[:, 1] - 2e-5) ** 2)
+
+    target = target_of(function, 3)
+    points = np.log([[0.04, 3e7, 1e4], [0.05, 2e7, 1e4]])
+    target.check(points, target.evaluate(points))
+    target = target_of(lambda x: odeint(predation, [9, 5], [0, 900], (x[0], 1, 1, 1)).sum(), 1)
+    target.check(np.ones((1, 1)), target.evaluate(np.ones((1, 1))))

@@ -34,6 +34,9 @@ def has_traced_entries(x: Any) -> bool:
 
 def made_by_pandas(machine: Machine, cls: type, data: Any = None, *args: Any, **named: Any) -> Any:
     """A Series or DataFrame of traced `data`, or NotImplemented."""
+    is_matrix = isinstance(data, Tracer) and data.ndim == 2 and not data.labels
+    if cls.__name__ == "DataFrame" and is_matrix and list(named) == ["columns"]:
+        data, named = dict(zip(named["columns"], data.T, strict=True)), {}
     if cls.__name__ == "DataFrame" and isinstance(data, dict) and not args and not named:
         known = {k: x for k, x in data.items() if not isinstance(x, Tracer)}
         blanks = {k: np.zeros(x.shape)[()] for k, x in data.items() if k not in known}

@@ -48,10 +48,12 @@ def joined(result: Any, size: int) -> Array:
     return vector.reshape(size)
 
 
-def options_of(rtol: Array, atol: Array, max_step: Array, most_steps: int = 2**62) -> Options:
+def options_of(
+    rtol: Array, atol: Array, max_step: Array, end: Array, most_steps: int = 2**62
+) -> Options:
     """A solve draws on the budget of the user's loops, which keeps wild points cheap."""
     work = Tracer(where(meter().is_reached(), meter().allowance(), 0.0))
-    return Options(floats(rtol), floats(atol), floats(max_step), most_steps, work)
+    return Options(floats(rtol), floats(atol), floats(max_step), most_steps, work, end)
 
 
 def settle(status: Array, work: Array, callbacks: Sequence[Callback]) -> None:

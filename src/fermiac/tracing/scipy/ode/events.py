@@ -25,7 +25,7 @@ from fermiac.tracing.scipy.ode.stepping import (
     Stepper,
     tolerances,
 )
-from fermiac.tracing.scipy.ode.system import Parameters, System, subroutine, vjp
+from fermiac.tracing.scipy.ode.system import Method, Parameters, System, subroutine, vjp
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 _MOST_KEPT = 64  # times of an event that doesn't end the solve
@@ -55,7 +55,7 @@ class Search:
     """Its results have no gradient; `moving` gives them one."""
 
     system: System
-    method: str
+    method: Method
     events: tuple[Event, ...]
 
     @property
@@ -117,7 +117,7 @@ def _search(form: Search, problem: Problem) -> Found:
     return Found(found.times, found.counts, last, state.status, state.work)
 
 
-def search(system: System, method: str, events: Sequence[Event], problem: Problem) -> Found:
+def search(system: System, method: Method, events: Sequence[Event], problem: Problem) -> Found:
     found = Found(*map(Tracer, call_ruled(Search(system, method, tuple(events)), problem.nodes())))
     error = tolerances(problem.options)[0].max() * abs(found.times - problem.times[0])
     return found._replace(times=Tracer(approximately(node_of(found.times), node_of(error))))

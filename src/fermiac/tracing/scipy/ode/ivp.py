@@ -15,6 +15,7 @@ from fermiac.tracing.scipy.ode.calling import equations_of, floats, joined, opti
 from fermiac.tracing.scipy.ode.events import Event
 from fermiac.tracing.scipy.ode.result import Result
 from fermiac.tracing.scipy.ode.solve import Problem
+from fermiac.tracing.scipy.ode.system import Method
 from fermiac.tracing.tracer import Array, UntraceableError, raise_if_any
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
@@ -58,9 +59,9 @@ def _solve_ivp(
         return [joined(call(function, t, y, *args), 1) for function in functions]
 
     callbacks = [equations_of(slope, y0), *([trace_callback(gaps, 0.0, y0)] if functions else [])]
-    problem = Problem(y0, span, options_of(rtol, atol, max_step), ())
+    problem = Problem(y0, span, options_of(rtol, atol, max_step, span[1]), ())
     kinds = None if functions is None else _kinds(functions)
-    return Result(callbacks, name, problem, t_eval, kinds, bool(dense_output))
+    return Result(callbacks, Method(name, bool(tuning)), problem, t_eval, kinds, bool(dense_output))
 
 
 def _check_times(times: Array, span: Array) -> None:

@@ -15,8 +15,8 @@ from fermiac.tracing.scipy.ode.calling import equations_of, floats, options_of, 
 from fermiac.tracing.scipy.ode.reference import ODEINT_STEPS
 from fermiac.tracing.scipy.ode.solve import Problem, solve, solve_in_any_order
 from fermiac.tracing.scipy.ode.stepping import SOUND
-from fermiac.tracing.scipy.ode.system import system_of
-from fermiac.tracing.tracer import Array, may_warn, node_of, raise_if_any
+from fermiac.tracing.scipy.ode.system import Method, system_of
+from fermiac.tracing.tracer import Array, is_traced, may_warn, node_of, raise_if_any
 
 _TOLERANCE, _MXSTEP = 1.49012e-8, 500  # SciPy's defaults
 _SUCCESS = "Integration successful."
@@ -67,14 +67,16 @@ def _odeint(
     system, parameters = system_of(equations)
     rtol, atol = (_TOLERANCE if x is None else x for x in (rtol, atol))
     most = ODEINT_STEPS * int(mxstep or _MXSTEP)
-    options = options_of(rtol, atol, np.where(floats(hmax) > 0, hmax, math.inf), most)
+    options = options_of(rtol, atol, np.where(floats(hmax) > 0, hmax, math.inf), times[-1], most)
     problem = Problem(y0, times, options, parameters)
+    is_tuned = any(x is not None for x in (Dfun, ml, mu, tcrit)) or is_traced((h0, hmin))
+    method = Method("odeint", is_tuned or (h0, hmin, mxordn, mxords) != (0, 0, 12, 5))
     if tcrit is None:
-        y, status, work = solve(system, "odeint", problem)
+        y, status, work = solve(system, method, problem)
     else:
         stops = np.clip(floats(tcrit).ravel(), times.min(), times.max())
         problem = problem._replace(times=np.concatenate([times, stops]))
-        y, status, work = solve_in_any_order(system, "odeint", problem)
+        y, status, work = solve_in_any_order(system, method, problem)
         y = y[: len(times)]
     settle(status, work, [equations])
     may_warn(status != SOUND, _EXCESS)

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.integrate import odeint, solve_ivp
 
-from fermiac.graph.control import Rerun
+from fermiac.graph.control import GarbageError, Rerun
 from fermiac.graph.program import Graph
 from fermiac.tracing.scipy.ode.stepping import tolerances
-from fermiac.tracing.scipy.ode.system import Options, Parameters, System
+from fermiac.tracing.scipy.ode.system import Method, Options, Parameters, System
 
 Floats = NDArray[np.float64]
 
@@ -57,7 +57,7 @@ def _tolerances(options: Options, looseness: float) -> dict[str, Any]:
 
 def solution(
     system: System,
-    method: str,
+    method: Method,
     rerun: Rerun,
     y0: Floats,
     times: Floats,
@@ -69,14 +69,21 @@ def solution(
     accuracy, max_step = _tolerances(options, rerun.looseness), float(options.max_step)
     if not np.isfinite([*y0, *times]).all() or times[0] == times[-1]:
         return y
-    if method != "odeint" and rerun.looseness:
-        with contextlib.suppress(_TooLong):
-            slope, span = _function(rerun, system.equations, parameters), times[[0, -1]]
-            if not np.isfinite(slope(times[0], y0)).all():
-                return y
-            found = _solve_ivp(slope, span, y0, method, max_step=max_step, **accuracy)
+    rerun.departures.extend(["options"] * method.is_tuned)
+    if method.name != "odeint" and rerun.looseness:
+
+        def arrives(t: float, _: Floats) -> float:
+            return float(t - times[-1])
+
+        arrives.terminal = True  # type: ignore[attr-defined]
+        slope, span = _function(rerun, system.equations, parameters), [times[0], options.end]
+        stop = None if times[-1] == options.end else arrives
+        try:
+            found = _solve_ivp(slope, span, y0, method.name, stop, max_step=max_step, **accuracy)
             return found.sol(times).T if found and found.success else y
-    is_as_asked = method == "odeint" and rerun.looseness
+        except _TooLong:
+            rerun.departures.append("method")
+    is_as_asked = method.name == "odeint" and rerun.looseness
     most = int(options.most_steps) // ODEINT_STEPS if is_as_asked else _MOST_CALLS
     with contextlib.suppress(_TooLong):
         found, report = odeint(
@@ -90,20 +97,26 @@ def solution(
             mxstep=min(most, _MOST_CALLS),
             **accuracy,
         )
-        y = found if "successful" in report["message"] else y
+        if "successful" in report["message"]:
+            return np.asarray(found)
+        if is_as_asked and "Excess work" in report["message"]:
+            raise GarbageError
     return y
 
 
-def _solve_ivp(slope: Any, span: Floats, y0: Floats, method: str, **options: Any) -> Any:
+def _solve_ivp(slope: Any, span: Any, y0: Floats, name: str, events: Any, **options: Any) -> Any:
+    """None if it can't start, or meets a NaN that it can't bear."""
+    if not np.isfinite([*span, *y0, *slope(span[0], y0)]).all():
+        return None
     try:
-        return solve_ivp(slope, span, y0, method, dense_output=True, **options)
-    except ValueError:  # it has met a NaN, or lost an event
+        return solve_ivp(slope, span, y0, name, dense_output=True, events=events, **options)
+    except ValueError:
         return None
 
 
 def events(
     system: System,
-    method: str,
+    method: Method,
     kinds: Sequence[tuple[float, int]],
     rerun: Rerun,
     y0: Floats,
@@ -114,14 +127,14 @@ def events(
     """The times of each event, the last time that was reached, and SciPy's status."""
     assert system.switching is not None
     settings = {"max_step": float(options.max_step), **_tolerances(options, rerun.looseness)}
-    for choice in (method, "LSODA") if rerun.looseness else ("LSODA", "Radau"):
+    rerun.departures.extend(["options"] * method.is_tuned)
+    for choice in (method.name, "LSODA") if rerun.looseness else ("LSODA", "Radau"):
         slope, gaps = (_function(rerun, graph, parameters) for graph in system if graph)
         functions: list[Any] = [lambda t, y, i=i, f=gaps: f(t, y)[i] for i in range(len(kinds))]
         for function, kind in zip(functions, kinds, strict=True):
             function.direction, function.terminal = kind
-        if not np.isfinite([*span, *y0, *slope(span[0], y0)]).all():
-            break
         with contextlib.suppress(_TooLong):
-            if found := _solve_ivp(slope, span, y0, choice, events=functions, **settings):
+            if found := _solve_ivp(slope, span, y0, choice, functions, **settings):
                 return found.t_events, found.t[-1], found.status
+        rerun.departures.append("method")
     return [[]] * len(kinds), span[0], -1

@@ -15,7 +15,7 @@ from fermiac.tracing.scipy.ode.calling import floats, settle
 from fermiac.tracing.scipy.ode.events import Event, moving, search
 from fermiac.tracing.scipy.ode.solve import Problem, solve, solve_in_any_order
 from fermiac.tracing.scipy.ode.stepping import SOUND, STOPPED
-from fermiac.tracing.scipy.ode.system import system_of
+from fermiac.tracing.scipy.ode.system import Method, system_of
 from fermiac.tracing.tracer import (
     Array,
     InexactError,
@@ -40,7 +40,7 @@ class Result:
     def __init__(
         self,
         callbacks: Sequence[Callback],
-        method: str,
+        method: Method,
         problem: Problem,
         t_eval: Array,
         events: Sequence[Event] | None,

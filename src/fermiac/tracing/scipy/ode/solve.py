@@ -18,7 +18,7 @@ from fermiac.tracing.scipy.ode import reference
 from fermiac.tracing.scipy.ode.adjoint import Form, adjoint
 from fermiac.tracing.scipy.ode.methods import explicit_cost
 from fermiac.tracing.scipy.ode.stepping import SOUND, STEP_TOO_SMALL, State, Stepper, tolerances
-from fermiac.tracing.scipy.ode.system import Options, Parameters, System, subroutine
+from fermiac.tracing.scipy.ode.system import Method, Options, Parameters, System, subroutine
 from fermiac.tracing.tracer import Array, Tracer, node_of
 from fermiac.tracing.trees import leaves
 
@@ -75,8 +75,7 @@ def _solution(_: None, states: State) -> Solution:
 @dataclass(frozen=True)
 class Solve:
     system: System
-    method: str
-    """SciPy's, or "odeint". Only the checks read it."""
+    method: Method
     count: int
     """Of the times."""
 
@@ -105,14 +104,14 @@ class Solve:
         return [y, SOUND if np.isfinite(y).all() else STEP_TOO_SMALL, 0.0]
 
 
-def solve(system: System, method: str, problem: Problem) -> Solution:
+def solve(system: System, method: Method, problem: Problem) -> Solution:
     rule = Solve(system, method, len(problem.times))
     y, status, work = map(Tracer, call_ruled(rule, problem.nodes()))
     rtol, atol = tolerances(problem.options)
     return Solution(Tracer(approximately(y.node, node_of(atol + rtol * abs(y)))), status, work)
 
 
-def solve_in_any_order(system: System, method: str, problem: Problem) -> Solution:
+def solve_in_any_order(system: System, method: Method, problem: Problem) -> Solution:
     """For times that all lie on one side of the first."""
     order = np.argsort(abs(problem.times - problem.times[0]), kind="stable")
     solution = solve(system, method, problem._replace(times=Tracer(node_of(problem.times))[order]))

@@ -48,6 +48,16 @@ class Options(NamedTuple):
     most_steps: Array
     """Between one time that is asked for and the next."""
     most_work: Array
+    end: Array
+    """Of the span, on which SciPy's steps depend."""
+
+
+class Method(NamedTuple):
+    """SciPy's, which only the checks read."""
+
+    name: str
+    is_tuned: bool
+    """Whether the user has given it options that we ignore."""
 
 
 def system_of(equations: Callback, events: Callback | None = None) -> tuple[System, Parameters]:

@@ -190,7 +190,11 @@ def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     for row in zip(*columns, strict=True):
         entry = given | dict(zip(varied, row, strict=True))
         results.append(function.pyfunc(*[entry.pop(i) for i in range(len(args))], **entry))
-    return np.array(results, dtype=function.otypes[0] if function.otypes else None).reshape(shape)
+    types = function.otypes or [None]
+    if not isinstance(results[0], tuple):
+        return np.array(results, dtype=types[0]).reshape(shape)
+    outputs = [[result[k] for result in results] for k in range(len(results[0]))]
+    return tuple([np.array(x, types[k % len(types)]).reshape(shape) for k, x in enumerate(outputs)])
 
 
 def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:

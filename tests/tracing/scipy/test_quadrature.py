@@ -258,6 +258,7 @@ def in_a_loop(p):
         in_a_loop,
         lambda p: np.array([Cosmology(*p).distance(z) for z in REDSHIFTS]),
         lambda p: np.vectorize(Cosmology(*p).distance)(REDSHIFTS),
+        lambda p: np.vectorize(quad)(Cosmology(*p).inverse_e, 0, REDSHIFTS)[0],
     ],
 )
 def test_distances_to_many_redshifts_are_one_loop(distances):
@@ -267,10 +268,20 @@ def test_distances_to_many_redshifts_are_one_loop(distances):
 
 def test_integrals_of_data_alone_are_done_while_tracing():
     def logp(p):
+        if p[0] < 0:
+            return -np.inf
         area = integrate.dblquad(lambda y, x: math.exp(-x * y), 0, 9, 0, lambda x: x)[0]
         return p[0] * (area + np.sum([Cosmology(0.3, -1).distance(z) for z in REDSHIFTS]))
 
     assert not {"call", "scan", "while"} & set(operations(compare(logp, [2.0])))
+
+
+def test_a_truth_value_in_a_closure_is_not_data():
+    def logp(p):
+        is_steep = p[0] > 1
+        return p[0] * quad(lambda x: x * x if is_steep else x, 0, 1)[0]
+
+    compare(logp, [0.5, 2.0])
 
 
 def test_a_fit_with_a_singular_normalising_constant():

@@ -159,12 +159,13 @@ SYSTEMS = {
 }
 
 
+@pytest.mark.parametrize("method", ["hybr", "lm"])
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_fsolve_on_standard_problems(name):
+def test_root_on_standard_problems(name, method):
     f, start = SYSTEMS[name]
 
     def root(p):
-        x = optimize.fsolve(lambda x: np.array(f(x)) - p[0], start, xtol=1e-12)
+        x = optimize.root(lambda x: np.array(f(x)) - p[0], start, method=method, tol=1e-12).x
         return x @ np.arange(1, len(x) + 1)
 
     compare(root, [0.0, 0.01], slopes=lambda *a: differences(*a, step=1e-8), slope_rtol=1e-3)
@@ -179,6 +180,39 @@ def test_of_many_solutions_root_finds_scipys_or_fails_with_it(jac):
         return found.x @ [1, 2] + found["fun"].sum() if found.success else -100.0
 
     compare(root, np.random.default_rng(0).uniform(-3, 3, (60, 2)), rtol=1e-6, slopes=None)
+
+
+def test_of_many_solutions_the_levenberg_marquardt_method_finds_scipys():
+    def root(p):
+        found = optimize.root(lambda x: np.sin(3 * x) + 0.1 * x[::-1] / (1 + x * x), p, method="lm")
+        return found.x @ [1, 2] + found.success
+
+    compare(root, np.random.default_rng(0).uniform(-3, 3, (60, 2)), rtol=1e-6, slopes=None)
+
+
+@pytest.mark.parametrize("options", [{}, {"bracket": (-3, -2.5)}, {"bounds": (-9, 7)}])
+def test_of_many_minima_it_finds_scipys(options):
+    def minimum(p):
+        found = optimize.minimize_scalar(
+            lambda x: np.sin(p[0] * x) + (x - p[1]) ** 2 / 9, **options
+        )
+        return found.x + found.fun + found.success
+
+    points = np.random.default_rng(0).uniform([1, -20], [5, 20], (60, 2))
+    compare(minimum, points, rtol=1e-6, slopes=None)
+
+
+@pytest.mark.parametrize(
+    "minimum, slopes",
+    [
+        (lambda p: optimize.minimize_scalar(lambda x: np.exp(x) - p[0] * x, (-9, 0, 9)).x, [0.5]),
+        (lambda p: optimize.minimize_scalar(lambda x: np.exp(x) - p[0] * x).fun, [-np.log(2)]),
+        (lambda p: optimize.fminbound(lambda x: abs(x - p[0] ** 2) + x / 3, 0, 9), [4]),
+        (lambda p: optimize.fminbound(np.log, p[0] / 2, 9, full_output=True)[1], [0.5]),
+    ],
+)
+def test_a_minimum_moves_with_its_parameters_a_kink_or_a_bound(minimum, slopes):
+    compare(minimum, [2.0], rtol=1e-6, slopes=lambda *_: [slopes], slope_rtol=1e-4)
 
 
 def test_fsolve_with_full_output_from_a_singular_start():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from fermiac.graph.nodes import Node, known
+from fermiac.graph.nodes import FLOAT, Node, known
 from fermiac.tracing.callback import Body, Call, Callback, callback_hook
 from fermiac.tracing.python.origins import module_of
 from fermiac.tracing.tracer import UntraceableError, is_traced
@@ -48,7 +48,7 @@ def solved(
             return x
         # Python wouldn't see what the interpreted code has assigned to a global.
         is_plain = x in probe.on_data and not machine.heap.has_scratch
-        return machine.callbacks[x] if is_plain else _untraced(x)
+        return _untraced(machine.callbacks[x] if is_plain else x)
 
     try:
         named = {name: prepared(x) for name, x in kwargs.items()}
@@ -81,7 +81,9 @@ class _Probe:
             return body(noted, *arguments)
 
         found = self._hook(watched, inputs)
-        if all(known(x) is not None for x in found.captured):
+        # The path's condition and the loops' budget are captured too. If the user's own integer or
+        # truth value is among those, the attempt by SciPy fails, and the rule is tried again.
+        if all(known(x) is not None for x in found.captured if x.shape or x.dtype == FLOAT):
             self.on_data = called
             raise UntraceableError("there is nothing to compile")
         self.found_traced = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,15 +14,27 @@ from fermiac.tracing.callback import Body, Callback, trace_callback
 from fermiac.tracing.tracer import Array, InexactError, Tracer, node_of, raise_if_any
 from fermiac.tracing.trees import leaves
 
+EPSILON = sys.float_info.epsilon
+
+Function = Callable[[Array], Array]
+
 
 def function_of(body: Body, example: Array) -> Callback:
     """`trace_callback`, with the work that doesn't depend on the argument done beforehand."""
     found = trace_callback(body, example)
     x = placeholder(*found.graph.inputs[0])
-    return Callback(*varying_part(x, inline(found.graph, [x, *found.captured])), found.may_fail)
+    return Callback(*_varying_part(x, inline(found.graph, [x, *found.captured])), found.may_fail)
 
 
-def varying_part(x: Node, outputs: Sequence[Node]) -> tuple[Graph, list[Node]]:
+def composed(function: Callback, outer: Callable[[Function, Array], Any]) -> Callback:
+    """`outer(f, x)`, for a function `f` of one number. It returns an array or a list of them."""
+    x = placeholder()
+    found = outer(lambda x: applied(function.graph, x, *function.captured)[0], Tracer(x))
+    outputs = list(map(node_of, found if isinstance(found, list) else [found]))
+    return Callback(*_varying_part(x, outputs), function.may_fail)
+
+
+def _varying_part(x: Node, outputs: Sequence[Node]) -> tuple[Graph, list[Node]]:
     """The graph of all that depends on a placeholder, and the other values that it reads."""
     varying = {x}
     for node in ancestors(outputs, lambda node: node.serial < x.serial):

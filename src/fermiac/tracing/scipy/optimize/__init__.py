@@ -4,6 +4,6 @@ An equation may have several roots, and which is found depends on every step. So
 the steps that SciPy's does, though the gradient comes from the equation alone.
 """
 
-from fermiac.tracing.scipy.optimize import scalar, systems
+from fermiac.tracing.scipy.optimize import minima, scalar, systems
 
-__all__ = ["scalar", "systems"]
+__all__ = ["minima", "scalar", "systems"]

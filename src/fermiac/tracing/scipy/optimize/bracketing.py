@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.tracing.control import loop, select, when
+from fermiac.tracing.scipy.functions import EPSILON
 from fermiac.tracing.scipy.optimize.implicit import (
     CONVERGED,
     NOT_CONVERGED,
@@ -18,8 +19,6 @@ from fermiac.tracing.scipy.optimize.implicit import (
     Root,
 )
 from fermiac.tracing.tracer import Array
-
-_EPSILON = np.finfo(float).eps
 
 
 class Point(NamedTuple):
@@ -218,7 +217,7 @@ def _inverse_cubic(s: _Enclosure) -> Array:
         pairs = list(zip(ys, ys[gap:], strict=False))
         xs = [xs[i] + (xs[i + 1] - xs[i]) * p / (p - q) for i, (p, q) in enumerate(pairs)]
         for p, q in pairs:
-            apart = apart & (abs(p - q) > 32 * _EPSILON)
+            apart = apart & (abs(p - q) > 32 * EPSILON)
     return np.where(apart, xs[0], np.nan)
 
 
@@ -246,5 +245,5 @@ def _double_secant(s: _Enclosure, goal: Goal) -> Array:
     nudged = np.where(is_lopsided, (31 * near.x + far.x) / 32, nudged)
     nudged = np.where(s.holds(nudged), nudged, s.middle)
     moved = abs(x - near.x)
-    x = np.where(moved <= _EPSILON * abs(near.x), nudged, x)
+    x = np.where(moved <= EPSILON * abs(near.x), nudged, x)
     return np.where(moved > (s.b.x - s.a.x) / 2, s.middle, x)

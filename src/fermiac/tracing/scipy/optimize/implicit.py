@@ -15,13 +15,14 @@ from fermiac.graph.control import Pull, call, call_ruled, map_rows
 from fermiac.graph.gradient import NotDifferentiableError, linearised
 from fermiac.graph.linalg import solve
 from fermiac.graph.nodes import ELEMENTWISE, FLOAT, SEVERAL, Node, Type, broadcast, c_strides, cast
-from fermiac.graph.program import Graph, inline
+from fermiac.graph.program import Graph, cost, inline
 from fermiac.tracing.callback import Callback
 from fermiac.tracing.control import Cell, ambient
 from fermiac.tracing.scipy.functions import applied, ask_if_it_raised, sealed
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 CONVERGED, SAME_SIGNS, NOT_CONVERGED, FLAT = 0, -1, -2, -3
+_USUAL_PASSES = 8
 _MOST_COUPLED = 500  # unknowns for which a whole Jacobian is worth forming
 
 
@@ -90,6 +91,10 @@ def _search(method: Method, graph: Graph, given: tuple[Type, ...]) -> Graph:
 class _Implicit:
     search: Graph
     residual: Graph
+
+    @property
+    def cost(self) -> float:
+        return cost(self.search, _USUAL_PASSES)
 
     def __call__(self, *args: Node) -> list[Node]:
         return inline(self.search, args)

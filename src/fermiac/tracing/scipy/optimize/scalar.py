@@ -15,7 +15,13 @@ from fermiac.tracing.callback import Call
 from fermiac.tracing.kinds import as_python
 from fermiac.tracing.python.values import Choice
 from fermiac.tracing.rules import implements
-from fermiac.tracing.scipy.functions import ask_python_if, extra_arguments, function_of, number
+from fermiac.tracing.scipy.functions import (
+    EPSILON,
+    ask_python_if,
+    extra_arguments,
+    function_of,
+    number,
+)
 from fermiac.tracing.scipy.optimize import bracketing, iterations
 from fermiac.tracing.scipy.optimize.implicit import (
     CONVERGED,
@@ -35,7 +41,6 @@ from fermiac.tracing.tracer import (
     raise_if_any,
 )
 
-_EPSILON = np.finfo(float).eps
 _BRACKETING = ("bisect", "brenth", "brentq", "ridder", "toms748")
 _SECANT_OFFSET = 1e-4
 _FAILED = "Failed to converge"
@@ -62,7 +67,7 @@ def _in_a_bracket(
     b: Array,
     args: Any = (),
     xtol: float = 2e-12,
-    rtol: float = 4 * _EPSILON,
+    rtol: float = 4 * EPSILON,
     maxiter: int = 100,
     full_output: bool = False,
     disp: bool = True,
@@ -71,7 +76,7 @@ def _in_a_bracket(
 ) -> Any:
     in_python = method == "toms748"  # the others are in C, and pass Python's floats
     raise_if_any(xtol <= 0, ValueError("xtol too small"))
-    raise_if_any(rtol < (1 if in_python else 4) * _EPSILON, ValueError("rtol too small"))
+    raise_if_any(rtol < (1 if in_python else 4) * EPSILON, ValueError("rtol too small"))
     if operator.index(maxiter) < 1:
         raise ValueError("maxiter must be positive")
     a, b, args = number(a), number(b), extra_arguments(args)
@@ -211,7 +216,7 @@ def _root_scalar(
         if order <= returned:
             return call(f, x, *args)[order] if returned else call(f, x, *args)
         if order == 1 and not fprime:
-            step = _EPSILON**0.5 * np.where(x >= 0, 1.0, -1.0) * np.maximum(1.0, abs(x))
+            step = EPSILON**0.5 * np.where(x >= 0, 1.0, -1.0) * np.maximum(1.0, abs(x))
             return (call(f, x + step, *args) - call(f, x, *args)) / (x + step - x)
         return call(fprime if order == 1 else fprime2, x, *args)
 

@@ -11,30 +11,39 @@ from fermiac.tracing.callback import Call
 from fermiac.tracing.kinds import as_python
 from fermiac.tracing.python.values import LOST, Choice
 from fermiac.tracing.rules import implements
-from fermiac.tracing.scipy.functions import applied, extra_arguments, function_of
-from fermiac.tracing.scipy.optimize.hybrid import SOLVED, Settings, hybrid
-from fermiac.tracing.scipy.optimize.implicit import find_root
+from fermiac.tracing.scipy.functions import (
+    EPSILON,
+    applied,
+    ask_python_if,
+    extra_arguments,
+    function_of,
+)
+from fermiac.tracing.scipy.optimize.hybrid import SOLVED, hybrid
+from fermiac.tracing.scipy.optimize.implicit import NOT_CONVERGED, find_root
+from fermiac.tracing.scipy.optimize.jacobians import Settings
+from fermiac.tracing.scipy.optimize.marquardt import marquardt
 from fermiac.tracing.tracer import Array, UntraceableError, as_tracer, may_warn, node_of
 
-_EPSILON = np.finfo(float).eps
-_XTOL = 1.49012e-8
+_TOLERANCE = 1.49012e-8
 _STALLED = "The iteration is not making good progress"
-_UNKNOWN = dict.fromkeys(["nfev", "fjac", "r", "qtf"], LOST)
+_UNKNOWN = dict.fromkeys(["nfev", "fjac", "r", "qtf", "cov_x", "ipvt"], LOST)
 """Details of MINPACK's own work. A function that reads one is not compiled."""
 
 
-def _by_hybrid_method(
+def _solved(
+    method: str,
     func: Any,
     x0: Array,
     args: Any,
     jac: Any,
     col_deriv: bool = False,
-    xtol: float = _XTOL,
+    xtol: float = _TOLERANCE,
     maxfev: int = 0,
     band: Any = None,
     eps: float | None = None,
     factor: float = 100,
     diag: Array = None,
+    ftol: float = _TOLERANCE,
 ) -> Any:
     if band is not None:
         raise UntraceableError("a banded Jacobian can't be compiled")
@@ -53,17 +62,22 @@ def _by_hybrid_method(
     settings = Settings(
         xtol,
         maxfev or (100 if jac else 200) * (n + 1),
-        max(eps or 0, _EPSILON) ** 0.5,
+        max(eps or 0, EPSILON) ** 0.5,
         factor,
         np.nan if diag is None else diag,
     )
-    root = find_root(hybrid, function, x0, *settings)
-    success = root.status == SOLVED
+    if method == "hybr":
+        root = find_root(hybrid, function, x0, *settings)
+        success = root.status == SOLVED
+    else:
+        root = find_root(marquardt, function, x0, ftol, *settings)
+        success = root.status != NOT_CONVERGED
+        ask_python_if(~success, "the Levenberg-Marquardt method finds no root")
     return optimize.OptimizeResult(
         x=root.x,
         success=as_python(success),
         status=as_python(root.status),
-        method="hybr",
+        method=method,
         fun=applied(function.graph, root.x, *function.captured)[0],
         message=Choice(node_of(success), "The solution converged.", _STALLED),
         **_UNKNOWN,
@@ -78,7 +92,7 @@ def _fsolve(
     fprime: Any = None,
     full_output: bool = False,
     col_deriv: bool = False,
-    xtol: float = _XTOL,
+    xtol: float = _TOLERANCE,
     maxfev: int = 0,
     band: Any = None,
     epsfcn: float | None = None,
@@ -86,7 +100,7 @@ def _fsolve(
     diag: Array = None,
 ) -> Any:
     options = col_deriv, xtol, maxfev, band, epsfcn, factor, diag
-    found = _by_hybrid_method(func, x0, args, fprime, *options)
+    found = _solved("hybr", func, x0, args, fprime, *options)
     if full_output:
         return found.x, _UNKNOWN | {"fvec": found.fun}, found.status, found.message
     may_warn(found.status != SOLVED, _STALLED)
@@ -104,7 +118,9 @@ def _root(
     callback: Any = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    if method.lower() != "hybr":
-        raise UntraceableError(f"root can't be compiled with method={method!r}, only with 'hybr'")
+    if (method := method.lower()) not in ("hybr", "lm"):
+        raise UntraceableError("root can be compiled only with the methods 'hybr' and 'lm'")
     settings: dict[str, Any] = ({} if tol is None else {"xtol": tol}) | (options or {})
-    return _by_hybrid_method(fun, x0, args, jac, **settings)
+    if method == "lm":
+        settings["maxfev"] = settings.pop("maxiter", 0)
+    return _solved(method, fun, x0, args, jac, **settings)

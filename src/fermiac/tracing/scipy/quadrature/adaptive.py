@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.tracing.control import get_row, loop, repeat, select, set_row, stack_for, when
+from fermiac.tracing.scipy.functions import EPSILON, Function
 from fermiac.tracing.scipy.quadrature.extrapolation import Limit, Sequence, extrapolated
-from fermiac.tracing.scipy.quadrature.kronrod import EPSILON, Estimate, Rule, estimate, heights
+from fermiac.tracing.scipy.quadrature.kronrod import Estimate, Rule, estimate, heights
 from fermiac.tracing.tracer import Array
 
 NEVER = 2**62
@@ -85,9 +86,7 @@ class Goal(NamedTuple):
         return ~is_met & np.isfinite(first.value).all()
 
 
-def integrate(
-    goal: Goal, f: Callable[[Array], Array], a: Array, b: Array, first: Estimate
-) -> Integral:
+def integrate(goal: Goal, f: Function, a: Array, b: Array, first: Estimate) -> Integral:
     scheme, tolerance = goal.scheme, goal.tolerance
 
     def add_row(row: Array, s: Integral) -> Integral:

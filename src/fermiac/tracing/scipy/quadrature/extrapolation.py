@@ -12,8 +12,7 @@ import numpy as np
 from fermiac.graph.gradient import value_and_gradient
 from fermiac.graph.nodes import FLOAT, INT, Type
 from fermiac.tracing.control import loop, repeat, select
-from fermiac.tracing.scipy.functions import sealed
-from fermiac.tracing.scipy.quadrature.kronrod import EPSILON
+from fermiac.tracing.scipy.functions import EPSILON, sealed
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 _COLUMNS = 12

@@ -12,8 +12,8 @@ from fermiac.graph.arithmetic import where, without_gradient
 from fermiac.graph.control import Pull, call, call_ruled
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.graph.nodes import FLOAT, Node, Type, cast, const
-from fermiac.graph.program import Graph, inline
-from fermiac.tracing.callback import Callback
+from fermiac.graph.program import Graph, cost, inline
+from fermiac.tracing.callback import Callback, meter
 from fermiac.tracing.control import select, when
 from fermiac.tracing.scipy.functions import applied, sealed
 from fermiac.tracing.scipy.quadrature.adaptive import Goal, Scheme, integrate
@@ -23,6 +23,7 @@ from fermiac.tracing.scipy.quadrature.switches import Switches, switches_of
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 _SETTINGS = 4  # the limits and the tolerances, which come before what the integrand captures
+_USUAL_ROWS, _BOOKKEEPING = 3, 10  # for a rough cost: rules applied, and operations for each node
 
 
 class Result(NamedTuple):
@@ -33,8 +34,10 @@ class Result(NamedTuple):
     """How many intervals the rule was applied to."""
 
 
-def integral(scheme: Scheme, integrand: Callback, *settings: Array) -> Result:
-    """`settings` are the two limits, and the absolute and relative tolerances."""
+def integral(
+    scheme: Scheme, integrand: Callback, a: Array, b: Array, epsabs: Array, epsrel: Array
+) -> Result:
+    settings = a, b, where(meter().is_reached(), node_of(epsabs), np.nan), epsrel
     args = [*(cast(node_of(x), FLOAT) for x in settings), *integrand.captured]
     value, error, *others = call_ruled(
         _Integral(scheme, integrand.graph, switches_of(integrand)), args
@@ -47,6 +50,10 @@ class _Integral:
     scheme: Scheme
     integrand: Graph
     switches: Switches
+
+    @property
+    def cost(self) -> float:
+        return _USUAL_ROWS * len(self.scheme.rule.nodes) * (cost(self.integrand) + _BOOKKEEPING)
 
     def __call__(self, *args: Node) -> list[Node]:
         return inline(_graph(self, None), args)
@@ -109,7 +116,8 @@ def _graph(problem: _Integral, wanted: tuple[bool, ...] | None) -> Graph:
         result = select(a == b, Result(0.0, 0.0, False, 0), Result(*first[:2], False, 1))
         slopes = (*slopes[:2], *(np.where(a == b, 0.0, x) for x in slopes[2:]))
         is_hard = goal.needs_more(first) | bool(leibniz and leibniz.cuts)
-        return when(is_hard & (a != b), adaptively, (result, slopes))
+        is_hard &= (a != b) & ~np.isnan(epsabs)  # which it is on a branch that Python doesn't take
+        return when(is_hard, adaptively, (result, slopes))
 
     cotangent = integrand.output_types if wanted else []
     return sealed(traced, [*[Type((), FLOAT)] * _SETTINGS, *integrand.inputs[1:], *cotangent])

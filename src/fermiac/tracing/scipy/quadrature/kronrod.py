@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fermiac.tracing.control import map_rows
+from fermiac.tracing.scipy.functions import EPSILON, Function
 from fermiac.tracing.tracer import Array
-
-EPSILON = float(np.finfo(float).eps)
 
 
 class Rule(NamedTuple):
@@ -60,7 +59,7 @@ class Estimate(NamedTuple):
     """Whether the error is less than the integrand's whole variation."""
 
 
-def heights(rule: Rule, f: Callable[[Array], Array], left: Array, right: Array) -> Array:
+def heights(rule: Rule, f: Function, left: Array, right: Array) -> Array:
     centre, half = (left + right) / 2, (right - left) / 2
     return map_rows(lambda node: f(centre + half * node), np.array(rule.nodes))
 

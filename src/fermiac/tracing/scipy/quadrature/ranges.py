@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fermiac.graph.control import map_rows
-from fermiac.graph.nodes import FLOAT, Node, known, placeholder
+from fermiac.graph.nodes import FLOAT, Node, known
 from fermiac.graph.program import ancestors
 from fermiac.tracing.callback import Callback
-from fermiac.tracing.scipy.functions import applied, varying_part
+from fermiac.tracing.scipy.functions import Function, composed
 from fermiac.tracing.scipy.quadrature.adaptive import Scheme
 from fermiac.tracing.scipy.quadrature.integral import Result, integral
 from fermiac.tracing.scipy.quadrature.kronrod import GK15
 from fermiac.tracing.tracer import Array, Tracer, as_tracer, node_of
 
 _MOVES = ("view", "gather", "update", "concatenate", "where", "negative")
-
-Function = Callable[[Array], Array]
-
-
-def composed(integrand: Callback, outer: Callable[[Function, Array], Array]) -> Callback:
-    """The integrand `outer(f, x)`."""
-    x = placeholder()
-    value = outer(lambda x: applied(integrand.graph, x, *integrand.captured)[0], Tracer(x))
-    return Callback(*varying_part(x, [node_of(value)]), integrand.may_fail)
 
 
 def is_infinite(limit: Array) -> Array:

@@ -14,16 +14,19 @@ from fermiac.tracing.kinds import as_python
 from fermiac.tracing.python.values import LOST, Choice
 from fermiac.tracing.rules import implements
 from fermiac.tracing.scipy.functions import (
+    EPSILON,
+    Function,
     applied,
     ask_python_if,
+    composed,
     extra_arguments,
     function_of,
     number,
 )
 from fermiac.tracing.scipy.quadrature.adaptive import Scheme
 from fermiac.tracing.scipy.quadrature.integral import Result
-from fermiac.tracing.scipy.quadrature.kronrod import EPSILON, GK15, GK21
-from fermiac.tracing.scipy.quadrature.ranges import composed, is_infinite, over_range
+from fermiac.tracing.scipy.quadrature.kronrod import GK15, GK21
+from fermiac.tracing.scipy.quadrature.ranges import is_infinite, over_range
 from fermiac.tracing.tracer import (
     Array,
     Tracer,
@@ -36,6 +39,8 @@ from fermiac.tracing.tracer import (
 
 _TOLERANCE = 1.49e-8
 _MOST_INTERVALS = 500  # Python is asked about an integral that needs more, if it was allowed them
+_MOST_INNER_ROWS = 50
+_TOO_HARD = "an integral is too hard for the compiled method"
 _INACCURATE = "The requested accuracy of an integral was not reached"
 _UNKNOWN = dict.fromkeys(["neval", "last", "iord", "alist", "blist", "rlist", "elist"], LOST)
 """Details of QUADPACK's own work. A function that reads one is not compiled."""
@@ -79,7 +84,7 @@ def _integrated(
     found = found._replace(value=found.value + added) if weight else found
     if weight or limit > scheme.limit:
         is_cut_short = found.has_failed & (bool(weight) | (found.rows >= 2 * scheme.limit - 1))
-        ask_python_if(is_cut_short, "an integral is too hard for the compiled method")
+        ask_python_if(is_cut_short, _TOO_HARD)
     # Where the steps are SciPy's own, only rounding can part the two.
     is_alike = points is None and not (weight or is_nested)
     value, error = _marked(
@@ -110,7 +115,7 @@ def _weighted(
     def factor(distance: Array, power: Array, has_log: int) -> Array:
         return distance**power * (np.log(distance) if has_log else 1)
 
-    def weighted(f: Callable[[Array], Array], x: Array) -> Array:
+    def weighted(f: Function, x: Array) -> Array:
         return f(x) * factor(x - low, wvar[0], at_low) * factor(high - x, wvar[1], at_high)
 
     return composed(integrand, weighted), 0.0, [(a + b) / 2]
@@ -166,20 +171,23 @@ def _nested(
     ranges: Sequence[Callable[..., Any]],
     options: Sequence[Any],
     args: tuple[Any, ...],
+    depth: int = 0,
 ) -> tuple[Array, Array]:
     """The last range is the outermost. Each is a function of `call` and the outer variables."""
 
     def inner(own_call: Call, x: Array) -> list[Array]:
         # The outermost callback's `call` serves all, so that it is known what they called.
-        outermost = own_call if call is _directly else call
+        outermost = call if depth else own_call
         given = (as_python(x), *args)
         if len(ranges) == 1:
             return [number(outermost(func, *given))]
-        return [_nested(outermost, func, ranges[:-1], options[:-1], given)[0]]
+        return [_nested(outermost, func, ranges[:-1], options[:-1], given, depth + 1)[0]]
 
     integrand, (a, b) = function_of(inner, 0.0), ranges[-1](call, *args)
     found = _integrated(integrand, a, b, **_given(call, options[-1], *args), is_nested=True)
     may_warn(found.has_failed, _INACCURATE)
+    if depth > 1:  # or else one wild point could cost 10**10 evaluations
+        ask_python_if(found.has_failed & (found.rows > _MOST_INNER_ROWS), _TOO_HARD)
     return found.value, found.error
 
 
@@ -257,7 +265,7 @@ def _quad_vec(
     found = over_range(scheme, integrand, number(a), number(b), points, epsabs / 8, epsrel / 8)
     allowed = np.maximum(epsabs, epsrel * scheme.norm(found.value))
     is_cut_short = (found.rows >= 2 * scheme.limit - 1) & (found.error > allowed)
-    ask_python_if(is_cut_short, "an integral is too hard for the compiled method")
+    ask_python_if(is_cut_short, _TOO_HARD)
     return _marked(found, allowed)
 
 

@@ -257,6 +257,18 @@ def test_python_is_asked_about_an_exception_or_a_warning_that_is_one():
         assert target.gives_up(np.array([-1.0])) and not target.gives_up(np.array([2.0]))
 
 
+def test_a_wandering_iteration_gives_scipys_root_or_none():
+    def root(a):
+        return optimize.newton(lambda x: np.sin(2 * x) + x / 10, a, maxiter=500)
+
+    target, points = target_of(root), np.linspace(-9, 9, 1000)
+    with target.probing():
+        found = target.evaluate(points[:, None])
+    answered = ~np.isnan(found)
+    assert 0.9 < answered.mean() < 1
+    np.testing.assert_allclose(found[answered], own_values(root, points[answered]), atol=1e-7)
+
+
 def test_a_fit_with_a_root_for_each_point():
     times = np.linspace(0.1, 6, 40)
     anomalies = optimize.newton(kepler, times, args=(times, 0.4))

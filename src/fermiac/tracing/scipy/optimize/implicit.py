@@ -60,6 +60,8 @@ class Root(NamedTuple):
     iterations: Array
     calls: Array = 0
     met_nan: Array = False
+    is_chaotic: Array = False
+    """Whether rounding could have led it to another root."""
 
 
 Method = Callable[..., Root]

@@ -9,12 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermiac.tracing.control import loop, select
+from fermiac.tracing.control import loop, select, when
 from fermiac.tracing.scipy.optimize.bracketing import Goal, Point, secant
-from fermiac.tracing.scipy.optimize.implicit import CONVERGED, FLAT, NOT_CONVERGED, Equation, Root
+from fermiac.tracing.scipy.optimize.implicit import (
+    CONVERGED,
+    FLAT,
+    NOT_CONVERGED,
+    Equation,
+    Method,
+    Root,
+)
 from fermiac.tracing.tracer import Array
 
 _ARRAY_OFFSET = np.finfo(float).eps ** 0.33  # of the secant's second point
+_DIRECT = 10  # iterations, within which rounding has little time to grow
+_NUDGE = 1e-11  # relative; far more than rounding
+_APART = 1e3  # tolerances, since a multiple root is found only roughly
 
 
 def _is_close(x: Array, before: Array, goal: Goal) -> Array:
@@ -25,6 +35,26 @@ def _goes_on(root: Root, goal: Goal) -> Array:
     return (root.status == NOT_CONVERGED) & (root.iterations < goal.maxiter) & ~np.isnan(root.x)
 
 
+def _checked_for_chaos(method: Method) -> Method:
+    """Wandering amplifies rounding, so a long iteration is repeated from a nearby guess."""
+
+    def checked(f: Equation, x0: Array, *others: Array) -> Root:
+        root = method(f, x0, *others)
+
+        def differs(_: Array) -> Array:
+            tally = f.tally.value
+            again = method(f, x0 + _NUDGE * (abs(x0) + abs(root.x)), *others)
+            f.tally.value = tally
+            is_apart = abs(again.x - root.x) > _APART * (root.error + _NUDGE * abs(root.x))
+            is_apart |= abs(again.iterations - root.iterations) > 1
+            return (is_apart & ((root.status == CONVERGED) | (again.status == CONVERGED))).any()
+
+        return root._replace(is_chaotic=when(root.iterations > _DIRECT, differs, False))
+
+    return checked
+
+
+@_checked_for_chaos
 def newton(f: Equation, x0: Array, *settings: Array) -> Root:
     goal = Goal(*settings)
 
@@ -44,6 +74,7 @@ def newton(f: Equation, x0: Array, *settings: Array) -> Root:
     return loop(advance, Root(x0, 0.0, NOT_CONVERGED, 0))
 
 
+@_checked_for_chaos
 def secants(f: Equation, x0: Array, x1: Array, *settings: Array) -> Root:
     """The status is `FLAT` where two different points have one value."""
     goal = Goal(*settings)
@@ -87,6 +118,7 @@ class _Entries(NamedTuple):
         return Root(self.x, tolerance, status, self.iterations)
 
 
+@_checked_for_chaos
 def newton_on_arrays(f: Equation, x0: Array, tolerance: Array, maxiter: Array) -> Root:
     def advance(i: Array, s: _Entries) -> tuple[Array, _Entries]:
         value, slope = f(s.x), f(s.x, 1)
@@ -100,6 +132,7 @@ def newton_on_arrays(f: Equation, x0: Array, tolerance: Array, maxiter: Array) -
     return loop(advance, _Entries.starting(x0)).root(tolerance)
 
 
+@_checked_for_chaos
 def secants_on_arrays(f: Equation, x0: Array, tolerance: Array, maxiter: Array) -> Root:
     def advance(i: Array, state: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
         s, older, x, was_sloped = state

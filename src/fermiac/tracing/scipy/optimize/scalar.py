@@ -43,6 +43,7 @@ from fermiac.tracing.tracer import (
 
 _BRACKETING = ("bisect", "brenth", "brentq", "ridder", "toms748")
 _SECANT_OFFSET = 1e-4
+_CHAOTIC = "which root is found depends on rounding"
 _FAILED = "Failed to converge"
 
 _Roots = namedtuple("_Roots", ["root", "converged", "zero_der"])
@@ -169,6 +170,7 @@ def _from_a_guess(
         else:
             raise_if_any(number(x1) == start, ValueError("x1 and x0 must be different"))
         root = find_root(iterations.secants, function, start, number(x1), tol, rtol, maxiter)
+    ask_python_if(root.is_chaotic, _CHAOTIC)
     if disp:
         raise_if_any(root.status != CONVERGED, RuntimeError(_FAILED))
     else:
@@ -186,6 +188,7 @@ def _from_guesses(
     has_slopes = len(function.graph.outputs) > 1
     method = iterations.newton_on_arrays if has_slopes else iterations.secants_on_arrays
     root = find_root(method, function, x0, tol, maxiter)
+    ask_python_if(root.is_chaotic, _CHAOTIC)
     raise_if_any((root.status == NOT_CONVERGED).all(), RuntimeError("all failed to converge"))
     may_warn(root.status != CONVERGED, "some failed to converge")
     return _Roots(root.x, root.status == CONVERGED, root.status == FLAT) if full_output else root.x

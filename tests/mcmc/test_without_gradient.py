@@ -151,8 +151,8 @@ def test_new_components_do_not_pass_off_an_improper_tail_as_covered():
 
 
 def test_new_components_that_run_out_of_calls_refuse(monkeypatch):
-    hasty = replace(incremental.MIXTURES, most_evaluations=0, missable_mass=-1)
-    monkeypatch.setattr(incremental, "MIXTURES", hasty)
+    hasty = replace(incremental.NUMERICS, most_evaluations=0, missable_mass=-1)
+    monkeypatch.setattr(incremental, "NUMERICS", hasty)
     with pytest.warns(fm.ConvergenceWarning, match="hardly go"):
         fm.sample(twisted, np.zeros(3), compile=False, seed=0, warmup=600, draws=32)
 

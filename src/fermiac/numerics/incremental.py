@@ -77,7 +77,7 @@ class IncrementalMixture:
         """
         barren = [self._whole.centres[0]]
         finds: list[tuple[float, Floats]] = []
-        by_ratio = True
+        by_ratio, newest = True, len(self._points)
         while misses and self._log_p.max() > -np.inf:
             if self._evaluations > NUMERICS.most_evaluations:
                 masses, places = zip(*finds[-8:], strict=True)
@@ -85,7 +85,10 @@ class IncrementalMixture:
                 return places[np.argmax(masses)] if is_unfinished else None
             log_ratios, known = self._log_p - self._log_q, len(self._points)
             by_ratio = not by_ratio and log_ratios.max() > np.log(NUMERICS.suspect_ratio)
-            row = int(log_ratios.argmax()) if by_ratio else self._most_remote(barren)
+            if newest < known:  # the mass just found goes on where its component is thinnest
+                row = newest + int(log_ratios[newest:].argmax())
+            else:
+                row = int(log_ratios.argmax()) if by_ratio else self._most_remote(barren)
             place, guess, self._log_p[row] = self._points[row], self._guess_at(row), -np.inf
             unreached = self._fit_and_add(guess, rng)
             finds.append((unreached, place))
@@ -93,7 +96,9 @@ class IncrementalMixture:
             if is_endless and unreached > NUMERICS.missable_mass:
                 return np.asarray(place)
             misses += 1 if unreached > NUMERICS.negligible_mass else -1
-            if len(self._points) > known:
+            is_follow_up = newest < known
+            newest = known if unreached > NUMERICS.missable_mass else len(self._points)
+            if len(self._points) > known or is_follow_up:
                 continue
             if by_ratio:
                 self._log_p[guess.terms(self._points)[1][0] < self._size] = -np.inf

@@ -38,21 +38,9 @@ HEURISTICS = {
         "spike_on_slab spike_beside_slab",
     ),
     "spikes on slabs": (returning(f"{POSTERIOR}._is_spike_on", False), "spike_on_slab"),
-    "optima that meet": (returning(f"{POSTERIOR}._meets_another", False), "ridge_python"),
-    "optima stuck at walls": (
-        returning(f"{POSTERIOR}._is_real", True),
-        "aliases wall islands funnel_at_wall",
-    ),
     "a funnel's tip is no mode": (
         returning(f"{MODES}.propriety._is_a_funnel", False),
         f"{FUNNELS} funnel_python funnel_metropolis",
-    ),
-    "trials between walls": (
-        replacing(
-            f"{MODES}.profiles.Profiles.walls",
-            lambda self: np.full((2, len(self.mode.position)), np.inf),
-        ),
-        "aliases islands",
     ),
     "trials at the code's constants": (
         returning(f"{MODES}.exploration.constants_in", []),

@@ -1,6 +1,5 @@
 """The default for a density without a gradient, and Ensemble."""
 
-from dataclasses import replace
 
 import hard_targets as hard
 import numpy as np
@@ -151,8 +150,8 @@ def test_new_components_do_not_pass_off_an_improper_tail_as_covered():
 
 
 def test_new_components_that_run_out_of_calls_refuse(monkeypatch):
-    hasty = replace(incremental.NUMERICS, most_evaluations=0, missable_mass=-1)
-    monkeypatch.setattr(incremental, "NUMERICS", hasty)
+    monkeypatch.setattr(incremental.NUMERICS, "most_evaluations", 0)
+    monkeypatch.setattr(incremental.NUMERICS, "missable_mass", -1)
     with pytest.warns(fm.ConvergenceWarning, match="hardly go"):
         fm.sample(twisted, np.zeros(3), compile=False, seed=0, warmup=600, draws=32)
 

@@ -15,7 +15,7 @@ from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.mode import Mode, nearest
 from fermiac.numerics.modes.posterior import PosteriorModes
-from fermiac.numerics.modes.profiles import Profiles, with_slabs
+from fermiac.numerics.modes.profiles import with_slabs
 from fermiac.numerics.modes.ridges import components
 from fermiac.numerics.modes.trials import around_modes, at_constants, beyond, spread_about
 from fermiac.numerics.settings import NUMERICS
@@ -31,11 +31,10 @@ def explore(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[l
     found.begin(search.first_starts(starts))
     if not found.modes:
         return [], 0
-    profiles = Profiles(found.density, found.modes[0], rng)
-    search.run_rounds(profiles.walls())
+    search.run_rounds()
     for mode in found.modes:
         mode.overshadowed = found.passed_over > mode.log_density - found.budget.depth
-    found.modes = with_slabs(found, profiles, rng)
+    found.modes = with_slabs(found, rng)
     return [part for mode in found.heavy() for part in components(found, mode)], found.count_light()
 
 
@@ -48,7 +47,7 @@ def further_modes(
     found.modes = list(known)
     found.extend(search.promising(points, found.density.values(points), 2 * search.starts))
     if len(found.heavy()) > len(known):
-        search.run_rounds(Profiles(found.density, known[0], rng).walls())
+        search.run_rounds()
     return [mode for mode in found.heavy() if mode not in known]
 
 
@@ -81,7 +80,7 @@ class _Exploration:
         trials = spread_about(centres, self._density.logarithmic, self._rng)
         return np.concatenate([near, trials[self._density.values(trials) > -np.inf]])[: self.starts]
 
-    def run_rounds(self, walls: Floats) -> None:
+    def run_rounds(self) -> None:
         """Of further trials, for as long as they may find something."""
         found, density, rng, quiet = self.found, self._density, self._rng, 0
         price = density.budget.with_overhead(NUMERICS.work_per_coordinate * density.dimension)
@@ -92,7 +91,7 @@ class _Exploration:
                 break
             before, rugged = found.heavy(), self._is_rugged()
             count = self._trial.evaluations(NUMERICS.rugged_trials if rugged else NUMERICS.trials)
-            trials = around_modes(before, walls, density.logarithmic, count, rng)
+            trials = around_modes(before, density.logarithmic, count, rng)
             hinted = at_constants(self._target.space, constants, before, len(trials) // 2, rng)
             values = density.values(trials := np.concatenate([trials, hinted]))
             if not quiet and _underflows(values, before[0].log_density):

@@ -1,4 +1,4 @@
-"""Follows a density outwards from a mode, to find its walls and any slab beneath a spike.
+"""Follows a density outwards from a mode, to find any slab beneath a spike.
 
 A narrow mode on top of a wide one makes a single maximum, yet chains pass between them as seldom as
 if a valley lay there. It shows in the mass at each distance r, which along m coordinates goes as
@@ -11,7 +11,6 @@ import numpy as np
 
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
-from fermiac.numerics.differences import SIDES
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.search import ModeSet
 from fermiac.numerics.settings import NUMERICS
@@ -32,33 +31,18 @@ class Profiles:
         self._along_axes = self._follow(np.array([self._axes, -self._axes]))
 
     def _follow(self, ways: Floats) -> Floats:
-        """The values at each distance, except along ways that end in neither a slab nor a wall."""
+        """The values at each distance, except along ways that fall too fast to have a slab."""
         ways, distances, first = ways[:, :, None], self._distances[:, None], self._distances < 20
-        first[-1] = True
         values = np.full((*ways.shape[:2], len(first)), np.finfo(float).min)
         values[..., first] = near = self._values(ways * distances[first])
         deepest = self.mode.log_density - np.log(self._distances[-1]) - 1.5 * NUMERICS.negligible
-        may_have_slab = near[..., :-1].min(axis=(0, 2)) > deepest
-        for_more = np.flatnonzero(may_have_slab | (near == -np.inf).any(axis=2).all(axis=0))
+        for_more = np.flatnonzero(near.min(axis=(0, 2)) > deepest)
         rest = np.ix_(np.arange(2), for_more, np.flatnonzero(~first))
         values[rest] = self._values(ways[:, for_more] * distances[~first])
         return values
 
     def _values(self, offsets: Floats) -> Floats:
         return self._density.values(self.mode.position + offsets * self.mode.widths)
-
-    def walls(self) -> Floats:
-        """The (lower, upper) ends of the support along each axis, or infinities."""
-        mode, sides = self.mode, SIDES[:, None]
-        ends = np.full((2, len(mode.position)), np.inf)
-        outside = self._along_axes == -np.inf
-        walled = np.flatnonzero(outside.any(axis=2).all(axis=0))
-        if len(walled):
-            beyond = self._distances[outside.argmax(axis=2)][:, walled]
-            tried = beyond[..., None] * np.linspace(0.125, 1, 8)
-            offsets = (sides[..., None] * tried)[..., None] * self._axes[walled, None]
-            ends[:, walled] = beyond * ((self._values(offsets) > -np.inf).sum(axis=2) + 0.3) / 8
-        return np.asarray(mode.position + sides * ends * mode.widths)[::-1]
 
     def slabs(self) -> list[Mode]:
         """A wide mode under all of this one, or else one for each axis that has its own."""
@@ -86,12 +70,11 @@ class Profiles:
         return slabs
 
 
-def with_slabs(found: ModeSet, first: Profiles, rng: np.random.Generator) -> list[Mode]:
+def with_slabs(found: ModeSet, rng: np.random.Generator) -> list[Mode]:
     """The modes, and any slabs under the highest few that no mode about as wide accounts for."""
     modes, size = list(found.modes), found.density.dimension
     highest = sorted(found.heavy(), key=lambda mode: -mode.log_density)[:4]
-    others = [Profiles(found.density, mode, rng) for mode in highest if mode is not first.mode]
-    for slab in (slab for profiles in [first, *others] for slab in profiles.slabs()):
+    for slab in (slab for mode in highest for slab in Profiles(found.density, mode, rng).slabs()):
         if not any(
             np.mean(((slab.position - mode.position) / mode.widths) ** 2) < 16
             and np.log(slab.widths / mode.widths).sum() < size**0.5

@@ -33,13 +33,9 @@ def spread_about(
 
 
 def around_modes(
-    modes: list[Mode],
-    walls: Floats,
-    transformed: NDArray[np.bool_],
-    count: int,
-    rng: np.random.Generator,
+    modes: list[Mode], transformed: NDArray[np.bool_], count: int, rng: np.random.Generator
 ) -> Floats:
-    """About `count` points, given the (lower, upper) walls, if any."""
+    """About `count` points."""
     places = np.array([mode.position for mode in modes])
     rows, size = max(count // 16, 2), places.shape[1]
 
@@ -59,10 +55,6 @@ def around_modes(
     signs = np.sign(noise[:rows, :1])
     along = np.where(rng.random((rows, size)) < 1 / size, reach, 0)
     near = some(6) + capped(distances(2, 300, 6) * reach * noise / (1 + 2 * (len(places) > 1)))
-    # Most are folded back between any walls. The others may find an island beyond them.
-    boxed = np.isfinite(walls).all(axis=0)
-    (lower, upper), folded = walls[:, boxed], near[: 4 * rows]
-    folded[:, boxed] = lower + (folded[:, boxed] - lower) % (upper - lower)
     trials = [
         near,
         spread_about(some(4), transformed, rng),

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import math
 import statistics
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Site = tuple[CodeType, int]
-"""The instruction of the user's code that asks for a draw."""
+Instruction = tuple[CodeType, int]
+Site = tuple[Instruction, ...]
+"""The instruction of the user's code that asks for a draw, and the calls that led to it."""
 
 RAREST = 1e-15
 _LOG = -math.log(RAREST)
 _NORMAL = 8.0  # the quantile of that chance
-_MOST_NUMBERS = 10**8  # in one draw, whose size may itself be a forced draw
+_NUMBERS_PER_CALL = 200  # of an array, that take as long to draw as a call of a single one
+_CALLS_PER_LAW = 30  # that take as long as making one of SciPy's distributions
+_DEPTH = 3  # of the calls that tell sites apart; a recursion would give sites without end
 _MOST_THRESHOLDS = 16
+_WRAPPERS = ("scipy.", "numpy.", __name__)
+_erfc = np.vectorize(math.erfc, [float])
+_normal_quantile = np.vectorize(statistics.NormalDist().inv_cdf, [float])
 
 
 class Law(NamedTuple):
-    tail: Callable[[float, bool], Any]
+    tail: Callable[[Any, bool], Any]
     """The value beyond which lies that chance, on the high side or not."""
     exact: Callable[[Any], Any]
     """Given `scipy.stats`, its law. That takes longer to import than most runs last."""
@@ -41,22 +48,22 @@ def _counts(mean: Any, spread: Any, most: Any, exact: Callable[[Any], Any]) -> L
     return _rough(np.maximum(np.floor(mean - _NORMAL * spread), 0), high, exact)
 
 
-def _symmetric(name: str, high: Callable[[float], float]) -> Callable[..., Law]:
+def _symmetric(name: str, high: Callable[[Any], Any]) -> Callable[..., Law]:
     return lambda loc=0.0, scale=1.0: Law(
         lambda q, is_high: loc + scale * high(q) * (1 if is_high else -1),
         lambda s: getattr(s, name)(loc, scale),
     )
 
 
-def _from_exponential(value: Callable[[float], Any], exact: Callable[[Any], Any]) -> Law:
+def _from_exponential(value: Callable[[Any], Any], exact: Callable[[Any], Any]) -> Law:
     """Of an increasing function of a standard exponential draw."""
-    return Law(lambda q, is_high: value(-math.log(q) if is_high else -math.log1p(-q)), exact)
+    return Law(lambda q, is_high: value(-np.log(q) if is_high else -np.log1p(-q)), exact)
 
 
 def _uniform(low: Any = 0.0, high: Any = 1.0) -> Law:
     width = high - low
     return _from_exponential(
-        lambda e: low - width * math.expm1(-e), lambda s: s.uniform(low, width)
+        lambda e: low - width * np.expm1(-e), lambda s: s.uniform(low, width)
     )
 
 
@@ -85,7 +92,7 @@ def _gamma(shape: Any, scale: Any = 1.0) -> Law:
     return _rough(1e-300 * scale, high * scale, lambda s: s.gamma(shape, scale=scale))
 
 
-_normal = _symmetric("norm", lambda q: -statistics.NormalDist().inv_cdf(q))
+_normal = _symmetric("norm", lambda q: -_normal_quantile(q))
 
 # Each takes the arguments of NumPy's method that come before `size`.
 _LAWS: dict[str, Callable[..., Law]] = {
@@ -93,9 +100,9 @@ _LAWS: dict[str, Callable[..., Law]] = {
     "uniform": _uniform,
     "standard_normal": lambda: _normal(),
     "normal": _normal,
-    "laplace": _symmetric("laplace", lambda q: -math.log(2 * q)),
-    "logistic": _symmetric("logistic", lambda q: math.log(1 / q - 1)),
-    "standard_cauchy": lambda: _symmetric("cauchy", lambda q: 1 / math.tan(math.pi * q))(),
+    "laplace": _symmetric("laplace", lambda q: -np.log(2 * q)),
+    "logistic": _symmetric("logistic", lambda q: np.log(1 / q - 1)),
+    "standard_cauchy": lambda: _symmetric("cauchy", lambda q: 1 / np.tan(math.pi * q))(),
     "standard_exponential": lambda: _exponential(),
     "exponential": _exponential,
     "lognormal": lambda mean=0.0, sigma=1.0: Law(
@@ -103,11 +110,11 @@ _LAWS: dict[str, Callable[..., Law]] = {
         lambda s: s.lognorm(sigma, scale=np.exp(mean)),
     ),
     "gumbel": lambda loc=0.0, scale=1.0: _from_exponential(
-        lambda e: loc - scale * math.log(-math.log(-math.expm1(-e))),
+        lambda e: loc - scale * np.log(-np.log(-np.expm1(-e))),
         lambda s: s.gumbel_r(loc, scale),
     ),
     "rayleigh": lambda scale=1.0: _from_exponential(
-        lambda e: scale * math.sqrt(2 * e), lambda s: s.rayleigh(0, scale)
+        lambda e: scale * np.sqrt(2 * e), lambda s: s.rayleigh(0, scale)
     ),
     "weibull": lambda a: _from_exponential(lambda e: e ** (1 / a), lambda s: s.weibull_min(a)),
     "pareto": lambda a: _from_exponential(lambda e: np.expm1(e / a), lambda s: s.lomax(a)),
@@ -126,6 +133,11 @@ _LAWS: dict[str, Callable[..., Law]] = {
     "negative_binomial": lambda n, p: _counts(
         n * (1 - p) / p, np.sqrt(np.maximum(n, 1) * (1 - p)) / p, np.inf, lambda s: s.nbinom(n, p)
     ),
+    "hypergeometric": lambda ngood, nbad, nsample: _rough(
+        np.maximum(nsample - nbad, 0),
+        np.minimum(nsample, ngood),
+        lambda s: s.hypergeom(ngood + nbad, ngood, nsample),
+    ),
     "geometric": lambda p: _rough(1, np.ceil(_LOG / p), lambda s: s.geom(p)),
 }
 
@@ -134,11 +146,13 @@ class Forcing(NamedTuple):
     """For the numbers `first` to `last` of all that one site draws in a trial."""
 
     where: str | tuple[float, float]
-    """The "low" or the "high" tail, or a window between two values, which are equal for a count."""
+    """The "low" or "high" tail, the "middle", or a window, whose ends are equal for a count."""
     level: float | None = None
     """The chance of a tail. None is the `RAREST` or beyond, with no chance worked out."""
     first: int = 0
     last: float = math.inf
+    shift: float | None = None
+    """In place of a level: they are still random, with normal scores moved this far to the tail."""
 
 
 class ForcedGenerator(np.random.Generator):
@@ -149,79 +163,152 @@ class ForcedGenerator(np.random.Generator):
 
     def __init__(self, seed: int, forcings: Mapping[Any, Forcing | None], most: float) -> None:
         super().__init__(bits := np.random.SFC64(seed))
-        self._numpy, self._forcings = np.random.Generator(bits), forcings
+        self._numpy, self._forcings, self._seed = np.random.Generator(bits), forcings, seed
         self.calls, self._most = 0, most
         self.counts: dict[Site, int] = {}
         """How many numbers each site has drawn."""
-        self.thresholds: dict[Site, set[Any]] = {}
-        """What its draws were compared with, if none is forced."""
+        self.tests: dict[Site, Tests] = {}
+        self.rough: set[Site] = set()
+        """The forced sites whose chances only SciPy knows."""
         self.chance = 1.0
-        """That of all the forced draws being at least as far out, or in their windows."""
+        """That of all the forced draws being at least as far out, or in their windows.
+
+        Shifted draws contribute their importance weight.
+        """
+        self._scores: dict[Site, np.random.Generator] = {}
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
+        if size is not None or np.ndim(n) or np.ndim(pvals) > 1 or n > _NUMBERS_PER_CALL**2:
+            return self._numpy.multinomial(n, pvals, size)
+        chances = np.append(pvals[:-1], max(1 - np.sum(pvals[:-1]), 0))
+        return np.bincount(self.choice(len(chances), n, p=chances), minlength=len(chances))
+
+    def _spend(self, calls: int) -> None:
+        if self.calls + calls > self._most:
+            self.calls = int(self._most) + 1
+            raise self.TooLong
+        self.calls += calls
 
     def _draw(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe(2)
-        while caller.f_back and caller.f_globals.get("__name__", "").startswith("scipy."):
-            caller = caller.f_back
-        site, self.calls = (caller.f_code, caller.f_lasti), self.calls + 1
-        if self.calls > self._most:
-            raise self.TooLong
-        if (size := kwargs.get("size")) is not None and np.prod(size, dtype=float) > _MOST_NUMBERS:
-            raise MemoryError
+        site, given = _site(), dict(zip(_parameters(name), args, strict=False)) | kwargs
+        # The size may itself be a forced draw, so it is paid for first.
+        size = 1 if given.get("size") is None else np.prod(given["size"], dtype=float)
+        self._spend(1 + int(size // _NUMBERS_PER_CALL))
         drawn = getattr(self._numpy, name)(*args, **kwargs)
+        is_choice = name == "choice"
+        if is_choice and (np.ndim(given["a"]) > 1 or (size > 1 and not given.get("replace", True))):
+            return drawn  # forcing its numbers one by one would give what can't be drawn
         start = self.counts.get(site, 0)
         self.counts[site] = end = start + getattr(drawn, "size", 1)
-        if not self._forcings and name != "choice" and type(drawn) in _COMPARED:
-            drawn = _COMPARED[type(drawn)](drawn)
-            drawn.thresholds = self.thresholds.setdefault(site, set())
+        if site not in self.tests:
+            self.tests[site] = Tests(_whole_numbers(name, given, site))
         forcing = self._forcings.get(site, self._forcings.get(None))
-        if forcing is None or not (forcing.first < end and start < forcing.last):
-            return drawn
-        chosen = slice(max(forcing.first - start, 0), int(min(forcing.last, end)) - start)
-        values = drawn if isinstance(drawn, np.ndarray) else np.array(drawn)
-        values.flat[chosen] = self._forced(name, args, kwargs, forcing, values.shape, chosen)
-        return drawn if values is drawn else type(drawn)(values)
+        if forcing is not None and forcing.first < end and start < forcing.last:
+            chosen = slice(max(forcing.first - start, 0), int(min(forcing.last, end)) - start)
+            forced = self._forced(site, name, given, forcing, np.shape(drawn), chosen)
+            if isinstance(drawn, np.ndarray):
+                drawn.flat[chosen] = forced
+            else:
+                drawn = forced if is_choice else type(drawn)(forced)
+        if is_choice and (np.ndim(given["a"]) or given.get("p") is not None):
+            return drawn  # its windows are of ranks, and not of values
+        return _noting(drawn, self.tests[site], follows_arithmetic=not start)
 
     def _forced(
-        self, name: str, args: Any, kwargs: Any, forcing: Forcing, shape: Any, chosen: slice
+        self, site: Site, name: str, given: Any, forcing: Forcing, shape: Any, chosen: slice
     ) -> Any:
-        if name == "choice":
-            given = dict(zip(("a", "size", "replace", "p"), args, strict=False)) | kwargs
-            a, p = given["a"], given.get("p")
-            ranks, chances = _values(_choice(len(a) if np.ndim(a) else a, p), forcing)
-            positions = ranks if p is None else np.argsort(p)[int(ranks)]
-            values = np.asarray(a)[int(positions)] if np.ndim(a) else positions
-        else:
-            names = _parameters(name)
-            given = dict(zip(names[:2] if name == "integers" else names, args, strict=False))
-            given |= {k: kwargs[k] for k in names if k in kwargs}
-            given = {
-                k: np.asarray(x) if isinstance(x, list | tuple) else x for k, x in given.items()
-            }
-            values, chances = _values(_LAWS[name](**given), forcing)
-        if forcing.level is not None:
+        if (law := _law(name, given)).is_rough:
+            self.rough.add(site)
+        level: Any = forcing.level
+        if forcing.shift is not None:
+            if site not in self._scores:  # its own, so that freeing one site changes no other
+                self._scores[site] = np.random.default_rng([self._seed, *(x for _, x in site)])
+            scores = self._scores[site].normal(forcing.shift, size=shape)
+            self._spend(scores.size * 20 // _NUMBERS_PER_CALL)
+            level = np.clip(_erfc(scores / math.sqrt(2)) / 2, RAREST, 1 - RAREST)
+        if level is not None and (law.is_rough or not isinstance(forcing.where, str)):
+            self._spend(_CALLS_PER_LAW)
+        values, chances = _values(law, forcing.where, level)
+        if forcing.shift is not None:
+            chances = np.exp(forcing.shift * (forcing.shift / 2 - scores))
+        if level is not None:
             self.chance *= float(np.broadcast_to(chances, shape).flat[chosen].prod())
-        return np.broadcast_to(values, shape).flat[chosen] if np.ndim(values) else values
+        if name == "choice":
+            a, p, ranks = given["a"], given.get("p"), np.asarray(values, int)
+            positions = ranks[()] if p is None else np.argsort(p)[ranks]
+            values = np.asarray(a)[positions] if np.ndim(a) else positions
+        return np.broadcast_to(values, shape).flat[chosen] if shape and np.ndim(values) else values
+
+
+def _site() -> Site:
+    site: Site = ()
+    frame: Any = sys._getframe(3)
+    while frame and len(site) < _DEPTH:
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(_WRAPPERS):
+            if site and module.startswith("fermiac."):
+                break
+            site += ((frame.f_code, frame.f_lasti),)
+        frame = frame.f_back
+    return site
+
+
+def _law(name: str, given: dict[str, Any]) -> Law:
+    if name == "choice":
+        return _choice(len(given["a"]) if np.ndim(given["a"]) else given["a"], given.get("p"))
+    given = {k: given[k] for k in _law_parameters(name) if k in given}
+    return _LAWS[name](
+        **{k: np.asarray(x) if isinstance(x, list | tuple) else x for k, x in given.items()}
+    )
+
+
+def _whole_numbers(name: str, given: dict[str, Any], site: Site) -> list[float]:
+    """Those worth forcing although no test is seen, as when a draw is an index or a key.
+
+    They are the rarest of unequal choices, or else the possible ones that the code mentions.
+    """
+    if name not in ("choice", "integers"):
+        return []
+    law = _law(name, given)
+    low, high = int(np.max(law.tail(RAREST, False))), int(np.min(law.tail(RAREST, True)))
+    numbers: Any = range(low, high)
+    if given.get("p") is None:
+        constants = (x for code, _ in site for x in code.co_consts)
+        numbers = (y for x in constants for y in (x if isinstance(x, tuple | frozenset) else [x]))
+    possible = sorted({x for x in numbers if type(x) is int and low < x < high})
+    return [float(x) for x in possible[:_MOST_THRESHOLDS]]
+
+
+@functools.cache
+def _law_parameters(name: str) -> list[str]:
+    return list(inspect.signature(_LAWS[name]).parameters)
 
 
 @functools.cache
 def _parameters(name: str) -> list[str]:
-    return list(inspect.signature(_LAWS[name]).parameters)
+    """Of NumPy's method, in order."""
+    if name == "choice":
+        return ["a", "size", "replace", "p"]
+    return ["low", "high", "size"] if name == "integers" else [*_law_parameters(name), "size"]
 
 
-def _values(law: Law, forcing: Forcing) -> tuple[Any, Any]:
-    """The forced values, and the chance of each."""
-    where, level = forcing[:2]
-    if isinstance(where, str) and not (level and law.is_rough):
-        return law.tail(level or RAREST, where == "high"), level or RAREST
-    if not isinstance(where, str) and not level:
-        return sum(where) / 2, RAREST
+def _values(law: Law, where: str | tuple[float, float], level: Any) -> tuple[Any, Any]:
+    """The forced values and, if there is a level, the chance of each."""
+    if where == "middle":  # as for a test on the square of a draw, or on a distance from 0
+        return law.tail(0.5 - (level or RAREST) / 2, True), 0.0 if law.is_rough else level
+    if level is None:
+        return law.tail(RAREST, where == "high") if isinstance(where, str) else sum(where) / 2, None
+    if isinstance(where, str) and not law.is_rough:
+        return law.tail(level, where == "high"), level
     from scipy import stats
 
     exact = law.exact(stats)
     is_count = hasattr(exact, "pmf")
     if not isinstance(where, str):
-        low, high = where
-        return sum(where) / 2, exact.pmf(low) if is_count else exact.cdf(high) - exact.cdf(low)
+        (low, high), middle = where, sum(where) / 2
+        if is_count:
+            return middle, exact.pmf(int(middle))
+        return middle, np.maximum(exact.cdf(high) - exact.cdf(low), exact.sf(low) - exact.sf(high))
     if where == "low":
         return (values := exact.ppf(level)), exact.cdf(values)
     values = np.fmin(exact.isf(level), law.tail(RAREST, True))
@@ -236,22 +323,110 @@ for _name in (*_LAWS, "choice"):
     setattr(ForcedGenerator, _name, _method(_name))
 
 
-def _noting_comparisons(kind: type) -> type:
-    def noted(compare: Callable[..., Any]) -> Callable[..., Any]:
-        def method(self: Any, other: Any) -> Any:
-            if (
-                isinstance(other, int | float | np.number)
-                and len(self.thresholds) < _MOST_THRESHOLDS
-            ):
-                self.thresholds.add(float(other))
-            return compare(self, other)
+# Draws that note what the trial compares them with.
 
-        return method
+Lines = tuple[tuple[float, float], ...]
+"""A value is slope × draw + intercept, by one of these. Taking `abs` makes two of one."""
 
-    methods = {
-        f"__{x}__": noted(getattr(kind, f"__{x}__")) for x in ("lt", "le", "gt", "ge", "eq", "ne")
-    }
-    return type(kind.__name__, (kind,), {**methods, "__hash__": kind.__hash__})
+_NUMBER = (int, float, np.integer, np.floating)
+_ARITHMETIC: dict[str, Callable[[float, float, float], tuple[float, float]]] = {
+    "add": lambda slope, intercept, x: (slope, intercept + x),
+    "radd": lambda slope, intercept, x: (slope, intercept + x),
+    "sub": lambda slope, intercept, x: (slope, intercept - x),
+    "rsub": lambda slope, intercept, x: (-slope, x - intercept),
+    "mul": lambda slope, intercept, x: (slope * x, intercept * x),
+    "rmul": lambda slope, intercept, x: (slope * x, intercept * x),
+    "truediv": lambda slope, intercept, x: (slope / x, intercept / x) if x else (0, 0),
+}
 
 
-_COMPARED = {kind: _noting_comparisons(kind) for kind in (float, int, np.int64)}
+class Tests:
+    """Those that a trial made of one site's draws."""
+
+    def __init__(self, whole_numbers: list[float]) -> None:
+        self._whole_numbers = whole_numbers
+        self.thresholds: set[float] = set()
+        """The draws at which a test changes its outcome."""
+        self.outcomes: set[tuple[Instruction, bool]] = set()
+
+    def windows(self) -> Iterator[tuple[float, float]]:
+        """Each whole number, every stretch between thresholds, and one beyond each end."""
+        cuts = sorted(self.thresholds)
+        yield from ((x, x) for x in cuts or self._whole_numbers if x.is_integer())
+        if cuts:
+            ends = [cuts[0] - abs(cuts[0]) / 2, *cuts, cuts[-1] + abs(cuts[-1]) / 2]
+            yield from ((low, high) for low, high in itertools.pairwise(ends) if low < high)
+
+
+def _noting(value: Any, tests: Tests, follows_arithmetic: bool, lines: Lines = ((1, 0),)) -> Any:
+    """The same value, whose comparisons are added to `tests` if it is a number or an array.
+
+    Only a site's first draw need follow arithmetic: a running total has a new threshold each step.
+    """
+    if (kind := _NOTING.get(type(value))) is None:
+        return value
+    value = value.view(kind) if kind is _Array else kind(value)
+    value.origin = tests, follows_arithmetic, lines
+    return value
+
+
+def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, other: Any) -> Any:
+        result = compare(self, other)
+        if self.origin is None or not isinstance(other, _NUMBER):
+            return result
+        (tests, _, lines), caller = self.origin, sys._getframe(1)
+        if len(tests.thresholds) < _MOST_THRESHOLDS and -1e300 < float(other) < 1e300:
+            draws = ((float(other) - intercept) / slope for slope, intercept in lines if slope)
+            tests.thresholds.update(filter(math.isfinite, draws))
+        if isinstance(result, np.ndarray):
+            outcomes = {bool(result.any()), bool(result.all())}
+        else:  # an int leaves a float to do the comparing
+            outcomes = set() if result is NotImplemented else {bool(result)}
+        tests.outcomes.update(((caller.f_code, caller.f_lasti), x) for x in outcomes)
+        return result
+
+    return method
+
+
+def _arithmetic(operate: Callable[..., Any], line: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, other: Any) -> Any:
+        result = operate(self, other)
+        if not (self.origin and self.origin[1] and isinstance(other, _NUMBER)):
+            return result
+        if hasattr(other, "origin") or (isinstance(other, int) and other.bit_length() > 1000):
+            return result
+        tests, _, lines = self.origin
+        return _noting(result, tests, True, tuple(line(*x, float(other)) for x in lines))
+
+    return method
+
+
+def _noting_kind(kind: Any) -> Any:
+    def absolute(self: Any) -> Any:
+        result = kind.__abs__(self)
+        if self.origin is None or len(self.origin[2]) > 1:
+            return result
+        tests, follows, [(slope, intercept)] = self.origin
+        return _noting(result, tests, follows, ((slope, intercept), (-slope, -intercept)))
+
+    members = {"origin": None, "__hash__": kind.__hash__, "__abs__": absolute}
+    for name in ("lt", "le", "gt", "ge", "eq", "ne"):
+        members[f"__{name}__"] = _comparison(getattr(kind, f"__{name}__"))
+    for name, line in _ARITHMETIC.items():
+        members[f"__{name}__"] = _arithmetic(getattr(kind, f"__{name}__"), line)
+    return type(kind.__name__, (kind,), members)
+
+
+class _Array(_noting_kind(np.ndarray)):  # type: ignore[misc]
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What NumPy makes of it is plain."""
+        return np.asarray(array) if array.ndim else array[()]
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.view(np.ndarray)[index]
+        return part if self.origin is None else _noting(part, *self.origin)
+
+
+_NOTING = {kind: _noting_kind(kind) for kind in (float, int, np.float64, np.int64)}
+_NOTING[np.ndarray] = _Array

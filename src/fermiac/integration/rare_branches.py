@@ -1,19 +1,19 @@
 """Finds a rare outcome of a trial that could move its mean, but that a run has hardly met.
 
 The user's own function is called with chosen draws forced into their tails, or between the values
-that it compares them with. If that changes the result enormously, the forcing is relaxed as far as
-it can be, which gives the outcome's chance. A guard that changes little is never remarked on.
+that it compares them with. As in coverage-guided testing, a trial that takes a new branch is forced
+further. If the result changes enormously, the forcing is relaxed as far as it can be, which gives
+the outcome's chance. A guard that changes little is never remarked on.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import linecache
 import math
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
@@ -22,16 +22,20 @@ import numpy as np
 
 from fermiac.backends.agreement import flat
 from fermiac.backends.watchdog import TimeLimit
-from fermiac.integration.forced_draws import RAREST, ForcedGenerator, Forcing, Site
+from fermiac.integration.forced_draws import RAREST, ForcedGenerator, Forcing, Instruction, Site
 from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 
 _HITS = 20  # an outcome that is expected this often speaks for itself in the run's error
 _SEEDS = 3  # trials that are forced in each way, since the other draws may decide the effect
-_MOST_FORCED = 4  # draws, that one outcome may rest on
+_USUAL = 32  # unforced trials, which show what branches are common and lead on to others
+_USUAL_DRAWS = 1000  # after which there are no more of those: about 10 ms
+_REPEATS = 32  # of a forced trial, with other seeds
+_FEW = 4  # forced draws. An outcome that rests on more is rarely common enough to matter
 _MOST_DRAWS = 1_000_000  # calls of the generator: a few seconds
 _LONGER = 10  # a forced trial that draws so many times as often as usual may never end
-_LEVELS = np.geomspace(0.5, RAREST, 12)  # then each step near the worst is cut in 16
+_TAILS = ("low", "high")
+_LEVELS = np.geomspace(0.5, RAREST, 12)  # then the step beyond the worst is cut finer
 
 Forcings = Mapping[Any, Forcing | None]
 
@@ -50,10 +54,9 @@ def unseen_branch(
     """None if no outcome that is too rare for this many trials could move the mean by its error."""
     search = _Search(function, trials, value, error)
     with contextlib.suppress(_OutOfDraws):
-        for seed in range(_SEEDS):
-            for forcings in search.candidates(seed):
-                if found := search.weighed(seed, forcings):
-                    return found
+        for seed, forcings in search.enormous_trials():
+            if found := search.weighed(seed, forcings):
+                return found
     return None
 
 
@@ -66,7 +69,6 @@ class _Search:
         self._function, self._trials, self._value = function, trials, value
         self._error = np.maximum(error, 1e-15 * abs(value) + 1e-300)
         self._time_limit, self._draws, self._longest = TimeLimit(), 0, _LONGER**3
-        self._reached: set[Site] = set()
         self._counts: Counter[Site] = Counter()
         self._weighed: set[Any] = set()
         self._least_effect = _excusable(_HITS) * trials / _HITS
@@ -90,52 +92,102 @@ class _Search:
         self._counts |= Counter(rng.counts)  # the most, since an outcome may end its trial early
         return effect, rng
 
-    def candidates(self, seed: int) -> Iterator[Forcings]:
-        usual = self._run(seed, {})[1]
-        free: dict[Site | None, Forcing | None] = dict.fromkeys(usual.counts)
-        tails = Forcing("low"), Forcing("high")
-        for site in usual.counts:
-            cuts = sorted(usual.thresholds.get(site, ()))
-            windows = [(x, x) for x in cuts if x.is_integer()] + [*itertools.pairwise(cuts)]
-            for forcing in (*tails, *map(Forcing, windows)):
-                yield (alone := free | {site: forcing})
-                # Sites that only the forced trial reaches may hold the next of several tests.
-                if self._reached - usual.counts.keys():
-                    yield from (alone | {None: tail} for tail in tails)
-        if len(usual.counts) > 1:
-            yield from ({None: tail} for tail in tails)
+    def enormous_trials(self) -> Iterator[tuple[int, dict[Site, Forcing]]]:
+        """The seed and the forcings of each that lies far enough from the mean to be weighed."""
+        queue: deque[tuple[int, Forcings, ForcedGenerator]] = deque()
+        usual: set[Any] = set()
+        for seed in range(_USUAL):
+            if seed < _SEEDS or self._draws < _USUAL_DRAWS:
+                rng = self._run(seed, {})[1]
+                if seed < _SEEDS or not _branches(rng) <= usual:
+                    queue.append((seed, {}, rng))
+                usual |= _branches(rng)
+        seen = set(usual)
+        while queue:
+            seed, base, reached = queue.popleft()
+            is_first = seed < _SEEDS and not base
+            sites = [x for x in reached.counts if is_first or _is_open(x, reached, usual)]
+            for forcings in _further(base, sites, reached):
+                effect, rng = self._run(seed, forcings)
+                if effect >= self._least_effect:
+                    each = {site: forcings.get(site, forcings.get(None)) for site in rng.counts}
+                    yield seed, {site: x for site, x in each.items() if x}
+                if None not in forcings and not _branches(rng) <= seen:
+                    seen |= _branches(rng)
+                    queue.append((seed, forcings, rng))
 
-    def weighed(self, seed: int, forcings: Forcings) -> Shortfall | None:
-        effect, rng = self._run(seed, forcings)
-        self._reached = set(rng.counts)
-        if effect < self._least_effect:
-            return None
-        each = {site: forcings.get(site, forcings.get(None)) for site in rng.counts}
-        needed = {site: x._replace(last=self._counts[site]) for site, x in each.items() if x}
+    def weighed(self, seed: int, forcings: dict[Site, Forcing]) -> Shortfall | None:
+        needed = {site: x._replace(last=self._counts[site]) for site, x in forcings.items()}
         ways = 1.0
         for site in list(needed):
             ways *= self._narrow(seed, needed, site)
-        if not 0 < sum(x.last - x.first for x in needed.values()) <= _MOST_FORCED:
+        count = sum(x.last - x.first for x in needed.values())
+        # Many draws that only just suffice are a slope, which the run's own error allows for.
+        if not count or (count > _FEW and self._run(seed, needed)[0] < _HITS * self._least_effect):
             return None
-        if (kind := frozenset((site, x.where) for site, x in needed.items())) in self._weighed:
-            return None
+        found = [self._each_far_out(seed, needed, ways)] if self._is_new("each", needed) else []
+        spared = self._run(seed, forcings)[1].rough - needed.keys()  # which saves loading SciPy
+        forcings = {site: x for site, x in forcings.items() if site not in spared}
+        movable = sum(self._counts[site] for site, x in forcings.items() if x.where in _TAILS)
+        if movable > 1 and self._is_new("all", forcings):
+            found.append(self._shifted_together(seed, forcings))
+        # Either way may miss most of the outcome, and neither overstates it much.
+        return max(filter(None, found), key=lambda x: x.shift, default=None)
+
+    def _is_new(self, way: str, forcings: dict[Site, Forcing]) -> bool:
+        kind = way, frozenset((site, x.where) for site, x in forcings.items())
+        is_new = kind not in self._weighed
         self._weighed.add(kind)
-        for site in needed:
-            needed[site] = needed[site]._replace(level=RAREST)
-        for site in needed:
-            self._relax(seed, needed, site)
-        effect, rng = self._run(seed, needed)
-        hits = self._trials * ways * rng.chance
-        if hits >= _HITS or ways * rng.chance * effect <= _excusable(hits):
+        return is_new
+
+    def _each_far_out(
+        self, seed: int, forcings: dict[Site, Forcing], ways: float
+    ) -> Shortfall | None:
+        """For an outcome that needs every one of these draws to pass a test of its own."""
+        forcings = {site: x._replace(level=RAREST) for site, x in forcings.items()}
+        for site in forcings:
+            self._relax(seed, forcings, site)
+        effect, rng = self._run(seed, forcings)
+        chance = ways * rng.chance
+        if chance * effect <= _excusable(0) or chance * self._trials > _HITS * _REPEATS:
             return None
-        # The other draws may decide whether the outcome has its effect.
-        others = (self._run(other, needed) for other in range(seed, seed + 8 * _SEEDS))
-        shift = ways * np.mean([effect * rng.chance for effect, rng in others])
-        if shift <= _excusable(hits):
+        return self._shortfall(seed, forcings, ways)
+
+    def _shifted_together(self, seed: int, forcings: dict[Site, Forcing]) -> Shortfall | None:
+        """For one that any of the draws may help towards, as in a sum: by importance sampling."""
+
+        def shifted(shift: float) -> dict[Site, Forcing]:
+            return {
+                site: x._replace(shift=shift) if x.where in _TAILS else x._replace(level=RAREST)
+                for site, x in forcings.items()
+            }
+
+        low, high = 0.01, 8.0
+        while high > 1.05 * low:
+            middle = math.sqrt(low * high)
+            is_enough = self._run(seed, shifted(middle))[0] >= self._least_effect
+            low, high = (low, middle) if is_enough else (middle, high)
+        forcings = shifted(high)
+        for site in list(forcings):
+            others = {other: x for other, x in forcings.items() if other != site}
+            if others and self._run(seed, others)[0] >= self._least_effect:
+                forcings = others
+        effect, rng = self._run(seed, forcings)
+        if effect * rng.chance < 1e-4:  # one weight may be that far below their mean
+            return None
+        return self._shortfall(seed, forcings, 1.0)
+
+    def _shortfall(self, seed: int, forcings: dict[Site, Forcing], ways: float) -> Shortfall | None:
+        """From several seeds, since the other draws may decide whether there is an effect."""
+        runs = [self._run(other, forcings) for other in range(seed, seed + _REPEATS)]
+        effects, chances = np.transpose([(effect, rng.chance) for effect, rng in runs])
+        chances *= ways * (effects >= self._least_effect) / _REPEATS
+        hits, shift = self._trials * chances.sum(), chances @ effects
+        if not (hits < _HITS and shift > _excusable(hits)):
             return None
         return Shortfall(
             1.5 * _HITS * self._trials / hits,
-            f"{self._place(seed, needed)}: an outcome with a chance of about "
+            f"{self._place(seed, forcings)}: an outcome with a chance of about "
             f"{hits / self._trials:.1g} would move the mean by {shift:.2g} times its error, and "
             f"{self._trials:,} trials are too few to weigh it. Work out that case apart, and "
             "multiply it by its chance.",
@@ -160,32 +212,35 @@ class _Search:
     def _relax(self, seed: int, forcings: dict[Site, Forcing], site: Site) -> None:
         """Move a tail to the level at which it does the most harm."""
 
+        @functools.cache
         def harm(forcing: Forcing) -> float:
             effect, rng = self._run(seed, {**forcings, site: forcing})
             return effect * rng.chance if effect >= self._least_effect else 0.0
 
         if isinstance(forcings[site].where, str):
             worst = max((forcings[site]._replace(level=x) for x in _LEVELS), key=harm)
-            finer = np.minimum(np.geomspace(1, _LEVELS[0] / _LEVELS[1], 17) * worst.level, 0.5)
-            forcings[site] = max((worst._replace(level=x) for x in finer), key=harm)
+            for step in (_LEVELS[0] / _LEVELS[1]) ** (0.5 ** np.arange(1, 9)):
+                level = min((worst.level or RAREST) * step, 0.5)
+                worst = max(worst, worst._replace(level=level), key=harm)
+            forcings[site] = worst
 
     def _place(self, seed: int, forcings: dict[Site, Forcing]) -> str:
         """The line at which the forced trial leaves the usual one's path, or else of the draw."""
         site = list(forcings)[-1]
         without: Forcings = {other: x for other, x in forcings.items() if other != site}
-        forced, usual = (self._path(seed, x) for x in (forcings, {**without, None: None}))
+        files = {code.co_filename for each in forcings for code, _ in each}
+        forced, usual = (self._path(seed, x, files) for x in (forcings, {**without, None: None}))
         fork = next(
             (i for i, pair in enumerate(zip(forced, usual, strict=False)) if len({*pair}) > 1), 0
         )
-        code, offset = forced[fork - 1] if fork else site
+        code, offset = forced[fork - 1] if fork else site[0]
         line = next(line for start, end, line in code.co_lines() if start <= offset < end)
         text = linecache.getline(code.co_filename, line or 0).strip()
         return f"{code.co_filename}, line {line}" + f" (`{text}`)" * bool(text)
 
-    def _path(self, seed: int, forcings: Any) -> list[Site]:
+    def _path(self, seed: int, forcings: Any, files: set[str]) -> list[Instruction]:
         """The instructions that one trial carries out, in the files of the user's draws."""
-        files = {code.co_filename for code, _ in self._reached}
-        path: list[Site] = []
+        path: list[Instruction] = []
 
         def note(frame: FrameType, event: str, _: Any) -> Any:
             if frame.f_code.co_filename not in files or len(path) > _MOST_DRAWS:
@@ -202,6 +257,30 @@ class _Search:
         finally:
             sys.settrace(before)
         return path
+
+
+def _branches(rng: ForcedGenerator) -> set[Any]:
+    """The sites that a trial drew at, and the outcomes of its tests of their draws."""
+    return {*rng.counts, *((site, *x) for site, tests in rng.tests.items() for x in tests.outcomes)}
+
+
+def _is_open(site: Site, rng: ForcedGenerator, usual: set[Any]) -> bool:
+    """Unless the usual trials show every test of its draws going both ways."""
+    outcomes = rng.tests[site].outcomes
+    return not outcomes or any((site, test, not x) not in usual for test, x in outcomes)
+
+
+def _further(base: Forcings, sites: list[Site], rng: ForcedGenerator) -> Iterator[Forcings]:
+    """The ways to force one more of those sites, and then all of the rest at once."""
+    sites = [site for site in sites if site not in base]
+    for site in sites:
+        for where in (*_TAILS, "middle", *rng.tests[site].windows()):
+            yield {**base, site: Forcing(where)}
+    if len(sites) > 1:
+        yield from ({**base, None: Forcing(where)} for where in (*_TAILS, "middle"))
+    if len(sites) > 1 and not base:  # as for a load and a strength
+        for tail, opposite in (_TAILS, _TAILS[::-1]):
+            yield from ({site: Forcing(opposite), None: Forcing(tail)} for site in sites)
 
 
 def _excusable(hits: float) -> float:

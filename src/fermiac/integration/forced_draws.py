@@ -62,9 +62,7 @@ def _from_exponential(value: Callable[[Any], Any], exact: Callable[[Any], Any]) 
 
 def _uniform(low: Any = 0.0, high: Any = 1.0) -> Law:
     width = high - low
-    return _from_exponential(
-        lambda e: low - width * np.expm1(-e), lambda s: s.uniform(low, width)
-    )
+    return _from_exponential(lambda e: low - width * np.expm1(-e), lambda s: s.uniform(low, width))
 
 
 def _exponential(scale: Any = 1.0) -> Law:
@@ -145,7 +143,7 @@ _LAWS: dict[str, Callable[..., Law]] = {
 class Forcing(NamedTuple):
     """For the numbers `first` to `last` of all that one site draws in a trial."""
 
-    where: str | tuple[float, float]
+    where: str | tuple[Any, Any]
     """The "low" or "high" tail, the "middle", or a window, whose ends are equal for a count."""
     level: float | None = None
     """The chance of a tail. None is the `RAREST` or beyond, with no chance worked out."""
@@ -170,12 +168,16 @@ class ForcedGenerator(np.random.Generator):
         self.tests: dict[Site, Tests] = {}
         self.rough: set[Site] = set()
         """The forced sites whose chances only SciPy knows."""
-        self.chance = 1.0
+        self.log_chance = 0.0
         """That of all the forced draws being at least as far out, or in their windows.
 
         Shifted draws contribute their importance weight.
         """
         self._scores: dict[Site, np.random.Generator] = {}
+
+    @property
+    def chance(self) -> float:
+        return math.exp(min(self.log_chance, 0))
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
         if size is not None or np.ndim(n) or np.ndim(pvals) > 1 or n > _NUMBERS_PER_CALL**2:
@@ -232,7 +234,7 @@ class ForcedGenerator(np.random.Generator):
         if forcing.shift is not None:
             chances = np.exp(forcing.shift * (forcing.shift / 2 - scores))
         if level is not None:
-            self.chance *= float(np.broadcast_to(chances, shape).flat[chosen].prod())
+            self.log_chance += float(np.log(np.broadcast_to(chances, shape).flat[chosen]).sum())
         if name == "choice":
             a, p, ranks = given["a"], given.get("p"), np.asarray(values, int)
             positions = ranks[()] if p is None else np.argsort(p)[ranks]
@@ -292,12 +294,13 @@ def _parameters(name: str) -> list[str]:
     return ["low", "high", "size"] if name == "integers" else [*_law_parameters(name), "size"]
 
 
-def _values(law: Law, where: str | tuple[float, float], level: Any) -> tuple[Any, Any]:
+def _values(law: Law, where: str | tuple[Any, Any], level: Any) -> tuple[Any, Any]:
     """The forced values and, if there is a level, the chance of each."""
     if where == "middle":  # as for a test on the square of a draw, or on a distance from 0
         return law.tail(0.5 - (level or RAREST) / 2, True), 0.0 if law.is_rough else level
     if level is None:
-        return law.tail(RAREST, where == "high") if isinstance(where, str) else sum(where) / 2, None
+        is_tail = isinstance(where, str)
+        return law.tail(RAREST, where == "high") if is_tail else np.add(*where) / 2, None
     if isinstance(where, str) and not law.is_rough:
         return law.tail(level, where == "high"), level
     from scipy import stats
@@ -305,9 +308,9 @@ def _values(law: Law, where: str | tuple[float, float], level: Any) -> tuple[Any
     exact = law.exact(stats)
     is_count = hasattr(exact, "pmf")
     if not isinstance(where, str):
-        (low, high), middle = where, sum(where) / 2
+        (low, high), middle = where, np.add(*where) / 2
         if is_count:
-            return middle, exact.pmf(int(middle))
+            return middle, exact.pmf(np.trunc(middle))
         return middle, np.maximum(exact.cdf(high) - exact.cdf(low), exact.sf(low) - exact.sf(high))
     if where == "low":
         return (values := exact.ppf(level)), exact.cdf(values)
@@ -347,12 +350,16 @@ class Tests:
         self._whole_numbers = whole_numbers
         self.thresholds: set[float] = set()
         """The draws at which a test changes its outcome."""
+        self.ticket: tuple[int, ...] = ()
+        """The whole numbers that an array of draws was matched against."""
         self.outcomes: set[tuple[Instruction, bool]] = set()
 
-    def windows(self) -> Iterator[tuple[float, float]]:
+    def windows(self) -> Iterator[tuple[Any, Any]]:
         """Each whole number, every stretch between thresholds, and one beyond each end."""
         cuts = sorted(self.thresholds)
         yield from ((x, x) for x in cuts or self._whole_numbers if x.is_integer())
+        if self.ticket:
+            yield self.ticket, self.ticket
         if cuts:
             ends = [cuts[0] - abs(cuts[0]) / 2, *cuts, cuts[-1] + abs(cuts[-1]) / 2]
             yield from ((low, high) for low, high in itertools.pairwise(ends) if low < high)
@@ -373,9 +380,14 @@ def _noting(value: Any, tests: Tests, follows_arithmetic: bool, lines: Lines = (
 def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Any, other: Any) -> Any:
         result = compare(self, other)
-        if self.origin is None or not isinstance(other, _NUMBER):
+        if self.origin is None:
             return result
         (tests, _, lines), caller = self.origin, sys._getframe(1)
+        if not isinstance(other, _NUMBER):
+            is_row = np.ndim(self) == 1 and self.dtype.kind == "i" and np.shape(other) == self.shape
+            if is_row and np.asarray(other).dtype.kind == "i":
+                tests.ticket = tuple(map(int, np.asarray(other)))
+            return result
         if len(tests.thresholds) < _MOST_THRESHOLDS and -1e300 < float(other) < 1e300:
             draws = ((float(other) - intercept) / slope for slope, intercept in lines if slope)
             tests.thresholds.update(filter(math.isfinite, draws))

@@ -117,6 +117,8 @@ class _Search:
                     queue.append((seed, forcings, rng))
 
     def weighed(self, seed: int, forcings: dict[Site, Forcing]) -> Shortfall | None:
+        if not self._is_new("all", forcings):
+            return None
         needed = {site: x._replace(last=self._counts[site]) for site, x in forcings.items()}
         ways = 1.0
         for site in list(needed):
@@ -129,7 +131,7 @@ class _Search:
         spared = self._run(seed, forcings)[1].rough - needed.keys()  # which saves loading SciPy
         forcings = {site: x for site, x in forcings.items() if site not in spared}
         movable = sum(self._counts[site] for site, x in forcings.items() if x.where in _TAILS)
-        if movable > 1 and self._is_new("all", forcings):
+        if movable > 1:
             found.append(self._shifted_together(seed, forcings))
         # Either way may miss most of the outcome, and neither overstates it much.
         return max(filter(None, found), key=lambda x: x.shift, default=None)
@@ -151,7 +153,7 @@ class _Search:
         chance = ways * rng.chance
         if chance * effect <= _excusable(0) or chance * self._trials > _HITS * _REPEATS:
             return None
-        return self._shortfall(seed, forcings, ways)
+        return self._shortfall(seed, forcings, ways, range(seed, seed + _REPEATS))
 
     def _shifted_together(self, seed: int, forcings: dict[Site, Forcing]) -> Shortfall | None:
         """For one that any of the draws may help towards, as in a sum: by importance sampling."""
@@ -175,11 +177,14 @@ class _Search:
         effect, rng = self._run(seed, forcings)
         if effect * rng.chance < 1e-4:  # one weight may be that far below their mean
             return None
-        return self._shortfall(seed, forcings, 1.0)
+        # The shift was fitted to this seed, whose own weight would bias the mean.
+        return self._shortfall(seed, forcings, 1.0, range(_USUAL, _USUAL + _REPEATS))
 
-    def _shortfall(self, seed: int, forcings: dict[Site, Forcing], ways: float) -> Shortfall | None:
+    def _shortfall(
+        self, seed: int, forcings: dict[Site, Forcing], ways: float, seeds: range
+    ) -> Shortfall | None:
         """From several seeds, since the other draws may decide whether there is an effect."""
-        runs = [self._run(other, forcings) for other in range(seed, seed + _REPEATS)]
+        runs = [self._run(other, forcings) for other in seeds]
         effects, chances = np.transpose([(effect, rng.chance) for effect, rng in runs])
         chances *= ways * (effects >= self._least_effect) / _REPEATS
         hits, shift = self._trials * chances.sum(), chances @ effects
@@ -215,7 +220,7 @@ class _Search:
         @functools.cache
         def harm(forcing: Forcing) -> float:
             effect, rng = self._run(seed, {**forcings, site: forcing})
-            return effect * rng.chance if effect >= self._least_effect else 0.0
+            return math.log(effect) + rng.log_chance if effect >= self._least_effect else -math.inf
 
         if isinstance(forcings[site].where, str):
             worst = max((forcings[site]._replace(level=x) for x in _LEVELS), key=harm)
@@ -244,6 +249,8 @@ class _Search:
 
         def note(frame: FrameType, event: str, _: Any) -> Any:
             if frame.f_code.co_filename not in files or len(path) > _MOST_DRAWS:
+                return None
+            if not frame.f_builtins:  # a named tuple's constructor, whose file is also "<string>"
                 return None
             frame.f_trace_opcodes = True
             path.append((frame.f_code, max(frame.f_lasti, 0)))

@@ -31,6 +31,26 @@ def both_at_once(rng):
     return LOSS * ((u < 1e-4) & (v < 1e-4))
 
 
+def fails(rng, chance):
+    return rng.random() < chance
+
+
+def one_helper(rng):
+    return 0.0 if fails(rng, 0.5) else LOSS * fails(rng, 2e-8)
+
+
+def behind_a_window(rng):
+    u, v = rng.random(2)
+    return LOSS if 0.4 < u < 0.6 and v > 1 - 1e-7 else 0.0
+
+
+def all_heads(rng):
+    heads = 0
+    while heads < 25 and rng.random() < 0.5:
+        heads += 1
+    return LOSS * (heads == 25)
+
+
 RARE = {
     "a test": (lambda rng: LOSS if rng.random() < 1e-7 else 0, 1e-7),
     "no if": (lambda rng: LOSS * (100 * rng.uniform(0, 2) > 200 - 2e-5), 1e-7),
@@ -46,6 +66,20 @@ RARE = {
     "nested tests": (nested, 2.3e-8),
     "any day": (any_day, 3.65e-8),
     "both at once": (both_at_once, 1e-8),
+    "one helper for two tests": (one_helper, 1e-8),
+    "opposite tails": (lambda rng: LOSS * ((rng.random() < 1e-4) & (rng.normal() > 3.5)), 2.3e-8),
+    "two tickets": (lambda rng: LOSS * (rng.integers(10**4) == 7 == rng.integers(10**4)), 1e-8),
+    "a row of digits": (lambda rng: LOSS * (rng.integers(100, size=4) == [3, 1, 4, 9]).all(), 1e-8),
+    "a key": (lambda rng: LOSS * (int(rng.integers(10**8)) in {1234}), 1e-8),
+    "a window in an array": (lambda rng: LOSS * (rng.integers(10**9, size=10) == 77).any(), 1e-8),
+    "a distance": (lambda rng: LOSS * (abs(100 * rng.random() - 37) < 5e-7), 1e-8),
+    "a square": (lambda rng: LOSS * (rng.uniform(-1, 1) ** 2 < 1e-16), 1e-8),
+    "a name": (lambda rng: LOSS * (rng.choice(["ok", "doom"], p=[1 - 1e-8, 1e-8]) == "doom"), 1e-8),
+    "not the rarest": (lambda rng: rng.choice([0, 1, LOSS], p=[1 - 1e-8, 1e-12, 1e-8]), 1e-8),
+    "a multinomial": (lambda rng: LOSS * rng.multinomial(1, [1e-8, 0.5, 0.5 - 1e-8])[0], 1e-8),
+    "five failures": (lambda rng: LOSS * (rng.random(5) < 0.025).all(), 1e-8),
+    "all heads": (all_heads, 3e-8),
+    "a sum": (lambda rng: LOSS * (rng.normal(size=25).sum() > 28), 1.1e-8),
 }
 
 
@@ -85,6 +119,24 @@ def test_a_rare_outcome_is_found_with_its_chance(name):
 @pytest.mark.parametrize("name", HARMLESS)
 def test_an_outcome_that_cannot_move_the_answer_is_let_be(name):
     assert shortfall(HARMLESS[name]) is None
+
+
+def test_a_rare_test_of_one_entry_behind_a_test_of_another_is_found():
+    assert "v > 1 - 1e-7" in shortfall(behind_a_window).text
+
+
+def test_a_forced_size_is_not_drawn():
+    sizes = []
+
+    def family(rng):
+        alive = 1
+        while alive:
+            sizes.append(len(children := rng.poisson(0.5, alive)))
+            alive = children.sum()
+        return 0.0
+
+    assert shortfall(family) is None
+    assert max(sizes) < 10**6
 
 
 def test_the_line_is_that_of_the_test_and_not_of_the_draw():

@@ -9,7 +9,7 @@ from stores import assert_same, outcome
 
 import fermiac as fm
 from fermiac.extend import Chunk, Method, Sampler
-from fermiac.model.state import Stateful
+from fermiac.model.state import StaleCheckpointError, Stateful
 from fermiac.storage.records import UnreadableError, packed, unpacked
 
 
@@ -105,6 +105,23 @@ def test_a_damaged_checkpoint_is_not_believed(purpose, tmp_path):
     draws = fit(tmp_path, 200, None)
     assert np.array_equal(draws["x"][:, :100], first["x"])
     assert "Continued" in draws.notes[0]
+
+
+def test_state_that_grows_is_restored_or_else_is_stale():
+    class Part(Stateful):
+        checkpointed = ("recent", "streams", "fit")
+
+        def __init__(self):
+            self.recent, self.streams, self.fit = (), [np.random.default_rng(0)], None
+
+    saved, restored = Part(), Part()
+    saved.recent, saved.streams = (1, 2), np.random.default_rng(1).spawn(2)
+    restored.restore(saved.checkpoint())
+    assert restored.recent == (1, 2)
+    assert [x.random() for x in restored.streams] == [x.random() for x in saved.streams]
+    saved.fit = make_dataclass("Fit", ["mean"])(0.0)
+    with pytest.raises(StaleCheckpointError):
+        Part().restore(saved.checkpoint())
 
 
 def test_declared_state_survives_its_file():

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ import pytest
 from stores import Counted, assert_same, commit_eagerly, crashes, outcome
 
 import fermiac as fm
+from fermiac.mcmc.checkpoints import search_cache
 from fermiac.mcmc.checkpoints.run import StoredRun
+from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.storage.reading import Store
 
 PAIR = {"mu": fm.real(2), "tau": fm.positive()}
@@ -196,6 +199,26 @@ def test_costly_calls_are_not_made_again(share, tmp_path, monkeypatch):
         call(Counted(limit=share * whole.calls))
     assert_same(call(rest := Counted()), expected)
     assert rest.calls < (1 - share) * whole.calls + 600
+
+
+def test_a_costly_search_is_not_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(search_cache, "CHECKPOINTS", replace(CHECKPOINTS, pause=0, overhead=1e9))
+
+    def call(function, store, seed=1):
+        return outcome(function, 0.0, compile=False, seed=seed, draws=16, warmup=16, store=store)
+
+    expected = call(whole := Counted(), None)
+    with pytest.raises(SystemExit):
+        call(Counted(limit=150), tmp_path / "run")
+    assert [path.name for path in (tmp_path / "run/.resume").iterdir()] == ["search.npz"]
+    shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    assert_same(call(rest := Counted(), tmp_path / "run", seed=None), expected)
+    assert rest.calls < whole.calls - 60
+
+    def mended(x):
+        return -0.5 * (x - 1) ** 2
+
+    assert_same(call(mended, tmp_path / "copy"), call(mended, None))
 
 
 def test_a_noisy_function_resumes(tmp_path):

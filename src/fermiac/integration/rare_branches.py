@@ -119,7 +119,9 @@ class _Search:
     def weighed(self, seed: int, forcings: dict[Site, Forcing]) -> Shortfall | None:
         if not self._is_new("all", forcings):
             return None
-        needed = {site: x._replace(last=self._counts[site]) for site, x in forcings.items()}
+        needed = {
+            site: x._replace(last=min(x.last, self._counts[site])) for site, x in forcings.items()
+        }
         ways = 1.0
         for site in list(needed):
             ways *= self._narrow(seed, needed, site)
@@ -137,7 +139,7 @@ class _Search:
         return max(filter(None, found), key=lambda x: x.shift, default=None)
 
     def _is_new(self, way: str, forcings: dict[Site, Forcing]) -> bool:
-        kind = way, frozenset((site, x.where) for site, x in forcings.items())
+        kind = way, frozenset((site, x.where, x.first, x.last) for site, x in forcings.items())
         is_new = kind not in self._weighed
         self._weighed.add(kind)
         return is_new
@@ -283,6 +285,9 @@ def _further(base: Forcings, sites: list[Site], rng: ForcedGenerator) -> Iterato
     for site in sites:
         for where in (*_TAILS, "middle", *rng.tests[site].windows()):
             yield {**base, site: Forcing(where)}
+            if 1 < rng.counts[site] <= _FEW:  # as in `u, v = rng.random(2)`, each has its own role
+                for i in range(rng.counts[site]):
+                    yield {**base, site: Forcing(where, first=i, last=i + 1)}
     if len(sites) > 1:
         yield from ({**base, None: Forcing(where)} for where in (*_TAILS, "middle"))
     if len(sites) > 1 and not base:  # as for a load and a strength

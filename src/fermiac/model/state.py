@@ -4,10 +4,15 @@ A checkpoint is plain data: dicts with text keys, lists, arrays, numbers, text a
 class, and what it lacks keeps its fresh value, so a new name or a new field strands no run.
 """
 
+import copy
 import dataclasses
 from typing import Any, ClassVar
 
 import numpy as np
+
+_OBJECTS = "objects held"  # with a space, so that it is no attribute's name
+BOOKKEEPING = ("version", _OBJECTS)
+"""The keys of a checkpoint that are not state."""
 
 
 class Stateful:
@@ -15,7 +20,7 @@ class Stateful:
 
     Each may hold plain data, a NumPy generator, another `Stateful`, or a named tuple, dataclass,
     tuple, list or dict of those. A subclass lists only its own. To be restored, a record needs one
-    of its kind to be there already; where there may be none, extend `restore` to make it.
+    of its kind to be there already, or else the checkpoint is stale.
     """
 
     checkpointed: ClassVar[tuple[str, ...]] = ()
@@ -24,7 +29,8 @@ class Stateful:
 
     def checkpoint(self) -> dict[str, Any]:
         state = {name: to_data(getattr(self, name)) for name in self._declared()}
-        return {"version": self.checkpoint_version, **state}
+        objects = {name: n for name in state if (n := _objects_in(getattr(self, name)))}
+        return {"version": self.checkpoint_version, _OBJECTS: objects, **state}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint.get("version") != self.checkpoint_version:
@@ -32,6 +38,8 @@ class Stateful:
         for name in self._declared():
             if name in checkpoint:
                 setattr(self, name, from_data(checkpoint[name], getattr(self, name, None)))
+                if _objects_in(getattr(self, name)) < checkpoint.get(_OBJECTS, {}).get(name, 0):
+                    raise StaleCheckpointError(f"{type(self).__name__}.{name}")
 
     def _declared(self) -> list[str]:
         return [name for kind in type(self).__mro__ for name in vars(kind).get("checkpointed", ())]
@@ -77,10 +85,20 @@ def from_data(data: Any, like: Any) -> Any:
         return type(like)(
             **{k: from_data(data[k], x) if k in data else x for k, x in fields.items()}
         )
-    if isinstance(like, tuple | list) and like:
-        likes = like if len(like) == len(data) else [like[0]] * len(data)
+    if isinstance(like, tuple | list) and isinstance(data, list):
+        first = like[0] if like else None
+        likes = like if len(like) == len(data) else [copy.deepcopy(first) for _ in data]
         return type(like)(map(from_data, data, likes))
     return to_data(data)
+
+
+def _objects_in(value: Any) -> int:
+    """Records, generators and the like, which come back as dicts if there is none to copy."""
+    if isinstance(value, Stateful | np.random.Generator):
+        return 1
+    if (fields := _fields(value)) is not None:
+        return (not isinstance(value, dict)) + sum(map(_objects_in, fields.values()))
+    return sum(map(_objects_in, value)) if isinstance(value, tuple | list) else 0
 
 
 def _fields(value: Any) -> dict[str, Any] | None:

@@ -24,6 +24,7 @@ from fermiac.mcmc.checkpoints.recognising import (
     settings_of,
 )
 from fermiac.mcmc.checkpoints.run import StoredRun
+from fermiac.mcmc.checkpoints.search_cache import SearchCache
 from fermiac.mcmc.checkpoints.tables import chunk_of, length_of
 from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
@@ -32,7 +33,7 @@ from fermiac.model.calling import Calling
 from fermiac.model.parameters import Floats
 from fermiac.model.running import Supervisor
 from fermiac.model.space import Space
-from fermiac.model.state import StaleCheckpointError, to_data
+from fermiac.model.state import BOOKKEEPING, StaleCheckpointError, to_data
 from fermiac.model.target import Target
 from fermiac.numerics.modes.starts import Starts
 from fermiac.results.curves import log_density_curve
@@ -62,6 +63,8 @@ def stored_fit(
     entropy, key = np.array(request.seed.entropy, object).tolist(), request.seed.spawn_key
     seed = [entropy, [int(part) for part in key]]
     with folder.claimed(root):
+        if not request.has_seed:
+            seed = SearchCache(root).seed or seed
         settings = request, space, calling, has_gradient
         manifest = Manifest(root, Record(settings_of(*settings, VERSION), seed))
         is_new, record = manifest.store is None, manifest.record
@@ -154,7 +157,9 @@ class StoredFit:
             if saved["compiled"] == target.function.compiled:
                 target.restore(saved["target"])
                 checkpoint = saved
-        searched = searched or request.search(target)
+        if searched is None:
+            with SearchCache(manifest.root).answering(target, manifest.record.seed):
+                searched = request.search(target)
         starts, stream = self._after_the_draws(target, searched)
         if checkpoint:  # as the search would have done
             target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
@@ -201,7 +206,7 @@ class StoredFit:
         if saved is None:  # its warm-up had not begun
             self._prepare_retries(sampler)
             return True
-        if state["leg"] is not None and saved.keys() <= {"version", *Sampler.checkpointed}:
+        if state["leg"] is not None and saved.keys() <= {*BOOKKEEPING, *Sampler.checkpointed}:
             return False
         try:
             if state["leg"] is not None and "first_draw" in self.manifest.record.files:

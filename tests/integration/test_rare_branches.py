@@ -76,6 +76,7 @@ RARE = {
     "a square": (lambda rng: LOSS * (rng.uniform(-1, 1) ** 2 < 1e-16), 1e-8),
     "a name": (lambda rng: LOSS * (rng.choice(["ok", "doom"], p=[1 - 1e-8, 1e-8]) == "doom"), 1e-8),
     "not the rarest": (lambda rng: rng.choice([0, 1, LOSS], p=[1 - 1e-8, 1e-12, 1e-8]), 1e-8),
+    "a row of a table": (lambda rng: rng.choice([[0, 0], [LOSS, 1]], p=[1 - 1e-8, 1e-8])[0], 1e-8),
     "a multinomial": (lambda rng: LOSS * rng.multinomial(1, [1e-8, 0.5, 0.5 - 1e-8])[0], 1e-8),
     "five failures": (lambda rng: LOSS * (rng.random(5) < 0.025).all(), 1e-8),
     "all heads": (all_heads, 3e-8),

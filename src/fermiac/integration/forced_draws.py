@@ -179,6 +179,22 @@ class ForcedGenerator(np.random.Generator):
     def chance(self) -> float:
         return math.exp(min(self.log_chance, 0))
 
+    def choice(  # type: ignore[override]
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        **rest: Any,
+    ) -> Any:
+        if not replace and size is not None and np.prod(size) > 1:  # forcing would repeat one
+            return self._numpy.choice(a, size, replace, p, axis, **rest)
+        if not np.ndim(a):
+            return self._draw("choice", a=a, size=size, p=p)
+        pool = np.asarray(a)
+        return pool.take(self._draw("choice", a=pool.shape[axis], size=size, p=p), axis)
+
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
         if size is not None or np.ndim(n) or np.ndim(pvals) > 1 or n > _NUMBERS_PER_CALL**2:
             return self._numpy.multinomial(n, pvals, size)
@@ -197,9 +213,6 @@ class ForcedGenerator(np.random.Generator):
         size = 1 if given.get("size") is None else np.prod(given["size"], dtype=float)
         self._spend(1 + int(size // _NUMBERS_PER_CALL))
         drawn = getattr(self._numpy, name)(*args, **kwargs)
-        is_choice = name == "choice"
-        if is_choice and (np.ndim(given["a"]) > 1 or (size > 1 and not given.get("replace", True))):
-            return drawn  # forcing its numbers one by one would give what can't be drawn
         start = self.counts.get(site, 0)
         self.counts[site] = end = start + getattr(drawn, "size", 1)
         if site not in self.tests:
@@ -211,8 +224,8 @@ class ForcedGenerator(np.random.Generator):
             if isinstance(drawn, np.ndarray):
                 drawn.flat[chosen] = forced
             else:
-                drawn = forced if is_choice else type(drawn)(forced)
-        if is_choice and (np.ndim(given["a"]) or given.get("p") is not None):
+                drawn = type(drawn)(forced)
+        if name == "choice" and given["p"] is not None:
             return drawn  # its windows are of ranks, and not of values
         return _noting(drawn, self.tests[site], follows_arithmetic=not start)
 
@@ -235,16 +248,14 @@ class ForcedGenerator(np.random.Generator):
             chances = np.exp(forcing.shift * (forcing.shift / 2 - scores))
         if level is not None:
             self.log_chance += float(np.log(np.broadcast_to(chances, shape).flat[chosen]).sum())
-        if name == "choice":
-            a, p, ranks = given["a"], given.get("p"), np.asarray(values, int)
-            positions = ranks[()] if p is None else np.argsort(p)[ranks]
-            values = np.asarray(a)[positions] if np.ndim(a) else positions
+        if name == "choice" and given["p"] is not None:
+            values = np.argsort(given["p"])[np.asarray(values, int)]
         return np.broadcast_to(values, shape).flat[chosen] if shape and np.ndim(values) else values
 
 
 def _site() -> Site:
     site: Site = ()
-    frame: Any = sys._getframe(3)
+    frame: Any = sys._getframe(2)
     while frame and len(site) < _DEPTH:
         module = frame.f_globals.get("__name__", "")
         if not module.startswith(_WRAPPERS):
@@ -257,7 +268,7 @@ def _site() -> Site:
 
 def _law(name: str, given: dict[str, Any]) -> Law:
     if name == "choice":
-        return _choice(len(given["a"]) if np.ndim(given["a"]) else given["a"], given.get("p"))
+        return _choice(given["a"], given["p"])
     given = {k: given[k] for k in _law_parameters(name) if k in given}
     return _LAWS[name](
         **{k: np.asarray(x) if isinstance(x, list | tuple) else x for k, x in given.items()}
@@ -289,8 +300,8 @@ def _law_parameters(name: str) -> list[str]:
 @functools.cache
 def _parameters(name: str) -> list[str]:
     """Of NumPy's method, in order."""
-    if name == "choice":
-        return ["a", "size", "replace", "p"]
+    if name == "choice":  # which is given them by name
+        return []
     return ["low", "high", "size"] if name == "integers" else [*_law_parameters(name), "size"]
 
 
@@ -322,7 +333,7 @@ def _method(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: self._draw(name, *args, **kwargs)
 
 
-for _name in (*_LAWS, "choice"):
+for _name in _LAWS:
     setattr(ForcedGenerator, _name, _method(_name))
 
 
@@ -440,5 +451,5 @@ class _Array(_noting_kind(np.ndarray)):  # type: ignore[misc]
         return part if self.origin is None else _noting(part, *self.origin)
 
 
-_NOTING = {kind: _noting_kind(kind) for kind in (float, int, np.float64, np.int64)}
+_NOTING: dict[type, Any] = {kind: _noting_kind(kind) for kind in (float, int, np.float64, np.int64)}
 _NOTING[np.ndarray] = _Array

@@ -30,6 +30,7 @@ _HITS = 20  # an outcome that is expected this often speaks for itself in the ru
 _SEEDS = 3  # trials that are forced in each way, since the other draws may decide the effect
 _USUAL = 32  # unforced trials, which show what branches are common and lead on to others
 _USUAL_DRAWS = 1000  # after which there are no more of those: about 10 ms
+_SHARE = 1 / 8  # of the run's trials, that may be spent on looking, since they may be slow
 _REPEATS = 32  # of a forced trial, with other seeds
 _FEW = 4  # forced draws. An outcome that rests on more is rarely common enough to matter
 _MOST_DRAWS = 1_000_000  # calls of the generator: a few seconds
@@ -102,12 +103,14 @@ class _Search:
                 if seed < _SEEDS or not _branches(rng) <= usual:
                     queue.append((seed, {}, rng))
                 usual |= _branches(rng)
-        seen = set(usual)
+        seen, left = set(usual), max(self._trials * _SHARE, _USUAL * _SEEDS)
         while queue:
             seed, base, reached = queue.popleft()
             is_first = seed < _SEEDS and not base
             sites = [x for x in reached.counts if is_first or _is_open(x, reached, usual)]
             for forcings in _further(base, sites, reached):
+                if (left := left - 1) < 0:
+                    return
                 effect, rng = self._run(seed, forcings)
                 if effect >= self._least_effect:
                     each = {site: forcings.get(site, forcings.get(None)) for site in rng.counts}
@@ -283,7 +286,8 @@ def _further(base: Forcings, sites: list[Site], rng: ForcedGenerator) -> Iterato
     """The ways to force one more of those sites, and then all of the rest at once."""
     sites = [site for site in sites if site not in base]
     for site in sites:
-        for where in (*_TAILS, "middle", *rng.tests[site].windows()):
+        places: list[Any] = [*_TAILS, "middle", *rng.tests[site].windows()]
+        for where in places:
             yield {**base, site: Forcing(where)}
             if 1 < rng.counts[site] <= _FEW:  # as in `u, v = rng.random(2)`, each has its own role
                 for i in range(rng.counts[site]):

@@ -7,6 +7,7 @@ and statistics that `fm.load` gave then. To keep it small, models are compared a
 
 import shutil
 import tarfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from first_release_calls import CALLS, COUNTS
 from stores import assert_same, commit_eagerly, contents, crashes, outcome
 
 import fermiac as fm
+from fermiac.mcmc.checkpoints import first_release
+from fermiac.mcmc.checkpoints.identity import described
 
 
 def call(name, store, **changes):
@@ -129,3 +132,12 @@ def test_a_run_that_another_method_continues_has_the_statistics_of_both(old, mon
 
     assert continued("nuts", fm.Metropolis()) == [False] * 24 + [True] * 56
     assert continued("tempering", fm.NUTS()) == [True] * 24 + [False] * 56
+
+
+def test_a_subclass_of_a_method_is_known_as_that_release_knew_it():
+    @dataclass(frozen=True)
+    class Careful(fm.NUTS):
+        label: str = "a"
+
+    text = described(Careful(0.9), first_release.options)
+    assert text == "Careful(target_accept=0.9, max_depth=10, label='a')"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import fermiac
 from fermiac.backends.kernel import Streams
 from fermiac.mcmc.checkpoints.fingerprint import Values
 from fermiac.model.parameters import Floats
@@ -28,9 +29,13 @@ _OPTIONS = {
 }
 
 
-def options(method: str) -> tuple[str, ...]:
-    """It listed every option that a method then had."""
-    return _OPTIONS.get(method, ())
+def options(method: Any, name: str) -> tuple[str, tuple[str, ...]]:
+    """It listed every option that a method then had, and gave a user's subclass its own name."""
+    public = getattr(fermiac, name, None)
+    if public is None or type(method) is public:
+        return name, _OPTIONS.get(name, ())
+    ours, fields = (getattr(x, "__dataclass_fields__", ()) for x in (public, method))
+    return type(method).__name__, (*_OPTIONS.get(name, ()), *(x for x in fields if x not in ours))
 
 
 def record_fields(run: dict[str, Any]) -> dict[str, Any]:

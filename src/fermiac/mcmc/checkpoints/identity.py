@@ -20,11 +20,11 @@ from fermiac.mcmc.method import Method
 
 _LONGEST = 200  # characters
 
-Shown = Callable[[str], tuple[str, ...]]
-"""The options of the method of that name that are listed even at their defaults."""
+Shown = Callable[[Any, str], tuple[str, tuple[str, ...]]]
+"""From a method and its public name: its name here, and the options listed even at defaults."""
 
 
-def described(value: Any, shown: Shown = lambda name: ()) -> str:
+def described(value: Any, shown: Shown = lambda method, name: (name, ())) -> str:
     def part(item: Any) -> str:
         return described(item, shown)
 
@@ -32,8 +32,8 @@ def described(value: Any, shown: Shown = lambda name: ()) -> str:
         small = value.size <= 4 or value.dtype.hasobject
         text = repr(value.tolist()) if small else f"array {_digest(None, value)}"
     elif isinstance(value, Method):
-        name = _public_name(value)
-        options = _options(value, shown(name)).items()
+        name, listed = shown(value, _public_name(value))
+        options = _options(value, listed).items()
         text = f"{name}({', '.join(f'{key}={part(item)}' for key, item in options)})"
     elif dataclasses.is_dataclass(value) and not callable(value):
         fields = (f"{f.name}={part(getattr(value, f.name))}" for f in dataclasses.fields(value))

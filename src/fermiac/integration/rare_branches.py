@@ -22,7 +22,9 @@ import numpy as np
 
 from fermiac.backends.agreement import flat
 from fermiac.backends.watchdog import TimeLimit
-from fermiac.integration.forced_draws import RAREST, ForcedGenerator, Forcing, Instruction, Site
+from fermiac.integration.forced_draws import ForcedGenerator, Forcing, Site
+from fermiac.integration.noting_draws import Instruction
+from fermiac.integration.tails import RAREST
 from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 

@@ -43,7 +43,11 @@ def _way_back(inputs: Sequence[Node], output: Node) -> Iterator[tuple[Node, list
             values[node] = node
         elif node not in values:
             first = len(back.tape)
-            values[node] = back.apply(node, [values[arg] for arg in node.args])
+            try:
+                values[node] = back.apply(node, [values[arg] for arg in node.args])
+            except NotDifferentiableError:  # a loop's body is differentiated on the way forward
+                yield node, None
+                return
             tapes.append((node, back.tape[first:]))
     back.add(values[output], const(1.0))
     for node, tape in reversed(tapes):

@@ -91,6 +91,9 @@ class Trace:
 
     def place_without_derivative(self, result: Array) -> str:
         node = node_without_derivative(self._inputs, node_of(result))
+        loops = [failure.place for failure in self.failures if failure.kind == "loop"]
+        if node is not None and node.op in ("scan", "when") and loops:  # it is inside that one
+            return loops[0]
         return "" if node is None else self._found.place_of(node)
 
     def inlined(self, result: Any, arguments: list[Any]) -> Any:

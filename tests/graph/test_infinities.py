@@ -47,6 +47,7 @@ def differences(function, point):
         lambda p: 1 / (1 + np.exp(-np.column_stack([np.ones(4), np.log(DOSES)]) @ p)),
         lambda p: np.log(1 / (1 + np.exp(500 + p[0]))) + np.log((1 + np.exp(450 + p[0])) ** -p[1]),
         lambda p: special.ndtr((EDGES - p[0]) / p[1]),
+        lambda p: special.rel_entr(p[0] * DOSES, p[1] * DOSES),
         lambda p: special.gammainc(p[1], p[0] * abs(EDGES)),
         lambda p: np.arcsin(np.exp(-p[0] * DOSES)) / np.cosh(p[1] * TIMES),
     ],

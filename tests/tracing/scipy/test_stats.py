@@ -316,7 +316,10 @@ def test_densities_at_and_just_beyond_the_ends_of_a_support(name):
         x = x[(abs(x) > 1e-300) | (x == 0)]
         x = x[np.isfinite(x)] if UNIVARIATE[name].discrete else x
         result = run(lambda *args: traced(method, *args), x, *parameters)
-        np.testing.assert_allclose(result, method(x, *parameters), 1e-8, err_msg=f"{parameters}")
+        expected = method(x, *parameters)
+        if name == "exponnorm":  # NaN before SciPy 1.18
+            expected[x == -inf] = -inf
+        np.testing.assert_allclose(result, expected, 1e-8, err_msg=f"{parameters}")
 
 
 def error_of(function, x):

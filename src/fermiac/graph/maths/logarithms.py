@@ -39,7 +39,7 @@ def entr(x: Node) -> Node:
 
 @routine(
     None,
-    lambda _, x, y: inside_domain(log(x / y) + 1.0),
+    lambda _, x, y: where(x.eq(0.0), 0.0, inside_domain(log(x / y) + 1.0)),
     lambda _, x, y: where(x.eq(0.0), 0.0, -x / y),
 )
 def rel_entr(x: Node, y: Node) -> Node:

@@ -54,7 +54,7 @@ def _skewnorm_draw(rng: Any, size: Any, a: Array) -> Array:
 
 def _exponnorm_excess(x: Point, k: Array) -> Array:
     """The logarithm of k times the density, which is also the normal's cdf less this one."""
-    return (0.5 / k - x.z) / k + log_ndtr(x.z - 1 / k)
+    return where(x.z == -math.inf, x.z, (0.5 / k - x.z) / k) + log_ndtr(x.z - 1 / k)
 
 
 def _gennorm_power(z: Array, beta: Array) -> Array:

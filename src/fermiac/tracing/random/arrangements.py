@@ -63,7 +63,7 @@ class Arrangements(Core):
         shape = shape_of(size)
         if isinstance(a, Masked) and p is None and replace and not (shape or axis or a.axis):
             return a[self.integers(a.length)]
-        if p is None and replace and np.shape(a) == ():
+        if p is None and replace and not isinstance(a, list | tuple) and np.shape(a) == ():
             return self.integers(a, size=shape)
         (n, values), count = _population(a, axis), math.prod(shape)
         if not replace and count > n:

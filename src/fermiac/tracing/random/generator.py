@@ -41,22 +41,38 @@ def _whole(x: Any) -> Array:
     return Tracer(cast(node_of(x), INT))
 
 
+def _cholesky_column(column: Array, pivot: Array, variance: Array, tolerance: float) -> Array:
+    """It passes over a pivot of zero."""
+    vanishes = (pivot <= 1e-14 * variance) & (pivot >= -tolerance * variance)
+    return column * np.where(vanishes, 0.0, 1.0 / np.sqrt(pivot))
+
+
+def _fixed_square_root(covariance: Array, tolerance: float) -> Array:
+    """If it can be, the one that a traced covariance has: a replay sees them all as fixed."""
+    root, variances = np.zeros(covariance.shape), np.diagonal(covariance)
+    with np.errstate(all="ignore"):
+        for j, variance in enumerate(variances):
+            rest = covariance[j] - root[:j, j] @ root[:j]
+            root[j] = _cholesky_column(rest, rest[j], variance, tolerance)
+        if (abs(root.T @ root - covariance) <= 1e-10 * np.outer(*[np.sqrt(variances)] * 2)).all():
+            return root.T
+    values, vectors = np.linalg.eigh(covariance)
+    if not values[0] >= -tolerance * values[-1]:
+        raise ValueError("the covariance is not positive semi-definite")
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
 def square_root_of(covariance: Array, tolerance: float = 1e-8) -> Array:
     """A matrix L with L Lᵀ = covariance, which may be singular; NaN if it is indefinite."""
     fixed = known(covariance.node)
     if fixed is not None:
-        values, vectors = np.linalg.eigh(fixed)
-        if not values[0] >= -tolerance * values[-1]:
-            raise ValueError("the covariance is not positive semi-definite")
-        return Tracer(node_of(vectors * np.sqrt(np.maximum(values, 0))))
+        return Tracer(node_of(_fixed_square_root(fixed, tolerance)))
     variances: Array = np.diagonal(covariance)
 
     def eliminate(j: Node, state: list[Node]) -> list[Node]:
-        """A step of Cholesky's method that passes over a pivot of zero."""
         column = Tracer(row(state[0], j))
         pivot, size = Tracer(row(column.node, j)), Tracer(row(variances.node, j))
-        vanishes = (pivot <= 1e-14 * size) & (pivot >= -tolerance * size)
-        column = column * np.where(vanishes, 0.0, 1.0 / np.sqrt(pivot))
+        column = _cholesky_column(column, pivot, size, tolerance)
         rest = Tracer(state[0]) - column[:, None] * column
         return [rest.node, with_row(state[1], j, column.node)]
 
@@ -259,8 +275,12 @@ def drawn(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "integers":
         python = dtype in (int, bool) and isinstance(dtype, type)
     else:
-        python = source is None or not np.ndim(source)
+        python = not isinstance(source, list | tuple) and (source is None or not np.ndim(source))
     if not value.shape and python:
         return with_kind(value, PYTHON)
     narrow = kind_of(source).dtype if dtype is None else narrow_type(np.dtype(dtype))
-    return value if narrow is None else with_kind(held_as(value.node, narrow), Kind(dtype=narrow))
+    if narrow is None:
+        return value
+    # Integers are in range already, and wrapping them would hide their bounds.
+    node = held_as(value.node, narrow) if narrow.kind == "f" else value.node
+    return with_kind(node, Kind(dtype=narrow))

@@ -1,5 +1,6 @@
 """The shape of a function's control flow: its order, its loops and the locals that matter."""
 
+import inspect
 import operator
 from functools import lru_cache
 from types import CodeType
@@ -26,6 +27,8 @@ class Flow(NamedTuple):
     """For each loop's head, the positions from which the loop can go round again."""
     live: dict[int, frozenset[str]]
     """At each position, the locals that may be read before they are next set."""
+    bound_flags: dict[str, str]
+    """For each local that may be read before it is set, a hidden one that says whether it is."""
     is_modular: bool
     """Whether it has an operator that needs every digit of an integer."""
     stops_early: bool
@@ -51,6 +54,12 @@ def flow_of(code: CodeType, filename: str) -> Flow:
     for body in loops.values():
         joins.update(target for at in body for target in successors[at] if target not in body)
     live = _live(instructions, successors, order)
+    arguments = inspect.getargs(code)
+    given = {*arguments.args, arguments.varargs, arguments.varkw}
+    read = {x.arg for x in instructions if x.op == "load" and x.arg in code.co_varnames}
+    flags = {name: f"<bound {name}>" for name in sorted(live[0] & read - given)}
+    for at, names in live.items() if flags else ():
+        live[at] = names.union(flags[name] for name in names if name in flags)
     stops_early = any(
         target not in body and target != instructions[at].handler.target
         for head, body in loops.items()
@@ -59,7 +68,7 @@ def flow_of(code: CodeType, filename: str) -> Flow:
         for target in successors[at]
     )
     is_modular = any(x.op == "apply" and x.arg[0] in _MODULAR for x in instructions)
-    return Flow(instructions, rank, frozenset(joins), loops, live, is_modular, stops_early)
+    return Flow(instructions, rank, frozenset(joins), loops, live, flags, is_modular, stops_early)
 
 
 def _successors(instructions: list[Instruction], at: int) -> list[int]:

@@ -20,6 +20,7 @@ from fermiac.tracing.python.iteration import Cursor
 from fermiac.tracing.python.loops import exhausted, run_loop
 from fermiac.tracing.python.merging import State, merged
 from fermiac.tracing.python.values import UNBOUND, Choice, Raised, Undecided, undecided
+from fermiac.tracing.tracer import Tracer, may_raise
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Fork, Machine
@@ -66,6 +67,7 @@ class Frame:
 
     def run(self, locals: dict[str, Any]) -> State | None:
         """The state in which the function returns, if any path does."""
+        locals = dict.fromkeys(self.flow.bound_flags.values(), False) | locals
         start = State(0, self.machine.path, self.machine.heap.save(), locals, [])
         return self._region([start], None).get(len(self.flow.instructions) - 1)
 
@@ -172,15 +174,15 @@ class Frame:
         machine, stack, (op, arg) = self.machine, state.stack, instruction[:2]
         match op:
             case "load":
-                if (value := state.locals.get(arg, UNBOUND)) is UNBOUND:
-                    raise Raised(UnboundLocalError(f"{arg} has no value"))
-                stack.append(value)
+                stack.append(self._loaded(state, arg))
             case "const":
                 stack.append(arg)
             case "apply":
                 stack.append(machine.call(arg[0], *_popped(stack, arg[1])))
             case "store":
-                state.locals[arg] = stack.pop()
+                state.locals[arg] = value = stack.pop()
+                if flag := self.flow.bound_flags.get(arg):
+                    state.locals[flag] = value is not UNBOUND
             case "do":
                 stack.append(getattr(operations, arg[0])(machine, *_popped(stack, arg[1])))
             case "global":
@@ -224,6 +226,16 @@ class Frame:
                 self.escaped.append(machine.fork(machine.path, stack.pop()))
                 return False
         return True
+
+    def _loaded(self, state: State, name: str) -> Any:
+        """Paths that meet keep the value of a local that only one has set, so its flag decides."""
+        value = state.locals.get(name, UNBOUND)
+        is_bound = state.locals.get(self.flow.bound_flags.get(name, ""), True)
+        if value is UNBOUND or is_bound is False:
+            raise Raised(UnboundLocalError(f"{name} has no value"))
+        if isinstance(is_bound, Tracer):
+            may_raise(~is_bound.node, UnboundLocalError(f"{name} has no value"))
+        return value
 
     def _split(self, state: State, condition: Node, *targets: int) -> list[State]:
         version = self.machine.heap.save()

@@ -27,6 +27,7 @@ from fermiac.tracing.tracer import (
     may_raise,
     node_of,
     raise_hook,
+    raise_if_any,
     writable,
 )
 
@@ -213,6 +214,9 @@ def _positional(x: Array, index: Any) -> Array:
     masking = isinstance(index, Tracer) and index.dtype.kind == "b"
     by_position = isinstance(index, slice) or masking or not hasattr(x, "index")
     if getattr(x, "ndim", 0) == 1 and (by_position or np.array_equal(x.index, range(len(x)))):
+        if not by_position:
+            label = Tracer(node_of(index))
+            raise_if_any((label < 0) | (label >= len(x)), KeyError("no such label"))
         return x
     raise UntraceableError("a pandas object was indexed by a computed label")
 

@@ -123,7 +123,8 @@ def selected_labels(x: Any, index: Any, by_position: bool = False) -> tuple[Any,
         counts = hasattr(axis, "take") and np.array_equal(axis, range(len(axis)))
         if not counts or isinstance(x, Masked):
             raise UntraceableError("a Series of traced values is indexed by label")
-        may_raise(node_of(np.any(Tracer(node_of(index)) < 0)), KeyError("a negative label"))
+        label = Tracer(node_of(index))
+        may_raise(node_of(np.any((label < 0) | (label >= len(axis)))), KeyError("no such label"))
     if is_mask and isinstance(index, Tracer):
         return (_Selection(axis, index),)
     parts = (index.start, index.stop, index.step) if is_slice else (index,)

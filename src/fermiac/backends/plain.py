@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,6 +16,12 @@ from fermiac.tracing.trees import leaves, tree_map
 
 Point: TypeAlias = tuple[Any, ...] | dict[str, Any]
 """A function's arguments, by position or by name."""
+
+# From Python 3.14, most of `math`'s functions have words of their own.
+_MATH_DOMAIN = re.compile(
+    r"math domain error|^expected (a (positive|nonnegative|finite) input|a noninteger or positive"
+    r"|a number (in range from|between) -1|argument value )"
+)
 
 
 def describe(point: Point) -> str:
@@ -31,10 +38,7 @@ def take(points: Point, rows: Any) -> Any:
 
 def is_out_of_domain(error: BaseException) -> bool:
     """Whether `math` raised where NumPy would have given NaN or infinity."""
-    text = str(error)
-    domain = "math domain error" in text or text.startswith(
-        ("expected a positive", "expected a nonneg")
-    )
+    domain = bool(_MATH_DOMAIN.search(str(error)))
     return isinstance(error, OverflowError) or (type(error) is ValueError and domain)
 
 

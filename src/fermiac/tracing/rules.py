@@ -26,6 +26,7 @@ _UFUNC_RULES: dict[np.ufunc, Rule] = {}
 _HOMES = {
     "cmath": "complex.cmath_module",
     "math": "math_module",
+    "math.integer": "math_module",
     "numpy.fft": "complex.fourier",
     "numpy.linalg": "numpy.linalg",
     "numpy.polynomial": "numpy.series",

@@ -24,7 +24,7 @@ class Origin(enum.Enum):
 def module_of(function: Any) -> str:
     """The name of the module that defines a callable, or its owner's class."""
     if isinstance(module := getattr(function, "__module__", None), str):
-        return module
+        return "math" if module == "math.integer" else module  # split off in Python 3.15
     owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", function)
     return str((owner if isinstance(owner, type) else type(owner)).__module__)
 

@@ -31,7 +31,8 @@ def suppressed_warnings() -> Iterator[None]:
     filters.insert(0, entry := ("ignore", None, _Suppressed, None, 0))
     token = _is_suppressed.set(True)
     try:
-        with np.errstate(all="ignore"):
+        # NumPy's own defaults, since a function may turn its warnings into errors and catch them.
+        with np.errstate(all="warn", under="ignore"):
             yield
     finally:
         _is_suppressed.reset(token)

@@ -518,3 +518,17 @@ def test_eigenvalues_have_the_type_that_numpy_gives():
 
     compare(is_definite, [(0.5,), (2.0,)])
     assert compiled(lambda a: np.linalg.eigvals([[1, a], [0, 1]]).real, [(1.0,)]) == ["inexact"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda k: sum(0.1 * int(k) for _ in range(10)) >= k,
+        lambda k: sum([0.1 * int(k), 0.2, 0.3]) == 0.6,
+        lambda k: sum(0.1 for _ in range(10)) * k >= k,
+        lambda k: sum(0.1 for i in range(30) if i < 10 * k) >= k,
+        lambda k: sum([0.1 * int(k), math.inf]) > 0,
+    ],
+)
+def test_sum_rounds_as_this_python_does(function):
+    compare(function, SMALL)

@@ -7,7 +7,6 @@ import builtins
 import functools
 import math
 import operator
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +34,7 @@ from fermiac.tracing.python.iteration import (
     listed,
 )
 from fermiac.tracing.python.stacked import is_stacked, whole
+from fermiac.tracing.python.totals import COMPENSATES, final_total, new_total
 from fermiac.tracing.python.values import ATOMS, undecided
 from fermiac.tracing.tracer import (
     InexactError,
@@ -103,7 +103,7 @@ def _total(items: Any) -> Any:
 
 
 def _order_for(items: Tracer) -> str:
-    return "compensated" if items.python is True and sys.version_info >= (3, 12) else "in_turn"
+    return "compensated" if items.python is True and COMPENSATES else "in_turn"
 
 
 def _are_atoms(items: Any) -> bool:
@@ -113,8 +113,8 @@ def _are_atoms(items: Any) -> bool:
 @handles(sum)
 def _sum(machine: Machine, iterable: Any, /, start: Any = 0) -> Any:
     if isinstance(iterable, Stream) and (run := iterable.take_generator()):
-        run(sink := machine.heap.born({"total": start}))
-        return sink["total"]
+        run(sink := new_total(machine, start))
+        return final_total(machine, sink)
     items = _items(machine, iterable)
     if isinstance(items, Tracer):
         result = machine.call(operator.add, start, _total(items))
@@ -123,6 +123,8 @@ def _sum(machine: Machine, iterable: Any, /, start: Any = 0) -> Any:
         return result
     if _are_atoms(items) and type(start) in ATOMS:
         return machine.natively(sum, items, start)
+    if COMPENSATES:
+        return machine.call(prelude.summed, items, start)
     return machine.call(prelude.folded, operator.add, items, start)
 
 

@@ -86,6 +86,8 @@ def call(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if kind is FunctionType:
         if inner := machine.callbacks.get(function):
             return call(machine, inner, args, kwargs)
+        if block := float_errors.decorating(machine, function):
+            return call(machine, prelude.within, (block, function.__wrapped__, *args), kwargs)
         if machine.is_users(function) or machine.heap.birth(function) or _is_prelude(function):
             return _interpreted(machine, function, args, kwargs)
     elif kind is MethodType and _shuffles_list(function, args):
@@ -193,7 +195,10 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         map(given.holds_traced, (function, getattr(function, "__self__", None)))
     )
     if traced and (rule := rule_for(function)):
-        return _as_numpy_does(machine, function, rule, ready, named)
+        result = _as_numpy_does(machine, function, rule, ready, named)
+        if module.startswith("numpy"):
+            float_errors.doubt(machine, result, ready)
+        return result
     if traced and name_of(function) == "Series.map" and isinstance(ready[0], dict | Tracer):
         mapping = ready[0] if isinstance(ready[0], dict) else args[0]
         return mapped_series(machine, function.__self__, mapping, *ready[1:], **named)
@@ -234,6 +239,7 @@ def _as_numpy_does(
     result = _by_rule(function, run, args, kwargs)
     if not isinstance(result, Tracer | list):
         return result
+    machine.ties.note(function, (*args, *kwargs.values()), result)
     is_count = name_of(function).endswith(".rvs") and letter(result) == "i" and is_number(result)
     if is_count or (id(function) in _GIVE_PYTHON_NUMBERS and getattr(result, "ndim", 0) == 0):
         return unboxed(result)

@@ -15,7 +15,7 @@ _LOGGING = "debug|info|warning|warn|error|exception|critical|log"
 _SKIPPED = re.compile(
     rf"builtins:(print|breakpoint)|pprint:pprint|logging:(\w+\.)?({_LOGGING})|traceback:print_\w+"
     r"|_?(py_)?warnings:(warn|resetwarnings)|gc:collect|time:sleep"
-    r"|numpy\S*:(seterr|set_printoptions)|_pytest\.assertion\S*:.*"
+    r"|numpy\S*:set_printoptions|_pytest\.assertion\S*:.*"
 )
 _REFUSED = {
     _RANDOM: r"(_?random|secrets|uuid|numpy\.random\S*):.*|posix:urandom|\S*[.:](rvs|resample)"
@@ -34,7 +34,7 @@ def _label(function: Any) -> str:
 
 
 def is_skipped(function: Any) -> bool:
-    """Whether it only reports on progress, or sets how NumPy warns."""
+    """Whether it only reports on progress, or sets how NumPy prints."""
     owner = getattr(function, "__self__", None)
     return owner is sys.stdout or owner is sys.stderr or bool(_SKIPPED.fullmatch(_label(function)))
 

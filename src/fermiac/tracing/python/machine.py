@@ -25,6 +25,7 @@ from fermiac.tracing.python.origins import Origin, origin_of, package_of
 from fermiac.tracing.python.paths import Path, Paths
 from fermiac.tracing.python.recorder import Recorder
 from fermiac.tracing.python.stacked import Lists
+from fermiac.tracing.python.ties import Ties
 from fermiac.tracing.python.values import ATOMS, LocatedError, Raised
 from fermiac.tracing.tracer import (
     EscalatedError,
@@ -80,6 +81,7 @@ class Machine:
         self.steps, self.exhausted, self.loop_depth = 0, False, 0
         self._most_steps, self._start = MOST_STEPS, next_serial()
         self.recorder, self.intervals = Recorder(self, with_events), Intervals()
+        self.ties = Ties()
         self._most_nodes = self.recorder.nodes_made() + MOST_NODES
         self.varying: dict[Node, bool] = {}
         """Whether each node can differ between calls. A loop's counter doesn't."""

@@ -15,6 +15,7 @@ from fermiac.tracing.python.iteration import Cursor, listed, source_of
 from fermiac.tracing.python.objects import attribute
 from fermiac.tracing.python.operators import truth
 from fermiac.tracing.python.origins import class_attribute, is_open
+from fermiac.tracing.python.totals import add_term
 from fermiac.tracing.python.values import UNBOUND, Raised
 from fermiac.tracing.tracer import UntraceableError
 
@@ -97,8 +98,7 @@ def extend(machine: Machine, *operands: Any) -> None:
 def emit(machine: Machine, value: Any, sink: Any) -> None:
     """`yield`. The generator runs on before the item is used, so it must not change the item."""
     if isinstance(sink, dict):
-        total = machine.call(operator.add, sink["total"], value)
-        containers.store_in_dict(machine, sink, "total", total)
+        add_term(machine, sink, value)
         return
     function = machine.frames[-1].function
     if function.__name__ != "<genexpr>" and machine.is_users(function):

@@ -131,6 +131,8 @@ def _is_count(x: Any) -> bool:
 def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, b: Any) -> Any:
     if type(a) in ATOMS and type(b) in ATOMS:
         return machine.natively(function, a, b)
+    if name in _MIRRORED:
+        machine.ties.check(a, b)
     if Bits in (type(a), type(b)):
         if (result := bitsets.binary(name, a, b)) is NotImplemented:
             return machine.call(function, as_number(a), as_number(b))

@@ -19,6 +19,21 @@ def folded(function: Any, items: Any, total: Any) -> Any:
     return total
 
 
+def summed(items: Any, start: Any) -> Any:
+    return sum((item for item in items), start)
+
+
+def with_rounding_error(error: Any, a: Any, b: Any) -> Any:
+    """Knuth's two-sum."""
+    total = a + b
+    share = total - a
+    return error + ((a - (total - share)) + (b - share))
+
+
+def corrected(total: Any, error: Any) -> Any:
+    return total + (error if error - error == 0 else 0.0)
+
+
 def accumulated(function: Any, items: Any, total: Any) -> Any:
     yield total
     for item in items:
@@ -93,6 +108,11 @@ class Setting:
 
     def __exit__(self, *exception: Any) -> None:
         self.settings.update(self.before)
+
+
+def within(manager: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with manager:
+        return function(*args, **kwargs)
 
 
 class Column:
@@ -188,7 +208,10 @@ def vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     columns = [np.ravel(np.broadcast_to(given[key], shape)) for key in varied]
     results = []
     for row in zip(*columns, strict=True):
-        entry = given | dict(zip(varied, row, strict=True))
+        entry = dict(given)
+        for key, x in zip(varied, row, strict=True):
+            if np.ndim(given[key]):  # an array's entries become Python's own numbers
+                entry[key] = x.item() if isinstance(x, np.generic) else x
         results.append(function.pyfunc(*[entry.pop(i) for i in range(len(args))], **entry))
     types = function.otypes or [None]
     if not isinstance(results[0], tuple):

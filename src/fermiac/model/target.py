@@ -27,6 +27,7 @@ from fermiac.model.returns import (
     with_partials,
 )
 from fermiac.model.space import Space
+from fermiac.model.staircase import is_staircase
 from fermiac.model.state import Stateful
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
@@ -45,7 +46,7 @@ class Target(Stateful):
     of the natural values. A `logp` of None, for a method that needs none, is 0 everywhere.
     """
 
-    checkpointed = ("evaluations", "noise", "_witnesses")
+    checkpointed = ("evaluations", "noise", "_witnesses", "_is_staircase")
 
     def __init__(
         self,
@@ -73,6 +74,7 @@ class Target(Stateful):
         """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
+        self._is_staircase: bool | None = None  # until the first check
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
             Function, example=example, calling=calling, args=args, kwargs=kwargs
@@ -93,7 +95,10 @@ class Target(Stateful):
         self._cost = Budget.of(self._density.graph).cost
         self._values = Kernel(lambda _, position, __: self.log_density(position))
         self.values_and_gradients = Kernel(lambda _, position, __: self.with_gradient(position))
-        if gradient and self.compiled and self.why_no_gradient:
+        self._prefer_own_gradient()
+
+    def _prefer_own_gradient(self) -> None:
+        if self._gradient and self.compiled and self.why_no_gradient:
             raise MismatchError(f"its own gradient is needed, since {self.why_no_gradient}")
 
     @property
@@ -139,6 +144,8 @@ class Target(Stateful):
     @property
     def why_no_gradient(self) -> str:
         """Empty if there is a gradient."""
+        if self._is_staircase:
+            return "it moves in fine steps, as a bisection's result does, whose slopes are all 0."
         return self._differentiated if isinstance(self._differentiated, str) else ""
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
@@ -253,6 +260,16 @@ class Target(Stateful):
         error = _LOG_DENSITY_ERROR + 1e-14 * abs(np.nan_to_num(log_jacobian)).max(initial=0)
         self.function.check(self.space.point(natural), own, atol=error)
         self.check_helpers(positions)
+        if self._is_staircase is None and finite.any():
+            self._check_gradient(positions[finite])
+
+    def _check_gradient(self, positions: Floats) -> None:
+        self._is_staircase = False
+        if self.compiled and not self.why_no_gradient:
+            both = functools.partial(self.values_and_gradients, None)
+            with self.probing():
+                self._is_staircase = is_staircase(both, positions, 1.0 - self.space.discrete)
+            self._prefer_own_gradient()
 
     def check_helpers(self, positions: Floats) -> None:
         for function, point in self.helpers:

@@ -1,0 +1,39 @@
+"""Finds a log density that rises in steps too fine to see, as one that calls a bisection does.
+
+Such a function is smooth for every practical purpose, but the chain rule gives each step's own
+slope, which is zero. Its gradient would hold a search still, and mislead a trajectory.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fermiac.model.parameters import Floats
+
+_LINES = 3
+_SCALES = np.array([1e-2, 1e-4])
+# Uneven, so that neither curvature nor an oscillation gives each interval the same shortfall.
+_STENCIL = np.cumsum([0.0, 1.0, 0.53, 1.31, 0.71, 1.13])
+_STEADY = 5  # the least ratio of the shortfall to its range along a line
+_NOTICEABLE = 0.01  # of the slope
+_ROUNDING = 1e-9  # of the value
+
+
+def is_staircase(
+    values_and_gradients: Callable[[Floats], tuple[Floats, Floats]], centres: Floats, free: Floats
+) -> bool:
+    """Whether, along short lines from these positions, the gradient steadily misses some slope."""
+    centres = centres[np.arange(_LINES) % len(centres)]
+    directions = np.random.default_rng(0).standard_normal(centres.shape) * free
+    steps = _SCALES[:, None, None] * directions
+    positions = centres[:, None] + _STENCIL[:, None] * steps[:, :, None]
+    values, gradients = values_and_gradients(positions.reshape(-1, len(free)))
+    with np.errstate(all="ignore"):
+        values = values.reshape(positions.shape[:-1])
+        slopes = (gradients.reshape(positions.shape) * steps[:, :, None]).sum(axis=-1)
+        seen = np.diff(values) / np.diff(_STENCIL)
+        missed = seen - (slopes[..., 1:] + slopes[..., :-1]) / 2
+        allowed = _STEADY * np.ptp(missed, axis=-1) + _NOTICEABLE * abs(seen).max(axis=-1)
+        moves = (abs(seen) > _ROUNDING * abs(values[..., 1:])).all(axis=-1)
+        misses = moves & (abs(missed.mean(axis=-1)) > allowed)
+    return bool(misses.any(axis=0).mean() > 0.5)

@@ -1,12 +1,16 @@
 """Whatever raises, overflows or never ends in Python does the same in a compiled run."""
 
 import math
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
 import fermiac as fm
+from fermiac.backends.plain import is_out_of_domain
+from fermiac.model import witnesses
 
 ERRORS = 4.5
 
@@ -236,3 +240,178 @@ def test_a_rare_loss_is_weighed_or_named():
     assert_near(fm.simulate(trial, args=(2e-7,), rtol=0.01, seed=0), 101)
     with pytest.raises(fm.ConvergenceError, match=r"`if rng.random\(\) < chance:`"):
         fm.simulate(trial, args=(1e-14,), seed=0)
+
+
+def set_on_two_branches(rng):
+    roll = rng.integers(100)
+    if roll < 50:
+        prize = 1
+    if roll > 50:
+        prize = 2
+    return prize
+
+
+def set_before_a_break(rng):
+    for day in range(30):
+        if rng.random() < 0.2:
+            first = day
+            break
+    return first
+
+
+@pytest.mark.parametrize("trial", [set_on_two_branches, set_before_a_break])
+def test_a_variable_that_is_seldom_left_unset_raises(trial):
+    with pytest.raises(UnboundLocalError):
+        fm.simulate(trial, n=20_000, seed=0)
+
+
+def test_a_variable_that_is_read_only_where_it_was_set_stays_compiled():
+    def trial(rng):
+        found = False
+        for day in range(30):
+            if rng.random() < 0.5:
+                found, last = True, day
+        return last if found else 0
+
+    estimate = fm.simulate(trial, n=20_000, seed=0)
+    assert estimate.compile_note == ""
+    assert_near(estimate, 28)
+
+
+@np.errstate(divide="raise")
+def strict_inverse(k):
+    return 1 / k
+
+
+def inverse_after_seterr(k):
+    before = np.seterr(divide="raise")
+    try:
+        return 1 / k
+    finally:
+        np.seterr(**before)
+
+
+def inverse_with_warnings_as_errors(k):
+    with warnings.catch_warnings(action="error"):
+        return 1 / k
+
+
+def underflowing(k):
+    with np.errstate(all="raise"):
+        return np.exp(-800.0 * (k == 0))
+
+
+def overflowing_product(k):
+    with np.errstate(over="raise"):
+        return np.prod(np.full(2, 1e200) ** (k == 0))
+
+
+def from_a_series(k):
+    return pd.Series(np.arange(29.0))[k - 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (strict_inverse, FloatingPointError),
+        (inverse_after_seterr, FloatingPointError),
+        (inverse_with_warnings_as_errors, RuntimeWarning),
+        (underflowing, FloatingPointError),
+        (overflowing_product, FloatingPointError),
+        (lambda k: np.vectorize(lambda x: 1 / x)(np.array([1, k])), ZeroDivisionError),
+        (from_a_series, KeyError),
+    ],
+)
+def test_an_error_of_numpys_or_pandas_reaches_its_handler(function, error):
+    def trial(rng):
+        try:
+            function(rng.integers(30))
+        except error:
+            return True
+        return False
+
+    estimate = fm.simulate(trial, n=5000, seed=0)
+    assert (estimate.compile_note == "") == (function is not overflowing_product)
+    assert_near(estimate, 1 / 30)
+
+
+def test_an_exact_test_keeps_the_probability_of_its_tie():
+    observed, chances = stats.poisson.pmf(7, 4), stats.poisson.pmf(np.arange(40), 4)
+    p_value = fm.simulate(
+        lambda rng: stats.poisson.pmf(rng.poisson(4), 4) <= observed, n=2000, seed=0
+    )
+    assert_near(p_value, chances[chances <= observed].sum())
+    assert "tie" in p_value.compile_note
+    smooth = fm.simulate(lambda rng: stats.norm.cdf(rng.normal()) <= observed, n=2000, seed=0)
+    assert smooth.compile_note == ""
+
+
+def test_a_search_does_not_stop_where_integers_outgrow_compiled_code():
+    def logp(n):
+        return n * math.log(200.5) - math.log(math.factorial(n))
+
+    assert fm.mode(logp, {"n": fm.integer(0, 500)}) == {"n": 200}
+
+
+def test_a_loop_without_a_gradient_is_named_inside_another_loop():
+    def logp(x):
+        total = -x * x
+        for y in np.linspace(1, 2, 20):
+            root = 2.0
+            while abs(root * root - y - x * x) > 1e-9:
+                root = (root + (y + x * x) / root) / 2
+            total -= root
+        return total
+
+    assert "`while abs(root" in fm.sample(logp, {"x": fm.real()}, seed=0).compile_note
+
+
+def test_a_bisection_of_fixed_length_has_no_gradient_to_trust():
+    def logp(x, y):
+        low, high = -10.0, 10.0
+        for _ in range(50):
+            middle = (low + high) / 2
+            low, high = (low, middle) if middle**3 + middle > x else (middle, high)
+        return -10 * (low - 1) ** 2 - (y - 3) ** 2
+
+    params = {"x": fm.real(), "y": fm.real()}
+    assert fm.mode(logp, params) == pytest.approx({"x": 2, "y": 3}, abs=1e-4)
+    assert "fine steps" in fm.sample(logp, params, seed=0).compile_note
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, u: rng.multivariate_normal([0, 0], [[1, u], [u, 1]])[1],
+        lambda rng, u: rng.multivariate_normal([0, 0], np.outer([1, u], [1, u]))[1],
+        lambda rng, u: rng.choice([u, 1, 2]),
+        lambda rng, u: np.bincount(rng.choice(np.int8([0, 1, 2]), 4), minlength=3)[0],
+    ],
+)
+def test_a_draw_with_traced_arguments_stays_compiled(draw):
+    assert fm.simulate(lambda rng: draw(rng, rng.random()), n=2000, seed=0).compile_note == ""
+
+
+def test_an_endless_loop_in_a_function_of_draws_is_named(monkeypatch):
+    def doublings(x):
+        count = 0
+        while x < 1:
+            x, count = 2 * x, count + 1
+        return count
+
+    monkeypatch.setattr(witnesses, "_LAST_LOOP_LIMIT", 2**22)
+    with pytest.raises(fm.InputError, match="`while x < 1:`"):
+        sample_by(lambda rng: rng.normal()).expect(doublings)
+
+
+@pytest.mark.parametrize(
+    ("name", "x"),
+    [
+        *[("log", 0), ("sqrt", -1), ("acos", 2), ("atanh", 2), ("acosh", 0), ("log1p", -2)],
+        *[("lgamma", 0), ("sin", math.inf)],
+    ],
+)
+def test_a_domain_error_is_known_in_this_pythons_words(name, x):
+    with pytest.raises(ValueError) as raised:
+        getattr(math, name)(x)
+    assert is_out_of_domain(raised.value)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fermiac.backends.plain import is_out_of_domain
+from fermiac.backends.plain import is_out_of_domain, take
 from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.tracing.trees import leaves
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fermiac.model.target import Target
 
 NEGLIGIBLE = 20.0  # in log density, below the lowest of some typical points
+_LEVEL = 1.0  # in log density
 _JITTER = 1e-9  # takes a point off a corner or a cusp
 _POINTS, _ROUNDS = 16, 12  # of the search for an edge: enough to come in from 1e14 widths away
 
@@ -29,12 +30,18 @@ def refuse_failed_calls(target: Target, typical: Floats) -> None:
     while function.witnesses.failed:
         number, position = function.witnesses.failed.popitem()
         failure = function.trace.failures[int(number)]
-        if failure.error and _means_no_density(failure.error):
+        if failure.kind == "raise" and failure.error and _means_no_density(failure.error):
             continue
         with target.probing():
-            value, position = _edge_between(target, typical, position)
+            value, peak, position = _edge_between(target, typical, position)
         if failure.kind == "loop" and value > target.lowest:
             function.witnesses.refuse_failure(target.point(position))
+        elif failure.kind == "inexact" and value > peak - _LEVEL:
+            # The density rises to the edge, where a search will have stopped short.
+            with contextlib.suppress(InputError), target.probing():
+                if not np.isfinite(function.picked(take(target.point(position), None), [None])[0]):
+                    continue
+                function.witnesses.refuse_failure(target.point(position))
         elif failure.kind == "raise" and value > target.lowest + NEGLIGIBLE:
             with function.probing(False):
                 target.call(position)
@@ -72,9 +79,9 @@ def refuse_nan_gradient(target: Target, position: Floats) -> None:
     )
 
 
-def _edge_between(target: Target, inside: Floats, outside: Floats) -> tuple[float, Floats]:
-    """Along a line, the last log density before it turns NaN, and the first position that is."""
-    value = -np.inf
+def _edge_between(target: Target, inside: Floats, outside: Floats) -> tuple[float, float, Floats]:
+    """Along a line: the last log density before it turns NaN, the highest, and the first NaN."""
+    value = peak = -np.inf
     for _ in range(_ROUNDS):
         line = np.linspace(inside, outside, _POINTS + 1)
         values = target.evaluate(line[:-1])
@@ -82,7 +89,8 @@ def _edge_between(target: Target, inside: Floats, outside: Floats) -> tuple[floa
         if not first:
             break
         inside, outside, value = line[first - 1], line[first], values[first - 1]
-    return value, outside
+        peak = max(peak, values[:first].max())
+    return value, peak, outside
 
 
 def _means_no_density(error: BaseException) -> bool:

@@ -210,7 +210,8 @@ class Function:
         try:
             picked.extend(map(self.pick, results))
         except InputError as error:
-            raise InputError(f"{error} (at {describe(take(points, len(picked)))})") from None
+            where = describe(take(points, len(picked))) or "a random trial"
+            raise InputError(f"{error} (at {where})") from None
         if self.observe:
             self.observe(points, results)
         return picked

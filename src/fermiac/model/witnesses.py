@@ -52,8 +52,8 @@ class Witnesses(Stateful):
         self.lowest: float | None = None
         """Set for a log density: the level under which it has no mass worth the name."""
         self.failed: dict[str, Any] = {}
-        """The arguments of a call, other than a probe, that raised or whose loop didn't end,
-        by the failure's number."""
+        """By the failure's number, the arguments of a call that raised or whose loop didn't end,
+        other than a probe, or of a probe that compiled code couldn't match."""
         self.is_closed = False
         """Set once the user's function may have changed, so that it proves nothing."""
         self._atol = 0.0
@@ -109,7 +109,7 @@ class Witnesses(Stateful):
         if self._trace.failures and new & FINITE:
             self._has_finished, self._known, new = True, self._known | FINITE, new ^ FINITE
         if self._function.is_probing:
-            new &= self._trace.events_of("loop", *["inexact"] * (not self._has_finished))
+            new &= self._trace.events_of("loop", "inexact")
         if self.is_closed:
             new &= self._trace.events_of("loop", "inexact")
         while new and (lane := self._tamest(notes.witness, new)) is not None:
@@ -143,6 +143,10 @@ class Witnesses(Stateful):
         function, failure = self._function, self._trace.failure_in(events)
         if failure and failure.kind == "loop":
             self._allow_longer(failure, call, arguments)
+        elif failure and function.is_probing and self._has_finished:
+            # Python may take very long over the huge integers of a wild point, so it isn't asked.
+            if self.lowest is not None:
+                self._note(failure, arguments)
         elif failure and function.random:
             self._raise(failure, call)
         else:

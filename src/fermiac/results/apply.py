@@ -1,6 +1,5 @@
 """Calling a function written for one draw on many draws."""
 
-import contextlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,8 +25,11 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
     function = Function(f, take(points, 0), Calling(), pick=_with_marker, returns=0.0)
     if not function.compiled:
         return _uncompiled(f, columns), function.note
-    with contextlib.suppress(MismatchError):
+    reason = "its compiled form differs."
+    try:
         results, marker = both = function.batch(points)
+        if marker.any():  # Python would never come back from a loop that doesn't end
+            function.witnesses.refuse_failure(take(points, np.isnan(marker).argmax()))
         is_row = isinstance(results, tuple) and len({np.shape(x) for x in results}) == 1
         outputs = np.stack(results, axis=1) if is_row else results
         if isinstance(outputs, np.ndarray) and np.isfinite(outputs).all() and not marker.any():
@@ -35,7 +37,9 @@ def apply(f: Callable[..., Any], columns: Columns) -> tuple[NDArray[Any], str]:
             rows = [sums.argmin(), sums.argmax(), *range(0, len(sums), len(sums) // _CHECKED + 1)]
             function.check(take(points, rows), take(both, rows))
             return outputs, ""
-    return _uncompiled(f, columns), "The function runs uncompiled: its compiled form differs."
+    except MismatchError as mismatch:
+        reason = str(mismatch)
+    return _uncompiled(f, columns), f"The function runs uncompiled: {reason}"
 
 
 def _with_marker(result: Any) -> tuple[Any, float]:

@@ -25,7 +25,7 @@ def setting(path, **values):
 MODES = "numerics.modes"
 POSTERIOR = f"{MODES}.posterior.PosteriorModes"
 KERNELS, RUN = "mcmc.settings.kernels.KERNELS", "mcmc.settings.run.RUN"
-GIBBS, LADDERS = "mcmc.settings.gibbs.GIBBS", "mcmc.tempering.adaptation.LadderAdaptation"
+GIBBS = "mcmc.settings.gibbs.GIBBS"
 INTEGRALS, ESTIMATORS = "integration.settings.SETTINGS", "integration.estimators.Estimators"
 FUNNELS, INTEGERS = "funnel funnel_at_wall", "change_point model_choice minor_mode_integer"
 
@@ -38,6 +38,7 @@ HEURISTICS = {
         "spike_on_slab spike_beside_slab",
     ),
     "spikes on slabs": (returning(f"{POSTERIOR}._is_spike_on", False), "spike_on_slab"),
+    "optima that meet": (returning(f"{POSTERIOR}._meets_another", False), "ridge_python"),
     "a funnel's tip is no mode": (
         returning(f"{MODES}.propriety._is_a_funnel", False),
         f"{FUNNELS} funnel_python funnel_metropolis",
@@ -77,12 +78,8 @@ HEURISTICS = {
         "ridge_python funnel_python",
     ),
     "exploring ladders": (
-        returning(f"{LADDERS}._plan_exploration", None),
-        "grid_of_modes label_switching mirror_modes two_modes_30d countless_modes islands",
-    ),
-    "refits of a thin reference": (
-        returning(f"{LADDERS}._is_thin", False),
-        "ring spike_on_slab islands countless_modes",
+        returning("mcmc.tempering.adaptation.LadderAdaptation._plan_exploration", None),
+        "tempered_integer",
     ),
     "pilot chains": (returning("mcmc.gibbs.jumps.PilotedChains._run_pilots", None), INTEGERS),
     "joint jumps": (setting(GIBBS, joint_dimensions=0), INTEGERS),
@@ -97,7 +94,6 @@ HEURISTICS = {
         "two_modes_nuts",
     ),
     # fm.mode.
-    "shrinking scales": (returning("numerics.maximum.search._in_funnels", []), "mode/*"),
     "evolution at walls": (
         replacing("numerics.maximum.polish._evolved", lambda _, point, *__: point),
         "mode/*",
@@ -107,10 +103,6 @@ HEURISTICS = {
     "mass of unmet modes": (setting(INTEGRALS, enough_hits=1e-9), "peak_on_* two_peaks*"),
     "cuts at poles": (setting(INTEGRALS, most_parts=1), "pole_inside divergent_inside"),
     "powers at limits": (setting(INTEGRALS, regular_power=0), "pole_at_edge infinite_variance"),
-    "no powers for sums": (
-        replacing("integration.search._better_change", lambda _, change, __: change),
-        "mild_poles",
-    ),
     "rounding near a limit": (
         returning("integration.boundaries._Profile.trough", None),
         "cancellation_at_edge",
@@ -119,7 +111,6 @@ HEURISTICS = {
         returning(f"{ESTIMATORS}._share_in_corners", 0.0),
         "divergent_corner two_charges pole_on_diagonal",
     ),
-    "flat integrands": (returning("integration.choice._is_flat", False), "smooth* mild_poles"),
     "graded grids": (setting(INTEGRALS, steepest_grid=1e300), "two_peaks_vegas vast_box_vegas"),
     "rare outcomes": (returning("integration.trials._rare_outcome", None), "rare_loss* darts"),
     # Independent draws.

@@ -284,6 +284,18 @@ SAMPLING = {
     "minor_mode_integer": sampling(
         ROBUST, {"mu": fm.real(), "z": fm.real(40), "k": fm.integer(0, 5)}, lambda mu: mu, LOCATION
     ),
+    "tempered_integer": sampling(
+        (
+            lambda x, k: np.logaddexp(
+                -(x @ x + k * k) / 2, -(sum((x - 9) ** 2) + (k - 9) ** 2) / 2
+            ),
+            lambda x, k: np.logaddexp(*(norm.logpdf([*x, k], at).sum() for at in (0, 9))),
+        ),
+        {"x": fm.real(2), "k": fm.integer(0, 9)},
+        lambda k: k,
+        4.5,
+        method=fm.Tempering(),
+    ),
     "change_point": sampling(
         CHANGE_POINT, {"k": fm.integer(0, 111), "r": fm.positive(2)}, lambda k: k, CHANGE
     ),

@@ -1,6 +1,5 @@
 """The default for a density without a gradient, and Ensemble."""
 
-
 import hard_targets as hard
 import numpy as np
 import pytest

@@ -353,7 +353,7 @@ def test_a_search_does_not_stop_where_integers_outgrow_compiled_code():
     assert fm.mode(logp, {"n": fm.integer(0, 500)}) == {"n": 200}
 
 
-def test_a_loop_without_a_gradient_is_named_inside_another_loop():
+def test_a_loop_of_unknown_length_keeps_its_gradient_inside_another_loop():
     def logp(x):
         total = -x * x
         for y in np.linspace(1, 2, 20):
@@ -363,7 +363,8 @@ def test_a_loop_without_a_gradient_is_named_inside_another_loop():
             total -= root
         return total
 
-    assert "`while abs(root" in fm.sample(logp, {"x": fm.real()}, seed=0).compile_note
+    draws = fm.sample(logp, {"x": fm.real()}, seed=0)
+    assert (draws.method, draws.compile_note) == ("NUTS", "")
 
 
 def test_a_bisection_of_fixed_length_has_no_gradient_to_trust():

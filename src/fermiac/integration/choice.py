@@ -31,7 +31,7 @@ def best_estimator(estimators: Estimators) -> Estimator:
     if n and n < estimators.budget.evaluations(SETTINGS.untuned):
         return plain
     best = _tried(estimators, plain)
-    if _will_do(best) or _is_flat(best):
+    if _will_do(best):
         return plain
     best = _cheaper(best, _tried(estimators, estimators.mapped()))
     if _will_do(best) or (best.is_sound and not n and best.work <= _ideal_work(estimators, best)):
@@ -66,13 +66,6 @@ def _will_do(candidate: _Candidate) -> bool:
         work = max(work, n * estimator.rule.budget.price)
         is_sound = is_sound and estimator.missed_mode(pilot, pilot.error) is None
     return is_sound and work < SETTINGS.tuning.work
-
-
-def _is_flat(candidate: _Candidate) -> bool:
-    """Whether a point's variance is already so small that no fitted rule would lower it."""
-    estimator, pilot, _, is_sound = candidate
-    is_flat = (pilot.error * math.sqrt(pilot.points) < 0.2 * pilot.magnitude).all()
-    return bool(is_sound and is_flat and estimator.missed_mode(pilot, pilot.error) is None)
 
 
 def _ideal_work(estimators: Estimators, best: _Candidate) -> float:

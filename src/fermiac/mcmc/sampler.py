@@ -214,7 +214,8 @@ class Logged(Cell):
     def note_gradient(self, position: Array, value: Array, gradient: Array) -> None:
         log = self.value
         faulty = is_unusable(gradient) & (value > log.nan_gradient_value) & (value < np.inf)
-        self.value = Log(*log[:4], *select(faulty, (value, position), log[4:]))
+        value, position = select(faulty, (value, position), log[4:])
+        self.value = log._replace(nan_gradient_value=value, nan_gradient_position=position)
 
     def _noted(self, position: Array, value: Array, gradient: Array = None) -> Array:
         def note(_: None) -> None:

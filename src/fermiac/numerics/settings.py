@@ -69,8 +69,6 @@ class Settings:
     mode_steps: Limit = Limit(calls=120, most=1000)
     finalists: Limit = Limit(calls=2, most=3)
     """The modes that are polished, since one that stalled at a wall may then overtake the first."""
-    funnels: Limit = Limit(calls=4, most=16)
-    """The positive parameters that are shrunk, to see whether the density is unbounded there."""
     integer_values: Limit = Limit(calls=128, most=2048)
     """The values tried for each integer in a round."""
     population: Limit = Limit(calls=8, most=24)

@@ -183,7 +183,7 @@ class LadderAdaptation(Stateful):
         )
         self._move_rungs(betas)
         ladders.steps_per_draw = 1 + round(self._barrier)
-        fits = done > 4 + self.effort // 2 or not (self._gain > 0.1 or self._is_thin(window))
+        fits = done > 4 + self.effort // 2 or not self._gain > 0.1
         is_settled = fits and abs(self._barrier - before) < 0.1 + 0.15 * before
         wanted = self._thoroughness * SAMPLERS.warm_up_trips * ladders.lanes * self.effort
         if length is None and ((is_settled and trips > wanted) or done == SAMPLERS.most_rounds):
@@ -194,12 +194,6 @@ class LadderAdaptation(Stateful):
         if done > 1:
             self._gain = ladders.reference.refit(window, self._most_components)
         return False
-
-    def _is_thin(self, draws: Chunk) -> bool:
-        """Whether some draws lie where the reference has far too little density."""
-        points = draws.positions.reshape(-1, draws.positions.shape[2])
-        ratios = draws.log_densities.ravel() - self._ladders.tuning.reference.log_densities(points)
-        return bool(np.mean(ratios > np.median(ratios) + 3) > 0.002)
 
     def _plan_step_sizes(self, index: int) -> Span | None:
         """One short window at the final βs."""

@@ -13,7 +13,7 @@ from fermiac.errors import InputError
 from fermiac.model.arguments import Seed, arguments_of, seed_sequence
 from fermiac.model.calling import Calling, checked
 from fermiac.model.failures import refuse_nan_gradient
-from fermiac.model.parameters import Floats, Positive
+from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
@@ -25,7 +25,6 @@ from fermiac.numerics.modes.search import ModeSet, SearchBudget
 from fermiac.numerics.modes.starts import finite_positions
 from fermiac.numerics.modes.trials import spread_about
 from fermiac.numerics.optimisers.bfgs import first_widths
-from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.optimisers.optimum import Optimum
 from fermiac.numerics.settings import NUMERICS
 
@@ -152,26 +151,9 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
         refuse_nan_gradient(target, optima.position[0])
     found.add(optima)
     finalists = [Point(mode.position, mode.log_density) for mode in found.heavy()]
-    finalists += _in_funnels(density, space, finalists[0].position, steps)
     if has_integers:
         finalists = [best_integers(density, space, point) for point in finalists]
     return max((polished(density, space, point, rng) for point in finalists), key=lambda p: p.value)
-
-
-def _in_funnels(density: Density, space: Space, best: Floats, steps: int) -> list[Point]:
-    """Points where the value keeps rising as a scale shrinks. Few starts find so narrow a way."""
-    scales = [name for name, p in space.parameters.items() if isinstance(p, Positive)]
-    axes = [axis for name in scales for axis in range(space.dimension)[space.slices[name]][:4]]
-    axes = axes[: density.budget.evaluations(NUMERICS.funnels)]
-    if not axes or space.dimension == 1:
-        return []
-    held = np.arange(space.dimension) == np.array(axes)[:, None]
-    rows, values = np.tile(best, (len(axes), 1)), []
-    for _ in range(3):
-        rows, value = maximise(density, rows - 2.5 * held, 1.0 * ~held, 1e-6, steps)[:2]
-        values.append(value)
-    rising = (values[2] > values[1] + 0.5) & (values[1] > values[0] + 0.5)
-    return list(map(Point, rows[rising], values[2][rising]))
 
 
 def _starts(density: Density, space: Space, near: Floats, rng: np.random.Generator) -> Floats:

@@ -4,6 +4,7 @@ import decimal
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -186,3 +187,11 @@ def test_very_many_quantiles_keep_their_error_in_u_and_the_digits_of_the_tails()
     np.testing.assert_allclose(found[:5], u[:5], rtol=2e-8)
     u[:3] = 0, 1, 2
     np.testing.assert_array_equal(sampler.ppf(u)[:3], [-np.inf, np.inf, np.nan])
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize("make", [fm.Inversion, partial(fm.Rejection, proposal=stats.norm(2, 3))])
+def test_an_exception_beside_the_mass_is_heard(make, compile):
+    heights = [1.0, 2.0, 3.0, 2.0]
+    with pytest.raises(IndexError):
+        make(pdf=lambda x: heights[int(x)], support=(0, 5), compile=compile)

@@ -111,6 +111,12 @@ class Formula:
             some = points[:: -(-len(points) // _CHECKED_POINTS)]
             self._user.check((some,), self(some), atol=1e-9 if self.kind == "logpdf" else 1e-300)
 
+    def raise_if_failing(self, points: Any) -> None:
+        """At points that matter, an exception of the function's own is no mere edge of its mass."""
+        if self.compiled and self._user.witnesses.failed and len(points):
+            for point in points[np.isnan(self(points))][:_CHECKED_POINTS]:
+                self.call_once(point)
+
     def call_once(self, point: Any) -> None:
         """Let the function's own exception be heard: compiled code gives NaN for it."""
         self._user.explain((np.asarray(point),))

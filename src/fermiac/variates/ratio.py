@@ -56,7 +56,8 @@ class Ratio:
         self.formula = Formula(kind, function, calling, self.pilot[0])
         self.pilot = self.pilot[: self.formula.budget.evaluations(SETTINGS.pilot)]
         log_pdfs = self.logs(self.pilot)[0]
-        self.formula.check(self.pilot[self._inside(self.pilot)])
+        self.formula.check(inside := self.pilot[self._inside(self.pilot)])
+        self.formula.raise_if_failing(inside)
         self.typical = float(np.max(log_pdfs, where=log_pdfs < np.inf, initial=-np.inf))
         """A high log density among the proposal's draws."""
 

@@ -8,6 +8,7 @@ slopes towards it. The numbers that the function mentions are tried too, as hint
 import functools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.model.constants import numbers_in
@@ -51,6 +52,12 @@ def grid(support: tuple[float, float], size: float, extra: Floats) -> Floats:
     return x
 
 
+def _beside_mass(values: Floats) -> NDArray[np.bool_]:
+    """The points of no density next to one whose density is not negligible."""
+    heavy = np.pad(values > values[values < np.inf].max() + np.log(SETTINGS.u_error), 1)
+    return np.asarray((values == -np.inf) & (heavy[:-2] | heavy[2:]))
+
+
 def scan_density(formula: Formula, support: tuple[float, float], size: float) -> Scan:
     """The log density on a grid, which is made denser until it meets some mass."""
     hints = numbers_in(formula.function)
@@ -60,6 +67,7 @@ def scan_density(formula: Formula, support: tuple[float, float], size: float) ->
         values = formula.logs(x)
         if np.isfinite(values).any():
             sound = _before_overflow(x, values, support)
+            formula.raise_if_failing(x[_beside_mass(values)])
             return refine_maxima(formula.logs, x[sound], values[sound], flat=SETTINGS.flat)
         if size >= densest or (values == np.inf).any():
             break

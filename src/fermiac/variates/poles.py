@@ -93,4 +93,6 @@ def patched(poles: list[Pole], x: Floats, values: Floats) -> Floats:
         distance = pole.side * (x - pole.place)
         near = (distance > 0) & (distance < pole.reach)
         values[near] = pole.log_density(distance[near])
+        # Rounding in the formula can spread the pole's own infinity over a few floats.
+        values[(abs(distance) < pole.reach) & (values == np.inf)] = -np.inf
     return values

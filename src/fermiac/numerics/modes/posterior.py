@@ -8,6 +8,7 @@ from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
+from fermiac.numerics.differences import central
 from fermiac.numerics.modes import ridges
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.propriety import proper_mode, refuse_unidentified
@@ -113,6 +114,8 @@ class PosteriorModes(ModeSet):
         curvature, flattest = mode.measure_curvature(self.density)
         if abs(curvature) < 1e-9:
             refuse_unidentified(self.density, self._space, mode, flattest)
+        if not self._is_real(mode, curvature):
+            return False
         has_twin = any(ridges.are_level(mode, other.log_density) for other in self.modes)
         self.modes.append(mode)
         if has_twin and abs(curvature) < 0.02 and ridges.is_on_a_ridge(self, mode):
@@ -150,3 +153,13 @@ class PosteriorModes(ModeSet):
         is_higher = mode.log_density > below.log_density + NUMERICS.valley
         is_narrower = np.log(below.widths / mode.widths).sum() > 2
         return bool(is_higher and is_narrower and not self.above(below, self._strict))
+
+    def _is_real(self, mode: Mode, curvature: float) -> bool:
+        """A light optimum that isn't level is only a maximisation that stuck at a wall.
+
+        Taken for a mode, it would set off the longer search, at four times the cost of a line fit.
+        """
+        if not self.modes or mode.log_mass > self.heavy()[0].log_mass - self.budget.depth:
+            return True
+        around = central(self.density, mode.position[None], mode.log_density, 0.1 * mode.widths)
+        return curvature > 0 and bool((np.abs([around.ahead, around.behind]) < 0.03).all())

@@ -49,6 +49,19 @@ def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = No
     return take_along_axis(x, _argsort(x, axis), axis)
 
 
+@implements(np.unique)
+def _unique(ar: Array) -> Array:
+    x = ravel(ar)
+    whole, kept = (x.full, Tracer(x.mask)) if isinstance(x, Masked) else (x, True)
+    order = _argsort(whole)
+    if kept is not True:  # the selected entries come first
+        order = order[_argsort((~kept[order]).astype(int))]
+        kept = kept[order]
+    ordered = whole[order]
+    new = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
+    return ordered[np.concatenate([[True], new]) & kept]
+
+
 def _partition(sort: Any, a: Array, kth: Array, axis: int | None = -1) -> Array:
     """A full sort is one of the orders that a partition may give."""
     x, kth = as_tracer(a), as_tracer(kth)

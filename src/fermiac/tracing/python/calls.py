@@ -35,7 +35,7 @@ from fermiac.tracing.python.origins import (
     package_of,
     python_method,
 )
-from fermiac.tracing.python.others import call_by, family_in_call, family_of
+from fermiac.tracing.python.others import StandIn, call_by, family_in_call, family_of
 from fermiac.tracing.python.promotion import typed, ufunc_of
 from fermiac.tracing.python.solvers import is_solver, solved
 from fermiac.tracing.python.tables import mapped_series
@@ -172,6 +172,13 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
         args = tuple(map(real, args))
     given = Arguments(machine)
     ready, named = with_target(given, function, args, kwargs)
+    rng = named.get("random_state", getattr(function, "__self__", None))
+    if isinstance(rng, Generator) and any(map(_may_be_a_size, (*args, *kwargs.values()))):
+        from fermiac.tracing.python.others.drawn import draw
+
+        result = _by_rule(function, functools.partial(draw, machine, function), (args, kwargs), {})
+        if result is not NotImplemented:
+            return result
     family = family_of(np.ma.MaskedArray) if module.startswith("numpy.ma.") else given.family
     if family and given.traced:
         result = call_by(family, machine, function, args, kwargs)
@@ -214,6 +221,12 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if module.partition(".")[0] in sys.stdlib_module_names:
         return machine.natively(_by_rule, function, function, ready, named)
     raise UntraceableError(f"{name_of(function)} can't be compiled")
+
+
+def _may_be_a_size(x: Any) -> bool:
+    """Whether it is a traced integer, or an array whose length is one."""
+    x = x[0] if type(x) is tuple and len(x) == 1 else x
+    return isinstance(x, StandIn) or (isinstance(x, Tracer) and letter(x) == "i")
 
 
 def _takes_floats(function: Any, module: str, args: Args) -> bool:

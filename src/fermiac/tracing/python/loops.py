@@ -32,7 +32,7 @@ from fermiac.tracing.python.bytecode import KEEPS_CURSOR, Instruction
 from fermiac.tracing.python.iteration import SPENT, Cursor
 from fermiac.tracing.python.merging import State, merged
 from fermiac.tracing.python.template import Template
-from fermiac.tracing.tracer import Tracer, UntraceableError, node_of
+from fermiac.tracing.tracer import InexactError, Tracer, UntraceableError, node_of
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.frames import Frame
@@ -220,6 +220,8 @@ class _Roller:
         goes_on = status.eq(0) & template.after(recorder.status).eq(0)
         if count < 2**63:
             goes_on &= self.index < int(count) - 1
+        if template.room < math.inf:
+            goes_on &= self.index < int(template.room) - 1
         price = _price([goes_on, *template.ends.values()], self.start)
         ends, initial = dict(template.ends), dict(template.initial)
         if (budget := template.slots.get(recorder.budget)) is None:  # no such loop is inside it
@@ -234,6 +236,10 @@ class _Roller:
         left = finals[list(ends).index(budget)]
         recorder.set_budget(left)
         recorder.fail(left < 0, Failure("loop", machine.place))
+        if template.room < math.inf:
+            full = InexactError(f"a list grows for more than {template.room:,} passes")
+            unfinished = reached & node_of(template.state.locals[_EXIT]).eq(0)
+            recorder.fail(unfinished, Failure("inexact", machine.place, full), machine.paths.root)
 
     def _scan(self, count: float) -> list[Node]:
         """The final value of each slot, after a fixed number of passes."""

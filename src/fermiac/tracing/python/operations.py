@@ -79,6 +79,8 @@ def build(machine: Machine, *items: Any) -> Any:
     *parts, kind = items
     if kind is tuple:
         return tuple(parts)
+    if kind is set:
+        return machine.call(set, tuple(parts))
     if kind is str:
         return "".join(parts)
     return machine.natively(

@@ -28,6 +28,7 @@ from fermiac.tracing.python.tables import assign_column, assigned_column, is_tab
 from fermiac.tracing.python.text import text_of
 from fermiac.tracing.python.values import (
     ATOMS,
+    SPOILED,
     UNBOUND,
     Raised,
     Undecided,
@@ -64,6 +65,8 @@ def truth(machine: Machine, x: Any) -> bool | Node:
         return node if known(node) is None else bool(known(node))
     if method := python_method(x, "__bool__") or python_method(x, "__len__"):
         return truth(machine, machine.call(method, x))
+    if type(x) is set and SPOILED in x:  # its members may be traced
+        return truth(machine, machine.call(len, x))
     if isinstance(x, CONTAINERS):
         check_shape(x)
         machine.heap.read(x)

@@ -9,7 +9,7 @@ from typing import Any
 
 _STANDARD = (os.path.dirname(enum.__file__), "<frozen")
 NUMERICAL = ("numpy", "scipy", "pandas")
-PRELUDE = "fermiac.tracing.python.prelude"
+_PRELUDES = ("fermiac.tracing.python.prelude", "fermiac.tracing.python.others.prelude")
 
 
 class Origin(enum.Enum):
@@ -33,7 +33,7 @@ def module_of(function: Any) -> str:
 def _origin(module: str, filename: str) -> Origin:
     package = module.partition(".")[0]
     if package == "fermiac":
-        return Origin.INSTALLED if module == PRELUDE else Origin.OURS
+        return Origin.INSTALLED if module in _PRELUDES else Origin.OURS
     if "site-packages" in filename or "dist-packages" in filename:
         return Origin.CORE if package in NUMERICAL else Origin.INSTALLED
     if package in NUMERICAL and not filename.startswith("<"):

@@ -34,6 +34,8 @@ from fermiac.tracing.tracer import Storage, Tracer, UntraceableError, node_of
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
+_ROOM = 1024  # passes of a loop with no bound, in which it may add to a list
+
 
 class _Growing(NamedTuple):
     """A list that the loop adds to."""
@@ -61,6 +63,8 @@ class Template:
         """By the `id` of each of its own containers, the one it stands for before the loop."""
         self._changed_copies: set[int] = set()
         self.passes = math.inf
+        self.room = math.inf
+        """The passes that its lists have room for, if the loop has no bound."""
         self._last: dict[Storage, Any] = {}
 
     @contextlib.contextmanager
@@ -137,8 +141,7 @@ class Template:
         if widener.changed or _spoiled(state) != _spoiled(self.state):
             self.state = state
             return False
-        if widener.unbounded:
-            raise undecided()
+        self.room = _ROOM if widener.unbounded else math.inf
         self._check_aliases()
         self._check_copies(widener)
         for slot in self.slots.values():
@@ -332,8 +335,9 @@ class _Widener(Zipper):
             return a
         self.changed = True
         added = max(added, room, 0)
-        # Until a `while` loop's counter has been found, any room will do.
-        count = 2 if template.passes == math.inf else max(int(template.passes), 2)
+        if template.passes == math.inf and added > _ROOM // 8:
+            raise undecided()
+        count = _ROOM if template.passes == math.inf else max(int(template.passes), 2)
         capacity = first.most + added * count
         rows = first.rows(max(capacity, first.capacity), types)
         columns = tuple(template.new_slot(x.type, x) for x in rows)

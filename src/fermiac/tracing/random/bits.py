@@ -61,15 +61,16 @@ class Stream:
     def normal(self, shape: Shape = ()) -> Node:
         """Box and Muller's transform, which has no branches. It reaches 8.57."""
         count = math.prod(shape)
-        pairs = ((count + 1) // 2,) if count > 2 else ()
-        radius = sqrt(-2.0 * elementwise("log", self.uniform(pairs)))
-        half_turns = 2.0 * self.uniform(pairs)
-        first = radius * elementwise("cospi", half_turns)
+        first, second = self.normal_pairs(((count + 1) // 2,) if count > 2 else ())
         if count == 1:
             return reshape(first, shape)
-        second = radius * elementwise("sinpi", half_turns)
         both = concatenate([reshape(part, (part.size,)) for part in (first, second)])
         return view(both, shape, c_strides(shape))
+
+    def normal_pairs(self, shape: Shape = ()) -> tuple[Node, Node]:
+        radius = sqrt(-2.0 * elementwise("log", self.uniform(shape)))
+        half_turns = 2.0 * self.uniform(shape)
+        return radius * elementwise("cospi", half_turns), radius * elementwise("sinpi", half_turns)
 
     def below(self, span: Node, shape: Shape = ()) -> Node:
         """Unsigned integers under `span`, which stands for 2**64 where it is 0.

@@ -190,6 +190,11 @@ class Generator(Arrangements):
         value = _whole(np.clip(trials, 1.0, _GREATEST_COUNT))
         return marked(invalid, value)
 
+    def zipf(self, a: Any, size: Any = None) -> Array:
+        shape, a = reals(size, a)
+        refuse(invalid := ~(a > 1), "a <= 1 or a is NaN")
+        return marked(invalid, self._draw(loops.zipf, shape, a))
+
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
         shape, lam = reals(size, lam)
         invalid = ~((lam >= 0) & (lam <= loops.LARGEST_MEAN))

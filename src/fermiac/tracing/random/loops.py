@@ -1,4 +1,4 @@
-"""The variates that need a loop: gamma, von Mises, Poisson and binomial.
+"""The variates that need a loop: gamma, von Mises, Zipf, Poisson and binomial.
 
 Lanes gain nothing from a squeeze that only some of them pass, so each attempt runs the full test.
 Every loop goes on while a comparison is true, and so ends on NaN.
@@ -28,6 +28,7 @@ from fermiac.graph.nodes import (
 from fermiac.tracing.random.bits import Stream
 
 LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5  # of a count that fits an int64; NumPy's limit
+_BEYOND_INT64 = 2.0**63
 _SEARCHED_BELOW = 10.0  # counts of a smaller mean are found by walking up from zero
 _NEGLIGIBLE = 1e-18  # rounding can leave a walk with probability to spare; it stops here
 _HAT_MARGIN = 1.01  # Hörmann's rounded constants leave the hat a little too low for some means
@@ -39,6 +40,10 @@ _STIRLING_ERRORS = np.array(
 
 def _floor(x: Operand) -> Node:
     return elementwise("floor", x)
+
+
+def _expm1(x: Operand) -> Node:
+    return elementwise("expm1", x)
 
 
 def _each(
@@ -88,10 +93,16 @@ def _until_accepted(
 
 def gamma(stream: Stream, shape: Shape, a: Node) -> tuple[Node, Node]:
     """A gamma variate as `factor * exp(exponent)`, since a tiny shape's would underflow."""
+    factor = gamma_factor(stream, shape, a)
+    return factor, gamma_exponent(stream, shape, a) if factor.size else factor
+
+
+def gamma_factor(stream: Stream, shape: Shape, a: Node) -> Node:
+    return _each(stream, _marsaglia_tsang, shape, FLOAT, where(a < 1, a + 1, a))
+
+
+def gamma_exponent(stream: Stream, shape: Shape, a: Node) -> Node:
     small = a < 1
-    factor = _each(stream, _marsaglia_tsang, shape, FLOAT, where(small, a + 1, a))
-    if not factor.size:
-        return factor, factor
 
     def lower(state: list[Node]) -> list[Node]:
         inner = Stream(state[0], stream.increment)
@@ -99,7 +110,7 @@ def gamma(stream: Stream, shape: Shape, a: Node) -> tuple[Node, Node]:
         return [inner.counter, exponent]
 
     stream.counter, exponent = when(reduce("sum", small), lower, [stream.counter, zeros(shape)])
-    return factor, exponent
+    return exponent
 
 
 def _marsaglia_tsang(stream: Stream, a: Node) -> Node:
@@ -136,6 +147,23 @@ def _best_fisher(stream: Stream, kappa: Node) -> Node:
 
     tangent = _until_accepted(stream, attempt, const(True), 0.0)
     return 2.0 * elementwise("arctan", sqrt(rest / (1.0 + s)) * tangent)
+
+
+def zipf(stream: Stream, shape: Shape, a: Node) -> Node:
+    return _each(stream, _devroye, shape, INT, a)
+
+
+def _devroye(stream: Stream, a: Node) -> Node:
+    """Devroye 1986, section X.6.1. As in NumPy, a draw too big for an int64 is rejected."""
+    power = a - 1.0
+    reach, highest = -_expm1(-power * math.log(_BEYOND_INT64)), -_expm1(-power * math.log(2))
+
+    def attempt(stream: Stream) -> tuple[Node, Node]:
+        k = _floor(exp(-log1p(-reach * stream.uniform()) / power))
+        share = -k * _expm1(-power * log1p(1.0 / k))
+        return k, (stream.uniform() * share > highest) | (k >= _BEYOND_INT64)
+
+    return cast(_until_accepted(stream, attempt, a > 1.0, 1.0), INT)
 
 
 def _walk(stream: Stream, start: Node, first: Node, ratio: Callable[[Node], Node]) -> Node:

@@ -23,6 +23,7 @@ _FAMILIES = {
     ("astropy", "Quantity"): "quantities",
     ("astropy", "UnitBase"): "quantities",
     ("numpy", "MaskedArray"): "masked",
+    ("builtins", "set"): "sets",
 }
 
 

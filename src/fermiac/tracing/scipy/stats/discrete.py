@@ -121,6 +121,7 @@ DISCRETE = {
         (1, inf),
         valid=lambda a: a > 1,
         discrete=True,
+        draw=lambda rng, size, a: rng.zipf(a, size),
     ),
     "logser": Family(
         lambda k, p: [k * log(p), -log(k), -log(-log1p(-p))],

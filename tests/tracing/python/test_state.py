@@ -4,7 +4,9 @@ import contextlib
 import copy
 import datetime
 import itertools
+import os
 import random
+import sys
 import time
 import types
 
@@ -303,9 +305,9 @@ GENERATOR = np.random.default_rng(0)
         (lambda p: p[0] + integrate.quad(lambda x: random.random(), 0, 1)[0], "random"),
         (lambda p: p[0] + time.time(), "clock"),
         (lambda p: p[0] + datetime.datetime.now().second, "clock"),
-        (lambda p: p[0] + np.loadtxt("data.txt"), "files"),
-        (lambda p: p[0] + pd.read_csv("data.csv").y[0], "files"),
-        (lambda p: p[0] + float(open("data.txt").read()), "files"),  # noqa: SIM115
+        (lambda p: p[0] + np.loadtxt(os.devnull), "files"),
+        (lambda p: p[0] + pd.read_csv(sys.stdin).y[0], "files"),
+        (lambda p: p[0] + open(os.devnull, "w").write(""), "files"),  # noqa: SIM115
         (lambda p: {}.get(tuple(p), 1.0), "key"),
     ],
 )

@@ -3,6 +3,7 @@
 from fermiac.graph.linalg.cholesky import cholesky
 from fermiac.graph.linalg.eigen import eigh
 from fermiac.graph.linalg.general import determinant, inverse, inverted, is_singular, slogdet, solve
+from fermiac.graph.linalg.singular import svd
 from fermiac.graph.linalg.triangular import diagonal, solve_triangular
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "slogdet",
     "solve",
     "solve_triangular",
+    "svd",
 ]

@@ -49,14 +49,19 @@ def _value(step: Node, a: NDArray[Any]) -> NDArray[Any]:
     return np.where(finite, np.concatenate([vectors, values[:, None]], 1), np.nan)
 
 
-def _rotated(work: Node, p: Index, q: Index) -> Node:
-    """`work` holds the matrix above the eigenvectors so far; this zeroes its entry (p, q)."""
-    n, read = work.shape[1], entries(work)
-    off, gap = read(p, q), 0.5 * (read(q, q) - read(p, p))
+def rotation(first: Node, second: Node, off: Node) -> tuple[Node, Node]:
+    """The cosine and sine of the smaller turn that makes a symmetric 2 by 2 matrix diagonal."""
+    gap = 0.5 * (second - first)
     radius = sqrt(gap * gap + off * off)
     tangent = where(radius.eq(0.0), 0.0, off / (gap + where(gap < 0.0, -radius, radius)))
     cosine = 1.0 / sqrt(1.0 + tangent * tangent)
-    sine = tangent * cosine
+    return cosine, tangent * cosine
+
+
+def _rotated(work: Node, p: Index, q: Index) -> Node:
+    """`work` holds the matrix above the eigenvectors so far; this zeroes its entry (p, q)."""
+    n, read = work.shape[1], entries(work)
+    cosine, sine = rotation(read(p, p), read(q, q), read(p, q))
 
     def turn(x: Node, first: Index, second: Index) -> Node:
         a, b = view(x, (), (), first), view(x, (), (), second)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fermiac.graph.arrays import arange
+from fermiac.graph.arrays import arange, reshape
 from fermiac.graph.nodes import INT, Node, Shape, as_node, broadcast, c_strides, cast
 from fermiac.tracing import kinds
-from fermiac.tracing.numpy.masked import Masked, entrywise
+from fermiac.tracing.numpy.masked import Masked, counted_by, entrywise
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.ufuncs import graph_type
 from fermiac.tracing.rules import implements
@@ -84,7 +84,15 @@ for _type in {np.dtype(code).type for code in "?bBhHiIpPefdg"}:
 
 @implements(np.full)
 def _full(shape: Any, fill_value: Array, dtype: Any = None, order: Any = None) -> Array:
+    first, *rest = shape if isinstance(shape, tuple | list) and shape else [shape]
+    if isinstance(first, Tracer) and (mask := counted_by(first.node)) is not None:
+        whole = _full((mask.size, *rest), fill_value, dtype)
+        return Masked(whole, reshape(mask, (mask.size, *(1,) * len(rest))))
     return Tracer(broadcast(array(fill_value, dtype).node, shape_of(shape)))
+
+
+implements(np.zeros, np.empty)(lambda shape, dtype=None: _full(shape, 0, dtype or float))
+implements(np.ones)(lambda shape, dtype=None: _full(shape, 1, dtype or float))
 
 
 @implements(np.full_like)

@@ -277,9 +277,10 @@ def setitem(x: Array, index: Any, value: Array, add: bool = False) -> None:
     x = writable(x)
     if isinstance(x, Masked):
         part = _within_selection(x, index)
-        if add or not (isinstance(part, Masked) and part.full.shape == x.full.shape):
+        is_view = isinstance(part, Masked) and part.storage is x.storage
+        if add or not (is_view or (isinstance(part, Masked) and part.full.shape == x.full.shape)):
             raise UntraceableError("this assignment to a selection can't be compiled")
-        (part if part.storage is x.storage else Masked(x.full, part.mask)).assign(value)
+        (part if is_view else Masked(x.full, part.mask)).assign(value)
         return
     place, _, mask = select(x.layout, index)
     node = node_of(value) if mask is None else aligned(value, mask)

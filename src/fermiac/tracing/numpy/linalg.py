@@ -14,6 +14,7 @@ from fermiac.graph.arrays import reshape, transpose
 from fermiac.graph.control import map_rows
 from fermiac.graph.nodes import FLOAT, Node, broadcast, cast, known
 from fermiac.tracing.numpy.creation import asarray
+from fermiac.tracing.numpy.singular import decomposition, singular_values
 from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
 from fermiac.tracing.tracer import (
@@ -38,6 +39,12 @@ class SlogdetResult(NamedTuple):
 class EighResult(NamedTuple):
     eigenvalues: Array
     eigenvectors: Array
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
 
 
 def square(a: Array) -> Node:
@@ -117,6 +124,49 @@ def _eigvals(a: Array) -> Array:
     return values.astype(np.linalg.eigvals([[1.0]]).dtype)  # complex from NumPy 2.5 on
 
 
+@implements(np.linalg.svd)
+def svd(
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    x = Tracer(cast(node_of(a), FLOAT))
+    if x.ndim < 2 or not x.size:
+        raise LinAlgError("Array must be at least two-dimensional, and not empty")
+    x = np.tril(x) + np.tril(x, -1).mT if hermitian else x
+    refuse(np.isnan(x), "SVD did not converge")
+    may_raise(node_of(np.isinf(x).any()), InexactError("a matrix is not finite"))
+    if not compute_uv:
+        return each(singular_values, x.node)[0]
+    result = SVDResult(*each(lambda y: decomposition(y, full_matrices), x.node))
+    may_raise(node_of((result.S == 0).any()), InexactError("a singular value is 0"))
+    return result
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Array) -> Array:
+    return svd(x, compute_uv=False)
+
+
+@implements(np.linalg.matrix_rank)
+def _matrix_rank(
+    A: Array, tol: Array = None, hermitian: bool = False, *, rtol: Array = None
+) -> Any:
+    s = svd(A, compute_uv=False, hermitian=hermitian)
+    if tol is None:
+        tol = s[..., 0] * (max(np.shape(A)[-2:]) * np.finfo(float).eps if rtol is None else rtol)
+    return (s > as_tracer(tol)[..., None]).sum(-1)
+
+
+@implements(np.linalg.cond)
+def _cond(x: Array, p: Any = None) -> Array:
+    if p in (None, 2, -2):
+        s = svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        [inverse] = each(lambda y: [linalg.inverse(y)], square(x))
+        ratio = norm(x, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+    return choose(np.isnan(ratio) & ~np.isnan(as_tracer(x)).any((-2, -1)), math.inf, ratio)
+
+
 def _only_if(suitable: Array, value: Array, quality: str) -> Array:
     may_raise(node_of(~suitable.all()), InexactError(f"a matrix is not {quality}"))
     return choose(suitable, value, math.nan)
@@ -155,6 +205,10 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
             return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
         total = (abs(x) ** ord if ord else 1.0 * (x != 0)).sum(axes, keepdims=keepdims)
         return total ** (1 / ord) if ord else total
+    if ord in (2, -2, "nuc"):
+        s = svdvals(np.moveaxis(x, axes, (-2, -1)))
+        size = s.sum(-1) if ord == "nuc" else s[..., 0 if ord == 2 else -1]
+        return np.expand_dims(size, axes) if keepdims else size
     if ord not in (1, -1, math.inf, -math.inf):
         raise UntraceableError(f"a matrix norm with ord={ord!r} can't be compiled")
     sums = abs(x).sum(axes[abs(ord) != 1], keepdims=True)

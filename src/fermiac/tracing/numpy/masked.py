@@ -16,7 +16,7 @@ import numpy as np
 
 from fermiac.graph.arithmetic import minimum, where
 from fermiac.graph.arrays import arange, clamped, gather, reduce, reshape, scatter, zeros
-from fermiac.graph.nodes import INT, Node, Shape, cast
+from fermiac.graph.nodes import BOOL, INT, Node, Shape, cast
 from fermiac.tracing.tracer import (
     Array,
     Layout,
@@ -83,6 +83,14 @@ class Masked(Tracer):
 
     def __len__(self) -> int:
         raise UntraceableError(_UNKNOWN)
+
+
+def counted_by(length: Node) -> Node | None:
+    """The mask, if an integer is the length of a selection."""
+    terms = length.args[0] if length.op == "reduce" and length.attrs[0] == "sum" else length
+    while terms.op == "to_int64" or (terms.op == "view" and terms.args[0].size == terms.size == 1):
+        terms = terms.args[0]
+    return terms if terms.dtype == BOOL and not length.shape and length.dtype == INT else None
 
 
 def ranks(mask: Node) -> Node:

@@ -52,11 +52,11 @@ def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 @implements(np.unique)
 def _unique(ar: Array) -> Array:
     x = ravel(ar)
-    whole, kept = (x.full, Tracer(x.mask)) if isinstance(x, Masked) else (x, True)
-    order = _argsort(whole)
-    if kept is not True:  # the selected entries come first
-        order = order[_argsort((~kept[order]).astype(int))]
-        kept = kept[order]
+    whole = x.full if isinstance(x, Masked) else x
+    order, kept = _argsort(whole), True
+    if isinstance(x, Masked):  # the selected entries come first
+        order = order[_argsort(Tracer(~x.mask)[order].astype(int))]
+        kept = Tracer(x.mask)[order]
     ordered = whole[order]
     new = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
     return ordered[np.concatenate([[True], new]) & kept]

@@ -79,7 +79,24 @@ def array_item(machine: Machine, array: Any, index: Any, by_position: bool = Fal
     return labelled(result, labels) if labels else result
 
 
+def changes_nothing(machine: Machine, function: Any, array: Any, *operands: Any) -> bool:
+    """Whether a write leaves captured data as they are, as `y[y < 0] = 0` does after one call."""
+    if type(array) is not np.ndarray or not machine.memory.is_unwritten_data(array):
+        return False
+    given = Arguments(machine)
+    operands = given.ready(operands)
+    if given.traced or not array.flags.writeable or array.dtype.hasobject:
+        return False
+    machine.memory.read(array)
+    machine.natively(function, trial := array.copy(), *operands)
+    return trial.tobytes() == array.tobytes()
+
+
 def store_in_array(machine: Machine, array: Any, index: Any, value: Any) -> None:
+    # An array that hasn't been read may be scratch space.
+    was_read = type(array) is np.ndarray and machine.heap.was_read(base_of(array))
+    if was_read and changes_nothing(machine, operator.setitem, array, index, value):
+        return
     given = Arguments(machine)
     index, value = given.ready(index), given.ready(real(value) if letter(array) == "f" else value)
     if not given.traced and machine.memory.is_private(array):

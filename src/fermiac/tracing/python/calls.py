@@ -174,7 +174,7 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     ready, named = with_target(given, function, args, kwargs)
     rng = named.get("random_state", getattr(function, "__self__", None))
     if isinstance(rng, Generator) and any(map(_may_be_a_size, (*args, *kwargs.values()))):
-        from fermiac.tracing.python.others.drawn import draw
+        from fermiac.tracing.python.others.draws import draw
 
         result = _by_rule(function, functools.partial(draw, machine, function), (args, kwargs), {})
         if result is not NotImplemented:

@@ -1,5 +1,6 @@
 """Library calls that reach outside the function: those that are skipped, and those refused."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -27,6 +28,16 @@ _REFUSED = {
     r"|pandas\S*:(read_\w+|\S*\.to_(csv|pickle|parquet))|scipy\.io\S*:.*",
     "waits for other threads or processes": r"(_thread|threading|_?queue|multiprocessing\S*):.*",
 }
+_READERS = re.compile(
+    r"numpy\S*:(load|loadtxt|genfromtxt)|pandas\S*:read_(csv|table|fwf)|pathlib\S*:\S*\.read_text"
+)
+
+
+def is_data_file(file: Any) -> bool:
+    """Whether it names a file that stays the same, or none: not a device, a pipe or an address."""
+    if not isinstance(file, str | os.PathLike) or "://" in str(file):
+        return False
+    return not os.path.exists(file) or (os.path.isfile(file) and os.path.getsize(file) > 0)
 
 
 def _label(function: Any) -> str:
@@ -53,6 +64,10 @@ def check_call(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[st
     """Refuse a call whose result may differ from one run of the function to the next."""
     label = _label(function)
     reason = next((why for why, pattern in _REFUSED.items() if re.fullmatch(pattern, label)), None)
+    if reason and _READERS.fullmatch(label):
+        file = getattr(function, "__self__", args[0] if args else None)
+        is_mapped = kwargs.get("mmap_mode") or (label.endswith(":load") and len(args) > 1)
+        reason = None if is_data_file(file) and not is_mapped else reason
     if reason is _RANDOM:
         owner = getattr(function, "__self__", args[0] if args else None)
         makes_one = isinstance(function, type) or label.endswith(":default_rng")

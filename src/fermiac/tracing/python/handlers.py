@@ -23,5 +23,5 @@ def handles(*callables: Any) -> Callable[[_H], _H]:
 
 
 def load_handlers() -> None:
-    for name in ("aggregates", "builtin", "iterables", "operators"):
+    for name in ("aggregates", "builtin", "files", "iterables", "operators"):
         importlib.import_module(f"fermiac.tracing.python.{name}")

@@ -185,6 +185,10 @@ class Heap:
             raise keeps_state()
         self._seen[id(obj)] = self._seen.get(id(obj), 0) | parts
 
+    def was_read(self, obj: Any) -> bool:
+        """Whether what a captured object held before the call has been used."""
+        return bool(self._seen.get(id(obj)))
+
     def assign_parts(self, obj: Any, parts: int) -> None:
         if parts & self._seen.get(id(obj), 0):
             raise keeps_state()

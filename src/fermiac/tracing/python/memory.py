@@ -189,6 +189,9 @@ class Memory:
             self.heap.assign_parts(base, WHOLE if parts is None else parts)
         return x
 
+    def is_unwritten_data(self, x: NDArray[Any]) -> bool:
+        return (base := self._captured(x)) is not None and id(base) not in self.promoted
+
     def is_private(self, x: Any) -> bool:
         """Whether it is a real array that may simply be changed."""
         if not isinstance(x, np.ndarray):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fermiac.tracing.python import containers, objects, prelude
 from fermiac.tracing.python.bytecode import NULL
+from fermiac.tracing.python.files import TextFile
 from fermiac.tracing.python.heap import snapshot
 from fermiac.tracing.python.iteration import Cursor, listed, source_of
 from fermiac.tracing.python.objects import attribute
@@ -195,6 +196,8 @@ def exception(machine: Machine, x: Any) -> BaseException:
 
 def context_method(machine: Machine, manager: Any, name: str) -> Any:
     """A `with` block may be left on several paths, so its manager has to be interpreted."""
+    if isinstance(manager, TextFile):
+        manager = contextlib.nullcontext(manager)
     method = class_attribute(type(manager), name)
     if not (is_open(method) or isinstance(manager, contextlib.nullcontext | contextlib.suppress)):
         raise UntraceableError(f"`with` a {type(manager).__name__} can't be compiled")

@@ -14,7 +14,7 @@ from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.kinds import PYTHON, as_python, kind_of, with_kind
 from fermiac.tracing.python import bitsets, complex_numbers, containers, numbers, prelude
 from fermiac.tracing.python.arguments import Arguments
-from fermiac.tracing.python.arrays import array_item, store_in_array
+from fermiac.tracing.python.arrays import array_item, changes_nothing, store_in_array
 from fermiac.tracing.python.bitsets import Bits, as_number
 from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.handlers import handles
@@ -23,7 +23,7 @@ from fermiac.tracing.python.iteration import Range, Stream, extent_of, listed
 from fermiac.tracing.python.labels import labelled, selected_labels
 from fermiac.tracing.python.numbers import is_number
 from fermiac.tracing.python.origins import class_attribute, python_method
-from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.stacked import is_stacked, place_of
 from fermiac.tracing.python.tables import assign_column, assigned_column, is_table
 from fermiac.tracing.python.text import text_of
 from fermiac.tracing.python.values import (
@@ -36,7 +36,7 @@ from fermiac.tracing.python.values import (
     is_pandas,
     undecided,
 )
-from fermiac.tracing.tracer import Tracer, UntraceableError, traced
+from fermiac.tracing.tracer import Tracer, UntraceableError, node_of, traced
 
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
@@ -176,6 +176,8 @@ def _binary(function: Any, name: str, in_place: bool, machine: Machine, a: Any, 
             return _changed_table(machine, name, a, b)
         if name == "mul" and type(a).__name__.endswith("_matrix") and is_array(b):
             return machine.call(operator.matmul, a, b)  # SciPy's sparse matrices
+    if in_place and changes_nothing(machine, function, a, b):
+        return a
     if isinstance(a, str) and name == "mod":
         return text_of(machine, b)
     return NotImplemented
@@ -286,6 +288,11 @@ def _contains(machine: Machine, x: Any, item: Any) -> Any:
         return _bool(machine, machine.call(method, x, item))
     if isinstance(x, dict):
         return machine.call(dict.__contains__, x, item)
+    if is_stacked(x) and is_number(item) and not (rows := machine.lists.packed(x)).exact:
+        is_flat = rows.form is None and rows.columns[0].ndim == 1
+        if is_flat and rows.kind.dtype is None and kind_of(item).dtype is None:
+            count = node_of(rows.length)
+            return with_kind(place_of(node_of(item), rows.columns[0].node, count) < count, PYTHON)
     given = Arguments(machine)
     if kind_of(x).labels and (isinstance(x, Tracer) or isinstance(item, Tracer)):
         raise UntraceableError("`in` looks among the labels of a Series")

@@ -13,6 +13,7 @@ from fermiac.graph.arrays import (
     arange,
     clamped,
     concatenate,
+    reduce,
     reshape,
     row,
     stack,
@@ -21,6 +22,7 @@ from fermiac.graph.arrays import (
     with_row,
     zeros,
 )
+from fermiac.graph.control import while_loop
 from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, view
 from fermiac.tracing.complex.values import Complex, Parts, is_complex_value
 from fermiac.tracing.kinds import NUMPY, Kind, joint_kind, kind_of, numbers_kind, with_kind
@@ -89,6 +91,16 @@ def _resized(x: Node, rows: int) -> Node:
 def whole(form: Form, columns: list[Node], kind: Kind) -> Stacked:
     n = columns[0].shape[0]
     return Stacked(form, tuple(map(Tracer, columns)), n, n, n, kind)
+
+
+def place_of(wanted: Node, rows: Node, count: Node) -> Node:
+    """The first of `count` rows that equals another, or else `count`. Spare rows cost nothing."""
+
+    def step(k: Node, _: list[Node]) -> list[Node]:
+        differs = reduce("sum", row(rows, clamped(k, rows.shape[0])).ne(wanted)) > 0
+        return [differs & (k + 1 < count) & (k + 1 < rows.shape[0]), where(differs, count, k)]
+
+    return while_loop(count > 0, step, [count])[0]
 
 
 def is_stacked(x: Any) -> bool:

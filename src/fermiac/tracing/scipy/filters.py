@@ -12,8 +12,17 @@ from fermiac.graph.nodes import Node, view
 from fermiac.tracing.numpy.creation import array, asarray
 from fermiac.tracing.numpy.numerical import convolution, convolve, sliding_sums
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, UntraceableError, node_of, traced
+from fermiac.tracing.tracer import (
+    Array,
+    InexactError,
+    Tracer,
+    UntraceableError,
+    may_raise,
+    node_of,
+    traced,
+)
 
+_ROOM = (32, 128)  # limits on the radius that is allowed for, when it depends on the parameters
 _PADDING: dict[str, Any] = {
     "reflect": "symmetric",
     "mirror": "reflect",
@@ -93,10 +102,15 @@ def _gaussian_filter1d(
     radius: int | None = None,
     **edges: Any,
 ) -> Array:
-    if radius is None and isinstance(sigma, Tracer):
-        raise UntraceableError("this filter's length depends on the parameters: give `radius=`")
-    reach = int(truncate * sigma + 0.5) if radius is None else radius
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    reach = most = np.floor(truncate * sigma + 0.5) if radius is None else radius
+    if isinstance(
+        reach, Tracer
+    ):  # the longest filter is used, with zeros beyond the real one's end
+        most = np.clip(np.shape(input)[axis], *_ROOM)
+        fits = (reach <= most) & (sigma > 1e-15) & np.isfinite(input).all()
+        may_raise(node_of(~fits), InexactError("a Gaussian filter is very wide or meets a NaN"))
+    steps = np.arange(-int(most), int(most) + 1)
+    weights = np.where(abs(steps) <= reach, np.exp(-0.5 * (steps / sigma) ** 2), 0.0)
     return _convolve1d(input, weights / weights.sum(), axis, **edges)
 
 

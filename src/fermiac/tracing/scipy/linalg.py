@@ -125,6 +125,24 @@ def _eigh(
     return values if eigvals_only else (values, vectors)
 
 
+@implements(scipy.linalg.svd)
+def _svd(
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Array:
+    result = linalg.svd(_checked(a, check_finite), full_matrices, compute_uv)
+    return tuple(result) if compute_uv else result
+
+
+@implements(scipy.linalg.svdvals)
+def _svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return linalg.svdvals(_checked(a, check_finite))
+
+
 implements(scipy.linalg.eigvalsh)(lambda a, **options: _eigh(a, eigvals_only=True, **options))
 implements(scipy.linalg.pinv)(
     lambda a, check_finite=True, **options: linalg.pinv(_checked(a, check_finite), **options)

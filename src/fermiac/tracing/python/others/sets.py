@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fermiac.graph.arithmetic import minimum, where
-from fermiac.graph.arrays import empty, reduce, row, stack
-from fermiac.graph.control import while_loop
+from fermiac.graph.arithmetic import minimum
+from fermiac.graph.arrays import empty, stack
 from fermiac.graph.nodes import FLOAT, Node, cast, const
 from fermiac.tracing.kinds import EXACT, as_python, is_big
 from fermiac.tracing.python.arguments import Arguments
@@ -23,7 +22,7 @@ from fermiac.tracing.python.iteration import Range, Stream, listed
 from fermiac.tracing.python.numbers import exact, is_number
 from fermiac.tracing.python.others import StandIn, prelude
 from fermiac.tracing.python.paths import Path
-from fermiac.tracing.python.stacked import is_stacked
+from fermiac.tracing.python.stacked import is_stacked, place_of
 from fermiac.tracing.python.values import SPOILED
 from fermiac.tracing.tracer import (
     Array,
@@ -73,13 +72,8 @@ class Members:
         for x in nodes:
             unlike = x.ne(x) if x.dtype == FLOAT else abs(cast(x, FLOAT)) >= EXACT
             may_raise(unlike, InexactError("NaN or a huge integer is looked for in a set"))
-        wanted, rows, count = stack([cast(x, FLOAT) for x in nodes]), self.rows.node, self.size.node
-
-        def step(k: Node, _: list[Node]) -> list[Node]:
-            differs = reduce("sum", row(rows, minimum(k, len(self.rows) - 1)).ne(wanted)) > 0
-            return [differs & (k + 1 < count), where(differs, count, k)]
-
-        return wanted, while_loop(count > 0, step, [count])[0]
+        wanted = stack([cast(x, FLOAT) for x in nodes])
+        return wanted, place_of(wanted, self.rows.node, self.size.node)
 
     @property
     def size(self) -> Array:

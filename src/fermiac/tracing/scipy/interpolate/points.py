@@ -8,7 +8,9 @@ import numpy as np
 from scipy import interpolate
 from scipy.interpolate import BSpline, PPoly
 
+from fermiac.graph.arrays import reshape
 from fermiac.tracing.numpy.creation import asarray
+from fermiac.tracing.numpy.masked import Masked, in_common
 from fermiac.tracing.numpy.numerical import interval, polyval
 from fermiac.tracing.numpy.sorting import searchsorted
 from fermiac.tracing.numpy.ufuncs import choose
@@ -124,6 +126,14 @@ def _on_a_grid(f: Any, xi: Array, method: str | None = None) -> Array:
     method, size = method or f.method, len(f.grid)
     if method not in ("linear", "nearest") or min(map(len, f.grid)) < 2:
         raise UntraceableError(f"{method} interpolation on this grid can't be compiled")
+    if isinstance(xi, Masked) and xi.ndim > 1 and xi.axis < xi.ndim - 1:
+        inside = choose(xi.mask, xi.full, [knots[0] for knots in f.grid])
+        values = _on_a_grid(f, inside, method)
+        return Masked(values, reshape(xi.mask, (xi.mask.size, *(1,) * (values.ndim - xi.axis - 1))))
+    if isinstance(xi, tuple) and Masked in map(type, xi):
+        whole, mask = in_common(xi)
+        stacked: Array = np.stack(np.broadcast_arrays(*map(asarray, whole)), axis=-1)
+        return _on_a_grid(f, Masked(stacked, reshape(mask, (*mask.shape, 1))), method)
     if isinstance(xi, tuple):
         xi = np.stack(np.broadcast_arrays(*(asarray(x, float) for x in xi)), axis=-1)
     xi = asarray(xi, float)
@@ -135,7 +145,7 @@ def _on_a_grid(f: Any, xi: Array, method: str | None = None) -> Array:
         linear = [(j, 1 - share), (j + 1, share)]
         sides.append(linear if method == "linear" else [(j + (share > 0.5), 1 + 0 * x)])
         outside = outside | (x < knots[0]) | (x > knots[-1])
-    values: Array = 0
+    values = 0
     for corner in itertools.product(*sides):
         place, weights = zip(*corner, strict=True)
         values = values + heights[place] * _beside(math.prod(weights), heights[place])

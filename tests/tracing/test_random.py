@@ -343,5 +343,5 @@ def test_the_gamma_loop_ends_whatever_its_shape(shape):
 
 
 def test_a_method_we_lack_is_untraceable():
-    with pytest.raises(UntraceableError, match="zipf"):
-        Generator(np.uint64(1), np.uint64(3)).zipf(2)
+    with pytest.raises(UntraceableError, match="logseries"):
+        Generator(np.uint64(1), np.uint64(3)).logseries(0.5)

@@ -49,7 +49,7 @@ range(i)
 {a: 1}
 np.floor(x * 1j)
 x.astype(np.complex64)
-np.unique(x)
+np.setdiff1d(x, d)
 np.ma.array(d) * x
 x * np.ma.array(d)
 x * d.view(np.matrix)

@@ -10,6 +10,8 @@ from fermiac.graph.nodes import UINT, Node, cast, elementwise
 from fermiac.tracing.random.bits import Stream
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
+_UNSTEADY_BITS = 24  # rounding must not move a sign, or it would be taken to explain a difference
+
 
 def singular_values(a: Node) -> list[Node]:
     return [linalg.svd(a if a.shape[0] >= a.shape[1] else transpose(a))[1]]
@@ -25,8 +27,8 @@ def decomposition(a: Node, full_matrices: bool) -> list[Node]:
     if m < n:
         v, s, ut = decomposition(transpose(a), full_matrices)
         return [transpose(ut), s, transpose(v)]
-    total = Tracer(a).ravel() @ np.sqrt(np.arange(2.0, a.size + 2))
-    seed = cast(elementwise("bits_of", without_gradient(total.node)), UINT)
+    total = abs(Tracer(a)).ravel() @ np.sqrt(np.arange(2.0, a.size + 2))
+    seed = cast(elementwise("bits_of", without_gradient(total.node)) >> _UNSTEADY_BITS, UINT)
     signs = np.where(Tracer(Stream(seed, seed | 1).words((m,)) >> 63) == 0, 1.0, -1.0)
     u, values, vectors = map(Tracer, linalg.svd(a))
     whole = np.hstack([u, _complement(u)]) if full_matrices and m > n else u

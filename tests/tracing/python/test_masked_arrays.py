@@ -49,6 +49,12 @@ ma.where(X > p[0], Y, p[1])
 np.mean((Y * p[0]).reshape(2, 6), axis=1)
 (Y * p[0]).reshape(12, 1).max(axis=1)
 (Y * p[0]).cumsum()
+np.clip(Y * p[0], 1, 2).astype(int)
+np.diff(Y * p[0]) + ma.diff(GAPS * p[1])
+ma.concatenate([Y * p[0], X])
+ma.masked_outside(X * p[0], 2, 1) + ma.masked_inside(Y * p[0], 0, 1)
+ma.masked_equal(X * p[0], 0)
+np.ones_like(Y * p[0])
 """.strip().splitlines()
 
 NUMBERS = """
@@ -62,6 +68,7 @@ np.sum((Y * p[0]).compressed() ** 2) + ma.log(X - p[0]).compressed().mean()
 (Y * p[0])[0] + ((Y * p[0])[1] is ma.masked) + len(Y * p[0])
 (Y * p[0]).dot(X) + np.dot(Y * p[0], X) + np.asarray(Y - p[0]).sum()
 np.any(Y > 2 * p[0]) + 2.0 * ma.is_masked(ma.log(X + 1 - p[0]))
+ma.median(Y * p[0]) + ma.average(GAPS * p[0], weights=Y) + np.linalg.norm(Y - p[1])
 sum(y * p[0] for y in Y if y is not ma.masked)
 """.strip().splitlines()
 
@@ -114,4 +121,4 @@ def test_a_masked_number_is_left_to_python():
     with pytest.raises(AssertionError, match="nan"):
         check(lambda p: 1.0 * (np.ma.log(X - 2 * p[0]).sum() is np.ma.masked), POINTS[1:2])
     with pytest.raises(UntraceableError):
-        graph_of(lambda p: np.ma.median(Y * p[0]), 2)
+        graph_of(lambda p: np.ma.getmask(Y * p[0]).sum(), 2)

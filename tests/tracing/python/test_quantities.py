@@ -57,6 +57,8 @@ np.maximum(p[0] * u.km, R.to(u.m))
 (p[0] * u.Jy).to(u.erg / u.s / u.cm**2 / u.AA, u.spectral_density(WAVES))
 (p[0] * u.Jy).to(u.erg / u.s / u.cm**2 / u.AA, u.spectral_density(p[1] * WAVES))
 u.km.to(u.m, p[0])
+(p * u.ABmag).to(u.Jy)
+(p * u.mJy).to(u.ABmag)
 float(p[0] * u.m / R[0]) + math.exp(p[1] * u.m / R[1])
 np.where(p[0] * u.km > R.to(u.m), R, p[1] * u.m)
 np.where(R < p[0] * u.km, p[1] * R, 0)
@@ -82,6 +84,7 @@ sum(p[0] * r for r in R)
 max(p[0] * u.km, p[1] * 1000 * u.m).to(u.m)
 stats.norm.logpdf(R / u.km, p[0], p[1])
 CURVE(p[0] * R)
+integrate.quad(lambda x: p[0] * x * u.km / R[1], 0, p[1])[0]
 copy.deepcopy([p[0] * R])[0].copy()
 p[0] * len(p * u.m) * (p * u.m).size * isinstance(p * u.m, u.Quantity) * hasattr(p * u.m, "unit")
 """.strip().splitlines()
@@ -175,7 +178,7 @@ def reads_an_old_name(p):
         reads_an_old_name,
         lambda p: ((2 * u.km) ** p[0]).value,
         lambda p: (R + p[0]).value.sum(),
-        lambda p: (p[0] * u.ABmag).value,
+        lambda p: (p[0] * u.ABmag - 2 * u.ABmag).value,
         lambda p: p[0] * u.km,
     ],
 )

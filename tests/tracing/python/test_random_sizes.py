@@ -138,6 +138,14 @@ def missing_coupons(rng):
     return count
 
 
+def packets(rng):
+    album, count = set(), 0
+    while album != {0, 1, 2, 3, 4}:
+        album |= set(rng.choice(5, 2, replace=False))
+        count += 1
+    return count
+
+
 def self_avoiding(rng):
     x = y = 0
     visited = {(0, 0)}
@@ -167,7 +175,8 @@ def first_repeat(rng):
     "trial",
     [
         *(ruin, branching, birthdays, coupons, missing_coupons, self_avoiding),
-        *(arrivals, first_repeat),
+        *(packets, arrivals, first_repeat),
+        lambda rng: (rng.normal(size=(rng.poisson(4), 3)) ** 2)[:, 1:].sum() + rng.random(),
         lambda rng: len(set(rng.integers(30, size=12).tolist())),
         lambda rng: len({rng.integers(30) for _ in range(12)}) + len({rng.integers(2), 1}),
         lambda rng: rng.random(rng.integers(3) - 1).sum(),
@@ -195,6 +204,8 @@ def test_python_is_asked_when_there_is_no_room(trial):
     "trial",
     [
         lambda rng: next(iter({rng.integers(9), rng.integers(9)})),
+        lambda rng: {0, 1}.issubset({rng.integers(2), 1}),
+        lambda rng: {0, 1} < {rng.integers(2), 1},
         lambda rng: rng.choice(9, rng.integers(4), replace=False).sum(),
         lambda rng: rng.gamma(rng.random(rng.integers(4))).sum(),
     ],

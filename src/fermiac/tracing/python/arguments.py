@@ -93,6 +93,8 @@ class Arguments:
             return self._callback(x)
         if isinstance(x, StandIn):
             self.family = family_of(kind)
+        if kind is set:
+            check_shape(x)
         if is_table(x):
             check_unassigned(machine, x)
         if effects.is_generator(x):

@@ -11,6 +11,7 @@ from fermiac.graph.program import close
 from fermiac.tracing.callback import Body, Callback, Meter
 from fermiac.tracing.events import Failure
 from fermiac.tracing.python.arguments import Arguments
+from fermiac.tracing.python.others import StandIn
 from fermiac.tracing.python.outcome import check_outputs
 from fermiac.tracing.python.scratch import CHANGES, Buffer, changed_fields, forget_fields
 from fermiac.tracing.python.values import Raised
@@ -62,7 +63,9 @@ def _run_with_scratch(
 
 def _run(machine: Machine, body: Body, inputs: list[Node]) -> _Run:
     def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return Arguments(machine).ready(machine.call(function, *args, **kwargs))
+        result = machine.call(function, *args, **kwargs)
+        result = result.as_result(machine) if isinstance(result, StandIn) else result
+        return Arguments(machine).ready(result)
 
     path, version, forks = machine.path, machine.heap.save(), machine.forks
     inside, memory, written = machine.paths.inside(path), machine.memory, dict[Storage, Node]()

@@ -225,7 +225,7 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _may_be_a_size(x: Any) -> bool:
     """Whether it is a traced integer, or an array whose length is one."""
-    x = x[0] if type(x) is tuple and len(x) == 1 else x
+    x = x[0] if type(x) is tuple and x else x
     return isinstance(x, StandIn) or (isinstance(x, Tracer) and letter(x) == "i")
 
 

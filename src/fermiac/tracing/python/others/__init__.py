@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _FAMILIES = {
     ("astropy", "Quantity"): "quantities",
     ("astropy", "UnitBase"): "quantities",
+    ("astropy", "FunctionUnitBase"): "quantities",
     ("numpy", "MaskedArray"): "masked",
     ("builtins", "set"): "sets",
 }
@@ -33,6 +34,7 @@ class StandIn:
     __slots__ = ("detail", "parts")
     real: type
     """The class that it stands for."""
+    family: str
 
     def __init__(self, parts: tuple[Any, ...], detail: Any) -> None:
         self.parts, self.detail = parts, detail
@@ -72,7 +74,7 @@ class Method:
 def _family_of(cls: type) -> Any:
     """The module that knows the instances of a class, or None."""
     if issubclass(cls, StandIn):
-        return importlib.import_module(cls.__module__)
+        return importlib.import_module(f"{__name__}.{cls.family}")
     for base in cls.__mro__:
         if name := _FAMILIES.get((str(base.__module__).partition(".")[0], base.__name__)):
             return importlib.import_module(f"{__name__}.{name}")
@@ -102,6 +104,8 @@ def call_by(
     if args and isinstance(args[0], StandIn):
         if function is type:
             return args[0].real
+        if function is hasattr and hasattr(args[0].real, args[1]):
+            return True
         if function is isinstance:
             return _is_instance(args[0].real, args[1])
     return family.call(machine, function, args, kwargs)

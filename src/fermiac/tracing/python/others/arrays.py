@@ -13,7 +13,6 @@ from fermiac.tracing.kinds import kind_of
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.bytecode import ARITHMETIC
 from fermiac.tracing.python.others import Method, StandIn, family_of, taken_apart
-from fermiac.tracing.python.values import Raised
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 if TYPE_CHECKING:
@@ -59,6 +58,4 @@ def other_attribute(x: Any, name: str, methods: Any) -> Any:
         return functools.partial(Method(name), x)
     if not isinstance(x, StandIn):
         return NotImplemented
-    if hasattr(x.real, name):
-        raise UntraceableError(f".{name} of a traced {x.real.__name__} can't be compiled")
-    raise Raised(AttributeError(f"{x.real.__name__!r} object has no attribute {name!r}"))
+    raise UntraceableError(f".{name} of a traced {x.real.__name__} can't be compiled")

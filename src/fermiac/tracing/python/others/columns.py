@@ -32,7 +32,7 @@ from fermiac.tracing.tracer import (
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
-ROOM = 128  # entries, for what needs them all at once, such as a sort
+_ROOM = 128  # entries, for what needs them all at once, such as a sort
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,8 @@ def applied(machine: Machine, function: Any, *sources: Any) -> Column:
         raise UntraceableError("this can't be done to an array of random length")
 
     def step(i: Array, cells: Any, *values: Any) -> Any:
-        return machine.call(function, *values)
+        with reporting_to(None):  # `np.errstate` may have changed since it was asked for
+            return machine.call(function, *values)
 
     return Column(step, sources, example.dtype, function=function)
 
@@ -178,14 +179,14 @@ class Entries:
         arguments = (reader.read, reader.rewind, passed, latest)
         return functools.partial(self.machine.call, prelude.sought, *arguments)
 
-    def in_memory(self) -> Masked:
+    def in_memory(self, room: int = _ROOM) -> Masked:
         """As an ordinary selection. Python is asked if there is no room for it."""
-        rows: Array = Tracer(zeros((ROOM + 1,), self.column.dtype.name))
+        rows: Array = Tracer(zeros((room + 1,), self.column.dtype.name))
 
         def step(value: Array, count: Array) -> list[Array]:
-            rows[np.minimum(count, ROOM)] = value
+            rows[np.minimum(count, room)] = value
             return [count + 1]
 
         [count] = self.folded(step, 0)
-        raise_if_any(count > ROOM, InexactError(f"over {ROOM} draws are needed all at once"))
-        return Masked(rows[:ROOM], node_of(count > np.arange(ROOM)))
+        raise_if_any(count > room, InexactError(f"over {room} draws are needed all at once"))
+        return Masked(rows[:room], node_of(count > np.arange(room)))

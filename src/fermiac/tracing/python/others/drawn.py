@@ -54,7 +54,7 @@ class Drawn(StandIn):
     """Its detail is a dict, so that each path sees its own changes to the "entries"."""
 
     __slots__ = ()
-    real = np.ndarray
+    real, family = np.ndarray, "drawn"
 
     def now(self) -> Any:
         """`Entries`, or an ordinary selection once they have been stored."""

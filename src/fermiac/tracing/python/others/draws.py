@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import math
+import operator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fermiac.graph.arrays import reshape
-from fermiac.graph.nodes import UINT, Node, cast, const
+from fermiac.graph.nodes import UINT, Node, Shape, cast, const
 from fermiac.tracing.kinds import as_python
+from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.arguments import Arguments
 from fermiac.tracing.python.numbers import exact
 from fermiac.tracing.python.others import prelude
@@ -34,6 +39,7 @@ from fermiac.tracing.tracer import (
 if TYPE_CHECKING:
     from fermiac.tracing.python.machine import Machine
 
+_MOST_ROWS = 256
 _NOT_A_VECTOR = "this draw can't be compiled for a size that isn't fixed"
 
 
@@ -42,12 +48,17 @@ def draw(machine: Machine, function: Any, args: Any, kwargs: dict[str, Any]) -> 
     if isinstance(rng := getattr(function, "__self__", None), Generator):
         kwargs, args = dict(inspect.signature(function).bind(*args, **kwargs).arguments), ()
     size = (kwargs := dict(kwargs)).pop("size", None)
-    size = exact(size[0] if type(size) is tuple and len(size) == 1 else size)
+    size, *row = size if type(size) is tuple and size else [size]
+    size = exact(size)
     values = [*args, *kwargs.values()]
     varied = any(isinstance(x, Drawn) for x in values)
     if not (varied or (isinstance(size, Tracer) and machine.varies(size.node))):
         return NotImplemented
-    sources = [Arguments(machine).ready(x) for x in values]
+    if row:
+        if varied:
+            raise UntraceableError(_NOT_A_VECTOR)
+        return _rows(machine, function, args, kwargs, size, tuple(map(operator.index, row)))
+    sources = [Arguments(machine).ready(list(x) if type(x) is list else x) for x in values]
     if varied:
         lined_up = aligned([x if isinstance(x, Drawn) else 0 for x in values])
         if lined_up is None or lined_up[0].kept is not None:
@@ -71,6 +82,14 @@ def draw(machine: Machine, function: Any, args: Any, kwargs: dict[str, Any]) -> 
     checks_empty = function.__name__ not in ("integers", "choice")
     column = _column_of_draws(machine, owner, as_python(size), one, sources, checks_empty)
     return made(Entries(machine, as_python(size), column))
+
+
+def _rows(machine: Machine, function: Any, args: Any, kwargs: Any, count: Array, row: Shape) -> Any:
+    """A traced number of rows, which are stored."""
+    width = math.prod(row)
+    flat = draw(machine, function, args, kwargs | {"size": count * width})
+    whole = flat.now().in_memory(_MOST_ROWS * width).full.reshape(_MOST_ROWS, *row)
+    return Masked(whole, node_of(count > np.arange(_MOST_ROWS).reshape(-1, *[1] * len(row))))
 
 
 def _column_of_draws(

@@ -23,3 +23,8 @@ def sought(read: Any, rewind: Any, passed: Any, latest: Any, k: Any) -> Any:
 def for_each(function: Any, items: Any) -> None:
     for item in items:
         function(item)
+
+
+def for_each_index(function: Any, item: Any, count: Any) -> None:
+    for k in range(count):
+        function(item(k))

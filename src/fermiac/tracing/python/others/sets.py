@@ -6,9 +6,10 @@ interpreter refuse it. A loop over it is refused too, since its order depends on
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -79,6 +80,12 @@ class Members:
     def size(self) -> Array:
         return as_python(self.count[0])
 
+    def item(self, k: Array) -> Any:
+        return self.rows[k, 0] if self.width is None else tuple(self.rows[k].copy())
+
+    def __deepcopy__(self, _: Any) -> NoReturn:
+        raise UntraceableError("a set with traced members is copied")
+
     def has(self, item: Any) -> Array:
         return as_python(self.size > self._found(item)[1])
 
@@ -123,41 +130,72 @@ def _opened(machine: Machine, x: set[Any], item: Any) -> Members:
 
 
 def call(machine: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = NotImplemented
     if function is set and len(args) == 1 and not isinstance(args[0], set):
-        items = listed(machine, args[0]) if isinstance(args[0], Stream) else args[0]
-        if not _holds_traced(machine, items):
-            return machine.natively(set, listed(machine, items))
-        made = machine.heap.born(set())
-        machine.call(prelude.for_each, functools.partial(set.add, made), items)
-        return made
-    if not (args and type(x := args[0]) is set) or kwargs:
-        return NotImplemented
+        result = _made(machine, args[0])
+    elif args and type(args[0]) is set and not kwargs:
+        result = _method(machine, function, *args)
+    looks_inside = getattr(function, "__objclass__", None) in (set, frozenset)
+    if result is NotImplemented and (looks_inside or function in (copy.copy, copy.deepcopy)):
+        for x in args:
+            check_shape(x)
+    return result
+
+
+def _made(machine: Machine, items: Any) -> Any:
+    items = listed(machine, items) if isinstance(items, Stream) else items
+    if not _holds_traced(machine, items):
+        return machine.natively(set, listed(machine, items))
+    _update(machine, made := machine.heap.born(set()), items)
+    return made
+
+
+def _update(machine: Machine, x: set[Any], items: Any) -> None:
+    add = functools.partial(set.add, x)
+    if type(items) is set and (members := _members(items)):
+        machine.call(prelude.for_each_index, add, members.item, members.size)
+    else:
+        machine.call(prelude.for_each, add, items)
+
+
+def _method(machine: Machine, function: Any, x: set[Any], *others: Any) -> Any:
     members = _members(x)
-    if function is set.update and len(args) == 2:
-        if members is None and not _holds_traced(machine, args[1]):
-            return NotImplemented
-        return machine.call(prelude.for_each, functools.partial(set.add, x), args[1])
     if members and function is len:
         return members.size
-    if len(args) != 2 or not any(function is f for f in _ON_AN_ITEM):
+    if len(others) != 1:
         return NotImplemented
-    item, is_test = args[1], function in _ON_AN_ITEM[3:]
+    [other] = others
+    if function is set.update or (function is operator.ior and type(other) is set):
+        if members is None and not _holds_traced(machine, other):
+            return NotImplemented
+        _update(machine, x, other)
+        return None if function is set.update else x
+    if members and function in (operator.eq, operator.ne) and type(other) is set:
+        equal = members.size == len(items := listed(machine, other))
+        for item in items:
+            equal &= members.has(item)
+        return as_python(equal if function is operator.eq else ~equal)
+    if not any(function is f for f in _ON_AN_ITEM):
+        return NotImplemented
+    is_test = function in _ON_AN_ITEM[3:]
     if members is None:
-        if not is_traced(item) or (is_test and not isinstance(item, tuple)):
+        if not is_traced(other) or (is_test and not isinstance(other, tuple)):
             return NotImplemented
         check_shape(x)
         machine.heap.read(x)
-        members = Members(x, len(item), machine.path) if is_test else _opened(machine, x, item)
+        members = Members(x, len(other), machine.path) if is_test else _opened(machine, x, other)
     if is_test:
-        return members.has(item)
+        return members.has(other)
     if function is set.add:
-        members.add(item)
+        members.add(other)
     else:
-        members.discard(item, KeyError("a traced key") if function is set.remove else None)
+        members.discard(other, KeyError("a traced key") if function is set.remove else None)
     return None
 
 
 def _holds_traced(machine: Machine, items: Any) -> bool:
     if isinstance(items, StandIn | Range) or is_stacked(items):
+        return True
+    if type(items) is set and _members(items):
         return True
     return not isinstance(items, Stream) and Arguments(machine).holds_traced(items)

@@ -43,10 +43,11 @@ def over_trials(
 
     runs = job.runs()
     budget = budget_of(lambda *state: trial(Generator(*state)), np.uint64(0), np.uint64(1))
-    budget = budget.with_overhead(5 * function.size)
-    estimator = Estimator(Independent("mean", trial, None, budget, function.size), job.goal)
     examples = () if draw is None else (one_per_lane(draw)(4, runs.seed()),)
     function.check(examples)
+    loops = function.witnesses.long_loops() if function.compiled and draw is None else 0.0
+    budget = budget.with_overhead(5 * function.size + loops)
+    estimator = Estimator(Independent("mean", trial, None, budget, function.size), job.goal)
     if draw is not None:
         runs.check = lambda run: function.check_beside(run.magnitude, (run.extremes(2),))
 

@@ -26,6 +26,7 @@ from fermiac.model.trace import FINITE
 from fermiac.tracing.control import select, when
 from fermiac.tracing.events import Failure
 from fermiac.tracing.observation import notebook
+from fermiac.tracing.random import streams
 from fermiac.tracing.subroutine import type_of
 from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves, tree_map
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 _BRIEF_LOOP_LIMIT = 2**25  # milliseconds, which one call in each launch can be given
 _LAST_LOOP_LIMIT = 2**35  # several seconds
 _LOOP_LIMIT_GROWTH = 32
+_TYPICAL_TRIALS = 5  # the median of their lengths is taken
 
 Locate = Callable[[Any, Any], Call]
 """From the arguments and result that a lane kept, to the call of the user's function."""
@@ -230,6 +232,24 @@ class Witnesses(Stateful):
             if not (failure and failure.kind == "loop"):
                 return limit, result
         return limit, None
+
+    def long_loops(self) -> float:
+        """The arithmetic in the loops of a typical trial, if they have outgrown their first limit.
+
+        A graph's `cost` takes a loop of unknown length to be short.
+        """
+        least = int(_LOOP_LIMIT_GROWTH * self._function.budget.cost)
+        if self.loop_limit <= least:
+            return 0.0
+        states = list(zip(*streams(np.random.SeedSequence(0), _TYPICAL_TRIALS), strict=True))
+        limit = least
+        while limit < self.loop_limit:
+            failures = (self._outcome((), state, limit)[1] for state in states)
+            states = [x for x, f in zip(states, failures, strict=True) if f and f.kind == "loop"]
+            if 2 * len(states) <= _TYPICAL_TRIALS:
+                break
+            limit *= 2
+        return float(limit) if limit > least else 0.0
 
     def _outcome(self, point: Point, state: Any, limit: int) -> tuple[NDArray[Any], Failure | None]:
         """Of one compiled call."""

@@ -228,3 +228,15 @@ def test_what_is_refused(trial):
 def test_compiled_estimates(trial, truth):
     estimate = fm.simulate(trial, rtol=0.01, seed=1)
     assert estimate.compile_note == "" and abs(estimate.value - truth) < 5 * estimate.error
+
+
+def test_a_long_trial_is_priced_by_its_length():
+    """Otherwise hours would be spent on the 10⁹ trials that the rare loss calls for."""
+
+    def year(rng):
+        return rng.exponential(0.01, rng.poisson(10_000)).sum() + (
+            1e6 if rng.random() < 1e-4 else 0
+        )
+
+    with pytest.raises(fm.ConvergenceError, match="too few to weigh it"):
+        fm.simulate(year, seed=2)

@@ -131,6 +131,9 @@ def test_gradients_at_limits_kinks_and_jumps(integral, gradient):
     compare(lambda p: integral(*p)[0], POINTS, rtol=1e-7, slopes=exactly(gradient))
 
 
+@pytest.mark.skipif(
+    np.isnan(quad(lambda _: np.nan, 0, 0, full_output=1)[0]), reason="an old SciPy does"
+)
 def test_an_empty_range_is_not_evaluated():
     def total(p):
         return sum(quad(lambda x: np.sin(p[0] * x) / x, 0, z)[0] for z in np.arange(12.0))

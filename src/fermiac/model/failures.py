@@ -9,6 +9,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from fermiac.backends.plain import is_out_of_domain, take
 from fermiac.errors import InputError
@@ -34,6 +35,9 @@ def refuse_failed_calls(target: Target, typical: Floats) -> None:
             continue
         with target.probing():
             value, peak, position = _edge_between(target, typical, position)
+        if failure.kind == "inexact" and value > target.lowest:
+            with function.probing(False), contextlib.suppress(ArithmeticError, LinAlgError):
+                target.call(position)  # since it may stand for an exception inside a solver
         if failure.kind == "loop" and value > target.lowest:
             function.witnesses.refuse_failure(target.point(position))
         elif failure.kind == "inexact" and value > peak - _LEVEL:
@@ -55,7 +59,7 @@ def check_nan(target: Target, position: Floats, lowest: float) -> None:
     """
     if target.gives_up(position):  # `refuse_failed_calls` has judged those
         return
-    with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
+    with contextlib.suppress(ArithmeticError, LinAlgError), np.errstate(all="ignore"):
         if lowest - NEGLIGIBLE < target.evaluate_here(position[None])[0] < np.inf:
             target.check(position[None], np.array([np.nan]))
 
@@ -95,4 +99,4 @@ def _edge_between(target: Target, inside: Floats, outside: Floats) -> tuple[floa
 
 def _means_no_density(error: BaseException) -> bool:
     """Whether it is only how a library says NaN."""
-    return is_out_of_domain(error) or isinstance(error, FloatingPointError | np.linalg.LinAlgError)
+    return is_out_of_domain(error) or isinstance(error, FloatingPointError | LinAlgError)

@@ -157,6 +157,8 @@ class Witnesses(Stateful):
             if failure and failure.kind == "inexact":
                 if found:
                     self._doubt(found._replace(text=_inexact(failure)), not self._has_finished)
+                elif self.lowest is not None:
+                    self._note(failure, arguments)
             elif found:
                 self._doubt(found, function.random)
             else:

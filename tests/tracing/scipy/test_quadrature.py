@@ -287,6 +287,14 @@ def test_a_truth_value_in_a_closure_is_not_data():
     compare(logp, [0.5, 2.0])
 
 
+def test_an_integrands_exception_is_heard_where_there_is_mass():
+    def logp(x):
+        return -x * x / 2 + quad(lambda t: [1.0, 2.0][int(abs(x))] * t, 0, 1)[0]
+
+    with pytest.raises(IndexError):
+        fm.sample(logp, 0.1, seed=1)
+
+
 def test_a_fit_with_a_singular_normalising_constant():
     x = np.random.default_rng(0).gamma(0.4, size=300)
 

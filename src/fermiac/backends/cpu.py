@@ -85,7 +85,7 @@ class Code:
         def work(control: NDArray[np.int64], _held: object = arrays) -> None:
             """It holds the arrays, since a second Ctrl-C can end the launch before the thread."""
             space = np.empty(self.workspace * self.width + _LINE // 8)
-            aligned = space.ctypes.data + -space.ctypes.data % _LINE
+            aligned = -(-space.ctypes.data // _LINE) * _LINE
             control[ControlBlock.BUSY] = 1
             self._entry(aligned, control.ctypes.data, pointers.ctypes.data)
 

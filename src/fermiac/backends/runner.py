@@ -45,7 +45,15 @@ class Runner:
         words = [np.asarray(x, stored(type.dtype), order="C") for x, type in pairs]
         self._program = Program(graph, tuple(shared), width, words, merge)
         self._inputs = list(zip(graph.inputs, shared, strict=True))[2 if merge else 0 : last]
-        self._outputs = graph.output_types
+        outputs = graph.output_types
+        self._booleans = [i for i, (_, dtype) in enumerate(outputs) if dtype != stored(dtype)]
+        self._layouts = [  # for the NumPy evaluator, and for compiled code
+            (
+                [(shape, np.dtype(held(dtype)), shared) for (shape, dtype), shared in self._inputs],
+                [(shape, np.dtype(held(dtype))) for shape, dtype in outputs],
+            )
+            for held in (str, stored)
+        ]
         self._launchers: WeakKeyDictionary[Placement, Launch] = WeakKeyDictionary()
         self._fewest_compiled = (
             _WORTH_COMPILING / max(cost(graph), 1) - _CALL_OVERHEAD if lazy else 0
@@ -69,15 +77,15 @@ class Runner:
     ) -> list[NDArray[Any]]:
         """The outputs, a row for each lane; written into the arrays of `out`, where it has any."""
         launch = self._launcher() if lanes >= self._fewest_compiled else None
-        held = stored if launch else str
+        takes, gives = self._layouts[launch is not None]
         inputs = []
-        for arg, ((shape, dtype), shared) in zip(args, self._inputs, strict=True):
-            inputs.append(array := np.asarray(arg, held(dtype), order="C"))
+        for arg, (shape, dtype, shared) in zip(args, takes, strict=True):
+            inputs.append(array := np.asarray(arg, dtype, order="C"))
             if array.shape != (expected := shape if shared else (lanes, *shape)):
                 raise ValueError(f"expected an array of shape {expected}, not {array.shape}")
         outputs = []
-        for given, (shape, dtype) in itertools.zip_longest(out or (), self._outputs):
-            layout = (lanes, *shape), np.dtype(held(dtype))
+        for given, (shape, dtype) in itertools.zip_longest(out or (), gives):
+            layout = (lanes, *shape), dtype
             outputs.append(array := np.empty(*layout) if given is None else given)
             if given is not None and (
                 (array.shape, array.dtype) != layout or not array.flags.carray
@@ -90,7 +98,9 @@ class Runner:
             batches = [x[None] if shared else x for x, (_, shared) in pairs]
             for output, result in zip(outputs, self._evaluator(batches + self._data), strict=True):
                 output[...] = result
-        return [x.astype(t.dtype, copy=False) for x, t in zip(outputs, self._outputs, strict=True)]
+        for i in self._booleans:
+            outputs[i] = outputs[i].astype(bool, copy=False)
+        return outputs
 
     def _launcher(self) -> Launch | None:
         place = placement.get()

@@ -229,7 +229,8 @@ class Target(Stateful):
 
     def refuse_infinity(self, positions: Floats, values: Floats) -> None:
         # Far out, a parameter rounds to the edge of its set, where a pole is no fault.
-        infinite = np.flatnonzero(values == np.inf)
+        if not len(infinite := (values == np.inf).nonzero()[0]):
+            return
         if self.function.is_probing:  # and at a wild probe it is likely an overflow
             infinite = infinite[abs(positions[infinite]).max(axis=1) < _TAME]
         for position in positions[infinite[:20]]:

@@ -58,7 +58,7 @@ class Witnesses(Stateful):
         other than a probe, or of a probe that compiled code couldn't match."""
         self.is_closed = False
         """Set once the user's function may have changed, so that it proves nothing."""
-        self._atol = 0.0
+        self._atol, self._gives_up = 0.0, self._trace.events_of("loop", "inexact")
         self._known = 0  # events that have been checked, and never need be again
         self._examined = 0  # those of which a witness has ever been looked at
         self._passed_over = 0  # those that a repeated launch should ignore
@@ -110,10 +110,8 @@ class Witnesses(Stateful):
         new = _bits(map(np.bitwise_or.reduce, notes.seen)) & ~self._known & ~passed_over
         if self._trace.failures and new & FINITE:
             self._has_finished, self._known, new = True, self._known | FINITE, new ^ FINITE
-        if self._function.is_probing:
-            new &= self._trace.events_of("loop", "inexact")
-        if self.is_closed:
-            new &= self._trace.events_of("loop", "inexact")
+        if self._function.is_probing or self.is_closed:
+            new &= self._gives_up
         while new and (lane := self._tamest(notes.witness, new)) is not None:
             words, arguments, result = take(notes.witness, lane)
             events, limit = _bits(words), self.loop_limit
@@ -266,7 +264,7 @@ class Witnesses(Stateful):
 
     def gives_up(self, point: Point, state: Any = None) -> Failure | None:
         """Why compiled code has no result at a point, if that isn't for an exception."""
-        if not self._trace.events_of("loop", "inexact"):
+        if not self._gives_up:
             return None
         failure = self._outcome(point, state, self.loop_limit)[1]
         return None if failure is None or failure.kind == "raise" else failure

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+_BRANCHES = (tuple, dict)
+
 
 def leaves(tree: Any) -> list[Any]:
     return leaves_like(tree, tree)
@@ -41,7 +43,10 @@ def leaves_like(tree: Any, other: Any) -> list[Any]:
 def _gather(tree: Any, other: Any, found: list[Any]) -> None:
     if isinstance(tree, tuple):
         for part, others in zip(tree, other, strict=True):
-            _gather(part, others, found)
+            if isinstance(part, _BRANCHES):
+                _gather(part, others, found)
+            elif part is not None:  # every launch comes here, so a leaf is spared a call
+                found.append(others)
     elif isinstance(tree, dict):
         for key, part in tree.items():
             _gather(part, other[key], found)

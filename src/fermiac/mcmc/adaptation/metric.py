@@ -60,11 +60,12 @@ def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool
 def _centred(values: Floats) -> tuple[Floats, Floats]:
     """Rows whose products sum to the covariance within chains, and the standard deviations."""
     chains, draws, size = values.shape
-    rows = (values - values.mean(axis=1, keepdims=True)).reshape(-1, size)
+    rows = (values - np.einsum("cdi->ci", values)[:, None] / draws).reshape(-1, size)
     rows /= np.sqrt(chains * max(draws - 1, 1))
-    largest = abs(rows).max(axis=0)  # squares of scales like 1e-200 would vanish
     with np.errstate(all="ignore"):
-        return rows, np.nan_to_num(largest * np.linalg.norm(rows / largest, axis=0))
+        total = np.einsum("ri->i", abs(rows))  # squares of scales like 1e-200 would vanish
+        shares = rows / total
+        return rows, np.nan_to_num(total * np.sqrt(np.einsum("ri,ri->i", shares, shares)))
 
 
 def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]:

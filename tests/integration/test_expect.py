@@ -66,7 +66,7 @@ def test_integer_overflow_is_named(g, distribution):
 
 
 def test_draws_from_a_tail_too_heavy_for_scipys_quantiles():
-    law = st.zipf(1.5)
+    law = st.yulesimon(0.5)
     assert holds(fm.expect(lambda k: k > 2, law, n=2000, seed=1), law.sf(2))
 
 

@@ -24,6 +24,7 @@ from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.search import find_modes
+from fermiac.results.weighted import effective_size
 from fermiac.tracing.tracer import Array
 
 
@@ -162,7 +163,31 @@ def _search_from(integrand: Integrand, starts: Floats, rng: np.random.Generator)
     centre, widths = _extent(box, modes)
     boundaries = probe_boundaries(integrand, centre, widths)
     change = ChangeOfVariables.of(box, centre, widths, boundaries.powers)
+    change = _better_change(integrand, change, rng)
     return PilotSearch(integrand, modes, found.is_complete(), boundaries, change)
+
+
+def _better_change(
+    integrand: Integrand, change: ChangeOfVariables, rng: np.random.Generator
+) -> ChangeOfVariables:
+    """Mild singularities on many axes are worth flattening in a product, but not in a sum.
+
+    There the Jacobian's variance, which is multiplied over the axes, is all that is gained.
+    """
+    # The variance is safely finite without these.
+    is_mild = (change.power > 1) & (change.power < 1.6)
+    mean_square = np.prod((change.power**2 / (2 * change.power - 1))[is_mild])  # of the Jacobian
+    if mean_square < 1.3:
+        return change
+    u = rng.random((1024, integrand.box.dimension))
+
+    @np.errstate(all="ignore")
+    def evenness(change: ChangeOfVariables) -> float:
+        x, jacobian = change.point(u)
+        values = np.nan_to_num(integrand.sizes(x) * jacobian, posinf=0)
+        return effective_size(values / values.sum())
+
+    return max(change, change._replace(power=np.where(is_mild, 1, change.power)), key=evenness)
 
 
 def _points(box: Box, positions: Any) -> Floats:

@@ -38,6 +38,7 @@ _RULES = {
         "for t in TENTHS:\n    <step>\n    <step>",
         "for t in TENTHS:\n    if t > p[0]:\n        <step>\n    <step>",
         "u = np.mean([t * <z> for t in TENTHS])",
+        "zs = [<any>]\nfor t in TENTHS:\n    zs.append(<any>)\nu = np.sum(zs) - zs[k[1]]",
     ],
     "start": ["np.zeros(3, complex)", "p + 0.5j", "np.array([1, 2j, -1])"],
     "result": ["(<z>).real + (<z>).imag", "abs(<z>) + v.real @ DATA[:3] + w[0].imag"],

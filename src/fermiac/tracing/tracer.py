@@ -331,7 +331,7 @@ def holds_complex(items: Iterable[Any]) -> bool:
         elif isinstance(x, type):
             found = issubclass(x, complex | np.complexfloating)
         elif isinstance(x, str):
-            found = x.startswith("complex")
+            found = x.startswith("complex") or x in ("D", "c16", "cdouble")
         else:
             dtype = x if isinstance(x, np.dtype) else getattr(x, "dtype", None)
             found = isinstance(x, complex) or getattr(dtype, "kind", "") == "c"

@@ -2,6 +2,7 @@
 
 import cmath
 import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,11 @@ import scipy.special
 from interpreting import operations
 from snippets import DATA, check, table, traced_graph
 
+import fermiac as fm
+from fermiac.backends.evaluator import evaluate
 from fermiac.graph.nodes import placeholder
 from fermiac.tracing.python import interpret
+from fermiac.tracing.rules import rule_for
 from fermiac.tracing.tracer import Tracer, UntraceableError
 
 _rng = np.random.default_rng(3)
@@ -88,6 +92,11 @@ la.solve(A, x[:3]), la.solve(M[:, :3], Z), la.inv(A), la.inv(A[:2, :2]), sl.solv
 la.det(A), la.det(A[1:, 1:]), la.det(np.stack([A, A.T * w])), *la.slogdet(A), la.det(A[:1, :1])
 H = Z @ Z.conj().T; la.cholesky(H), la.cholesky(H, upper=True), la.eigvalsh(H), sl.expm(1j * A)
 la.norm(z), la.norm(Z, 1), la.matrix_power(A, 3), la.matrix_power(A, -1), la.multi_dot([A, M, Z.T])
+E, V = la.eigh(A + A.conj().T); (V * np.exp(-1j * E)) @ V.conj().T, abs(la.eigh(A, "U")[1])
+np.divide(1, z, out=np.zeros_like(z), where=x > 0), np.nanmean(z), len(z[x > 0]), np.poly1d(d)(z)
+np.poly1d(x)(c), P.polynomial.polyval(z, d), signal.lfilter([1], [1, a / 9], z), sf.fft(x=z)
+cmath.isclose(w, w), np.array_equal(z, c), np.multiply.reduce(z), x.astype("D"), sl.norm(z, ord=2)
+np.array([np.emath.sqrt(t * a) for t in [1, -2, 3]]) + 0j, [1, 2j, w, a, 3, 4][i] + 0j
 special.wofz(z), special.wofz(x), special.wofz(80 * z.real + 90j), special.erfcx(z)
 special.lambertw(z), special.lambertw(x), special.lambertw(z, -1), special.lambertw(a, k=2)
 np.real_if_close(abs(z) + 0j), np.emath.sqrt(a) + 0j, c.astype(np.complex64) * x, z.tolist()[2]
@@ -140,6 +149,22 @@ for t in grid:
     if t > a - 3:
         found.append(w * t)
 np.sum(np.array(found)), len(found)
+
+found = [1.0]
+for t in grid:
+    found.append(0.3 * w * found[-1] + t)
+np.array(found) + 0j, found[0] + 0j, found[7] + 0j
+
+roots = np.array([np.emath.sqrt(t * a + 3) for t in grid])
+np.nan_to_num(np.sqrt(roots - 2)) + 0j
+
+found = [[[1, t * w], [0, 1j]] for t in grid]
+np.array(found, complex).sum(0)
+
+u, n = w, 0
+while abs(u) < 200 and n < 100:
+    u, n = u * 2j, n + 1
+u
 
 r = 0j
 for n in layers:
@@ -219,7 +244,7 @@ v = np.zeros(3); v[0] = w; v
 np.insert(x, 0, w)
 np.sum(z, None, float)
 np.cov(Z)
-la.eigh(A)[1]
+la.pinv(A)
 la.norm(A, 2)
 np.fft.rfft(z)
 special.gamma(z)
@@ -236,3 +261,31 @@ np.atleast_1d(z, d)[1]
 def test_what_has_no_complex_rule_is_refused(line):
     with pytest.raises(UntraceableError):
         function_of(line)(Tracer(placeholder((50,))))
+
+
+def test_eigenvalues_that_numpy_gives_as_complex(monkeypatch):
+    """As it does from release 2.5 on."""
+    function = function_of("v = la.eigvals(M @ M.T); v.min(), np.all(v > 0), np.sort(v).real")
+    expected = function(point := np.linspace(-1, 2, 50) ** 3)
+    rule_for(eigvals := np.linalg.eigvals)
+    monkeypatch.setitem(NAMES, "la", SimpleNamespace(eigvals=eigvals))
+    monkeypatch.setattr(np.linalg, "eigvals", lambda a: eigvals(a).astype(complex))
+    function = function_of("v = la.eigvals(M @ M.T); v.min(), np.all(v > 0), np.sort(v).real")
+    graph, data = traced_graph(function)
+    real, imag, *rest, _ = evaluate(graph, [point[None], *(x[None] for x in data)])
+    assert imag == 0
+    np.testing.assert_allclose(
+        np.hstack([real, rest[0], rest[1][0]]), np.hstack([expected[0], *expected[-2:]]), atol=1e-12
+    )
+
+
+def test_a_fit_of_an_impedance_spectrum():
+    omega = np.logspace(-1, 2, 30)
+    measured = 2 / (1 + 0.5j * omega)
+
+    def log_density(p):
+        return -0.5 * np.sum(abs(p[0] / (1 + 1j * omega * p[1]) - measured) ** 2) / 0.05**2
+
+    draws = fm.sample(log_density, [1.5, 0.4], seed=1)
+    assert draws.compile_note == ""
+    np.testing.assert_allclose(draws["x"].mean((0, 1)), [2, 0.5], atol=0.01)

@@ -8,7 +8,7 @@ import numpy as np
 from fermiac.graph.maths import complex_plane as plane
 from fermiac.tracing.complex.registry import as_complex, on_pairs
 from fermiac.tracing.rules import Rule, implements
-from fermiac.tracing.tracer import Array, InexactError, may_raise, node_of, traced
+from fermiac.tracing.tracer import Array, InexactError, may_raise, node_of, raise_if_any, traced
 
 _DOMAIN, _RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
 
@@ -45,6 +45,13 @@ for _name in ("isnan", "isinf", "isfinite"):
     implements(getattr(cmath, _name))(lambda z, name=_name: getattr(np, name)(_number(z)))
 implements(cmath.phase)(lambda z: np.angle(_number(z)))
 implements(cmath.polar)(lambda z: (_modulus(z), np.angle(_number(z))))
+
+
+@implements(cmath.isclose)
+def _isclose(a: Array, b: Array, *, rel_tol: Array = 1e-9, abs_tol: Array = 0.0) -> Array:
+    raise_if_any((rel_tol < 0) | (abs_tol < 0), ValueError("tolerances must be non-negative"))
+    limit = np.maximum(rel_tol * np.maximum(_modulus(a), _modulus(b)), abs_tol)
+    return abs(_number(a) - _number(b)) <= limit
 
 
 @implements(cmath.rect)

@@ -135,6 +135,12 @@ def _isclose(function: Any, a: Array, b: Array, rtol: Array = 1e-5, atol: Array 
     return close if function is np.isclose else close.all()
 
 
+@extends("array_equal")
+def _array_equal(_: Any, a1: Array, a2: Array) -> Array:
+    a, b = as_complex(a1), as_complex(a2)
+    return a.shape == b.shape and (a == b).all()
+
+
 extends("wofz", "scipy.special")(_ufunc(on_pairs(complex_special.wofz)))
 extends("erfcx", "scipy.special")(_ufunc(on_pairs(lambda z: complex_special.wofz(z.turned()))))
 

@@ -137,7 +137,8 @@ for _stem, _last in {
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Array:
     options = {key: x for key, x in kwargs.items() if key not in _HINTS}
-    return _RULES[function.__name__](*args, **options)
+    given = args or [options.pop("a" if "a" in options else "x")]  # SciPy's name differs
+    return _RULES[function.__name__](*given, **options)
 
 
 def register(package: str) -> None:

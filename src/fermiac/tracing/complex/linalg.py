@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fermiac.graph.arithmetic import without_gradient
 from fermiac.tracing.complex.registry import as_complex, extends, refusal
 from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.control import get_row, repeat
 from fermiac.tracing.numpy import linalg
-from fermiac.tracing.tracer import Array, Tracer, raise_if_any, traced
+from fermiac.tracing.tracer import Array, InexactError, Tracer, raise_if_any, traced
+
+_LEAST_GAP = 1e-7  # relative; across a smaller one, vectors that are chosen may not be orthogonal
 
 
 def _square(a: Array) -> Array:
@@ -113,6 +116,26 @@ def _eigvalsh(_: Any, a: Array, UPLO: str = "L") -> Array:
     return linalg.eigh(_hermitian(a, UPLO.upper() == "L")).eigenvalues[..., ::2].copy()
 
 
+@extends("eigh", "numpy.linalg")
+def _eigh(_: Any, a: Array, UPLO: str = "L") -> linalg.EighResult:
+    """The vectors' phases may differ from LAPACK's, as their signs may for a real matrix.
+
+    The embedded matrix's vectors have no derivatives, since its values repeat. So they are held
+    fixed, and perturbed to first order by a change of zero.
+    """
+    lower = _hermitian(a, UPLO.upper() == "L")
+    whole = lower + np.tril(lower, -1).mT
+    fixed = whole.mapped(without_gradient)
+    values, vectors = (x[..., ::2] for x in linalg.eigh(fixed))
+    gaps, vectors = values[..., None, :] - values[..., None], _from_columns(vectors)
+    is_diagonal = np.eye(values.shape[-1], dtype=bool)
+    repeats = ~is_diagonal & (abs(gaps) <= _LEAST_GAP * abs(values).max(-1)[..., None, None])
+    raise_if_any(repeats, InexactError("a complex matrix has a repeated eigenvalue"))
+    change = vectors.mT.conj() @ _from_columns((whole - fixed)[..., ::2]) @ vectors
+    turns = change * np.where(is_diagonal, 0.0, 1 / gaps)
+    return linalg.EighResult(values + change.real.diagonal(0, -2, -1), vectors + vectors @ turns)
+
+
 @extends("norm vector_norm", "numpy.linalg")
 def _norm(function: Any, x: Array, *args: Any, **kwargs: Any) -> Array:
     z, (order, axis) = as_complex(x), (*args, None, None)[:2]
@@ -123,12 +146,16 @@ def _norm(function: Any, x: Array, *args: Any, **kwargs: Any) -> Array:
     return traced(function, abs(z), *args, **kwargs)
 
 
-@extends("solve inv det norm", "scipy.linalg")
-def _as_in_numpy(function: Any, *args: Array, check_finite: bool = True) -> Array:
-    for x in args[: 1 + (function.__name__ == "solve")] if check_finite else ():
+@extends("solve inv det norm eigh eigvalsh", "scipy.linalg")
+def _as_in_numpy(function: Any, *args: Array, check_finite: bool = True, **options: Any) -> Array:
+    count = 2 if function.__name__ == "solve" else 1
+    if len(args) > count and function.__name__ != "norm":
+        raise refusal(function)
+    for x in args[:count] if check_finite else ():
         failed = ~np.isfinite(as_complex(x))
         raise_if_any(failed, ValueError("array must not contain infs or NaNs"))
-    return traced(getattr(np.linalg, function.__name__), *args)
+    options = {key: x for key, x in options.items() if not key.startswith("overwrite")}
+    return traced(getattr(np.linalg, function.__name__), *args, **options)
 
 
 @extends("expm", "scipy.linalg")

@@ -86,6 +86,7 @@ extends("getitem", "operator")(linear(0))
 extends("trace diagonal", "numpy.linalg")(linear(0))
 extends("simpson cumulative_trapezoid", "scipy.integrate")(linear(0, "y", "initial"))
 extends("block_diag", "scipy.linalg")(linear(*range(32)))
+extends("lfilter", "scipy.signal")(linear(2, 4, "x", "zi"))
 extends("circulant", "scipy.linalg")(linear(0))
 extends("gaussian_filter gaussian_filter1d", "scipy.ndimage")(linear(0, "cval"))
 
@@ -97,7 +98,7 @@ extends("average")(
 _converted = linear(0, dtype=1)
 
 
-@extends("array asarray asanyarray ascontiguousarray astype fromiter")
+@extends("array asarray asanyarray ascontiguousarray asfortranarray astype fromiter")
 def _conversion(function: Any, x: Array, *args: Any, **kwargs: Any) -> Array:
     return _converted(function, x if holds_complex([x]) else as_complex(x), *args, **kwargs)
 
@@ -190,6 +191,16 @@ extends("""
     shape ndim size isscalar iterable iscomplexobj isrealobj result_type item tolist angle polyval
     vander broadcast_arrays add.outer subtract.outer multiply.outer divide.outer power.outer
 """)(_as_written)
+
+
+extends("poly1d")(lambda p, x: traced(np.polyval, p.coeffs, x))
+
+
+@extends("polyval", "numpy.polynomial.polynomial")
+def _polyval(function: Any, x: Array, c: Array) -> Array:
+    if (coefficients := as_complex(c)).ndim != 1:
+        raise refusal(function)
+    return traced(np.polyval, coefficients[::-1], x)
 
 
 @extends("multi_dot", "numpy.linalg")

@@ -9,6 +9,7 @@ from fermiac.graph.arrays import row, with_row
 from fermiac.graph.control import scan
 from fermiac.graph.maths.complex_plane import Pair
 from fermiac.graph.nodes import Node
+from fermiac.tracing.complex.linear import linear
 from fermiac.tracing.complex.registry import as_complex, extends, from_pair, refusal
 from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.tracer import Array, InexactError, raise_if_any, traced
@@ -39,6 +40,16 @@ def _prod(_: Any, a: Array, axis: int | None = None, *, keepdims: bool = False) 
         rows = np.concatenate([rows[:half] * rows[half : 2 * half], rows[2 * half :]])
     total = rows[0].copy()
     return total.reshape(z.real.sum(axis, keepdims=True).shape) if keepdims else total
+
+
+extends("multiply.reduce")(lambda function, a, axis=0: _prod(function, a, axis))
+
+
+@extends("nansum nanmean")
+def _skipping_nan(function: Any, a: Array, *args: Any, **kwargs: Any) -> Array:
+    z = as_complex(a)
+    z = traced(np.where, np.isnan(z), complex(math.nan, math.nan), z)
+    return linear(0, dtype=2)(function, z, *args, **kwargs)
 
 
 @extends("var std")

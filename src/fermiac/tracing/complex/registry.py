@@ -61,7 +61,7 @@ def _rule(function: Any) -> Rule | None:
                 _RULES[operator.attrgetter(name)(sys.modules[package])] = rule
             except AttributeError:  # not a method, or not in this release
                 continue
-    return _RULES.get(function) if function.__hash__ else None
+    return _RULES.get(function if function.__hash__ else type(function))
 
 
 def call(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -69,7 +69,9 @@ def call(function: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(function, np.ufunc) and len(args) > function.nin:
         args, kwargs["out"] = args[: function.nin], args[function.nin :]
     if (out := kwargs.pop("out", None)) is not None:
-        return deliver(traced(function, *args, **kwargs), out)
+        chosen = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
+        result, out = traced(function, *args, **kwargs), out[0] if type(out) is tuple else out
+        return deliver(result if chosen is True else traced(np.where, chosen, result, out), out)
     real_rule, given = rule_for(function), (*args, *kwargs.values())
     if rule := _rule(function):
         return rule(function, *args, **kwargs)
@@ -79,7 +81,7 @@ def call(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def refusal(function: Any) -> UntraceableError:
-    name = getattr(function, "__name__", function)
+    name = getattr(function, "__name__", type(function).__name__)
     return UntraceableError(f"{name} can't be compiled for these complex numbers")
 
 

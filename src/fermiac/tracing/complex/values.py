@@ -18,13 +18,6 @@ class Parts(NamedTuple):
     real: Any
     imag: Any
 
-    def __eq__(self, other: object) -> bool:
-        """A complex number must not pass for a pair of real ones."""
-        return type(other) is Parts and tuple(self) == tuple(other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
 
 def _of_both_parts(name: str) -> Any:
     def assign(z: Complex, value: Any) -> None:

@@ -14,7 +14,7 @@ from fermiac.tracing.numpy.shapes import along, concatenate, ravel
 from fermiac.tracing.numpy.sorting import searchsorted
 from fermiac.tracing.numpy.ufuncs import choose
 from fermiac.tracing.rules import implements
-from fermiac.tracing.tracer import Array, Tracer, as_tracer, node_of
+from fermiac.tracing.tracer import Array, Tracer, as_tracer, node_of, traced
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
 
@@ -229,7 +229,7 @@ class _Poly1d:
         self.coeffs = self.coef = self.c = self.coefficients = array(c_or_r, ndmin=1)
 
     def __call__(self, x: Array) -> Array:
-        return polyval(self.coeffs, x)
+        return traced(np.polyval, self.coeffs, x)
 
     def deriv(self, m: int = 1) -> "_Poly1d":
         return _Poly1d(_polyder(self.coeffs, m))

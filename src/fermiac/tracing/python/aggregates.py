@@ -60,7 +60,7 @@ def _items(machine: Machine, x: Any) -> Any:
     if not (is_stacked(items) and items[0].form is None):
         return items
     array, kind = machine.lists.array(items), machine.lists.packed(items).kind
-    assert array is not None
+    assert isinstance(array, Tracer)
     return (
         items
         if kind.dtype is BIG

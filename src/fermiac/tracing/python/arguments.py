@@ -109,7 +109,9 @@ class Arguments:
         if is_stacked(x):
             self.traced = True
             array = self.machine.lists.array(x)
-            return self._container(self.machine.lists.plain(x)) if array is None else exact(array)
+            return (
+                self._container(self.machine.lists.plain(x)) if array is None else self.ready(array)
+            )
         items = list(x.values() if isinstance(x, dict) else x)
         if ATOMS.issuperset(map(type, items)):
             return x

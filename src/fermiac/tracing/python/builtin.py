@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.kinds import (
     PYTHON,
     PYTHON_BIG,
@@ -60,7 +61,7 @@ def _length(machine: Machine, x: Any) -> Any:
         raise undecided()
     if method := python_method(x, "__len__"):
         return machine.call(method, x)
-    if isinstance(x, Masked):
+    if isinstance(x.real if isinstance(x, Complex) else x, Masked):
         return x.shape[0]
     if isinstance(x, Range):
         return np.maximum(x.source.extent()[0], 0)

@@ -38,6 +38,7 @@ from fermiac.tracing.python.origins import (
 from fermiac.tracing.python.others import StandIn, call_by, family_in_call, family_of
 from fermiac.tracing.python.promotion import typed, ufunc_of
 from fermiac.tracing.python.solvers import is_solver, solved
+from fermiac.tracing.python.stacked import is_mixed
 from fermiac.tracing.python.tables import mapped_series
 from fermiac.tracing.python.values import LocatedError, Raised
 from fermiac.tracing.random import Generator
@@ -168,6 +169,9 @@ def library(machine: Machine, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if not arithmetic and effects.is_skipped(function):
         return None
     args = tuple([listed(machine, x) if isinstance(x, Stream) else x for x in args])
+    if args and is_mixed(args[0]) and module.startswith(NUMERICAL):
+        array = machine.lists.array(args[0])
+        return call(machine, prelude.applied, (function, array, args[1:], kwargs), {})
     if any(map(is_big, args)) and _takes_floats(function, module, args):
         args = tuple(map(real, args))
     given = Arguments(machine)

@@ -19,7 +19,14 @@ from fermiac.tracing.python.flow import flow_of
 from fermiac.tracing.python.iteration import Cursor
 from fermiac.tracing.python.loops import exhausted, run_loop
 from fermiac.tracing.python.merging import State, merged
-from fermiac.tracing.python.values import UNBOUND, Choice, Raised, Undecided, undecided
+from fermiac.tracing.python.values import (
+    UNBOUND,
+    Choice,
+    Raised,
+    RealOrComplex,
+    Undecided,
+    undecided,
+)
 from fermiac.tracing.tracer import Tracer, may_raise
 
 if TYPE_CHECKING:
@@ -107,13 +114,14 @@ class Frame:
 
     def _blocks(self, state: State) -> list[State]:
         """Run until each path that comes of a state has branched, or could meet another."""
-        work, arrivals = [state], []
+        work, arrivals, meet_soon = [state], [], False
         while work:
             state = work.pop()
             choice = next((x for x in state.stack if isinstance(x, Undecided)), None)
             if choice is None:
-                arrivals += self._block(state, work)
+                arrivals += self._block(state, work, meet_soon)
             else:
+                meet_soon |= isinstance(choice, RealOrComplex)
                 work += self._decided(state, choice)
         return arrivals
 
@@ -137,7 +145,8 @@ class Frame:
             states.append(State(state.at, path, state.version, locals, stack))
         return states
 
-    def _block(self, state: State, work: list[State]) -> list[State]:
+    def _block(self, state: State, work: list[State], meet_soon: bool) -> list[State]:
+        """With `meet_soon`, it stops after an assignment, lest the paths go on dividing."""
         machine, instructions, joins = self.machine, self.flow.instructions, self.flow.joins
         machine.resume(state.path, state.version)
         arrivals: list[State] = []
@@ -153,7 +162,7 @@ class Frame:
                 going = False
             while machine.forks:
                 arrivals.append(self._handling(instruction.handler, state, machine.forks.pop()))
-            if going and state.at in joins:
+            if going and (state.at in joins or (meet_soon and instruction.op == "store")):
                 return [*arrivals, self._paused(state)]
             must_decide = going and state.stack and isinstance(state.stack[-1], Undecided)
             if must_decide and instructions[state.at].op != "store":

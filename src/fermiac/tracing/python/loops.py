@@ -196,7 +196,7 @@ class _Roller:
         counters = {}
         for name, x in self.template.state.locals.items():
             after = again.locals.get(name)
-            if isinstance(x, Tracer) and isinstance(after, Tracer) and not x.shape + after.shape:
+            if type(x) is type(after) is Tracer and not x.shape + after.shape:
                 slot, node = x.node, after.node
                 first = known(self.template.initial.get(slot, slot))
                 counts = node.op in ("add", "subtract") and node.args[0] is slot

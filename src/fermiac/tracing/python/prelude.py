@@ -13,6 +13,11 @@ def one_of(condition: Any, then: Any, otherwise: Any) -> Any:
     return then if condition else otherwise
 
 
+def applied(function: Any, first: Any, rest: Any, kwargs: Any) -> Any:
+    """The path divides here if `first` is one of two things."""
+    return function(first, *rest, **kwargs)
+
+
 def folded(function: Any, items: Any, total: Any) -> Any:
     for item in items:
         total = function(total, item)

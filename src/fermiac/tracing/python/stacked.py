@@ -5,8 +5,9 @@ Such a list holds a `Stacked` first, standing for any number of items, and then 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fermiac.graph.arithmetic import where
 from fermiac.graph.arrays import (
@@ -23,7 +24,7 @@ from fermiac.graph.arrays import (
     zeros,
 )
 from fermiac.graph.control import while_loop
-from fermiac.graph.nodes import Node, Type, c_strides, cast, common_dtype, view
+from fermiac.graph.nodes import Node, Type, broadcast, c_strides, cast, common_dtype, view
 from fermiac.tracing.complex.values import Complex, Parts, is_complex_value
 from fermiac.tracing.kinds import NUMPY, Kind, joint_kind, kind_of, numbers_kind, with_kind
 from fermiac.tracing.numpy.indexing import in_range
@@ -31,12 +32,35 @@ from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.python.heap import check_shape
 from fermiac.tracing.python.memory import Memory
-from fermiac.tracing.python.values import is_numeric, tuple_like, undecided
+from fermiac.tracing.python.values import RealOrComplex, is_numeric, tuple_like, undecided
 from fermiac.tracing.tracer import Tracer, may_raise, node_of
 
 Form = Any
 """The structure of an item: None for a number or array, `[form]` for a list of like items, or a
 tuple of forms. Each None has a column. A complex number or array is its two `Parts`."""
+
+
+class _Mixed(NamedTuple):
+    """The form of numbers or arrays of which only some are complex."""
+
+    real: None = None
+    imag: None = None
+    is_real: None = None
+
+
+def _mixed(columns: list[Node]) -> list[Node]:
+    """The columns of real or complex items, as those of mixed ones."""
+    shape, count = columns[0].shape, len(columns)
+    return [*columns, *[zeros(shape), broadcast(count == 1, shape)][count - 1 :]]
+
+
+def _mixed_form(forms: Sequence[Form]) -> Form:
+    """For items of unlike forms, if they differ only in that some are complex."""
+    if all(type(form) is list for form in forms):
+        return [_mixed_form([form[0] for form in forms])]
+    if all(form is None or type(form) in (Parts, _Mixed) for form in forms):
+        return _Mixed()
+    raise undecided()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +82,9 @@ class Stacked:
         """The columns with so many rows, for items of some types."""
         if not self.most:
             return [zeros((capacity, *shape), dtype) for shape, dtype in types]
-        nodes = [cast(x.node, t.dtype) for x, t in zip(self.columns, types, strict=True)]
+        nodes = [x.node for x in self.columns]
+        nodes = nodes if len(nodes) == len(types) else _mixed(nodes)
+        nodes = [cast(x, t.dtype) for x, t in zip(nodes, types, strict=True)]
         return [_resized(node, capacity) for node in nodes]
 
     @property
@@ -119,7 +145,13 @@ def joint_types(a: Stacked, b: Stacked) -> tuple[Form, list[Type], Kind]:
     """The form, the types and the kind that suit the items of both."""
     if not (a.most and b.most):
         return (a.form, a.types, a.kind) if a.most else (b.form, b.types, b.kind)
-    if a.form != b.form or [t.shape for t in a.types] != [t.shape for t in b.types]:
+    if not _same_form(a.form, b.form):
+        form = _mixed_form([a.form, b.form])
+        a, b = (
+            replace(x, form=form, columns=tuple(map(Tracer, _mixed([c.node for c in x.columns]))))
+            for x in (a, b)
+        )
+    if [t.shape for t in a.types] != [t.shape for t in b.types]:
         raise undecided()
     pairs = zip(a.types, b.types, strict=True)
     types = [Type(s.shape, common_dtype([s.dtype, t.dtype])) for s, t in pairs]
@@ -136,6 +168,8 @@ class Lists:
         if is_numeric(item):
             self.memory.freeze(item)
             return None, [self.memory.node(item)], kind_of(item)
+        if isinstance(item, RealOrComplex):
+            return self._either(item)
         item = Parts(item.real, item.imag) if is_complex_value(item) else item
         if isinstance(item, tuple) and item:
             forms, columns, kinds = zip(*map(self._taken_apart, item), strict=True)
@@ -148,6 +182,13 @@ class Lists:
             return [inner.form], inner.rows(inner.most, inner.types), inner.kind
         raise undecided()
 
+    def _either(self, item: RealOrComplex) -> tuple[Form, list[Node], Kind]:
+        forms, parts, kinds = zip(*map(self._taken_apart, (item.then, item.otherwise)), strict=True)
+        if parts[0][0].shape != parts[1][0].shape:
+            raise undecided()
+        columns = [where(item.condition, *pair) for pair in zip(*map(_mixed, parts), strict=True)]
+        return _mixed_form(forms), columns, _joint(list(zip(kinds, parts, strict=True)))
+
     def _assembled(self, form: Form, nodes: list[Node], kind: Kind) -> Any:
         """An item, using up some nodes. It is a copy, so it must not be changed."""
         if form is None:
@@ -155,6 +196,9 @@ class Lists:
             item = with_kind(node, kind._replace(python=False) if node.shape else kind)
             self.memory.freeze(item)
             return item
+        if type(form) is _Mixed:
+            z = self._assembled(Parts(None, None), nodes, kind)
+            return RealOrComplex(Tracer(nodes.pop(0)).all(), z.real, z)
         if isinstance(form, tuple):
             parts = [self._assembled(part, nodes, kind) for part in form]
             return Complex(*parts) if type(form) is Parts else tuple_like(form, parts)
@@ -167,8 +211,8 @@ class Lists:
             kind, values = numbers_kind(items)
             return whole(None, [values], kind)
         forms, parts, kinds = zip(*map(self._taken_apart, items), strict=True)
-        if any(form != forms[0] for form in forms):
-            raise undecided()
+        if not all(_same_form(form, forms[0]) for form in forms):
+            forms, parts = (_mixed_form(forms),), tuple(map(_mixed, parts))
         columns = list(zip(*parts, strict=True))
         if any(node.shape != nodes[0].shape for nodes in columns for node in nodes):
             raise undecided()
@@ -238,7 +282,7 @@ class Lists:
             raise undecided()
         return self.heap.born([*(self.item(items[0], i) for i in range(items[0].most)), *items[1:]])
 
-    def array(self, items: list[Any]) -> Tracer | None:
+    def array(self, items: list[Any]) -> Tracer | RealOrComplex | None:
         """What `np.array` would make of a stacked list, if its items' parts are of one shape."""
         packed = self.packed(items)
         columns = packed.rows(packed.most, packed.types)
@@ -254,7 +298,10 @@ class Lists:
             mask = arange(packed.most) < node_of(packed.length)
             mask = reshape(mask, (packed.most, *(1,) * (columns[0].ndim - 1)))
             parts = [Masked(part, mask) for part in parts]
-        return parts[0] if len(parts) == 1 else Complex(*parts)
+        if len(parts) == 1:
+            return parts[0]
+        z = Complex(*parts[:2])
+        return z if len(parts) == 2 else RealOrComplex(parts[2].all(), z.real, z)
 
 
 def _reach_from_end(index: slice, least: int) -> int:
@@ -267,8 +314,24 @@ def _reach_from_end(index: slice, least: int) -> int:
     return int(back)
 
 
+def is_mixed(items: Any) -> bool:
+    """Whether it is a list of numbers of which the parameters decide which are complex."""
+    if type(items) is not list:
+        return False
+    if not is_stacked(items):
+        return RealOrComplex in map(type, items)
+    return _is_array(items[0].form) and len(items[0].columns) == len(_Mixed())
+
+
+def _same_form(a: Form, b: Form) -> bool:
+    """Equal tuples aren't enough, since a complex number must not pass for a pair."""
+    return type(a) is type(b) and (a is None or (len(a) == len(b) and all(map(_same_form, a, b))))
+
+
 def _is_array(form: Form) -> bool:
-    return form is None or type(form) is Parts or (type(form) is list and _is_array(form[0]))
+    return (
+        form is None or type(form) in (Parts, _Mixed) or (type(form) is list and _is_array(form[0]))
+    )
 
 
 def _width(form: Form) -> int:

@@ -25,6 +25,7 @@ from fermiac.tracing.python.values import (
     LOST,
     Choice,
     Raised,
+    RealOrComplex,
     is_numeric,
     is_plain_object,
     tuple_like,
@@ -93,6 +94,9 @@ def _picked_by_kind(machine: Machine, items: list[Any], position: Node) -> Any:
     for kind in (kind for kind in (float, complex) if kind in examples):
         numbers = [x if _category(x) is kind else examples[kind] for x in items]
         examples[kind] = _picked(machine, numbers, position)
+    if examples.keys() == {float, complex}:
+        is_real = Tracer(row(const([kind is float for kind in kinds]), position))
+        return RealOrComplex(is_real, examples[float], examples[complex])
     codes = row(const([list(examples).index(kind) for kind in kinds]), position)
     result, *others = examples.values()
     for code, example in enumerate(others, 1):

@@ -1,26 +1,27 @@
 """Diffrax's side of odes.py, under BlackJAX's NUTS with a dense metric, in float64.
 
-The whole run is compiled ahead of time, and each chain has a device. The settings are the fastest
-that were tried: Dopri8 ties with Tsit5, forward mode beats checkpointed reverse mode, and on the
-stiff problem full Newton iterations are six times faster than the default chord method.
+The whole run is compiled ahead of time, and each chain has a thread, since Diffrax's implicit
+solvers fail under `pmap`. The settings are the fastest that were tried: Dopri8 ties with Tsit5,
+forward mode beats checkpointed reverse mode, and on the stiff problem full Newton iterations are
+six times faster than the default chord method.
 """
 
 import os
 import time
-
-import odes_cases as cases
+from concurrent.futures import ThreadPoolExecutor
 
 # By default XLA interprets all but tiny loops, which costs small models a factor of several.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 )
-os.environ.update(JAX_NUM_CPU_DEVICES=str(cases.CHAINS), JAX_ENABLE_X64="1", EQX_ON_ERROR="off")
+os.environ.update(JAX_CPU_ENABLE_ASYNC_DISPATCH="0", JAX_ENABLE_X64="1", EQX_ON_ERROR="off")
 
 import blackjax
 import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import odes_cases as cases
 import optimistix
 from jax.flatten_util import ravel_pytree
 from jax.scipy.stats import norm
@@ -106,13 +107,15 @@ def sample(folder, name, seed):
 
         return jax.lax.scan(draw, state, jax.random.split(second, case.draws))[1]
 
-    keys = jax.random.split(jax.random.key(seed), cases.CHAINS)
+    keys = list(jax.random.split(jax.random.key(seed), cases.CHAINS))
     began = time.perf_counter()
-    compiled = jax.pmap(run_chain).lower(keys).compile()
+    compiled = jax.jit(run_chain).lower(keys[0]).compile()
     started = time.perf_counter()
-    draws = jax.block_until_ready(compiled(keys))
+    with ThreadPoolExecutor(cases.CHAINS) as pool:
+        chains = list(pool.map(lambda key: jax.block_until_ready(compiled(key)), keys))
     seconds = time.perf_counter() - started
-    return {key: np.asarray(values) for key, values in draws.items()}, seconds, started - began
+    draws = {key: np.stack([chain[key] for chain in chains]) for key in case.start}
+    return draws, seconds, started - began
 
 
 if __name__ == "__main__":

@@ -39,3 +39,15 @@ def test_fusing_that_decides_would_be_noticed(monkeypatch):
 def test_a_nan_gradient_would_be_noticed(monkeypatch):
     monkeypatch.setattr(gradient, "levels_off", lambda *_: False)
     assert any(compare(program(seed, "infinities")).name == "nan_gradient" for seed in range(40))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.percentile(np.array([1, 2, np.inf]) * abs(p[0]), 50)",
+        "stats.randint.logcdf(abs(k[0]) + 1, k[0], k[0])",
+    ],
+)
+def test_corners_of_numpy_and_scipy(source):
+    chosen = program(0, "families")._replace(source=f"def f(rng, p, k):\n    return {source}")
+    assert compare(chosen).name == "same"

@@ -374,3 +374,15 @@ def test_a_write_through_an_uncertain_alias_is_refused():
 
     with pytest.raises(UntraceableError, match=r"chosen\[0\].*another name"):
         graph_of(function, 2)
+
+
+def test_an_uncertain_alias_stays_one_after_a_write_to_the_other_name():
+    def function(p):
+        a, b = np.zeros(2), np.ones(2)
+        chosen = a if p[0] > 0 else b
+        a[0] = p[1]
+        chosen[1] = 3
+        return a.sum()
+
+    with pytest.raises(UntraceableError, match="another name"):
+        graph_of(function, 2)

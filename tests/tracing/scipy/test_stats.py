@@ -122,7 +122,8 @@ def test_invalid_parameters_give_nan_where_scipy_does(name):
         x = np.array([-7, 0.75, 3, 4])
         result = run(lambda *args, f=method: traced(f, *args), x, *columns)
         invalid = np.isnan(method.__self__.support(*columns)[0])[:, 0]
-        assert np.isnan(result[invalid]).all(), method.__name__
+        nans = np.isnan(method(x, *columns)) if method.__name__ == "logcdf" else True
+        assert (np.isnan(result) == nans)[invalid].all(), method.__name__
         assert not np.isnan(result[~invalid]).all(1).any(), method.__name__
 
 

@@ -92,10 +92,12 @@ def _quantile(
     ordered = _sort(np.moveaxis(x, axes, range(len(axes))).reshape(-1, *rest), 0)
     last = (ordered == ordered).sum(0) - 1 if skip_nan else len(ordered) - 1
     place = q.reshape(-1, *(1,) * len(rest)) * last
-    low, high = (take_along_axis(ordered, f(place).astype(int), 0) for f in (np.floor, np.ceil))
+    # NumPy's quantiles always look at the next value, which makes them NaN beside an infinity.
+    above = np.ceil(place) if is_median else np.minimum(np.floor(place) + 1, last)
+    low, high = (take_along_axis(ordered, x.astype(int), 0) for x in (np.floor(place), above))
     share, gap = place - np.floor(place), high - low
     between = choose(share < 0.5, low + gap * share, high - gap * (1 - share))  # as NumPy rounds
-    result = choose(low == high, low, (low + high) / 2 if is_median else between)
+    result = choose(low == high, low, (low + high) / 2) if is_median else between
     if not skip_nan:
         result = choose(np.isnan(ordered[-1]), math.nan, result)
     kept = [1 if i in axes else n for i, n in enumerate(x.shape)]

@@ -237,10 +237,12 @@ class Memory:
         return copy
 
     def _spoil_links(self, written: Any) -> None:
-        pending = self._links.pop(id(written), [])
+        """The links stay, since a write to a spoiled array would have to show in the rest too."""
+        pending, seen = list(self._links.get(id(written), ())), {id(written)}
         while pending:
-            if (owner := pending.pop()) is not written:
-                pending += self._links.pop(id(owner), [])
+            if id(owner := pending.pop()) not in seen:
+                seen.add(id(owner))
+                pending += self._links.get(id(owner), ())
                 self.spoil(owner)
 
     def spoil(self, x: Any) -> None:

@@ -229,7 +229,12 @@ class Univariate(Traced):
         below = self._beyond(x, 0, not self.family.discrete)
         value = np.where(below, whole if upper else none, value)
         value = np.where(self._beyond(x, 1, True), none if upper else whole, value)
-        return self._finished(total([value, *self._faults()]), x)
+        value = total([value, *(faults := self._faults())])
+        if (
+            faults and self.family.discrete and log and not upper
+        ):  # SciPy doesn't look at them there
+            value = np.where(self._beyond(x, 1, True), whole, value)
+        return self._finished(value, x)
 
     def cdf(self, x: Any) -> Array:
         return self._tail(x, upper=False, log=False)

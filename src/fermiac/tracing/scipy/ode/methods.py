@@ -63,6 +63,8 @@ _RESULT = np.array([*_SIXTH, 1.0, 1.0, 1.0])
 _DRIFTS = np.linalg.solve(np.eye(8) / _GAMMA - _C, np.ones(8))
 _STIFF_NODES = (_A @ _DRIFTS).round(13)
 
+_MARKUP = 8  # a long solve holds up all the lanes of its vector, and is then differentiated
+
 
 class Step(NamedTuple):
     y: Array
@@ -73,13 +75,13 @@ class Step(NamedTuple):
 
 
 def explicit_cost(system: System) -> float:
-    """The rough arithmetic in one step."""
-    return 6 * cost(system.equations) + 40 * system.size + 60
+    """What one step is charged, in operations."""
+    return _MARKUP * (6 * cost(system.equations) + 40 * system.size + 60)
 
 
 def stiff_cost(system: System) -> float:
     n = system.size
-    return (10 + 2 * n) * cost(system.equations) + n**3 + 8 * n**2 + 200 * n + 60
+    return _MARKUP * ((10 + 2 * n) * cost(system.equations) + n**3 + 8 * n**2 + 200 * n + 60)
 
 
 def _sum(weights: Sequence[float], slopes: Sequence[Array]) -> Array:

@@ -25,16 +25,16 @@ def load(name, group="models"):
     return logp, params, about["reference"]
 
 
-def worst_error(draws, reference):
+def worst_error(draws, reference, reference_ess=10_000):
     """The greatest error of a mean or quantile, in standard errors of both sides together.
 
-    The reference has 10,000 nearly independent draws. A quantile is judged by the share of draws
-    below it, which needs no estimate of the density.
+    A quantile is judged by the share of draws below it, which needs no estimate of the density.
     """
     errors = []
     for name, figures in reference.items():
         x = draws[name]
-        noise = np.sqrt(1e-4 + 1 / np.minimum(draws.ess_bulk[name], draws.ess_tail[name]))
+        ess = np.minimum(draws.ess_bulk[name], draws.ess_tail[name])
+        noise = np.sqrt(1 / reference_ess + 1 / ess)
         errors.append((x.mean(axis=(0, 1)) - figures["mean"]) / figures["sd"] / noise)
         for key, share in (("q05", 0.05), ("q50", 0.5), ("q95", 0.95)):
             below = (x < figures[key]).mean(axis=(0, 1))

@@ -7,7 +7,6 @@ from scipy import special
 
 import fermiac as fm
 from fermiac.backends.evaluator import evaluate
-from fermiac.graph.control import while_loop
 from fermiac.graph.diagnosis import node_with_nan_gradient, node_without_derivative
 from fermiac.graph.gradient import value_and_gradient
 from fermiac.graph.nodes import elementwise, placeholder
@@ -104,5 +103,5 @@ def test_the_node_at_which_a_gradient_becomes_nan():
 
 def test_the_node_that_has_no_derivative():
     x = placeholder()
-    [halved] = while_loop(x > 1.0, lambda _, state: [state[0] > 2.0, state[0] * 0.5], [x])
-    assert node_without_derivative([x], elementwise("exp", halved) + x) is halved.args[0]
+    tail = elementwise("_gamma_tail", 1.0, 2.0, x)  # which tail is a flag
+    assert node_without_derivative([x], elementwise("exp", tail) + x) is tail

@@ -26,4 +26,4 @@ def test_a_covariance_that_is_singular_where_there_is_no_mass_stays_compiled():
     logp, params, reference = load("butterfly_occupancy", "hard")
     draws = fm.sample(logp, params, seed=0)
     assert draws.compiled and not draws.compile_note
-    assert worst_error(draws, reference) < 4.5
+    assert worst_error(draws, reference, reference_ess=2193) < LIMIT

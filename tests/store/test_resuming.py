@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ import pytest
 from stores import Counted, assert_same, commit_eagerly, crashes, outcome
 
 import fermiac as fm
-from fermiac.mcmc.checkpoints import search_cache
 from fermiac.mcmc.checkpoints.run import StoredRun
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.storage.reading import Store
@@ -148,7 +146,7 @@ def test_kills_around_thinning_and_restarts(name, stops, tmp_path, monkeypatch):
 SCRIPT = """
 import sys, fermiac as fm
 from fermiac.mcmc.checkpoints import run
-run.CHECKPOINTS = type(run.CHECKPOINTS)(pause=0, longest_pause=0)
+run.CHECKPOINTS.pause = run.CHECKPOINTS.longest_pause = 0
 sample = fm.sample
 print(flush=True)
 sample(lambda x: -0.5 * x @ x, [0.0, 0.0], draws=12_000, store=sys.argv[1])
@@ -202,7 +200,8 @@ def test_costly_calls_are_not_made_again(share, tmp_path, monkeypatch):
 
 
 def test_a_costly_search_is_not_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(search_cache, "CHECKPOINTS", replace(CHECKPOINTS, pause=0, overhead=1e9))
+    monkeypatch.setattr(CHECKPOINTS, "pause", 0)
+    monkeypatch.setattr(CHECKPOINTS, "overhead", 1e9)
 
     def call(function, store, seed=1):
         return outcome(function, 0.0, compile=False, seed=seed, draws=16, warmup=16, store=store)

@@ -45,6 +45,7 @@ def test_a_nan_gradient_would_be_noticed(monkeypatch):
     "source",
     [
         "np.percentile(np.array([1, 2, np.inf]) * abs(p[0]), 50)",
+        "(-2.0) ** np.exp(-800 - p[0] ** 2) + p[0]",
         "stats.randint.logcdf(abs(k[0]) + 1, k[0], k[0])",
     ],
 )

@@ -85,7 +85,7 @@ def _slope_in_base(z: Node, x: Node, y: Node) -> tuple[Node, Node]:
 @routine(
     np.power,
     _slope_in_base,
-    lambda z, x, _: where(z.eq(0.0), 0.0, z * log(x)),
+    lambda z, x, _: where(z.eq(0.0), 0.0, z * log(abs(x))),  # x < 0 needs a fixed, whole y
     simplify=_simpler_power,
 )
 def power(x: Node, y: Node) -> Node:

@@ -94,9 +94,9 @@ def test_a_curve_with_a_control_of_no_dose_is_fitted():
 
 def test_the_node_at_which_a_gradient_becomes_nan():
     x, y = placeholder(), placeholder()
-    power = elementwise("power", x - 3.0, 2.0 * y)
-    output = elementwise("exp", -power) + x * y
-    assert node_with_nan_gradient([x, y], output, [1.0, 1.0], evaluate) is power
+    log = elementwise("log", x * y)
+    output = log + x
+    assert node_with_nan_gradient([x, y], output, [1e-320, 1.0], evaluate) is log
     assert node_with_nan_gradient([x, y], output, [4.0, 1.0], evaluate) is None
     assert node_without_derivative([x, y], output) is None
 

@@ -300,7 +300,8 @@ def _python_code(function: Any) -> tuple[FunctionType, Args] | None:
     if type(function) is MethodType:
         code = _python_code(function.__func__)
         return code and (code[0], (*code[1], function.__self__))
-    if isinstance(function, type):
+    # What a function of `scipy.fft` wraps only picks out the arguments that choose a backend.
+    if isinstance(function, type) or hasattr(function, "arg_extractor"):
         return None
     if type(method := class_attribute(type(function), "__call__")) is FunctionType:
         return method, (function,)

@@ -8,6 +8,7 @@ that state: a hidden local says which was taken, and once one is, later passes c
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -194,8 +195,7 @@ class _Roller:
         if self.count < math.inf:
             return math.inf
         counters = {}
-        for name, x in self.template.state.locals.items():
-            after = again.locals.get(name)
+        for x, after in _variables(self.template.state, again):
             if type(x) is type(after) is Tracer and not x.shape + after.shape:
                 slot, node = x.node, after.node
                 first = known(self.template.initial.get(slot, slot))
@@ -272,6 +272,15 @@ class _Roller:
             state = State(final.at, path, version, dict(final.locals), list(final.stack))
             states.append(exhausted(self.instruction, state))
         return [self.frame.pruned(state) for state in states]
+
+
+def _variables(before: State, after: State) -> Iterator[tuple[Any, Any]]:
+    """Each local and attribute, in two states."""
+    heaps = before.version.contents, after.version.contents
+    scopes = [(fields, heaps[1].get(key)) for key, fields in heaps[0].items()]
+    for old, new in [(before.locals, after.locals), *scopes]:
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from ((x, new.get(name)) for name, x in old.items())
 
 
 def _carry(*args: Any) -> list[Node]:

@@ -215,6 +215,11 @@ def instance(machine: Machine, cls: type, args: tuple[Any, ...], kwargs: dict[st
     """`cls(*args, **kwargs)`, or NotImplemented if the class is best left to Python or a rule."""
     if method := python_method(cls, "__call__"):
         return machine.call(method, cls, *args, **kwargs)
+    if (cls.__module__, cls.__name__) == ("scipy.integrate._ode", "ode"):
+        from fermiac.tracing.scipy.ode.prelude import Ode
+
+        machine.call(Ode.__init__, solver := machine.natively(object.__new__, Ode), *args, **kwargs)
+        return solver
     new, init = cls.__new__, class_attribute(cls, "__init__")
     written = [f for f in (new, init) if type(f) is FunctionType]
     if not any(machine.is_users(f) for f in written):

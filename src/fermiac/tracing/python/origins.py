@@ -9,7 +9,7 @@ from typing import Any
 
 _STANDARD = (os.path.dirname(enum.__file__), "<frozen")
 NUMERICAL = ("numpy", "scipy", "pandas")
-_PRELUDES = ("fermiac.tracing.python.prelude", "fermiac.tracing.python.others.prelude")
+_PRELUDES = [f"fermiac.tracing.{x}.prelude" for x in ("python", "python.others", "scipy.ode")]
 
 
 class Origin(enum.Enum):

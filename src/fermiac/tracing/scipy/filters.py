@@ -72,6 +72,14 @@ def _lfilter(b: Array, a: Array, x: Array) -> Array:
     return Tracer(scan(n, step, [node_of(driven)])[0])[order:] if order else driven
 
 
+@implements(scipy.signal.hilbert)
+def _hilbert(x: Array, N: int | None = None, axis: int = -1) -> Array:
+    """The analytic signal: positive frequencies are doubled, and negative ones dropped."""
+    spectrum = np.fft.fft(np.moveaxis(asarray(x, float), axis, -1), N)
+    k = np.arange(n := spectrum.shape[-1])
+    return np.moveaxis(np.fft.ifft(spectrum * (1 + np.sign(k * (n - 2 * k)))), -1, axis)
+
+
 def _padded(x: Array, widths: Any, mode: str, cval: Array) -> Array:
     if mode == "constant":
         return np.pad(x, widths, constant_values=cval)

@@ -38,3 +38,17 @@ def _simpson(y: Array, x: Array = None, *, dx: Array = 1.0, axis: int = -1) -> A
     if h.shape[-1] % 2 and h.shape[-1] > 1:
         sag = sag + bends[..., -1] * cubes[..., -1]
     return trapezoid(y, x, dx, axis) - sag
+
+
+@implements(scipy.integrate.romb)
+def _romb(y: Array, dx: Array = 1.0, axis: int = -1, show: Any = False) -> Array:
+    """Richardson's extrapolation of trapezia that are halved in width again and again."""
+    heights = np.moveaxis(asarray(y, float), axis, -1)
+    n = heights.shape[-1] - 1
+    if n < 1 or n & (n - 1):
+        raise ValueError("Number of samples must be one plus a non-negative power of 2.")
+    strides = n >> np.arange(n.bit_length())[:, None]
+    weights = strides * (np.arange(n + 1) % strides == 0) * np.r_[0.5, np.ones(n - 1), 0.5]
+    for order in range(1, len(strides)):
+        weights = weights[1:] + np.diff(weights, axis=0) / (4**order - 1)
+    return heights @ weights[0] * dx

@@ -11,6 +11,8 @@ from fermiac.graph.arithmetic import where
 from fermiac.graph.nodes import FLOAT, INT, cast, known
 from fermiac.graph.ordering import marks_ranks
 from fermiac.tracing.callback import Call, Callback, meter, trace_callback
+from fermiac.tracing.complex.registry import parts
+from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.scipy.ode.stepping import NOT_FINITE, TOO_MUCH_WORK
 from fermiac.tracing.scipy.ode.system import Options
 from fermiac.tracing.tracer import (
@@ -27,6 +29,20 @@ def floats(x: Array) -> Array:
     """A new array, which is NumPy's own if it is data."""
     node = cast(node_of(x), FLOAT)
     return Tracer(node) if (value := known(node)) is None else np.array(value)
+
+
+def in_halves(z: Array) -> Array:
+    """A complex state is solved for as its real parts, and then its imaginary ones."""
+    return np.concatenate([np.atleast_1d(floats(part)) for part in parts(z)])
+
+
+def from_halves(y: Array) -> Array:
+    return Complex(*(half.copy() for half in np.split(y, 2)))
+
+
+def for_both_halves(tolerance: Array) -> Array:
+    tolerance = floats(tolerance)
+    return np.tile(tolerance, 2) if tolerance.size > 1 else tolerance
 
 
 def equations_of(slope: Callable[[Call, Array, Array], Array], y0: Array) -> Callback:

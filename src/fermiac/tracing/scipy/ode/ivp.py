@@ -11,12 +11,21 @@ import scipy.integrate
 
 from fermiac.tracing.callback import Call, trace_callback
 from fermiac.tracing.rules import implements
-from fermiac.tracing.scipy.ode.calling import equations_of, floats, joined, options_of
+from fermiac.tracing.scipy.ode.calling import (
+    equations_of,
+    floats,
+    for_both_halves,
+    from_halves,
+    in_halves,
+    joined,
+    options_of,
+)
 from fermiac.tracing.scipy.ode.events import Event
+from fermiac.tracing.scipy.ode.reference import ONLY_REAL
 from fermiac.tracing.scipy.ode.result import Result
 from fermiac.tracing.scipy.ode.solve import Problem
 from fermiac.tracing.scipy.ode.system import Method
-from fermiac.tracing.tracer import Array, UntraceableError, raise_if_any
+from fermiac.tracing.tracer import Array, UntraceableError, holds_complex, raise_if_any
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 
@@ -42,6 +51,10 @@ def _solve_ivp(
     name = next((x for x in _METHODS if method in (x, getattr(scipy.integrate, x))), None)
     if name is None:
         raise UntraceableError(f"solve_ivp can't be compiled with the method {method}")
+    if is_complex := holds_complex([y0]):
+        if name in ONLY_REAL:
+            raise ValueError(f"{name} does not support integration in a complex domain")
+        y0, rtol, atol = in_halves(y0), for_both_halves(rtol), for_both_halves(atol)
     y0, span, args = floats(y0), floats([*t_span]), () if args is None else (*args,)
     if y0.ndim != 1 or span.shape != (2,):
         raise ValueError("y0 must be one-dimensional, and t_span a pair")
@@ -53,15 +66,19 @@ def _solve_ivp(
     functions = [events] if callable(events) else events
 
     def slope(call: Call, t: Array, y: Array) -> Array:
-        return call(fun, t, y[:, None] if vectorized else y, *args)
+        y = from_halves(y) if is_complex else y
+        found = call(fun, t, y[:, None] if vectorized else y, *args)
+        return in_halves(found) if is_complex else found
 
     def gaps(call: Call, t: Array, y: Array) -> list[Array]:
+        y = from_halves(y) if is_complex else y
         return [joined(call(function, t, y, *args), 1) for function in functions]
 
     callbacks = [equations_of(slope, y0), *([trace_callback(gaps, 0.0, y0)] if functions else [])]
     problem = Problem(y0, span, options_of(rtol, atol, max_step, span[1]), ())
     kinds = None if functions is None else _kinds(functions)
-    return Result(callbacks, Method(name, bool(tuning)), problem, t_eval, kinds, bool(dense_output))
+    chosen = Method(name, bool(tuning), is_complex)
+    return Result(callbacks, chosen, problem, t_eval, kinds, bool(dense_output))
 
 
 def _check_times(times: Array, span: Array) -> None:

@@ -7,13 +7,14 @@ checks allow compiled code to differ from the user's function by that much.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.integrate import odeint, solve_ivp
+from scipy.integrate import ode, odeint, solve_ivp
 
 from fermiac.graph.control import GarbageError, Rerun
 from fermiac.graph.program import Graph
@@ -24,6 +25,7 @@ Floats = NDArray[np.float64]
 
 ODEINT_STEPS = 8
 """Our attempts for each step that `odeint` is allowed, whose methods are of up to order 12."""
+ONLY_REAL = ("Radau", "LSODA")
 _MOST_CALLS = 30_000  # a second or so
 _TIGHTER = 0.03  # than the compiled solver's tolerances
 
@@ -33,13 +35,13 @@ class _TooLong(Exception):
 
 
 def _function(
-    rerun: Rerun, graph: Graph, parameters: Parameters
+    rerun: Rerun, graph: Graph, parameters: Parameters, most: float = _MOST_CALLS
 ) -> Callable[[float, Floats], Floats]:
     run, given, calls = rerun.evaluator(graph), [x[None] for x in parameters], 0
 
     def function(t: float, y: Floats) -> Floats:
         nonlocal calls
-        if (calls := calls + 1) > _MOST_CALLS:
+        if (calls := calls + 1) > most:
             raise _TooLong
         result: Floats = run(np.array([t]), y[None], *given)[0][0].copy()
         return result
@@ -70,6 +72,17 @@ def solution(
     if not np.isfinite([*y0, *times]).all() or times[0] == times[-1]:
         return y
     rerun.departures.extend(["options"] * method.is_tuned)
+    if method.name.startswith("ode ") and rerun.looseness:
+        _, name, *kind = method.name.split()
+        solver = ode(_function(rerun, system.equations, parameters, math.inf)).set_integrator(
+            name,
+            nsteps=min(int(options.most_steps) // ODEINT_STEPS, _MOST_CALLS),
+            max_step=max_step if max_step < math.inf else 0.0,
+            **({"method": kind[0]} if kind else {}),
+            **accuracy,
+        )
+        end = solver.set_initial_value(y0, times[0]).integrate(times[1])
+        return np.stack([y0, end]) if solver.successful() else y
     if method.name != "odeint" and rerun.looseness:
 
         def arrives(t: float, _: Floats) -> float:
@@ -79,7 +92,7 @@ def solution(
         slope, span = _function(rerun, system.equations, parameters), [times[0], options.end]
         stop = None if times[-1] == options.end else arrives
         try:
-            found = _solve_ivp(slope, span, y0, method.name, stop, max_step=max_step, **accuracy)
+            found = _solve_ivp(slope, span, y0, method, stop, max_step=max_step, **accuracy)
             return found.sol(times).T if found and found.success else y
         except _TooLong:
             rerun.departures.append("method")
@@ -104,14 +117,36 @@ def solution(
     return y
 
 
-def _solve_ivp(slope: Any, span: Any, y0: Floats, name: str, events: Any, **options: Any) -> Any:
+def _solve_ivp(
+    slope: Any, span: Any, y0: Floats, method: Method, events: Any, **options: Any
+) -> Any:
     """None if it can't start, or meets a NaN that it can't bear."""
     if not np.isfinite([*span, *y0, *slope(span[0], y0)]).all():
         return None
+    solve = _as_complex if method.is_complex and method.name not in ONLY_REAL else solve_ivp
     try:
-        return solve_ivp(slope, span, y0, name, dense_output=True, events=events, **options)
+        return solve(slope, span, y0, method.name, dense_output=True, events=events, **options)
     except ValueError:
         return None
+
+
+def _as_complex(slope: Any, span: Any, y0: Floats, name: str, events: Any, **options: Any) -> Any:
+    """SciPy's steps depend on the moduli of the errors, and not on their parts."""
+    n = len(y0) // 2
+
+    def whole(y: Floats) -> Any:
+        return y[:n] + 1j * y[n:]
+
+    def of_complex(function: Any) -> Any:
+        return functools.wraps(function)(lambda t, z: function(t, np.append(z.real, z.imag)))
+
+    options |= {key: options[key][:n] for key in ("rtol", "atol") if np.ndim(options[key])}
+    events = events and list(map(of_complex, [events] if callable(events) else events))
+    derivative = of_complex(lambda t, y: whole(slope(t, y)))
+    found = solve_ivp(derivative, span, whole(y0), name, events=events, **options)
+    dense = found.sol
+    found.sol = lambda t: np.concatenate([dense(t).real, dense(t).imag])
+    return found
 
 
 def events(
@@ -134,7 +169,9 @@ def events(
         for function, kind in zip(functions, kinds, strict=True):
             function.direction, function.terminal = kind
         with contextlib.suppress(_TooLong):
-            if found := _solve_ivp(slope, span, y0, choice, functions, **settings):
+            if found := _solve_ivp(
+                slope, span, y0, method._replace(name=choice), functions, **settings
+            ):
                 return found.t_events, found.t[-1], found.status
         rerun.departures.append("method")
     return [[]] * len(kinds), span[0], -1

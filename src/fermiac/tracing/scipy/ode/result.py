@@ -9,9 +9,10 @@ import numpy as np
 
 from fermiac.graph.nodes import Node, Shape
 from fermiac.tracing.callback import Callback, meter
+from fermiac.tracing.complex.values import Complex
 from fermiac.tracing.numpy.masked import Masked
 from fermiac.tracing.python.values import LOST, Choice
-from fermiac.tracing.scipy.ode.calling import floats, settle
+from fermiac.tracing.scipy.ode.calling import floats, from_halves, settle
 from fermiac.tracing.scipy.ode.events import Event, moving, search
 from fermiac.tracing.scipy.ode.solve import Problem, solve, solve_in_any_order
 from fermiac.tracing.scipy.ode.stepping import SOUND, STOPPED
@@ -65,10 +66,11 @@ class Result:
             status, work = solution.status, solution.work
         settle(status, work, callbacks)
         self._failed = (status != SOUND) & (status != STOPPED)
+        y = self._as_given(solution.y.T)
         if t_eval is None:
-            self._t, self._y = _Ends(times, 0), _Ends(solution.y.T, 1)
+            self._t, self._y = _Ends(times, 0), _Ends(y, 1)
         else:
-            self._t, self._y = t_eval, solution.y[1:-1].T
+            self._t, self._y = t_eval, y[:, 1:-1]
         self.success = ~self._failed
         self.status = as_tracer(np.where(self._failed, -1, 1 * self._stopped))
         self.success.python = self.status.python = True
@@ -98,16 +100,19 @@ class Result:
             times, ys = moving(
                 system, number, times, solve(*self._solver, problem).y[1:], parameters
             )
-            self._occurrences.append((times, ys, count))
+            self._occurrences.append((times, self._as_given(ys.T).T, count))
             if event.terminal:
                 self._end = np.where(count == event.terminal, times[-1], self._end)
         return found.status, found.work
+
+    def _as_given(self, y: Array) -> Array:
+        return from_halves(y) if self._solver[1].is_complex else y
 
     def _unless_failed(self, x: Array) -> Array:
         raise_if_any(self._failed, InexactError("solve_ivp fails, and its results are then read"))
         if self._is_kept is None or meter().rules_out(node_of(self._stopped)):
             return x
-        return Masked(as_tracer(x), self._is_kept)
+        return _selection(as_tracer(x), self._is_kept)
 
     @property
     def t(self) -> Array:
@@ -131,7 +136,7 @@ class Result:
             x = parts[part]
             raise_if_any(count > len(x), InexactError(f"an event happens over {len(x)} times"))
             is_filled = np.arange(len(x)).reshape(-1, *[1] * part) < count
-            selections.append(Masked(x, node_of(is_filled)))
+            selections.append(_selection(x, node_of(is_filled)))
         return None if self._events is None else selections
 
     def _dense(self, t: Array) -> Array:
@@ -149,10 +154,16 @@ class Result:
         y = solve_in_any_order(
             *self._solver, self._problem._replace(times=times, options=options)
         ).y
-        return y[1:].T if np.ndim(within) else y[1]
+        return self._as_given(y[1:].T if np.ndim(within) else y[1])
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
+
+
+def _selection(x: Tracer, mask: Node) -> Tracer:
+    if isinstance(x, Complex):
+        return Complex(Masked(x.real, mask), Masked(x.imag, mask))
+    return Masked(x, mask)
 
 
 class _Ends(Tracer):
@@ -161,8 +172,12 @@ class _Ends(Tracer):
     __slots__ = ("_axis", "_ends")
 
     def __init__(self, ends: Array, axis: int) -> None:
-        super().__init__(node_of(ends))
+        super().__init__(node_of(ends.real))
         self._ends, self._axis = ends, axis
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._ends.dtype)
 
     @property
     def node(self) -> Node:

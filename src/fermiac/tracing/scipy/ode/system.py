@@ -58,6 +58,8 @@ class Method(NamedTuple):
     name: str
     is_tuned: bool
     """Whether the user has given it options that we ignore."""
+    is_complex: bool = False
+    """Whether the state's halves are real and imaginary parts."""
 
 
 def system_of(equations: Callback, events: Callback | None = None) -> tuple[System, Parameters]:

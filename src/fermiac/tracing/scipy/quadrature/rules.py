@@ -139,11 +139,22 @@ def _quad(
     limlst: int = 50,
     complex_func: bool = False,
 ) -> Any:
-    if complex_func:
-        raise UntraceableError("quad can't be compiled with complex_func=True")
     args = extra_arguments(args)
-    integrand = function_of(lambda call, x: [number(call(func, as_python(x), *args))], 0.0)
-    found = _integrated(integrand, a, b, epsabs, epsrel, limit, points, weight, wvar)
+
+    def integral(part: Function) -> Result:
+        integrand = function_of(
+            lambda call, x: [number(part(call(func, as_python(x), *args)))], 0.0
+        )
+        return _integrated(integrand, a, b, epsabs, epsrel, limit, points, weight, wvar)
+
+    if complex_func:
+        if full_output:
+            raise UntraceableError("quad can't be compiled with both complex_func and full_output")
+        ask_python_if(number(b) < number(a), "some releases of SciPy ignore the order of limits")
+        real, imag = integral(np.real), integral(np.imag)
+        may_warn(real.has_failed | imag.has_failed, _INACCURATE)
+        return as_python(real.value + 1j * imag.value), as_python(real.error + 1j * imag.error)
+    found = integral(lambda value: value)
     if not full_output:
         may_warn(found.has_failed, _INACCURATE)
         return found.value, found.error

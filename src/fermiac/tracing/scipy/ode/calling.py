@@ -37,7 +37,8 @@ def in_halves(z: Array) -> Array:
 
 
 def from_halves(y: Array) -> Array:
-    return Complex(*(half.copy() for half in np.split(y, 2)))
+    half = len(y) // 2
+    return Complex(y[:half].copy(), y[half:].copy())
 
 
 def for_both_halves(tolerance: Array) -> Array:

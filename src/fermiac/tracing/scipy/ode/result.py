@@ -176,8 +176,8 @@ class _Ends(Tracer):
         self._ends, self._axis = ends, axis
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._ends.dtype)
+    def dtype(self) -> Any:
+        return self._ends.dtype
 
     @property
     def node(self) -> Node:

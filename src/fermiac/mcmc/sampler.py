@@ -223,7 +223,7 @@ class Logged(Cell):
             if gradient is not None:
                 self.note_gradient(position, value, gradient)
                 odd = select(finite, self.value[2:4], odd)
-            self.value = Log(*self.value[:2], *odd, *self.value[4:])
+            self.value = self.value._replace(odd_value=odd[0], odd_position=odd[1])
 
         finite, is_odd = np.isfinite(value), ~(value < np.inf)
         when(is_odd if gradient is None else is_odd | (finite & is_unusable(gradient)), note, None)

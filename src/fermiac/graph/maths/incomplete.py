@@ -70,7 +70,7 @@ def _gamma_weight(a: Node, deviance: Node) -> Node:
     return sqrt(a * (0.5 / math.pi)) * exp(-deviance - stirling_error(a))
 
 
-def _gamma_density(a: Node, x: Node) -> Node:
+def gamma_density(a: Node, x: Node) -> Node:
     inside = _gamma_density_inside(a, x)
     at_zero = where(a > 1.0, 0.0, where(a < 1.0, math.inf, 1.0))
     return where(x.eq(0.0), at_zero, where(x.eq(math.inf), 0.0, inside))
@@ -89,24 +89,24 @@ def _gamma_density_inside(a: Node, x: Node) -> Node:
     return _gamma_weight(a, _deviance(a, x, x - a)) / x
 
 
-def _upper_gamma_fraction(needed: Node, a: Node, x: Node) -> Node:
+def upper_gamma_fraction(needed: Node, a: Node, x: Node) -> Node:
     first = (x - a) + 1.0
     return continued_fraction(needed, first, lambda m: (m * (a - m), fma(m, 2.0, first)))
 
 
-def _gamma_slope_in_shape(y: Node, a: Node, x: Node, upper: Node) -> Node:
+def gamma_slope_in_shape(y: Node, a: Node, x: Node, upper: Node) -> Node:
     smaller = where(y < 0.5, upper, 1.0 - upper)
-    slope = slope_of_positive(lambda a: _gamma_tail(a, x, smaller), a, a / sqrt(1.0 + a))
+    slope = slope_of_positive(lambda a: gamma_tail(a, x, smaller), a, a / sqrt(1.0 + a))
     return where(y < 0.5, slope, -slope)
 
 
 @routine(
     lambda a, x, upper: np.where(upper, special().gammaincc(a, x), special().gammainc(a, x)),
-    _gamma_slope_in_shape,
-    lambda _, a, x, upper: (1.0 - 2.0 * upper) * inside_domain(_gamma_density(a, x)),
+    gamma_slope_in_shape,
+    lambda _, a, x, upper: (1.0 - 2.0 * upper) * inside_domain(gamma_density(a, x)),
     None,
 )
-def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
+def gamma_tail(a: Node, x: Node, upper: Node) -> Node:
     def lower_terms(m: Node) -> tuple[Node, Node]:
         share, shifted = x / (a + fma(m, 2.0, -1.0)), fma(m, 2.0, 1.0)
         b = fma(m, share, m) + (a + m) / (a + shifted) * ((a - x) + shifted)
@@ -121,7 +121,7 @@ def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
     weight = _gamma_weight(a, deviance)
     needed = (weight > 0.0) & (a < _NEARLY_NORMAL)
     below = continued_fraction(needed & ~right, a / (a + 1.0) * ((a - x) + 1.0), lower_terms)
-    tail = weight / where(right, _upper_gamma_fraction(needed & right, a, x), below)
+    tail = weight / where(right, upper_gamma_fraction(needed & right, a, x), below)
     tail = where(needed, tail, 0.0)
     value = where(right.eq(wants_upper), tail, 1.0 - tail)
     value = rarely(needed & wants_upper & ~right & (a < 0.1), upper_for_small_shape, value)
@@ -137,12 +137,12 @@ def _gamma_tail(a: Node, x: Node, upper: Node) -> Node:
 
 @composite
 def gammainc(a: Node, x: Node) -> Node:
-    return _gamma_tail(a, x, 0.0)
+    return gamma_tail(a, x, 0.0)
 
 
 @composite
 def gammaincc(a: Node, x: Node) -> Node:
-    return _gamma_tail(a, x, 1.0)
+    return gamma_tail(a, x, 1.0)
 
 
 def _log_beta_area_for_small_shape(a: Node, b: Node, x: Node) -> Node:
@@ -242,7 +242,7 @@ def stdtr(df: Node, t: Node) -> Node:
 @routine(None, lambda _, x: -exp(-x) / x)
 def exp1(x: Node) -> Node:
     near = fma(x, polynomial(x, EXP1), -np.euler_gamma) - log(x)
-    far = exp(-x) / _upper_gamma_fraction((x > 1.0) & (x < 750.0), as_node(0.0), x)
+    far = exp(-x) / upper_gamma_fraction((x > 1.0) & (x < 750.0), as_node(0.0), x)
     return where(x > 1.0, far, near)
 
 

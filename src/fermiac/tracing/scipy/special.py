@@ -16,6 +16,7 @@ from fermiac.graph.maths.zeta import hurwitz_zeta
 from fermiac.graph.nodes import known
 from fermiac.tracing.numpy.masked import Masked, entrywise
 from fermiac.tracing.rules import Rule, implements
+from fermiac.tracing.scipy import special_polynomials, special_rare  # noqa: F401
 from fermiac.tracing.tracer import (
     Array,
     Tracer,
@@ -85,6 +86,14 @@ def _jv(order: Array, x: Array) -> Array:
     return special.j1(x) if value else special.j0(x)
 
 
+def _dawson(x: Array) -> Array:
+    return np.where(np.isinf(x), 1 / x, special.wofz(x).imag * (math.sqrt(math.pi) / 2))
+
+
+def _erfi(x: Array) -> Array:
+    return np.where(np.isinf(x), x, np.exp(x * x) * special.wofz(x).imag)
+
+
 _COMPOSED: dict[Any, Callable[..., Array]] = {
     special.loggamma: lambda x: _within(x >= 0, special.gammaln(x)),
     special.rgamma: lambda x: np.where(_is_pole(x), 0.0, 1 / special.gamma(x)),
@@ -108,6 +117,8 @@ _COMPOSED: dict[Any, Callable[..., Array]] = {
     special.pseudo_huber: _pseudo_huber,
     special.inv_boxcox: lambda y, power: np.exp(_log_of_inverse_boxcox(y, power)),
     special.inv_boxcox1p: lambda y, power: np.expm1(_log_of_inverse_boxcox(y, power)),
+    special.dawsn: _dawson,
+    special.erfi: _erfi,
     special.jv: _jv,
     special.k0: lambda x: special.kv(0, x),
     special.k1: lambda x: special.kv(1, x),

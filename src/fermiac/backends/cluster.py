@@ -6,6 +6,7 @@ are divided. That leaves the clock free to decide which launches are worth a rou
 
 from __future__ import annotations
 
+import importlib
 import time
 from concurrent.futures import Executor
 from typing import Any
@@ -71,6 +72,7 @@ class _Spread:
 def _run_block(contents: list[Any], task: tuple[int, Arrays]) -> tuple[Arrays, float]:
     """In a worker, on one thread: the outputs, and the seconds that they took."""
     (program, *shared), (lanes, own) = contents, task
+    importlib.import_module("fermiac.graph.maths.rare")  # the graph may name these routines
     code = cpu.compile_kernel(program.graph, program.shared, program.width)
     sources = iter(own), iter(shared)
     inputs = [np.require(next(sources[flag]), None, ["C", "A"]) for flag in program.shared]

@@ -126,7 +126,8 @@ def _univariate(dist: Any, argument: str) -> Distribution:
     compiled = traced is not None and bool(traced.family.draw or traced.family.quantile)
     quantile: Any
     if compiled:
-        logpdf, quantile = traced.logpdf, traced.family.quantile and traced.interior_quantile
+        is_quick = traced.family.quantile and not traced.family.by_search
+        logpdf, quantile = traced.logpdf, traced.interior_quantile if is_quick else None
     else:
         logpdf = entrywise(dist.logpmf if discrete else dist.logpdf, FLOAT)
         quantile = entrywise(_method(dist, "ppf", "icdf"), dtype)

@@ -273,7 +273,7 @@ class Tilted(type(stats.norm)):
         Tilted(name="norm")(2).logpdf,
         type(stats.norm)(a=0, name="norm").logpdf,
         stats.nct(3, 1).logpdf,
-        stats.gamma(2).ppf,
+        stats.beta(2, 3).ppf,
         stats.skewnorm(2).cdf,
     ],
 )

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.special._orthogonal import orthopoly1d
 
 from fermiac.graph.nodes import known
 from fermiac.tracing.rules import Rule, implements
@@ -101,7 +100,7 @@ for _function, _recurrence in _RECURRENCES.items():
     implements(_function)(_rule(_function, _recurrence))
 
 
-@implements(orthopoly1d.__call__)
+@implements(type(special.chebyt(0)).__call__)  # the class is not public
 def _call(polynomial: Any, x: Array) -> Array:
     """What `legendre(n)` and its kin return calls one of the functions above."""
     if polynomial._eval_func is None:

@@ -22,7 +22,7 @@ from fermiac.tracing.tracer import (
     raise_if_any,
 )
 
-HIGHEST_ORDER = 100_000
+HIGHEST_ORDER = 10_000
 
 
 def _real(x: Array) -> Node:
@@ -74,7 +74,8 @@ def gamma_inverse(shape: Array, tail: Array, upper: Array) -> Array:
     """`gammaincinv`, or `gammainccinv` where `upper`."""
     a, p = _real(shape), _real(tail)
     x = gamma_quantile(a, p, _real(upper))
-    failed = x.ne(x) & (a >= 0.0) & (p >= 0.0) & (p <= 1.0)
+    # For some shapes, SciPy answers a tail outside [0, 1] with a number.
+    failed = x.ne(x) & (a >= 0.0) & p.eq(p)
     _ask_python(failed | ((p > 0.0) & (p < 1e-300)), "the inverse of gammainc")
     return Tracer(x)
 

@@ -22,7 +22,7 @@ _UNDERFLOW = 1e-305
 _LEADING_TERM_IS_EXACT = 1e-17
 
 
-def _over_density(change: Node, x: Node, a: Node, upper: Node) -> Node:
+def _over_density(change: Node | float, x: Node, a: Node, upper: Node) -> Node:
     """The shift of the quantile that adds this much to its tail."""
     slope = inside_domain((1.0 - 2.0 * upper) * change / gamma_density(a, x))
     return where(x.eq(0.0) | x.eq(math.inf), 0.0, slope)

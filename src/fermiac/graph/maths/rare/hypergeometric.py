@@ -1,9 +1,10 @@
 """Gauss's hypergeometric function of real arguments, for x below 1.
 
-Pfaff's transformation (DLMF 15.8.1) takes a negative x into (0, 1). The Maclaurin series goes as far
-as 1/2, and Taylor series of the differential equation go on from there (Pearson, Olver and Porter,
-Numer. Algorithms 74, 2017). Unlike the expansions about 1 and infinity, these have no special cases
-where parameters differ by whole numbers. An estimate of the rounding error is carried along.
+Pfaff's transformation (DLMF 15.8.1) takes a negative x into (0, 1). The Maclaurin series goes as
+far as 1/2, and Taylor series of the differential equation go on from there (Pearson, Olver and
+Porter, Numer. Algorithms 74, 2017). Unlike the expansions about 1 and infinity, these have no
+special cases where parameters differ by whole numbers. An estimate of the rounding error is carried
+along.
 """
 
 import math

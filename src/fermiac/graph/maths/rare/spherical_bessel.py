@@ -9,7 +9,15 @@ import math
 from fermiac.graph.arithmetic import fma, where
 from fermiac.graph.control import while_loop
 from fermiac.graph.maths.powers import cbrt
-from fermiac.graph.maths.routines import at_least, floor, is_odd, rarely, routine, special
+from fermiac.graph.maths.routines import (
+    MOST_TERMS,
+    at_least,
+    floor,
+    is_odd,
+    rarely,
+    routine,
+    special,
+)
 from fermiac.graph.maths.trigonometric import cos, sin
 from fermiac.graph.nodes import Node
 
@@ -24,14 +32,16 @@ def spherical_jn(n: Node, x: Node) -> Node:
     size = abs(x)
     turn, reciprocal = where(size < n, floor(size), n), 1.0 / size
 
-    def up(_: Node, state: list[Node]) -> list[Node]:
+    def up(i: Node, state: list[Node]) -> list[Node]:
         k, before, j = state
-        return [k + 1.0 < turn, k + 1.0, j, fma(fma(k, 2.0, 1.0) * reciprocal, j, -before)]
+        more = (k + 1.0 < turn) & (i < MOST_TERMS)
+        return [more, k + 1.0, j, fma(fma(k, 2.0, 1.0) * reciprocal, j, -before)]
 
-    def down(_: Node, state: list[Node]) -> list[Node]:
+    def down(i: Node, state: list[Node]) -> list[Node]:
         k, ratio, product = state
         ratio = size / fma(-size, ratio, fma(k, 2.0, 1.0))
-        return [k - 1.0 > turn, k - 1.0, ratio, where(k <= n, product * ratio, product)]
+        more = (k - 1.0 > turn) & (i < MOST_TERMS)
+        return [more, k - 1.0, ratio, where(k <= n, product * ratio, product)]
 
     def rest() -> Node:
         return while_loop(turn < n, down, [n + floor(fma(cbrt(n), 7.5, 4.0)), 0.0, 1.0])[2]

@@ -113,6 +113,8 @@ class Family(NamedTuple):
     """One logarithmic tail, or both plain ones, is enough to derive the others."""
     quantile: Formula | None = None
     """Of a `Level` and the shape parameters."""
+    by_search: bool = False
+    """Whether the quantile is found by iteration, and so too slow to draw or integrate by."""
     draw: Formula | None = None
     """Of (rng, size, *shapes); by default, the quantile of a uniform."""
     discrete: bool = False
@@ -250,7 +252,7 @@ class Univariate(Traced):
 
     def _standard_quantile(self, u: Array, upper: bool = False) -> Array:
         if self.family.quantile is None:
-            raise UntraceableError("this distribution's quantiles have no closed form")
+            raise UntraceableError("this distribution's quantiles can't be compiled")
         p, q = (u, np.log(u)), (1.0 - u, np.log1p(-u))
         p, q = (q, p) if upper else (p, q)
         return self.family.quantile(Level(p[0], q[0], p[1], q[1]), *self.shapes)

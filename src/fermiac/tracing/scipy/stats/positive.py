@@ -8,7 +8,8 @@ from numpy import exp, expm1, log, log1p, sqrt, where
 from scipy import special
 from scipy.special import betaln, gammainc, gammaincc, gammaln, log_ndtr
 
-from fermiac.tracing.scipy.stats.family import Family, Point, beta_area, inf, log1mexp
+from fermiac.tracing.scipy.special_rare import gamma_inverse
+from fermiac.tracing.scipy.stats.family import Family, Level, Point, beta_area, inf, log1mexp
 from fermiac.tracing.scipy.stats.formulas import LOG_2, LOG_ROOT_2PI, POSITIVE, bell, softplus
 from fermiac.tracing.tracer import Array
 
@@ -33,9 +34,23 @@ def _gengamma_tail(x: Point, a: Array, c: Array, upper: bool) -> Array:
     return where((c > 0) == upper, gammaincc(a, w), gammainc(a, w))
 
 
-def _gamma_of(transform: Any) -> dict[str, Any]:
-    """The tails of a family for which `a, w = transform(x, *shapes)` makes w gamma with shape a."""
+def _gamma_quantile(a: Array, below: Array, above: Array) -> Array:
+    tail = where(above < below, above, below)
+    return gamma_inverse(where(a > 0, a, np.nan), np.maximum(tail, 0.0), above < below)
+
+
+def _gamma_of(transform: Any, inverse: Any) -> dict[str, Any]:
+    """The tails of a family for which `a, w = transform(x, *shapes)` makes w gamma with shape a.
+
+    `inverse(w, *shapes)` is x again, given the function from a to the quantile of w.
+    """
+
+    def quantile(u: Level, *shapes: Array) -> Array:
+        return inverse(lambda a: _gamma_quantile(a, u.p, u.q), *shapes)
+
     return {
+        "quantile": quantile,
+        "by_search": True,
         "support": POSITIVE,
         "cdf": lambda *args: gammainc(*transform(*args)),
         "sf": lambda *args: gammaincc(*transform(*args)),
@@ -80,7 +95,7 @@ ON_HALF_LINE = {
     "gamma": Family(
         lambda x, a: [x.log_power(a - 1), -x.z, -gammaln(a)],
         draw=lambda rng, size, a: rng.standard_gamma(a, size),
-        **_gamma_of(lambda x, a: (a, x.z)),
+        **_gamma_of(lambda x, a: (a, x.z), lambda w, a: w(a)),
     ),
     "invgamma": Family(
         lambda x, a: [-(a + 1) * x.log, -1 / x.z, -gammaln(a)],
@@ -88,6 +103,8 @@ ON_HALF_LINE = {
         open=True,
         cdf=lambda x, a: gammaincc(a, 1 / x.z),
         sf=lambda x, a: gammainc(a, 1 / x.z),
+        quantile=lambda u, a: 1 / _gamma_quantile(a, u.q, u.p),
+        by_search=True,
         draw=lambda rng, size, a: 1 / rng.standard_gamma(a, size),
     ),
     "gengamma": Family(
@@ -104,22 +121,22 @@ ON_HALF_LINE = {
     "chi2": Family(
         lambda x, df: [x.log_power(0.5 * df - 1), -0.5 * x.z, -gammaln(df / 2) - df / 2 * LOG_2],
         draw=lambda rng, size, df: rng.chisquare(df, size),
-        **_gamma_of(lambda x, df: (0.5 * df, 0.5 * x.z)),
+        **_gamma_of(lambda x, df: (0.5 * df, 0.5 * x.z), lambda w, df: 2 * w(0.5 * df)),
     ),
     "chi": Family(
         lambda x, df: [x.log_power(df - 1), bell(x.z), (1 - df / 2) * LOG_2 - gammaln(df / 2)],
         draw=lambda rng, size, df: sqrt(rng.chisquare(df, size)),
-        **_gamma_of(lambda x, df: (0.5 * df, -bell(x.z))),
+        **_gamma_of(lambda x, df: (0.5 * df, -bell(x.z)), lambda w, df: sqrt(2 * w(0.5 * df))),
     ),
     "maxwell": Family(
         lambda x: [2 * x.log, bell(x.z), LOG_2 - LOG_ROOT_2PI],
         draw=lambda rng, size: sqrt(rng.chisquare(3, size)),
-        **_gamma_of(lambda x: (1.5, -bell(x.z))),
+        **_gamma_of(lambda x: (1.5, -bell(x.z)), lambda w: sqrt(2 * w(1.5))),
     ),
     "nakagami": Family(
         lambda x, nu: [x.log_power(2 * nu - 1), -nu * x.z * x.z, nu * log(nu) - gammaln(nu), LOG_2],
         draw=lambda rng, size, nu: sqrt(rng.standard_gamma(nu, size) / nu),
-        **_gamma_of(lambda x, nu: (nu, nu * x.z * x.z)),
+        **_gamma_of(lambda x, nu: (nu, nu * x.z * x.z), lambda w, nu: sqrt(w(nu) / nu)),
     ),
     "rayleigh": Family(
         lambda x: [x.log, bell(x.z)],

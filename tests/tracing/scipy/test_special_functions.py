@@ -113,10 +113,18 @@ def test_hyp2f1_covers_the_usual_parameters():
     assert_close(got, special.hyp2f1(*args), args, asked, rtol=1e-11)
 
 
+def test_hyp2f1_from_1_on():
+    some = [-2.0, -1.3, 0.0, 0.5, 1.0, 2.0, 3.5, 8.0]
+    args = a, b, c, _ = grid(some, some, some, [1.0, 1.5, 40.0, inf])
+    got, asked = compiled(special.hyp2f1, *args)
+    assert not asked[(a > 0) & (b > 0) & (c > a + b)].any()
+    assert_close(got, special.hyp2f1(*args), args, asked, rtol=1e-12, atol=1e-13)
+
+
 @pytest.mark.parametrize(
     ("function", "point"),
     [
-        (special.hyp2f1, (1.0, 0.5, 2.0, 1.5)),
+        (special.hyp2f1, (-1.0, 0.5, 2.0, 1.5)),
         (special.hyp2f1, (1.0, 0.5, -2.0, 0.5)),
         (special.gammaincinv, (2.0, 1e-310)),
         (special.gammaincinv, (1e-3, -0.1)),
@@ -156,6 +164,10 @@ DENSITIES = {
     "sersic": lambda p: special.gammaincinv(2 * p[0], 0.5) * special.gammainccinv(3, p[1] / 2),
     "quantiles": lambda p: stats.gamma.ppf(p[0] / 2, p[1]) + stats.chi2(3 * p[0]).isf(0.05),
     "hyp2f1": lambda p: special.hyp2f1(3 - p[0], 3 - p[0], 3 + p[1], 0.7 - p[1] * T**3),
+    "hyp2f1 to its edge": lambda p: (
+        special.hyp2f1(p[0], 0.5, 1 + p[1], T / 6).sum()
+        + special.hyp2f1(1, 0.5, 2, (p[1] * T)[p[1] * T < 1]).sum()
+    ),
     "integrals": lambda p: (
         np.multiply(*special.sici(p[0] * (T + 1)))
         + np.subtract(*special.fresnel(p[1] * T))

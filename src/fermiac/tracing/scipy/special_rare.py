@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fermiac.graph.arithmetic import where
 from fermiac.graph.maths.rare import elliptic, integrals
 from fermiac.graph.maths.rare.gamma_quantile import gamma_quantile
 from fermiac.graph.maths.rare.hypergeometric import gauss_series
 from fermiac.graph.maths.rare.spherical_bessel import spherical_jn, spherical_jn_slope
+from fermiac.graph.maths.routines import at_most, rint
 from fermiac.graph.nodes import FLOAT, Node, cast, known
 from fermiac.tracing.numpy.masked import entrywise
 from fermiac.tracing.rules import Rule, implements
@@ -84,10 +86,17 @@ implements(special.gammaincinv)(lambda a, p: gamma_inverse(a, p, 0.0))
 implements(special.gammainccinv)(lambda a, q: gamma_inverse(a, q, 1.0))
 
 
+def _is_clear_of_whole(x: Node, highest: float = 0.0) -> Node:
+    return abs(x - at_most(rint(x), highest)) > 1e-9
+
+
 @implements(special.hyp2f1)
 def _hyp2f1(*inputs: Array) -> Array:
     a, b, c, x = map(_real, inputs)
-    value = gauss_series(a, b, c, x, 1.0)
+    # Beyond 1 SciPy gives infinity, except where it can turn the function into a polynomial.
+    generic = _is_clear_of_whole(a) & _is_clear_of_whole(b) & _is_clear_of_whole(c)
+    diverges = generic & _is_clear_of_whole(c - a - b, -1.0) & (x > 1.0)
+    value = gauss_series(a, b, c, where(diverges, 0.0, x), 1.0)
     # With a or b of 0, SciPy gives 1 even for an x of NaN.
     _ask_python(~(abs(value) < math.inf) & (x.eq(x) | (a * b).eq(0.0)), "hyp2f1")
-    return Tracer(value)
+    return Tracer(where(diverges, math.inf, value))

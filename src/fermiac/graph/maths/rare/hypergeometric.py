@@ -1,4 +1,4 @@
-"""Gauss's hypergeometric function of real arguments, for x below 1.
+"""Gauss's hypergeometric function of real arguments, for x up to 1.
 
 Pfaff's transformation (DLMF 15.8.1) takes a negative x into (0, 1). The Maclaurin series goes as
 far as 1/2, and Taylor series of the differential equation go on from there (Pearson, Olver and
@@ -14,12 +14,14 @@ from fermiac.graph.arithmetic import fma, where
 from fermiac.graph.control import while_loop
 from fermiac.graph.maths.differences import central_difference
 from fermiac.graph.maths.exponential import log1p
+from fermiac.graph.maths.gamma import gamma
 from fermiac.graph.maths.powers import power
 from fermiac.graph.maths.routines import (
     TOLERANCE,
     at_least,
     at_most,
     is_whole,
+    rarely,
     rint,
     routine,
     special,
@@ -27,6 +29,7 @@ from fermiac.graph.maths.routines import (
 from fermiac.graph.nodes import Node
 
 _LARGEST_PARAMETER = 1000.0
+_LARGEST_AT_ONE = 80.0  # no product of gammas overflows
 _MOST_TERMS = 20_000
 _MOST_STEPS = 5000
 _MOST_ROUNDINGS = 1e5  # of the result's last digit, in the estimate of its error
@@ -123,11 +126,17 @@ def _on_unit_interval(needed: Node, a: Node, b: Node, c: Node, w: Node, y: Node)
 
 def _bend(x: Node) -> Node:
     """The scale on which F changes with a parameter, as (1 - x) to its power does."""
-    return 1.0 / (1.0 + 0.25 * abs(log1p(-x)))
+    return 1.0 / (1.0 + 0.25 * abs(log1p(-where(x < 1.0, x, 0.0))))
 
 
 def _slope_in_a(a: Node, b: Node, c: Node, x: Node) -> Node:
     return central_difference(lambda a: gauss_series(a, b, c, x, 0.0), a, _bend(x))
+
+
+def _slope_in_x(a: Node, b: Node, c: Node, x: Node) -> Node:
+    """It counts as 0 where it is infinite, at the edge of the domain."""
+    slope = a * b / c * gauss_series(a + 1.0, b + 1.0, c + 1.0, x, 0.0)
+    return where(x.eq(1.0) & ((c + 1.0) - (a + 1.0) - (b + 1.0) <= 0.0), 0.0, slope)
 
 
 def _slope_in_c(a: Node, b: Node, c: Node, x: Node) -> Node:
@@ -140,12 +149,13 @@ def _slope_in_c(a: Node, b: Node, c: Node, x: Node) -> Node:
     lambda _, a, b, c, x, checked: _slope_in_a(a, b, c, x),
     lambda _, a, b, c, x, checked: _slope_in_a(b, a, c, x),
     lambda _, a, b, c, x, checked: _slope_in_c(a, b, c, x),
-    lambda _, a, b, c, x, checked: a * b / c * gauss_series(a + 1.0, b + 1.0, c + 1.0, x, 0.0),
+    lambda _, a, b, c, x, checked: _slope_in_x(a, b, c, x),
     None,
 )
 def gauss_series(a: Node, b: Node, c: Node, x: Node, checked: Node) -> Node:
     """NaN outside its range, and if `checked`, wherever too many digits may have been lost."""
-    in_range = abs(a) + abs(b) + abs(c) < _LARGEST_PARAMETER + 10.0 * (1.0 - checked)
+    size = abs(a) + abs(b) + abs(c)
+    in_range = size < _LARGEST_PARAMETER + 10.0 * (1.0 - checked)
     needed = in_range & (x < 1.0) & (x > -1e300) & ~_ends(c, c)
     negative = x < 0.0
     w, y = where(negative, x / (x - 1.0), x), where(negative, 1.0 / (1.0 - x), 1.0 - x)
@@ -158,4 +168,9 @@ def gauss_series(a: Node, b: Node, c: Node, x: Node, checked: Node) -> Node:
     found = _on_unit_interval(needed, p, q, c, w, y)
     factor = power(y, exponent)
     sound = (found.value_error < _MOST_ROUNDINGS * abs(found.value)) & (factor > 1e-300)
-    return where(needed & (sound | checked.eq(0.0)), factor * found.value, math.nan)
+    value = where(needed & (sound | checked.eq(0.0)), factor * found.value, math.nan)
+
+    def by_gauss() -> Node:
+        return gamma(c) * gamma(c - a - b) / (gamma(c - a) * gamma(c - b))
+
+    return rarely(x.eq(1.0) & (c - a - b > 0.0) & (size < _LARGEST_AT_ONE), by_gauss, value)

@@ -52,3 +52,18 @@ def test_a_nan_gradient_would_be_noticed(monkeypatch):
 def test_corners_of_numpy_and_scipy(source):
     chosen = program(0, "families")._replace(source=f"def f(rng, p, k):\n    return {source}")
     assert compare(chosen).name == "same"
+
+
+DOUBLING = """def f(rng, p, k):
+    v = np.zeros(3, complex)
+    u = np.mean([t * ((0.3 - 2j) if k[0] % 2 else int(k[1])) for t in TENTHS])
+    for t in TENTHS:
+        if t > p[0]:
+            u = v[1] / float(p[2])
+        v = p + DATA[:3] * 1j
+    return (-u).imag
+"""
+
+
+def test_choices_that_keep_doubling_the_paths_are_refused():
+    assert compare(program(0, "complex")._replace(source=DOUBLING)).name == "refused"

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 States = dict[int, State]
 
+_MOST_PATHS = 256  # into which one statement may divide, since each choice doubles them
+
 
 class Frame:
     def __init__(self, machine: Machine, function: FunctionType) -> None:
@@ -123,6 +125,8 @@ class Frame:
             else:
                 meet_soon |= isinstance(choice, RealOrComplex)
                 work += self._decided(state, choice)
+                if len(work) + len(arrivals) > _MOST_PATHS:
+                    raise undecided()
         return arrivals
 
     def _decided(self, state: State, choice: Undecided) -> list[State]:

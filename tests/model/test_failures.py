@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 
 import fermiac as fm
 from fermiac.backends.plain import is_out_of_domain
@@ -416,3 +416,23 @@ def test_a_domain_error_is_known_in_this_pythons_words(name, x):
     with pytest.raises(ValueError) as raised:
         getattr(math, name)(x)
     assert is_out_of_domain(raised.value)
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda mu, sd: 1 - stats.norm.cdf(1, mu, sd),
+        lambda mu, sd: integrate.quad(stats.norm.pdf, 1, np.inf, args=(mu, sd))[0],
+    ],
+)
+def test_a_normalising_constant_may_underflow_far_from_the_mass(kept):
+    x = stats.truncnorm.rvs(-1, np.inf, 2, size=150, random_state=0)
+
+    def logp(mu, sd):
+        return stats.norm.logpdf(x, mu, sd).sum() - len(x) * np.log(kept(mu, sd)) - mu**2 / 8 - sd
+
+    params = {"mu": fm.real(), "sd": fm.positive()}
+    best = optimize.minimize(lambda p: -logp(*p), [2, 1], method="Nelder-Mead").x
+    np.testing.assert_allclose(list(fm.mode(logp, params).values()), best, atol=1e-3)
+    draws = fm.sample(logp, params, ess=200, seed=1)
+    assert draws.compile_note == "" and abs(draws["mu"].mean() - best[0]) < draws["mu"].std()

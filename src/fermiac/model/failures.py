@@ -23,6 +23,7 @@ NEGLIGIBLE = 20.0  # in log density, below the lowest of some typical points
 _LEVEL = 1.0  # in log density
 _JITTER = 1e-9  # takes a point off a corner or a cusp
 _POINTS, _ROUNDS = 16, 12  # of the search for an edge: enough to come in from 1e14 widths away
+_HALVINGS = 48  # which go as far
 
 
 def refuse_failed_calls(target: Target, typical: Floats) -> None:
@@ -49,6 +50,27 @@ def refuse_failed_calls(target: Target, typical: Floats) -> None:
         elif failure.kind == "raise" and value > target.lowest + NEGLIGIBLE:
             with function.probing(False):
                 target.call(position)
+
+
+def is_cut_off(target: Target, position: Floats) -> bool:
+    """Whether the density falls to nothing on the way to a point where it is +inf.
+
+    That is how a normalising constant underflows, or an integral misses its peak, far from any fit.
+    """
+    height, inside = target.highest
+    if height == -np.inf:
+        return False
+    if target.function.is_probing and target.lowest == -np.inf:  # first guesses may all be poor
+        return True
+    with target.probing():
+        for _ in range(_HALVINGS):
+            middle = (inside + position) / 2
+            middle = np.where(target.space.discrete, np.round(middle), middle)
+            value = target.unjudged(middle[None])[0]
+            if value < height - NEGLIGIBLE - len(position):
+                return True
+            inside, position = (middle, position) if value < np.inf else (inside, middle)
+    return False
 
 
 def check_nan(target: Target, position: Floats, lowest: float) -> None:

@@ -17,7 +17,7 @@ from fermiac.model.blobs import Blobs
 from fermiac.model.budget import Budget
 from fermiac.model.calling import Calling, MismatchError
 from fermiac.model.comparison import Call
-from fermiac.model.failures import NEGLIGIBLE, refuse_failed_calls
+from fermiac.model.failures import NEGLIGIBLE, is_cut_off, refuse_failed_calls
 from fermiac.model.function import Function
 from fermiac.model.parameters import Floats
 from fermiac.model.returns import (
@@ -74,6 +74,8 @@ class Target(Stateful):
         """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
+        self.highest: tuple[float, Floats] = -np.inf, np.zeros(space.dimension)
+        """The greatest finite log density that `evaluate` has given, and its position."""
         self._is_staircase: bool | None = None  # until the first check
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
@@ -175,15 +177,20 @@ class Target(Stateful):
             return Call(self.space.point(natural), None, np.ravel(value - added), added)
 
     def evaluate(self, positions: Floats) -> Floats:
-        """The log density at each row, from outside any kernel. +inf is refused."""
+        """The log density at each row, from outside any kernel. +inf beside mass is refused."""
         self.evaluations += len(positions)
-        # Where NUTS will need the gradient's code anyway, a second version isn't worth compiling.
-        if self.compiled and not self.why_no_gradient:
-            values: Floats = self.values_and_gradients(None, positions)[0]
-        else:
-            values = self._values(None, positions)
+        values = self.unjudged(positions)
+        finite = np.where(values < np.inf, values, -np.inf)
+        if finite.max(initial=-np.inf) > self.highest[0]:
+            self.highest = finite.max(), positions[finite.argmax()].copy()
         self.refuse_infinity(positions, values)
         return values
+
+    def unjudged(self, positions: Floats) -> Floats:
+        # Where NUTS will need the gradient's code anyway, a second version isn't worth compiling.
+        if self.compiled and not self.why_no_gradient:
+            return np.asarray(self.values_and_gradients(None, positions)[0])
+        return np.asarray(self._values(None, positions))
 
     def evaluate_here(self, positions: Floats) -> Floats:
         """As `evaluate`, by the user's own function in this very process."""
@@ -238,7 +245,7 @@ class Target(Stateful):
             inside = all(
                 np.isfinite(self.space.unconstrain(*item)).all() for item in natural.items()
             )
-            if inside:
+            if inside and not is_cut_off(self, position):
                 self.check(position[None], np.array([np.inf]))
                 raise InputError(
                     f"the log density is +inf at {self.space.describe(position)}, so it can't be "

@@ -12,7 +12,7 @@ import numpy as np
 from fermiac.errors import InputError
 from fermiac.model.arguments import Seed, arguments_of, seed_sequence
 from fermiac.model.calling import Calling, checked
-from fermiac.model.failures import refuse_nan_gradient
+from fermiac.model.failures import is_cut_off, refuse_nan_gradient
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.model.target import Target
@@ -134,8 +134,9 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
     def evaluate(positions: Floats) -> Floats:
         values = target.evaluate(positions)
         for position in positions[values == np.inf]:
-            target.check(position[None], np.array([np.inf]))
-            raise unbounded(space, position)
+            if not is_cut_off(target, position):
+                target.check(position[None], np.array([np.inf]))
+                raise unbounded(space, position)
         return values
 
     density.evaluate, has_integers = evaluate, space.discrete.any()

@@ -398,3 +398,8 @@ def test_the_check_allows_for_our_own_error_and_for_odeints_garbage():
     target.check(points, target.evaluate(points))
     target = target_of(lambda x: odeint(predation, [9, 5], [0, 900], (x[0], 1, 1, 1)).sum(), 1)
     target.check(np.ones((1, 1)), target.evaluate(np.ones((1, 1))))
+
+
+def test_a_span_may_be_as_short_as_floats_allow():
+    target = target_of(lambda x: solve_ivp(lambda t, y: -t * y, (0, x[0]), [1.0]).y[0, -1], 1)
+    assert target.evaluate(np.array([[2e-322], [1e-310], [0.0]])).tolist() == [1.0] * 3

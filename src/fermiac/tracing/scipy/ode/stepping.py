@@ -111,7 +111,7 @@ class Stepper:
         size, speed = (np.sqrt(((x / scale) ** 2).sum()) for x in (y, slope))
         span = abs(end - t)
         h = np.where(size > 1, _lesser(0.01 * size / speed, 0.01 * span), 1e-6 * span)
-        h = _greater(h, 10 * _RESOLUTION * abs(t))
+        h = _greater(h, 10 * _RESOLUTION * abs(t) + 1e-290)
         status = np.where(np.isfinite(slope + y + span).all(), SOUND, NOT_FINITE)
         approach = None
         if self.system.switching:

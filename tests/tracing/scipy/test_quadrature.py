@@ -304,3 +304,15 @@ def test_a_fit_with_a_singular_normalising_constant():
 
     draws = fm.sample(logp, {"k": fm.interval(0.05, 5)}, seed=1)
     assert draws.compile_note == "" and abs(draws["k"].mean() - 0.4) < 3 * draws["k"].std() < 0.1
+
+
+def test_a_search_finds_no_mode_where_an_integral_fails():
+    x = np.random.default_rng(0).gamma(2.5, 1.3, 60)
+
+    def logp(a, b):
+        total = quad(lambda x: x ** (a - 1) * np.exp(-b * x), 0, INF)[0]
+        return np.sum((a - 1) * np.log(x) - b * x) - len(x) * np.log(total)
+
+    found = fm.mode(logp, {"a": fm.positive(), "b": fm.positive()})
+    shape, _, scale = stats.gamma.fit(x, floc=0)
+    np.testing.assert_allclose([found["a"], found["b"]], [shape, 1 / scale], rtol=1e-4)

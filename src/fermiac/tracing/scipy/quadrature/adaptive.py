@@ -69,6 +69,7 @@ class Integral(NamedTuple):
     is_running: Array = True
     has_failed: Array = False
     is_extrapolated: Array = False
+    diverges: Array = False
 
 
 class Goal(NamedTuple):
@@ -228,7 +229,8 @@ def _concluded(s: Integral, tolerance: Callable[..., Array]) -> Integral:
     cancels &= np.maximum(abs(value), abs(s.value)) <= first.size / 100
     diverges = (value / s.value < 0.01) | (value / s.value > 100) | (s.error > abs(s.value))
     keeps_sum = ~(s.error > tolerance(s.value)) | (failed & is_worse)
-    failed |= diverges & ~cancels
+    diverges &= ~cancels & ~keeps_sum
+    s, failed = s._replace(diverges=diverges), failed | diverges
     ours = s.value, s.error, s.has_failed
     value, error, failed = select(keeps_sum, ours, (value, error, failed))
     return s._replace(value=value, error=error, has_failed=failed, is_extrapolated=~keeps_sum)

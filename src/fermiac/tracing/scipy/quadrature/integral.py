@@ -32,6 +32,8 @@ class Result(NamedTuple):
     has_failed: Array
     rows: Array
     """How many intervals the rule was applied to."""
+    diverges: Array = False
+    """Whether it seems to, so that the value may be far further off than the error says."""
 
 
 def integral(
@@ -100,7 +102,7 @@ def _graph(problem: _Integral, wanted: tuple[bool, ...] | None) -> Graph:
 
         def adaptively(_: Any) -> tuple[Result, tuple[Array, ...]]:
             found = integrate(goal, f, a, b, first)
-            result = Result(found.value, found.error, found.has_failed, found.rows)
+            result = Result(found.value, found.error, found.has_failed, found.rows, found.diverges)
             return result, leibniz.derivatives(found, more[count]) if leibniz else ()
 
         # Most integrals need only the first rule, so it is kept apart from all the bookkeeping.

@@ -72,4 +72,5 @@ def _by_panels(
 
     panels = Result(*map(Tracer, map_rows(panel, node_of(edges[:-1]), node_of(edges[1:]))))
     value = np.where(a < b, 1.0, -1.0) * panels.value.sum(axis=0)
-    return Result(value, panels.error.sum(), panels.has_failed.any(), panels.rows.sum())
+    failed, diverges = panels.has_failed.any(), panels.diverges.any()
+    return Result(value, panels.error.sum(), failed, panels.rows.sum(), diverges)

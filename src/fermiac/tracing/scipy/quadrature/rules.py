@@ -37,7 +37,8 @@ from fermiac.tracing.tracer import (
     raise_if_any,
 )
 
-_TOLERANCE = 1.49e-8
+_TOLERANCE, _LIMIT = 1.49e-8, 50  # SciPy's defaults
+_SMALL = 1e-6  # an error that is of no account in an integral that cancels
 _MOST_INTERVALS = 500  # Python is asked about an integral that needs more, if it was allowed them
 _MOST_INNER_ROWS = 50
 _TOO_HARD = "an integral is too hard for the compiled method"
@@ -54,13 +55,21 @@ def _marked(found: Result, allowed: Array) -> tuple[Tracer, Tracer]:
     return value, error
 
 
+def _warn(found: Result, limit: int) -> None:
+    """A search goes where SciPy's value is meaningless, and mustn't find a false mode there."""
+    may_warn(found.has_failed, _INACCURATE)
+    has_no_digit = found.has_failed & (found.error > np.maximum(abs(found.value) / 10, _SMALL))
+    if limit >= _LIMIT:  # or else the user has asked for a rough value
+        ask_python_if(found.diverges | has_no_digit, "an integral may have no right digit")
+
+
 def _integrated(
     integrand: Callback,
     a: Array,
     b: Array,
     epsabs: float = _TOLERANCE,
     epsrel: float = _TOLERANCE,
-    limit: int = 50,
+    limit: int = _LIMIT,
     points: Array = None,
     weight: str | None = None,
     wvar: Any = None,
@@ -130,7 +139,7 @@ def _quad(
     full_output: bool = False,
     epsabs: float = _TOLERANCE,
     epsrel: float = _TOLERANCE,
-    limit: int = 50,
+    limit: int = _LIMIT,
     points: Array = None,
     weight: str | None = None,
     wvar: Any = None,
@@ -156,7 +165,7 @@ def _quad(
         return as_python(real.value + 1j * imag.value), as_python(real.error + 1j * imag.error)
     found = integral(lambda value: value)
     if not full_output:
-        may_warn(found.has_failed, _INACCURATE)
+        _warn(found, limit)
         return found.value, found.error
     details = dict(_UNKNOWN)
     if points is None and not weight:

@@ -9,6 +9,7 @@ from scipy.interpolate import interp1d
 
 import fermiac as fm
 from fermiac.model.calling import Calling, MismatchError
+from fermiac.model.function import Function
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.tracing.scipy.ode import methods
@@ -403,3 +404,24 @@ def test_the_check_allows_for_our_own_error_and_for_odeints_garbage():
 def test_a_span_may_be_as_short_as_floats_allow():
     target = target_of(lambda x: solve_ivp(lambda t, y: -t * y, (0, x[0]), [1.0]).y[0, -1], 1)
     assert target.evaluate(np.array([[2e-322], [1e-310], [0.0]])).tolist() == [1.0] * 3
+
+
+def test_the_first_check_spares_guesses_too_stiff_for_the_users_method(monkeypatch):
+    def neuron(t, y, b, c):
+        return [c * (y[0] - y[0] ** 3 / 3 + y[1]), -(y[0] - 0.2 + b * y[1]) / c]
+
+    def path(b, c):
+        return solve_ivp(neuron, (0, 20), [-1, 1], t_eval=2 * TIMES, args=(b, c)).y
+
+    def check(self, points, *args, **kwargs):
+        assert (points["b"] > 0).all(), "RK45 might never end"
+        original(self, points, *args, **kwargs)
+
+    seen, original = path(0.2, 3), Function.check
+    monkeypatch.setattr(Function, "check", check)
+    found = fm.mode(
+        lambda b, c: -np.sum((path(b, c) - seen) ** 2),
+        {"b": fm.real(), "c": fm.interval(0.1, 5)},
+        start={"b": [-2, 0.1, 0.2, 0.3, 0.4], "c": [0.5, 3, 3, 3, 3]},
+    )
+    np.testing.assert_allclose([found["b"], found["c"]], [0.2, 3], atol=0.05)

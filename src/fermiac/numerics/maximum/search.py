@@ -22,7 +22,7 @@ from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.maximum.polish import polished
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.search import ModeSet, SearchBudget
-from fermiac.numerics.modes.starts import finite_positions
+from fermiac.numerics.modes.starts import check_highest, finite_positions
 from fermiac.numerics.modes.trials import spread_about
 from fermiac.numerics.optimisers.bfgs import first_widths
 from fermiac.numerics.optimisers.optimum import Optimum
@@ -95,7 +95,7 @@ def mode(
         target = _Target(logp, space, calling, args, kwargs, jacobian=False)
         rng = np.random.default_rng(seeds)
         near, values = finite_positions(target, given, max(8, len(given)), rng)
-        target.check(near[: NUMERICS.checked], values[: NUMERICS.checked])
+        check_highest(target, near, values)
         with target.probing():
             point = _search(target, near, rng)
         target.check(point.position[None], np.array([point.value]))

@@ -65,7 +65,7 @@ def find_starts(
         raise InputError(
             f"the function doesn't fit the shapes in params ({shapes}): {detail}"
         ) from error
-    target.check(positions[: NUMERICS.checked], values[: NUMERICS.checked])
+    check_highest(target, positions, values)
     if not target.function.compiled:
         vet_starts(target, positions, values)
     starts = Starts(positions, np.ones(space.dimension))
@@ -84,6 +84,12 @@ def find_starts(
         best = starts.modes[0].position if starts.modes else positions[values.argmax()]
         refuse_nan_gradient(target, best)
     return starts
+
+
+def check_highest(target: Target, positions: Floats, values: Floats) -> None:
+    """At a poor guess the user's own function may never end, as an explicit ODE solver may not."""
+    highest = np.argsort(-values, kind="stable")[: NUMERICS.checked]
+    target.check(positions[highest], values[highest])
 
 
 def _improve(

@@ -46,9 +46,10 @@ class Variants:
             graph = _by_references(graph, Rerun(0.0, _evaluator, []), solves)
         return self._rows(_disturbed(graph, np.random.default_rng(0)), _RUNS)
 
-    def by_references(self, looseness: float) -> NDArray[Any]:
+    def by_references(self, looseness: float, is_fine: bool = False) -> NDArray[Any]:
         """With SciPy's solvers, at a `Rerun.looseness`."""
-        graph = _by_references(self._graph, Rerun(looseness, _evaluator, self.departures), 1)
+        rerun = Rerun(looseness, _evaluator, self.departures, is_fine)
+        graph = _by_references(self._graph, rerun, 1)
         result: NDArray[Any] = self._rows(graph, 1)[0]
         return result
 

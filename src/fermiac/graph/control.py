@@ -177,6 +177,8 @@ class Rerun(NamedTuple):
     """Makes a graph a function of arrays that have a leading axis."""
     departures: list[str]
     """The solver adds any reason why the library won't take the steps that it does for the user."""
+    is_fine: bool = False
+    """With a looseness of 0: in steps too short to pass over a brief dose."""
 
 
 class GarbageError(Exception):

@@ -71,6 +71,9 @@ def _for_errors(variants: Variants, asked: NDArray[Any], allowed: Any) -> Iterat
         runs.append(variants.by_references(looseness))
         yield allowed + rounding + _ERRORS * _spread(runs)
     yield allowed + for_rounding(variants, _SOLVES) + _ERRORS * _spread(runs)
+    fine = variants.by_references(0.0, is_fine=True)
+    if np.isfinite(fine).all():
+        yield allowed + rounding + _ERRORS * _spread([fine, asked])
 
 
 def _spread(results: Any) -> Any:

@@ -425,3 +425,14 @@ def test_the_first_check_spares_guesses_too_stiff_for_the_users_method(monkeypat
         start={"b": [-2, 0.1, 0.2, 0.3, 0.4], "c": [0.5, 3, 3, 3, 3]},
     )
     np.testing.assert_allclose([found["b"], found["c"]], [0.2, 3], atol=0.05)
+
+
+def test_a_dose_that_scipy_steps_over_passes_the_check():
+    def function(x):
+        return odeint(lambda y, t: x[1] * (5 < t < 5.2) - x[0] * y, 0.0, 2 * TIMES)[3, 0]
+
+    point = np.array([[0.3, 10.0]])
+    target = target_of(function, 2)
+    target.check(point, values := target.evaluate(point))
+    assert function(point[0]) == 0
+    np.testing.assert_allclose(values, 10 / 0.3 * (np.exp(-0.24) - np.exp(-0.3)), rtol=1e-6)

@@ -27,6 +27,7 @@ ODEINT_STEPS = 8
 """Our attempts for each step that `odeint` is allowed, whose methods are of up to order 12."""
 ONLY_REAL = ("Radau", "LSODA")
 _MOST_CALLS = 30_000  # a second or so
+_FINE_STEPS = 5000
 _TIGHTER = 0.03  # than the compiled solver's tolerances
 
 
@@ -96,6 +97,8 @@ def solution(
             return found.sol(times).T if found and found.success else y
         except _TooLong:
             rerun.departures.append("method")
+    if rerun.is_fine and system.switching:
+        max_step = min(max_step, abs(times[-1] - times[0]) / _FINE_STEPS)
     is_as_asked = method.name == "odeint" and rerun.looseness
     most = int(options.most_steps) // ODEINT_STEPS if is_as_asked else _MOST_CALLS
     with contextlib.suppress(_TooLong):

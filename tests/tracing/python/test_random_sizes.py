@@ -240,3 +240,16 @@ def test_a_long_trial_is_priced_by_its_length():
 
     with pytest.raises(fm.ConvergenceError, match="too few to weigh it"):
         fm.simulate(year, seed=2)
+
+
+def test_arrival_times_of_random_number_can_be_searched():
+    def trial(rng):
+        times = np.cumsum(rng.exponential(size=rng.poisson(3)))
+        late = times[times > 1]
+        found = np.searchsorted(late, [0, 2, np.inf, np.nan], "right")
+        return np.append(found, np.searchsorted(times, 1.5))
+
+    estimate = fm.simulate(trial, n=4000, seed=0)
+    rng = np.random.default_rng(0)
+    own = np.mean([trial(rng) for _ in range(4000)], axis=0)
+    assert estimate.compile_note == "" and (abs(estimate.value - own) <= 6 * estimate.error).all()

@@ -11,7 +11,7 @@ from fermiac.graph import ordering
 from fermiac.graph.arrays import scatter, zeros
 from fermiac.graph.nodes import FLOAT, INT, known
 from fermiac.tracing.numpy.creation import array
-from fermiac.tracing.numpy.masked import Masked, entrywise
+from fermiac.tracing.numpy.masked import Masked, entrywise, selected
 from fermiac.tracing.numpy.ranges import bounds
 from fermiac.tracing.numpy.rearranging import take_along_axis
 from fermiac.tracing.numpy.shapes import along, ravel
@@ -126,6 +126,11 @@ _order_statistics(True, np.nanmedian, np.nanquantile, np.nanpercentile)
 
 @implements(np.searchsorted, np.ndarray.searchsorted)
 def searchsorted(a: Array, v: Array, side: str = "left") -> Array:
+    if isinstance(a, Masked) and a.ndim == 1 and a.dtype == FLOAT:
+        places = np.arange(len(a.full))
+        packed = a.full[Tracer(selected(a.mask))[:-1] % len(places)]
+        padded = np.where(places < a.length, packed, math.inf)
+        return np.minimum(searchsorted(padded, v, side), a.length)
     table = node_of(a)
     return entrywise(lambda v: Tracer(ordering.searchsorted(table, node_of(v), side == "right")))(v)
 

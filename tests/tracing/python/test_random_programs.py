@@ -61,7 +61,9 @@ DOUBLING = """def f(rng, p, k):
         if t > p[0]:
             u = v[1] / float(p[2])
         v = p + DATA[:3] * 1j
-    return (-u).imag
+    def inner():
+        return (-u).imag
+    return inner()
 """
 
 

@@ -31,8 +31,10 @@ class Built(NamedTuple):
 def compiler_version() -> list[tuple[str, int, int]]:
     """Changes whenever a file that decides the code does."""
     package = Path(__file__).parents[1]
-    files = sorted([*package.glob("graph/**/*.py"), *package.glob("backends/**/*.py")])
-    return [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    walk = (*os.walk(package / "graph"), *os.walk(package / "backends"))
+    files = [(name, folder) for folder, _, names in walk for name in names if name.endswith(".py")]
+    statuses = ((name, os.stat(os.path.join(folder, name))) for name, folder in files)
+    return sorted((name, status.st_size, status.st_mtime_ns) for name, status in statuses)
 
 
 def _folder() -> Path | None:

@@ -26,7 +26,7 @@ from fermiac.tracing.tracer import Tracer, node_of
 from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
 
 
-@dataclass
+@dataclass(eq=False)
 class Streams:
     """The state of each lane's generator. A kernel that is given it moves it on."""
 
@@ -41,7 +41,7 @@ class Streams:
         return len(self.counter)
 
 
-@dataclass
+@dataclass(eq=False)
 class Stopwatch:
     compiling: float = 0.0
     running: bool = False

@@ -42,7 +42,7 @@ def is_out_of_domain(error: BaseException) -> bool:
     return isinstance(error, OverflowError) or (type(error) is ValueError and domain)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plain:
     """`function([rng,] *point, *args, **kwargs)`, with the point by name if it is a dict."""
 

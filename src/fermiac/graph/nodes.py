@@ -106,7 +106,7 @@ class Node:
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Op:
     """An operation on whole arrays."""
 
@@ -121,7 +121,7 @@ class Op:
     """Whether some of an argument may have no effect on the result."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Elementwise:
     """An operation applied entry by entry, with NumPy's broadcasting."""
 

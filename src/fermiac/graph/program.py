@@ -36,6 +36,10 @@ class Step(NamedTuple):
     dtype: str
 
 
+# Far quicker than a named tuple's own, and the key of cached code is the text of thousands.
+Step.__repr__ = Type.__repr__ = tuple.__repr__  # type: ignore[method-assign]
+
+
 class Graph(NamedTuple):
     """Values are numbered in order: the inputs, then one for each step."""
 

@@ -61,7 +61,7 @@ Transition = Callable[[Generator, Any, Chain, Any], tuple[Chain, Report]]
 """`kernel(rng, density, chain, tuning)`, which leaves the density invariant for any tuning."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Chunk:
     """Consecutive draws of all the chains.
 
@@ -95,7 +95,7 @@ def joined(chunks: Iterable[Chunk]) -> Chunk:
     return Chunk(*tree_map(lambda *arrays: np.concatenate(arrays, axis=1), *parts))
 
 
-@dataclass
+@dataclass(eq=False)
 class Window(Chunk):
     """The draws of warm-up between two changes of tuning."""
 

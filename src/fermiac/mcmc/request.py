@@ -24,7 +24,7 @@ from fermiac.numerics.modes.starts import Starts, find_starts
 _COPIES = 4  # of the draws: positions, values, and the scratch of joining and diagnosing them
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Request:
     """The arguments of `sample`, checked."""
 

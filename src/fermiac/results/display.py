@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from html import escape
 
 MISSING = "-"
 _MOST_NAMED = 5
@@ -51,6 +50,7 @@ def as_text(title: str, table: Sequence[Sequence[str]], footer: Sequence[str]) -
 
 def as_html(title: str, table: Sequence[Sequence[str]], footer: Sequence[str]) -> str:
     """What ``as_text`` shows, for a notebook."""
+    from html import escape  # only a notebook needs it
 
     def cells(tag: str, texts: Sequence[str]) -> str:
         return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)

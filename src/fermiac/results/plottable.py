@@ -39,7 +39,7 @@ class Plottable:
         return import_module("fermiac.plots").plot(self, self._pictures, kind, options)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Curve:
     """The user's function of one or two numbers, kept for pictures. A pickle holds None instead."""
 

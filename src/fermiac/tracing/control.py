@@ -22,7 +22,7 @@ from fermiac.tracing.trees import leaves, leaves_like, refill, tree_map
 State = TypeVar("State")
 
 
-@dataclass
+@dataclass(eq=False)
 class Cell:
     """A record that every loop and branch carries while it is `ambient`. Assign to `value`."""
 

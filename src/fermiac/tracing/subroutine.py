@@ -24,7 +24,7 @@ def type_of(example: Array) -> Type:
     return Type(array.shape, dtype_for(array.dtype))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subroutine:
     """It is compiled once, however many places and kernels call it, and whatever its data."""
 

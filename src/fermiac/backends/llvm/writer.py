@@ -43,7 +43,7 @@ def literal(value: Any, dtype: str) -> Scalar:
     return Scalar(f"0x{bits % 2**64:016X}" if dtype == FLOAT else str(bits), dtype, True)
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     """The definitions that go with a function, by name."""
 
@@ -186,7 +186,7 @@ class Writer:
         self.module.definitions[name] = f"define {header} #0 {{\nentry:\n  {body}\n}}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Loop:
     current: list[str]
     after: list[str] = field(default_factory=list)

@@ -25,7 +25,7 @@ from fermiac.numerics.settings import NUMERICS
 _ABOUT_SHAPES = re.compile(r"shape|unpack|dimension|index|indices|subscript|iterable|len\(|scalar")
 
 
-@dataclass
+@dataclass(eq=False)
 class Starts:
     positions: Floats
     widths: Floats

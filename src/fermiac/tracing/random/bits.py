@@ -32,7 +32,7 @@ def streams(
     return words[:, 0].copy(), np.where(weak, increment ^ _ALTERNATING, increment)
 
 
-@dataclass
+@dataclass(eq=False)
 class Stream:
     """A lane's place in its sequence. Every draw moves `counter` on."""
 

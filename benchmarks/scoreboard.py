@@ -20,15 +20,21 @@ from multiprocessing import Pool
 from pathlib import Path
 
 import numpy as np
+import scoreboard_evidence
+import scoreboard_hierarchies
 import scoreboard_integrals
 import scoreboard_markov
 import scoreboard_mcmc
+import scoreboard_supports
 import scoreboard_variates
 
 import fermiac as fm
 
 FAMILIES = {
-    "mcmc": scoreboard_mcmc.SAMPLING,
+    "mcmc": scoreboard_mcmc.SAMPLING
+    | scoreboard_hierarchies.CASES
+    | scoreboard_supports.CASES
+    | scoreboard_evidence.CASES,
     "mode": scoreboard_mcmc.MODES,
     "integrals": scoreboard_integrals.CASES,
     "variates": scoreboard_variates.CASES,

@@ -31,6 +31,7 @@ class Request:
     method: Method | None
     ess: float
     draws: int | None
+    max_evaluations: int | None
     layout: Layout
     warmup: int | None
     thin: int
@@ -74,6 +75,7 @@ def checked_request(
     method: Any,
     ess: Any,
     draws: Any,
+    max_evaluations: Any,
     chains: Any,
     warmup: Any,
     thin: Any,
@@ -100,6 +102,7 @@ def checked_request(
         method,
         float(ess),
         None if draws is None else whole_number("draws", draws),
+        None if max_evaluations is None else whole_number("max_evaluations", max_evaluations),
         layout := Layout.on(device, whole_number("chains", chains)),
         None if warmup is None else whole_number("warmup", warmup, least=0),
         whole_number("thin", thin),

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fermiac.errors import InputError
 from fermiac.mcmc.checks.report import draws_so_far, finished_draws
@@ -22,6 +22,9 @@ from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.results.draws import Draws
 
+if TYPE_CHECKING:
+    from multiprocessing.pool import Pool
+
 
 def sample(
     logp: Callable[..., Any] | None,
@@ -32,6 +35,7 @@ def sample(
     method: Method | None = None,
     ess: float = 1000,
     draws: int | None = None,
+    max_evaluations: int | None = None,
     chains: int | None = None,
     warmup: int | None = None,
     thin: int = 1,
@@ -42,7 +46,7 @@ def sample(
     vectorized: bool = False,
     gradient: Callable[..., Any] | bool | None = None,
     device: str = "cpu",
-    executor: Executor | None = None,
+    executor: Executor | Pool | None = None,
     progress: bool | None = None,
 ) -> Draws:
     """Draw from a distribution by Markov chain Monte Carlo, given its log density.
@@ -73,6 +77,9 @@ def sample(
         The goal: the least effective sample size of any component, over all the chains.
     draws : int, optional
         Keep exactly this many draws in each chain, in place of a goal.
+    max_evaluations : int, optional
+        The most evaluations of `logp`, the search and warm-up included. A run that needs more
+        raises `ConvergenceError`, with the draws so far.
     chains : int, optional
         The number of chains. The default is 16, or the number of starts if that is more, or
         thousands on a GPU.
@@ -99,7 +106,7 @@ def sample(
         gradient, or True if `logp` returns ``(value, gradient)``.
     device : {"cpu", "cuda"}, default "cpu"
         Where compiled code runs.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or multiprocessing.Pool, optional
         Workers that share the calls of `logp`, or the chains if it compiles.
     progress : bool, optional
         Whether to show a progress bar. By default one appears after two seconds, in a terminal or
@@ -141,7 +148,18 @@ def sample(
     start = params if start is None and not space.named else start
     calling = arguments.calling(compile, device, executor, vectorized)
     request = checked_request(
-        space, method, ess, draws, chains, warmup, thin, start, seed, device, store is not None
+        space,
+        method,
+        ess,
+        draws,
+        max_evaluations,
+        chains,
+        warmup,
+        thin,
+        start,
+        seed,
+        device,
+        store is not None,
     )
     supervisor, stored = Supervisor(progress), None
 

@@ -1,0 +1,3 @@
+"""The scoreboard's cases of costly functions, rare events and refusals."""
+
+CASES = {}

@@ -1,0 +1,3 @@
+"""The scoreboard's cases of hierarchies and state spaces."""
+
+CASES = {}

@@ -1,0 +1,3 @@
+"""The scoreboard's cases of walls, steps and angles."""
+
+CASES = {}

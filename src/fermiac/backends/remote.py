@@ -22,7 +22,7 @@ class Remote:
     def __init__(self, plain: Plain, executor: Executor) -> None:
         self._plain, self._executor, self._workers = plain, executor, Workers(executor)
         self._parcel = None
-        if not isinstance(executor, ThreadPoolExecutor):
+        if not getattr(executor, "has_threads", isinstance(executor, ThreadPoolExecutor)):
             try:
                 # A new key for each run, since a function may change its own copy of its data.
                 self._parcel = Parcel(os.urandom(16), _dumps(plain))

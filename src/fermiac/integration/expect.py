@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from fermiac.model.pointwise import Pointwise, one_per_lane
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
 
+if TYPE_CHECKING:
+    from multiprocessing.pool import Pool
+
 
 def expect(
     g: Callable[..., Any],
@@ -42,7 +45,7 @@ def expect(
     compile: bool = True,
     vectorized: bool = False,
     device: str = "cpu",
-    executor: Executor | None = None,
+    executor: Executor | Pool | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """The expected value of a function of a random variable.
@@ -76,7 +79,7 @@ def expect(
         Whether the function takes a batch of points along a first axis, and returns a row for each.
     device : {"cpu", "cuda"}, default "cpu"
         Where the compiled code runs.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or multiprocessing.Pool, optional
         Workers that share the evaluations.
     progress : bool, optional
         Whether to show a bar. By default, long work in a terminal or notebook does.
@@ -202,7 +205,7 @@ def simulate(
     seed: Seed = None,
     compile: bool = True,
     device: str = "cpu",
-    executor: Executor | None = None,
+    executor: Executor | Pool | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """The mean result of a random trial, over independent repeats.
@@ -233,7 +236,7 @@ def simulate(
         With False the function runs uncompiled, as does any that can't be compiled.
     device : {"cpu", "cuda"}, default "cpu"
         Where the compiled code runs.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or multiprocessing.Pool, optional
         Workers that share the evaluations.
     progress : bool, optional
         Whether to show a bar. By default, long work in a terminal or notebook does.

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ from fermiac.results.weighted import Weighted
 from fermiac.tracing.distribution import as_distribution
 from fermiac.tracing.trees import leaves, tree_map
 
+if TYPE_CHECKING:
+    from multiprocessing.pool import Pool
+
 
 def importance(
     logp: Callable[..., Any],
@@ -47,7 +50,7 @@ def importance(
     compile: bool = True,
     vectorized: bool = False,
     device: str = "cpu",
-    executor: Executor | None = None,
+    executor: Executor | Pool | None = None,
     progress: bool | None = None,
 ) -> Weighted:
     """Weighted draws for the distribution whose log density, up to a constant, is `logp`.
@@ -83,7 +86,7 @@ def importance(
         Whether `logp` takes a batch of points.
     device : {"cpu", "cuda"}
         Where the draws are made.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or multiprocessing.Pool, optional
         Workers to share the draws among.
     progress : bool, optional
         Whether to show a bar. By default, on long work in a terminal or notebook.

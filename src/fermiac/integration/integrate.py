@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from fermiac.results.curves import integrand_curve
 from fermiac.results.estimate import Estimate
 from fermiac.tracing.distribution import Distribution, as_distribution
 
+if TYPE_CHECKING:
+    from multiprocessing.pool import Pool
+
 
 def integrate(
     f: Callable[..., Any],
@@ -43,7 +46,7 @@ def integrate(
     compile: bool = True,
     vectorized: bool = False,
     device: str = "cpu",
-    executor: Executor | None = None,
+    executor: Executor | Pool | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """The integral of a function over a box, by Monte Carlo or quasi-Monte Carlo.
@@ -83,7 +86,7 @@ def integrate(
         Whether the function takes a batch of points along a first axis, and returns a row for each.
     device : {"cpu", "cuda"}, default "cpu"
         Where the compiled code runs.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or multiprocessing.Pool, optional
         Workers that share the evaluations.
     progress : bool, optional
         Whether to show a bar. By default, long work in a terminal or notebook does.

@@ -58,8 +58,12 @@ def calling(compile: bool, device: str, executor: Any, vectorized: bool = False)
     if device == "cuda" and executor is not None:
         raise InputError("give either device='cuda' or an executor, not both")
     if not (executor is None or isinstance(executor, Executor)):
-        raise InputError(
-            f"executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor(), "
-            f"not {type(executor).__name__}"
-        )
+        if isinstance(executor, type) or not hasattr(executor, "apply_async"):
+            raise InputError(
+                "executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor(), "
+                f"or a multiprocessing.Pool(), not {type(executor).__name__}"
+            )
+        from fermiac.backends.pools import PoolExecutor
+
+        executor = PoolExecutor(executor)
     return Calling(bool(compile), executor=executor, vectorized=bool(vectorized), device=device)

@@ -166,7 +166,7 @@ def test_refusal_names_the_cause(name):
 @pytest.mark.parametrize(("size", "calls"), [(3, 8), (10, 8), (30, 25)])
 def test_calls_for_each_effective_draw(size, calls):
     density, standard = tilted_normal(size)
-    draws = fm.sample(density, np.zeros(size), compile=False, seed=0)
+    draws = fm.sample(density, np.zeros(size), compile=False, seed=0, ess=3000)
     assert_answer(draws, lambda x: standard(x) ** 2, 1)
     assert draws.evaluations < calls * draws.diagnostics.ess_bulk.min()
     assert draws.diagnostics.rhat.max() < 1.01

@@ -105,6 +105,7 @@ def _sample(verb: ArgumentParser) -> None:
     length = verb.add_mutually_exclusive_group().add_argument
     length("--ess", type=_number, metavar="N", help="the effective sample size to reach (1000)")
     length("--draws", type=_whole, metavar="N", help="keep exactly N draws in each chain")
+    add("--max-evaluations", type=_whole, metavar="N", help="stop after N evaluations of logp")
     add("--chains", type=_whole, metavar="N", help="the number of chains")
     add("--warmup", type=_whole, metavar="N", help="steps of warm-up (until the chains mix)")
     add("--thin", type=_whole, metavar="N", help="keep one step in N")

@@ -51,6 +51,7 @@ def answer(options: Namespace) -> Answer:
             if isinstance(model.get(name), kind)
         }
         settings |= given(options, "ess", "draws", "chains", "warmup", "thin", "seed", "store")
+        settings |= given(options, "max_evaluations")
         if options.method:
             settings["method"] = getattr(fm, {m.lower(): m for m in METHODS}[options.method])()
         try:

@@ -3,13 +3,16 @@
 A run warms up, and then draws in legs. After each leg it checks convergence, and from the ESS and
 R-hat so far it forecasts the length that the goal needs, which sets the next leg. If that is beyond
 the evaluation budget, or trajectories diverge, the sampler may try again, more cautiously.
+With `max_evaluations`, a run goes on to that limit, whatever the forecast.
 """
 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from fermiac.mcmc import rationing
 from fermiac.mcmc.checks.convergence import ConvergenceCheck
 from fermiac.mcmc.checks.function import check_function
 from fermiac.mcmc.history import History
@@ -18,6 +21,7 @@ from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.run import RUN
 from fermiac.model.budget import Limit
+from fermiac.model.quota import OutOfEvaluationsError
 from fermiac.model.running import Supervisor
 from fermiac.numerics.modes.starts import Starts
 from fermiac.results.draws import Draws
@@ -37,6 +41,11 @@ class RunState:
     retries: list[bool] = field(default_factory=list)
     """For each attempt that was given up, whether it had diverged."""
     notes: list[str] = field(default_factory=list)
+    warm_up_began_at: int | None = None
+    """The run's evaluations in all, when this attempt began."""
+    cut_short: str = ""
+    cut_short_by: int | None = None
+    """The first task that `max_evaluations` ended early, and that limit."""
 
 
 class Run:
@@ -50,6 +59,11 @@ class Run:
         self.history, self.state = History(), RunState(request.thin)
         self.check: ConvergenceCheck | None = None
         """Of the draws in `history`, if they have been checked in full."""
+        request.apply_limit(sampler.target, sampler)
+        self._quota, self._persists = sampler.target.function.calling.quota, False
+        self.is_spent = False
+        """Whether `max_evaluations` allows no further draw."""
+        self._note_any_cut()
 
     def draw(self) -> None:
         """Until the goal is met or is out of reach; `check` then says which."""
@@ -62,12 +76,29 @@ class Run:
                 check = self._draw_towards_the_goal() if has_goal else self._draw_a_fixed_length()
                 # A fault in the function or its gradient is not the sampler's to mend.
                 check_function(self.sampler, self.history.held())
-            if check.passed or not has_goal or not self._retry(check):
+            if self.is_spent and not (has_goal and check.passed):
+                raise self._quota.error()
+            if check.passed or not has_goal:
                 return
+            if not self._retry(check):
+                if check.diverges or self.request.max_evaluations is None:
+                    return
+                self._persists = True
+
+    def _note_any_cut(self) -> None:
+        if self._quota.cut_short and not self.state.cut_short:
+            self.state.cut_short = self._quota.cut_short
+            self.state.cut_short_by = self.request.max_evaluations
 
     def _warm_up(self) -> None:
         sampler, state = self.sampler, self.state
-        sampler.warm_up(None if state.retries else self.request.warmup, self._warming_up)
+        length = None if state.retries else self.request.warmup
+        if state.warm_up_began_at is None:
+            state.warm_up_began_at = self._quota.spent
+        if self.request.max_evaluations is None:
+            sampler.warm_up(length, self._warming_up)
+        else:
+            rationing.warm_up(sampler, length, self._warming_up, state.warm_up_began_at)
         sampler.nan_at, state.warm_up_evaluations = None, sampler.evaluations
         if self.request.draws is not None:
             state.leg, state.leg_evaluations = self.request.draws, math.inf
@@ -77,12 +108,15 @@ class Run:
         self._plan_leg(wanted, is_reliable=False, is_costly=True)
 
     def _warming_up(self, evaluations: int) -> None:
+        self._note_any_cut()
         self._progress.update("warm-up", evaluations, None)
 
     def _first_draws(self) -> int:
         if self.sampler.layout.superchains:
             return RUN.first_short_draws
-        return self.sampler.budget.evaluations(RUN.first_draws)
+        least = math.ceil(min(self.request.ess, 1000) / self.sampler.chains)
+        least *= self.sampler.budget.calls_python
+        return max(self.sampler.budget.evaluations(RUN.first_draws), least)
 
     def _draw_a_fixed_length(self) -> ConvergenceCheck:
         self._draw_leg()
@@ -92,24 +126,33 @@ class Run:
         sampler = self.sampler
         while True:
             self._draw_leg()
-            so_far = sampler.evaluations + sampler.target.evaluations
-            check = self._checked(sampler.budget.affords(so_far, RUN.strict_rhat), subset=True)
-            if check.passed or check.diverges:
+            check = self._checked(subset=not self.is_spent)
+            if check.passed or check.diverges or self.is_spent:
                 return check
-            growth = check.growth_needed * RUN.margin
             spent = sampler.evaluations - self.state.warm_up_evaluations
-            forecast = sampler.evaluations + spent * (growth - 1)
-            if (forecast if spent > self._trial() else sampler.evaluations) > self._budget():
+            if self._is_out_of_reach(check, spent):
                 return self._checked()
             # Where draws cost far more than their diagnostics, an overshoot is the greater waste.
             values = check.chains_diagnosed * self.history.length * sampler.target.space.dimension
             diagnosing = Limit(RUN.diagnostic_work * values, calls=0, least=0)
             is_costly = not sampler.budget.affords(spent, diagnosing)
             is_reliable = check.least_ess > RUN.reliable_ess * sampler.chains
-            least, most = RUN.growth
-            most = math.inf if is_reliable else 2 if is_costly else most
-            wanted = self.history.length * min(max(growth, least), most)
+            least, most = RUN.costly_growth if is_costly else RUN.growth
+            # R-hat's excess is noisy, so a cheap run allows for more of it than was seen.
+            growth = max(check.growth_to_trust, check.growth_for_rhat * (1 if is_costly else least))
+            growth *= RUN.costly_margin if is_costly else RUN.margin
+            wanted = self.history.length * min(
+                max(growth, least), math.inf if is_reliable else most
+            )
             self._plan_leg(wanted, is_reliable, is_costly)
+
+    def _is_out_of_reach(self, check: ConvergenceCheck, spent: int) -> bool:
+        evaluations, budget = float(self.sampler.evaluations), self._budget()
+        if check.growth_to_trust <= 1:
+            budget *= RUN.strict_effort
+        elif spent > self._trial():
+            evaluations += spent * (check.growth_to_trust * RUN.margin - 1)
+        return evaluations > budget and not self._persists
 
     def _plan_leg(self, wanted: float, is_reliable: bool, is_costly: bool) -> None:
         state, evaluations = self.state, self.sampler.evaluations
@@ -123,7 +166,8 @@ class Run:
         # An unreliable forecast is made again whenever the work has grown fourfold past the trial.
         again = evaluations + max(self._trial(), 3 * (evaluations - state.warm_up_evaluations))
         state.leg = math.ceil(wanted)
-        state.leg_evaluations = min(self._budget(), math.inf if is_reliable else again)
+        end = self._budget() if evaluations < self._budget() else 2 * evaluations
+        state.leg_evaluations = min(end, math.inf if is_reliable else again)
 
     def _enough_to_keep(self, is_costly: bool) -> float:
         """Draws in each chain. A run that would keep over twice as many is thinned."""
@@ -141,10 +185,26 @@ class Run:
             history.length < ConvergenceCheck.FEWEST_DRAWS
             or sampler.evaluations <= state.leg_evaluations
         ):
-            self._keep(self._advance(state.leg - history.length), state.leg)
+            if (chunk := self._advance_within_the_limit(state.leg - history.length)) is None:
+                self.is_spent = True
+                return
+            self._keep(chunk, state.leg)
             self._progress.update(
                 "sampling", history.length * sampler.chains, state.leg * sampler.chains
             )
+
+    def _advance_within_the_limit(self, most: int) -> Chunk | None:
+        sampler, quota = self.sampler, self._quota
+        if self.request.max_evaluations is None:
+            return self._advance(most)
+        spent = sampler.evaluations - self.state.warm_up_evaluations
+        with suppress(OutOfEvaluationsError), quota.up_to(quota.most - RUN.last_checks):
+            if count := rationing.affordable_draws(sampler, spent, self.history.length):
+                return self._advance(min(most, count))
+        sampler.target.evaluations += quota.spent - quota.counted()  # of launches that were dropped
+        if not self.history.length:
+            raise quota.error()
+        return None
 
     def _advance(self, most: int) -> Chunk:
         return self.sampler.advance(most, self.state.thin)
@@ -154,11 +214,11 @@ class Run:
         self.history.add(chunk, wanted)
         self.sampler.target.blobs.keep(chunk.positions)
 
-    def _checked(self, strict: bool = False, subset: bool = False) -> ConvergenceCheck:
+    def _checked(self, subset: bool = False) -> ConvergenceCheck:
         """With `subset`, a few components may be enough to show that the run must go on."""
         sampler, draws, full = self.sampler, self.history.held(), self.history.full_diagnostics()
         ess = self.request.ess if self.request.draws is None else None
-        arguments = sampler.target.space, draws, sampler.layout, ess, strict, full
+        arguments = sampler.target.space, draws, sampler.layout, ess, full
         check = ConvergenceCheck(*arguments, subset)
         if check.is_subset and (check.passed or check.diverges):
             check = ConvergenceCheck(*arguments)
@@ -170,6 +230,8 @@ class Run:
         """Drop the draws and get ready for another warm-up, if that is worth its cost."""
         state, most = self.state, self._budget() if check.diverges else 2 * self._trial()
         if len(state.retries) == RUN.retries or self.sampler.evaluations > most:
+            return False
+        if state.cut_short or self._quota.left < 2 * self._quota.spent:
             return False
         if not (
             self.history.may_drop_draws and (how := self.sampler.prepare_retry(check.diverges))
@@ -184,10 +246,11 @@ class Run:
         )
         return True
 
-    def _budget(self) -> int:
+    def _budget(self) -> float:
         """Evaluations in all."""
         scale = max(self.request.ess / 1000, self.sampler.layout.scale)
-        return self.sampler.budget.scaled(scale).evaluations(RUN.budget)
+        usual = self.sampler.budget.scaled(scale).evaluations(RUN.budget)
+        return max(usual, self.request.max_evaluations or 0)
 
     def _trial(self) -> int:
         """Evaluations before a forecast that the goal is out of reach is believed."""

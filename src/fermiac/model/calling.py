@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from fermiac.backends.placement import placed
 from fermiac.errors import InputError, warn
+from fermiac.model.quota import Quota
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,7 @@ class Calling:
     executor: Executor | None = None
     vectorized: bool = False
     device: str = "cpu"
+    quota: Quota = field(default_factory=Quota, compare=False)
 
     def why_not_compiled(self, reason: Exception) -> str:
         """The note for a function that has to run uncompiled, which a GPU can't do."""

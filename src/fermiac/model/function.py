@@ -197,9 +197,18 @@ class Function:
         with self.probing(False):
             self.results(take(point, None))
 
-    def results(self, points: Point, seeds: Sequence[Any] | None = None) -> list[Any]:
-        """Just what the user's own function returns, at points with a leading axis."""
+    def results(
+        self, points: Point, seeds: Sequence[Any] | None = None, here: bool = False
+    ) -> list[Any]:
+        """Just what the user's own function returns, at points with a leading axis.
+
+        With `here` it is called in this very process, and whatever it raises is heard.
+        """
         seeds = [None] * len(leaves(points)[0]) if seeds is None else seeds
+        if not self.random:  # a conditional or a proposal is not the log density
+            self.calling.quota.call(len(seeds), may_refuse=not self.compiled)
+        if here:
+            return self.plain.map(points, seeds)
         call = functools.partial(self._caller.map, points, seeds)
         return self._time_limit.timed(call, len(seeds), self.is_probing)
 

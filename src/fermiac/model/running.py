@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from fermiac.backends.kernel import Stopwatch, stopwatch
-from fermiac.errors import report_problems
+from fermiac.errors import ConvergenceError, report_problems
 from fermiac.model.calling import Calling, MismatchError, checked
 from fermiac.model.progress import Progress
+from fermiac.model.quota import OutOfEvaluationsError
 
 
 class HasProblems(Protocol):
@@ -82,6 +83,8 @@ class Supervisor:
         try:
             with self.progress:
                 result = checked(shown, calling)
+        except OutOfEvaluationsError as error:
+            raise ConvergenceError(f"{error} It had made no draws yet.") from None
         finally:
             stopwatch.reset(token)
         report_problems(result, must_meet_goal and not self.interrupted)
@@ -93,8 +96,8 @@ class Supervisor:
         """Do the `work`, but lose none of it if it is cut short.
 
         `so_far(problem)` is the result of what has been done, with that among its problems, or None
-        if there is nothing yet. It must not call the user's function. Ctrl-C returns it, and any
-        other exception carries it as `.result`.
+        if there is nothing yet. It must not call the user's function. Ctrl-C returns it. Any
+        exception carries it as `.result`, as does the `ConvergenceError` at the user's limit.
         """
         try:
             return work()
@@ -105,7 +108,12 @@ class Supervisor:
             return result
         except MismatchError:  # `run` starts again, and this work was wrong
             raise
+        except OutOfEvaluationsError as error:
+            if (result := so_far(str(error))) is None:
+                raise
         except Exception as error:
             with suppress(AttributeError):  # some exceptions take no attributes
                 error.result = so_far(f"The run was ended by {error!r}.")  # type: ignore[attr-defined]
             raise
+        report_problems(result, must_meet_goal=True)
+        return result

@@ -32,9 +32,9 @@ class FullDiagnostics(NamedTuple):
 class ConvergenceCheck:
     """R-hat, the bulk and tail ESS (Vehtari et al. 2021), and the count of divergences.
 
-    With `ess=None` there is no goal, and only draws that can't be trusted have problems. Unless it
-    is `strict`, R-hat may be as high as chance would make it. With `subset`, only a few of many
-    components are diagnosed: that can show that a run must go on, but no more.
+    With `ess=None` there is no goal, and only draws that can't be trusted have problems. Then, and
+    with thousands of components, R-hat may be as high as chance would make it. With `subset`, only
+    a few of many components are diagnosed: that can show that a run must go on, but no more.
     """
 
     FEWEST_DRAWS = 8
@@ -46,7 +46,6 @@ class ConvergenceCheck:
         draws: Chunk,
         layout: Layout,
         ess: float | None,
-        strict: bool = False,
         full: FullDiagnostics | None = None,
         subset: bool = False,
     ) -> None:
@@ -76,8 +75,11 @@ class ConvergenceCheck:
         self.complaint = f"{count:,} divergences" if self.diverges else "slow mixing"
         if self.diverges:
             self._faults.append(partial(self._divergence_problem, count))
-        self.least_ess, self.growth_needed = self._check_mixing(judged, ess, strict)
-        """The least ESS, and the factor by which the run must grow if it lacks only length."""
+        self.least_ess, self.growth_to_trust, self.growth_for_rhat = self._check_mixing(
+            judged, ess, columns.shape[2]
+        )
+        """The least ESS; the factor by which the run must grow to reach its goal, with an R-hat
+        that chance would explain; and that for an R-hat under its limit."""
         self.nested_rhat = self._check_superchains(judged) if layout.superchains else None
         """The largest."""
 
@@ -94,8 +96,8 @@ class ConvergenceCheck:
         return [fault() for fault in self._faults]
 
     def _check_mixing(
-        self, judged: np.ndarray, goal: float | None, strict: bool
-    ) -> tuple[float, float]:
+        self, judged: np.ndarray, goal: float | None, components: int
+    ) -> tuple[float, float, float]:
         found, chains = self.diagnostics, self._layout.chains
         rhat = np.where(judged, np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf), 1)
         ess = np.where(judged, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)), np.inf)
@@ -103,17 +105,17 @@ class ConvergenceCheck:
             ess *= 0.9 * chains / self.chains_diagnosed
         least = float(ess.min())
         if self._layout.superchains:
-            limit = RUN.short_rhat
-        elif strict:
-            limit = RUN.rhat
+            limit = by_chance = RUN.short_rhat
         else:
             expected = goal or max(min(least, chains * self._length), RUN.reliable_ess * chains)
-            limit = rhat_limit(chains, self._length, expected, judged.sum())
+            by_chance = rhat_limit(chains, self._length, expected, components)
+            limit = RUN.rhat if goal and components <= RUN.strict_components else by_chance
         if rhat.max() >= limit or least < self.goal or self._length < self.FEWEST_DRAWS:
             worst = int(rhat.argmax() if rhat.max() >= limit else ess.argmin())
             figures = rhat[worst], limit, ess[worst], self.goal
             self._faults.append(partial(self._mixing_problem, worst, *figures))
-        return least, max(self.goal / max(least, 1), _growth_for(rhat.max(), limit))
+        growth = max(self.goal / max(least, 1), _growth_for(rhat.max(), by_chance))
+        return least, growth, (rhat.max() - 1) / (limit - 1)
 
     def _check_superchains(self, judged: np.ndarray) -> float:
         values, groups = self.diagnostics.values, self._layout.superchains
@@ -122,7 +124,7 @@ class ConvergenceCheck:
         ess = self.least_ess * self.chains_diagnosed / self._layout.chains
         limit = rhat_limit(groups, each, ess, judged.sum(), RUN.nested_rhat)
         if (worst := float(found.max())) >= limit:
-            self.growth_needed = max(self.growth_needed, _growth_for(worst, limit))
+            self.growth_to_trust = max(self.growth_to_trust, _growth_for(worst, limit))
             problem = (
                 f"The chains haven't forgotten where {self._label(int(found.argmax()))} started: "
                 f"nested R-hat is {worst:.4f}, over {limit:.4f}. They need a longer warm-up."
@@ -132,7 +134,7 @@ class ConvergenceCheck:
 
     def include(self, shortfall: list[tuple[float, str]]) -> None:
         """Add what the sampler itself finds lacking."""
-        self.growth_needed = max([self.growth_needed, *(growth for growth, _ in shortfall)])
+        self.growth_to_trust = max([self.growth_to_trust, *(growth for growth, _ in shortfall)])
         self._faults[:0] = [partial(str, problem) for _, problem in shortfall]
 
     def _label(self, component: int) -> str:

@@ -74,10 +74,15 @@ def _notes(run: Run) -> list[str]:
 
 def _draws(run: Run, problems: list[str], is_finished: bool) -> Draws:
     sampler, draws, check = run.sampler, run.history.held(), run.check
+    if task := run.state.cut_short:
+        limit = f"max_evaluations={run.state.cut_short_by}"
+        cut = f"The {task} was cut short by {limit}, so the draws may miss some of the mass."
+        problems = [*problems[:1], cut, *problems[1:]]
     target, space = sampler.target, sampler.target.space
     values, extras = check.values if check else space.values(draws.positions), {}
     has_blobs = target.has_blobs and not run.history.keeps_blobs
-    if has_blobs and (is_finished or target.blobs.are_known(values)):
+    may_call = is_finished or (run.is_spent and target.function.compiled)
+    if has_blobs and (may_call or target.blobs.are_known(values)):
         extras["blobs"] = target.blobs.at(values)
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
     held = Draws(

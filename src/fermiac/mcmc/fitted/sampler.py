@@ -73,9 +73,19 @@ class FittedChains(Sampler):
 
     def _block(self) -> Chunk:
         adapt = adapted_step_sizes if self.warming.under_way else None
+        tuning, quota, chains = (
+            self.adaptation.tuning,
+            self.target.function.calling.quota,
+            len(self.state.position),
+        )
+        # A run that may be resumed keeps to whole blocks, so that its draws stay the same.
+        if quota.cut_short and not adapt and quota.left < SAMPLERS.block * chains:
+            count = max(int(quota.left // chains), 1)
+            tuning = tuning._replace(is_independent=tuning.is_independent[:count])
+        quota.admit(len(tuning.is_independent) * chains)
         with np.errstate(all="ignore"):
             self.state, steps, proposed = kernel.block(
-                self._rng, self._evaluate, self.state, self.adaptation.tuning, adapt
+                self._rng, self._evaluate, self.state, tuning, adapt
             )
         if adapt:
             self.adaptation.observe(steps, proposed)
@@ -98,7 +108,11 @@ class FittedChains(Sampler):
         least, each = SAMPLERS.most_warm_up
         most = max(least, each * self.target.space.dimension) if length is None else math.inf
         plan, learn = functools.partial(self._plan, length), functools.partial(self._learn, length)
-        return [Stage(plan, learn, most, self._keep), once(self._freeze)]
+
+        def whole_block(_: int, thin: int) -> Chunk:
+            return self._buffer.take(SAMPLERS.block, thin)
+
+        return [Stage(plan, learn, most, self._keep, draw=whole_block), once(self._freeze)]
 
     def _plan(self, length: int | None, index: int) -> Span | None:
         blocks = int((2 + self.target.space.dimension / 10) * SAMPLERS.window_growth**index)
@@ -114,7 +128,8 @@ class FittedChains(Sampler):
         is_done = self.adaptation.adapt(window, self._thin)
         steps = self.adaptation.steps_per_draw
         # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
-        self.steps_per_draw = round(min(4 * steps, max(steps, 16)))
+        cheap = round(min(4 * steps, max(steps, 16)))
+        self.steps_per_draw = cheap if self.target.compiled else max(int(steps), 1)
         least = SAMPLERS.least_warm_up * (1 + self.adaptation.has_gap)
         return length is None and is_done and self.evaluations > least
 
@@ -122,8 +137,10 @@ class FittedChains(Sampler):
         self.state = Chain(self.state.position[rows], self.state.log_density[rows], self.state.own)
 
     def _freeze(self) -> None:
-        with self.target.probing(), np.errstate(all="ignore"):
-            self._unreached = self.adaptation.freeze(Density.of(self.target), self._rng)
+        if not self.target.function.calling.quota.cut_short:
+            with self.target.probing(), np.errstate(all="ignore"):
+                self._unreached = self.adaptation.freeze(Density.of(self.target), self._rng)
+        self._buffer.clear()
         self._keep(np.arange(self.chains))
 
     def shortfall(self, draws: Chunk, goal: float) -> list[tuple[float, str]]:

@@ -10,6 +10,9 @@ class RunSettings:
 
     chains: int = 16
     """Two full vectors at the widest. It is fixed, so that a seed means the same on every host."""
+    costly_chains: tuple[tuple[int, int], ...] = ((2000, 16), (500, 8), (0, 4))
+    """From this goal up, so many chains of `Fitted` for an uncompiled function. R-hat reaches 1.01
+    at an ESS of about 130 a chain. With fewer, its batches are too small for an executor."""
     superchains: int = 16
     """Groups of many short chains, for nested R-hat (Margossian et al. 2024)."""
     short_chains: tuple[int, int, int] = (256, 2**11, 2**16)
@@ -19,14 +22,18 @@ class RunSettings:
 
     # The length of a run
 
-    first_draws: Limit = Limit(least=256, most=256, calls=64)
-    """Draws in each chain before the first check. Most fits by NUTS need no more."""
+    first_draws: Limit = Limit(least=256, most=256, calls=32)
+    """Draws in each chain before the first check. Most fits by NUTS need no more. Where calls are
+    costly, it is as many as independent draws would need for the goal, if that is more."""
     first_short_draws: int = 32
     """The same, in each of many short chains."""
     growth: tuple[float, float] = (1.2, 8.0)
     """The least and the most by which a run grows between checks, while its ESS is unreliable."""
     margin: float = 1.1
     """On the forecast length, so that one more check usually ends the run."""
+    costly_growth: tuple[float, float] = (1.1, 2.0)
+    costly_margin: float = 1.03
+    """The same two, where a needless draw costs more than a needless check."""
     reliable_ess: float = 25
     """For each chain. Vehtari et al. (2021) ask for 100; a forecast needs less than a report."""
     diagnostic_work: float = 5000
@@ -48,12 +55,28 @@ class RunSettings:
     retries: int = 2
     """With a higher target acceptance: that saved 23 of 24 runs of HMC or plain NUTS on funnels."""
 
+    # Under max_evaluations
+
+    search_share: float = 0.5
+    after_search: int = 1000
+    """The search may take that share; or more, if it leaves this many for each dimension and two
+    more. Warm-up and sampling together take more than that on every case of the scoreboard."""
+    warm_up_share: float = 0.6
+    """Of what the search leaves. Warm-up is seldom over half of the rest of a run."""
+    longest_step: int = 1024
+    """The evaluations that a step of warm-up may take: a trajectory of NUTS at depth 10."""
+    last_checks: int = 32
+    """Evaluations that sampling leaves, for comparing the function with itself at the end."""
+
     # The convergence check
 
     rhat: float = 1.01
     """Vehtari et al. (2021)."""
-    strict_rhat: Limit = Limit(work=5e10, least=45_000, calls=45_000)
-    """Beyond it, R-hat may be as high as chance would make it for that many healthy chains."""
+    strict_components: int = 1000
+    """With more, R-hat may be as high as chance would make it for that many healthy chains."""
+    strict_effort: float = 4.0
+    """A factor on the budget, for a run that lacks only the length to bring R-hat down to 1.01.
+    Sixteen slow chains need an ESS of 2,000 to 3,500 for that."""
     short_rhat: float = 1.1
     """For many short chains (Gelman and Rubin's old limit); nested R-hat judges the rest."""
     nested_rhat: float = 1.001

@@ -82,7 +82,8 @@ def sample(
         raises `ConvergenceError`, with the draws so far.
     chains : int, optional
         The number of chains. The default is 16, or the number of starts if that is more, or
-        thousands on a GPU.
+        thousands on a GPU. An uncompiled function gets fewer, longer chains, unless `draws` is
+        given.
     warmup : int, optional
         Steps of warm-up (burn-in), which tune the method and are not kept. By default it lasts
         until the chains have mixed.

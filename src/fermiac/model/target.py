@@ -65,7 +65,7 @@ class Target(Stateful):
         self.uncompiled_helper = ""
         logp = _nothing if logp is None else logp
         self._logp, self._gradient = logp, gradient
-        self.has_blobs = False
+        self.has_blobs, self.quota = False, calling.quota
         self.noise = 0.0
         """The most that two calls at one point were seen to differ by."""
         self.lowest = -np.inf
@@ -178,6 +178,7 @@ class Target(Stateful):
 
     def evaluate(self, positions: Floats) -> Floats:
         """The log density at each row, from outside any kernel. +inf beside mass is refused."""
+        self.quota.admit(len(positions))
         self.evaluations += len(positions)
         values = self.unjudged(positions)
         finite = np.where(values < np.inf, values, -np.inf)
@@ -194,12 +195,14 @@ class Target(Stateful):
 
     def evaluate_here(self, positions: Floats) -> Floats:
         """As `evaluate`, by the user's own function in this very process."""
+        self.quota.admit(len(positions))
         self.evaluations += len(positions)
         natural, log_jacobian = self.space.natural(positions)
-        results = self.function.plain.map(self.space.point(natural), [None] * len(positions))
+        results = self.function.results(self.space.point(natural), here=True)
         return np.asarray([self._first(x) for x in results] + log_jacobian * self._jacobian)
 
     def gradients(self, positions: Floats) -> Floats:
+        self.quota.admit(len(positions))
         self.evaluations += len(positions)
         gradients: Floats = self.values_and_gradients(None, positions)[1]
         return gradients

@@ -111,6 +111,8 @@ class StoredFit:
         self._is_recognised = True
         if self.calling.compile and not target.function.calling.compile:
             self._fall_back(target.function.calling.note)
+        if self._request.allows_more_than(self.manifest.record.state.get("cut_short_by")):
+            self.manifest.record, self.manifest.store = replace(self._new, files={}), None
         store, request = self.manifest.store, self._request
         if not (store and self._is_answered(store)):
             return None
@@ -132,6 +134,8 @@ class StoredFit:
             )
         if not (record.finished and record.goal):
             return False
+        if store.facts["problems"] and (request.max_evaluations or 0) > store.facts["evaluations"]:
+            return False
         is_met = request.draws == length if request.draws else request.ess < (record.goal[0] or 0)
         return record.goal == self._goal or (is_met and not store.facts["problems"])
 
@@ -150,6 +154,10 @@ class StoredFit:
     def run(self, target: Target, supervisor: Supervisor) -> StoredRun:
         """The run as of its checkpoint, or else at the start of a warm-up."""
         manifest, request = self.manifest, self._request
+        if length_of(self._table):
+            request = request.with_chains(
+                next(iter(named("values", self._table).values())).shape[0]
+            )
         searched, checkpoint = None, None
         with suppress(*_MISFITS):
             searched = Starts.from_data(manifest.read("starts"))

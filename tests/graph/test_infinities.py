@@ -103,5 +103,5 @@ def test_the_node_at_which_a_gradient_becomes_nan():
 
 def test_the_node_that_has_no_derivative():
     x = placeholder()
-    tail = elementwise("_gamma_tail", 1.0, 2.0, x)  # which tail is a flag
+    tail = elementwise("gamma_tail", 1.0, 2.0, x)  # which tail is a flag
     assert node_without_derivative([x], elementwise("exp", tail) + x) is tail

@@ -126,8 +126,8 @@ def test_the_manuals_methods_extend_a_stored_run(name, tmp_path):
 )
 def test_every_move_has_a_nan_gradient_named(method):
     def logp(x, k):
-        # Beyond x = 2 the power is finite, and its derivative in k is not.
-        return -x * x / 2 - k * k + 0.01 * (2 - x) ** (2 + 1e-30 * k)
+        # Beyond x = 2 the logarithm is finite, and the reciprocal of its argument is not.
+        return -x * x / 2 - k * k + 9.4 * x + np.log(1e-300 * np.exp(0.1 * k - 9.4 * x))
 
     with pytest.raises(fm.InputError, match=r"test_extend.py.*the gradient is NaN.* at x = 2"):
         fm.sample(logp, {"x": fm.real(), "k": fm.real()}, method=method, seed=1)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,15 @@ from fermiac.errors import InputError
 from fermiac.graph.nodes import Shape, placeholder
 from fermiac.graph.program import Graph, seal
 from fermiac.model.declarations import real
+from fermiac.model.entrywise import Entrywise, Ranges
 from fermiac.model.labels import component_labels
 from fermiac.model.parameters import Bounded, Floats, Integer, Parameter
 from fermiac.tracing.tracer import Array, Tracer, node_of
 
 MOST_PARAMETERS = 1_000_000
+
+Support = dict[str, Ranges]
+"""What was found out about parameters, beyond what the user declared: walls and periods."""
 
 
 class Space:
@@ -29,6 +34,9 @@ class Space:
     def __init__(self, params: Any) -> None:
         self.named = isinstance(params, Mapping)
         self.parameters = _checked(params) if self.named else {"x": _like(params)}
+        self.declared = self
+        """The space as the user gave it."""
+        self.support: Support = {}
         self.slices: dict[str, slice] = {}
         self.dimension = 0
         for name, parameter in self.parameters.items():
@@ -51,6 +59,63 @@ class Space:
             for name, p in self.parameters.items()
             if type(p) is not Parameter
         }
+
+    def within(self, support: Support) -> Space:
+        """The declared parameters, in coordinates that suit this support."""
+        kinds = dict(self.declared.parameters)
+        for name, ranges in support.items():
+            if isinstance(own := kinds[name], Entrywise):
+                kinds[name] = replace(own, ranges=ranges)
+            else:
+                kinds[name] = Entrywise(own.shape, ranges, own)
+        return self._of_kinds(kinds, support) if support else self.declared
+
+    def unrolled(self) -> Space:
+        """With each angle on an endless line, which suits an optimiser and no sampler."""
+        kinds = {
+            name: replace(p, ranges=p.ranges._replace(centre=p.ranges.lower), reach=np.inf)
+            for name, p in self.parameters.items()
+            if isinstance(p, Entrywise)
+        }
+        return self._of_kinds(self.parameters | kinds, {}) if kinds else self
+
+    def _of_kinds(self, kinds: dict[str, Parameter], support: Support) -> Space:
+        space = Space(kinds)
+        space.named, space.declared, space.support = self.named, self.declared, support
+        return space
+
+    def carried(self, other: Space, positions: Floats) -> Floats:
+        """Rows of positions in another space of these parameters, as positions in this one."""
+        parts, values = [], other.values(positions)
+        for name, parameter in self.parameters.items():
+            is_same = parameter is other.parameters[name]
+            own = positions[:, other.slices[name]]
+            parts.append(own if is_same else self.unconstrain(name, values[name]))
+        return np.hstack(parts)
+
+    def undeclared_jacobian(self, positions: Floats) -> Floats | float:
+        """The part of a log density that is due to coordinates which the user didn't ask for."""
+        return self._undeclared(positions)[0] if self._undeclared else 0.0
+
+    @cached_property
+    def _undeclared(self) -> Callable[[Floats], list[NDArray[Any]]] | None:
+        kinds = {name: p for name, p in self.parameters.items() if isinstance(p, Entrywise)}
+
+        def total(z: Array) -> list[Array]:
+            return [sum(p.undeclared_jacobian(z[self.slices[name]]) for name, p in kinds.items())]
+
+        return _in_numpy(total, (self.dimension,)) if kinds else None
+
+    @property
+    def angles(self) -> list[tuple[int, float, float]]:
+        """The place of each angle among all the components, and the ends of its range."""
+        found, first = [], 0
+        for p in self.parameters.values():
+            if isinstance(p, Entrywise):
+                for i in np.flatnonzero(p.ranges.is_angle).tolist():
+                    found.append((first + i, float(p.ranges.lower[i]), float(p.ranges.upper[i])))
+            first += math.prod(p.shape)
+        return found
 
     def constrain(self, position: Array) -> tuple[dict[str, Array], Array]:
         """Traced: the values by name, and the log of the Jacobian."""
@@ -123,9 +188,11 @@ class Space:
     def label(self, coordinate: int) -> str:
         """The name of the component that a coordinate moves, or else of its whole parameter."""
         name = next(name for name, part in self.slices.items() if coordinate < part.stop)
-        labels = component_labels(name, self.parameters[name].shape)
-        is_entrywise = len(labels) == self.parameters[name].size
-        return labels[coordinate - self.slices[name].start] if is_entrywise else name
+        parameter, own = self.parameters[name], coordinate - self.slices[name].start
+        labels = component_labels(name, parameter.shape)
+        if isinstance(parameter, Entrywise):
+            return labels[int(parameter.entry_of[own])]
+        return labels[own] if len(labels) == parameter.size else name
 
     def given(self, start: Any) -> Floats:
         """Positions, a row each, for the user's start or starts. What they leave out is NaN."""

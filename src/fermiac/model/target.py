@@ -58,7 +58,7 @@ class Target(Stateful):
         gradient: Callable[..., Any] | bool | None = None,
         jacobian: bool = True,
     ) -> None:
-        self.space, self.has_density = space, logp is not None
+        self.has_density = logp is not None
         self._jacobian = jacobian and self.has_density
         self.helpers: list[tuple[Function, Callable[[Any], Point]]] = []
         """The user's other functions in this run, and the point that each takes of the values."""
@@ -74,8 +74,6 @@ class Target(Stateful):
         """How far its values had moved by the end of a run, beyond that noise."""
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
-        self.highest: tuple[float, Floats] = -np.inf, np.zeros(space.dimension)
-        """The greatest finite log density that `evaluate` has given, and its position."""
         self._is_staircase: bool | None = None  # until the first check
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
@@ -86,12 +84,21 @@ class Target(Stateful):
         if self.has_density:
             check_signature(logp, example, args, kwargs or {})
         self.function = self._wrap(logp, pick=self._first, returns=0.0)
-        self._functions, self.blobs = [self.function], Blobs(self.function, space)
-        if not self.compiled and gradient is not True:
-            self.function.observe = self.blobs.observe
         self._witnesses = self.function.witnesses if self.function.compiled else None
+        self.place_in(space)
+
+    def place_in(self, space: Space) -> None:
+        """Take positions in these coordinates of the same parameters, with no new trace."""
+        self.space, self.lowest = space, -np.inf
+        self.highest: tuple[float, Floats] = -np.inf, np.zeros(space.dimension)
+        """The greatest finite log density that `evaluate` has given, and its position."""
+        self._functions, self.blobs = [self.function], Blobs(self.function, space)
+        if not self.compiled and self._gradient is not True:
+            self.function.observe = self.blobs.observe
         if self._witnesses:
-            self._witnesses.lowest = -np.inf
+            self._witnesses.lowest, self._witnesses.failed = -np.inf, {}
+        self._locate = functools.partial(self._as_a_call)  # a new one, since the size may change
+        vars(self).pop("_differentiated", None)
         with compiling():
             self._density = self._unconstrained(self.function)
         self._cost = Budget.of(self._density.graph).cost
@@ -168,7 +175,7 @@ class Target(Stateful):
     def _watched(self, position: Array, call: Callable[[Array], Any]) -> Array:
         if not self.function.compiled:
             return call(0)[0]
-        return self.function.witnesses.watch(call, position, self._as_a_call)
+        return self.function.witnesses.watch(call, position, self._locate)
 
     def _as_a_call(self, position: Floats, value: Floats) -> Call:
         natural, log_jacobian = self.space.natural(position)

@@ -1,0 +1,38 @@
+"""Lets angles be diagnosed and summarised as other numbers are, by moving their seam."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fermiac.results.quantiles import Floats
+
+Angles = Sequence[Sequence[float]]
+"""For each angle: its place among all the components, and the two ends of its range."""
+
+_SAMPLED = 500  # draws in each chain, for the circular mean
+
+
+def unwrapped(columns: Any, angles: Angles) -> Any:
+    """Like `Columns`, but with each angle within half a turn of its circular mean."""
+    return _Unwrapped(columns, angles) if len(angles) and columns.shape[1] else columns
+
+
+class _Unwrapped:
+    def __init__(self, columns: Any, angles: Angles) -> None:
+        self._columns, self.shape, self.ndim = columns, columns.shape, 3
+        self.starts = getattr(columns, "starts", None)
+        self._periods, self._means = np.zeros((2, self.shape[2]))
+        for place, lower, upper in angles:
+            place, unit = int(place), (upper - lower) / (2 * np.pi)
+            x = columns[:, :, place : place + 1][:, :: self.shape[1] // _SAMPLED + 1]
+            mean = np.angle(np.exp(1j * (x - lower) / unit).sum()) % (2 * np.pi)
+            self._periods[place], self._means[place] = upper - lower, lower + unit * mean
+
+    def __getitem__(self, index: tuple[slice, slice, Any]) -> Floats:
+        values: Floats = self._columns[index]
+        periods, means = self._periods[index[2]], self._means[index[2]]
+        if len(own := np.flatnonzero(periods)):
+            values, periods = values.copy(), periods[own]
+            values[..., own] -= periods * np.rint((values[..., own] - means[own]) / periods)
+        return values

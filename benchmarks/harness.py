@@ -73,15 +73,20 @@ def _install_peers() -> str:
     return str(python)
 
 
-def run(python: str, script: str | Path, *arguments: object) -> dict[str, Any]:
+def run(
+    python: str, script: str | Path, *arguments: object, timeout: float | None = None
+) -> dict[str, Any]:
     """Run a script in a fresh process and return what it gave to `reply`.
 
-    The key "process_seconds" is added: the time from starting the process to its reply.
+    The key "process_seconds" is added: the time from starting the process to its reply. A
+    script that outlasts `timeout` is killed, and `subprocess.TimeoutExpired` is raised.
     """
     environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     command = [python, str(script), *map(str, arguments)]
     started = time.time()
-    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    process = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=timeout
+    )
     if process.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} failed:\n{process.stderr}")
     answer: dict[str, Any] = json.loads(process.stdout.splitlines()[-1])
@@ -109,15 +114,15 @@ def print_ratios(
         theirs = [row[peer] for peer in peers if peer in row]
         ours = row["fermiac"]
         leads.append(ours / max(theirs) if higher_is_better else min(theirs) / ours)
-        figures = [_three_digits(row[name]) if name in row else "" for name in contestants]
-        lines.append([case, *figures, f"{_three_digits(leads[-1])}x"])
+        figures = [three_digits(row[name]) if name in row else "" for name in contestants]
+        lines.append([case, *figures, f"{three_digits(leads[-1])}x"])
     if len(leads) > 1:
-        mean = _three_digits(statistics.geometric_mean(leads))
+        mean = three_digits(statistics.geometric_mean(leads))
         lines.append(["Geometric mean", *[""] * len(contestants), f"{mean}x"])
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     print(f"{title}\n\n{table}\n", flush=True)
 
 
-def _three_digits(figure: float) -> str:
+def three_digits(figure: float) -> str:
     rounded = float(f"{figure:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:.3g}"

@@ -14,7 +14,7 @@ LARGEST_GAP = 0.25
 
 
 def verdicts(peers, paths):
-    """For each file, "ess", the least bulk ESS, and "moments", each parameter's mean and sd."""
+    """For each file, the least bulk "ess", the greatest "rhat", and "moments": means and sds."""
     return harness.run(peers, __file__, *paths)["verdicts"]
 
 
@@ -26,13 +26,13 @@ def check_means(who, moments, reference):
             sys.exit(f"{who}: the mean of {name} is {gap:.2f} sd from the reference")
 
 
-def _final_shortfall(path):
+def _verdict(path):
     import arviz
 
     with np.load(path) as file:
         draws = dict(file)
-    sizes = [
-        arviz.ess(component, method="bulk")
+    components = [
+        component
         for values in draws.values()
         for component in np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
     ]
@@ -40,8 +40,10 @@ def _final_shortfall(path):
         name: {"mean": values.mean(axis=(0, 1)).tolist(), "sd": values.std(axis=(0, 1)).tolist()}
         for name, values in draws.items()
     }
-    return {"ess": float(np.min(sizes)), "moments": moments}
+    sizes = [arviz.ess(component, method="bulk") for component in components]
+    rhats = [arviz.rhat(component) for component in components]
+    return {"ess": float(np.min(sizes)), "rhat": float(np.max(rhats)), "moments": moments}
 
 
 if __name__ == "__main__":
-    harness.reply(verdicts=[_final_shortfall(path) for path in sys.argv[1:]])
+    harness.reply(verdicts=[_verdict(path) for path in sys.argv[1:]])

@@ -23,24 +23,24 @@ LARGE = ("large_logistic", *WIDE, "gaussian_process")
 PEER_CHAINS = 4
 
 
-def load_data(folder, name):
+def load_data(folder, name, group="models"):
     if name in SIMULATED:
         return SIMULATED[name][0]()
-    path = Path(folder, "data", _description(folder, name)["data"] + ".json")
+    path = Path(folder, "data", description(folder, name, group)["data"] + ".json")
     data = json.loads(path.read_bytes())
     return {key: np.array(item) if isinstance(item, list) else item for key, item in data.items()}
 
 
-def load_model(folder, name):
+def load_model(folder, name, group="models"):
     """The function `model(data)` that gives the NumPy log density and its parameters."""
     if name in SIMULATED:
         return SIMULATED[name][1]
-    return runpy.run_path(str(Path(folder, "models", f"{name}.py")))["model"]
+    return runpy.run_path(str(Path(folder, group, f"{name}.py")))["model"]
 
 
 def load_reference(folder, name):
     """Each parameter's mean and sd, or None where the data are simulated."""
-    return None if name in SIMULATED else _description(folder, name)["reference"]
+    return None if name in SIMULATED else description(folder, name)["reference"]
 
 
 def compete(sample):
@@ -70,8 +70,8 @@ def lagged(y, order):
     return np.column_stack([y[order - lag : -lag] for lag in range(1, order + 1)]), y[order:]
 
 
-def _description(folder, name):
-    return json.loads(Path(folder, "models", f"{name}.json").read_bytes())
+def description(folder, name, group="models"):
+    return json.loads(Path(folder, group, f"{name}.json").read_bytes())
 
 
 if __name__ == "__main__":  # with FOLDER NAME: only what precedes any sampler

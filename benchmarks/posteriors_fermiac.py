@@ -5,8 +5,8 @@ import posteriors_cases as cases
 import fermiac as fm
 
 
-def load(folder, name):
-    logp, kinds = cases.load_model(folder, name)(cases.load_data(folder, name))
+def load(folder, name, group="models"):
+    logp, kinds = cases.load_model(folder, name, group)(cases.load_data(folder, name, group))
     params = {
         key: getattr(fm, kind)(*bounds, shape) for key, (kind, shape, *bounds) in kinds.items()
     }

@@ -96,17 +96,22 @@ def gaussian_process(data):
     numpyro.sample("y", dist.MultivariateNormal(covariance_matrix=K), obs=data["y"])
 
 
-def sample(folder, name, seed, long):
+def configure(devices):
     # By default XLA interprets all but tiny loops, which costs small models a factor of four.
     os.environ["XLA_FLAGS"] = (
         "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
     )
     numpyro.set_platform("cpu")
-    numpyro.set_host_device_count(cases.PEER_CHAINS)
+    numpyro.set_host_device_count(devices)
     numpyro.enable_x64()
     numpyro.enable_validation(False)
-    jax.config.update("jax_compilation_cache_dir", str(CACHE))
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(CACHE))
+    jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def sample(folder, name, seed, long):
+    configure(cases.PEER_CHAINS)
     data = cases.load_data(folder, name)
     warmup = WARMUP * 2 // 5 if name in cases.LARGE else WARMUP  # in step with the shorter run
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from fermiac.backends.kernel import Kernel
 from fermiac.graph.gradient import NotDifferentiableError
 from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
+from fermiac.model.quota import Quota
 from fermiac.numerics.optimisers.lbfgs import LBFGS
 from fermiac.numerics.settings import NUMERICS
 from fermiac.tracing.subroutine import Subroutine
@@ -42,6 +43,8 @@ class Density:
     """The most that two evaluations at one point differ by."""
     free: NDArray[np.bool_] | bool = True
     """The coordinates that an optimiser may move: all but the integers."""
+    quota: Quota = field(default_factory=Quota)
+    """The user's limit. `evaluate` keeps to it; a compiled loop must be told to."""
 
     @staticmethod
     def of(target: Target) -> Density:
@@ -50,7 +53,7 @@ class Density:
 
         limit = np.where(target.space.transformed, NUMERICS.log_limit, NUMERICS.limit)
         density = Density(target.evaluate, target.budget, limit, count=count, noise=target.noise)
-        density.free = ~target.space.discrete
+        density.free, density.quota = ~target.space.discrete, target.function.calling.quota
         if not target.why_no_gradient:
             density.with_gradient, density.gradients = target.with_gradient, target.gradients
         return density

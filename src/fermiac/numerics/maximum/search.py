@@ -85,7 +85,7 @@ def mode(
     >>> round(best["x"], 4)
     2.0
     """
-    space, seeds, args = Space(params), seed_sequence(seed), arguments_of(args)
+    space, seeds, args = Space(params).unrolled(), seed_sequence(seed), arguments_of(args)
     if not callable(logp):
         raise InputError(f"logp must be a function, not {type(logp).__name__}")
     start = params if start is None and not space.named else start

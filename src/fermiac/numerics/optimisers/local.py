@@ -32,8 +32,12 @@ def maximise(
     if density.lbfgs is None:
         # Its tolerance is on the rise that a pass made, which overstates what remains.
         return BFGS(density, starts, widths, 100 * tolerance).run(passes, best)
-    optima = density.lbfgs(starts, steps, tolerance, widths)
+    allowed = int(min(steps, max((density.quota.left - 1) / len(starts), 1)))
+    optima = density.lbfgs(starts, allowed, tolerance, widths)
     density.count(int(optima.evaluations.sum()))
+    if allowed < steps and (optima.evaluations == allowed).any():
+        density.evaluate(optima.ranked().position[:1])  # the chains will start from the highest
+        raise density.quota.error()
     if (infinite := optima.value == np.inf).any():
         density.evaluate(optima.position[infinite])  # which may refuse it
     if optima.nan_gradient.any():

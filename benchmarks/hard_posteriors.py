@@ -48,7 +48,8 @@ def measure(options, name, entry, seed):
         command, timeout = [sys.executable, script(entry), options.folder, name, seed], OUR_LIMIT
     else:
         command = [options.peers, script(entry.peer), options.folder, name, entry, seed]
-        command, timeout = [*command, options.limit], options.limit + GRACE
+        limit = options.limit or cases.CASES[name].limit
+        command, timeout = [*command, limit], limit + GRACE
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "draws.npz")
         try:
@@ -193,7 +194,7 @@ def arguments():
     add("--results", type=Path, help="a file that keeps each run; those in it are not run again")
     add("--again", action="store_true", help="replace the chosen runs in that file")
     add("--all", action="store_true", help="every form, metric and target acceptance")
-    add("--limit", type=float, default=45, help="the seconds after which a peer is stopped")
+    add("--limit", type=float, help="stop a peer after these seconds (default: mostly 45)")
     add("--check", action="store_true", help="only compare the peers' densities with NumPy's")
     options = parser.parse_args()
     if not (options.folder / cases.GROUP).is_dir():

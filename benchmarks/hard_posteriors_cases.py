@@ -41,6 +41,7 @@ class Case(NamedTuple):
     draws: int
     contenders: tuple[str, ...]
     forms: tuple[str, ...] = (CENTRED, NON_CENTRED)
+    limit: float = 45  # the seconds after which a peer is stopped
 
     def entries(self, every=False):
         if not every:
@@ -59,7 +60,8 @@ def _both(form):
 
 # A chain has the peers' usual 1,000 draws, or more where the best needs them to approach fermiac's
 # default ESS of 1,000. The contenders are the entries that led, or nearly did, in short trials.
-# A dense metric takes too long to learn, and so does a low-rank one beyond about 100 parameters.
+# A dense metric takes too long to learn. So does a low-rank one with hundreds of parameters, but it
+# is given the time on uk_drivers, where nothing else converges.
 CASES = {
     "eight_schools_centered": Case(10, 1000, _both(NON_CENTRED)),
     "radon_intercept_centered": Case(90, 1500, _both(NON_CENTRED)),
@@ -72,7 +74,9 @@ CASES = {
         66, 1000, ("nutpie non-centred diagonal 0.95", "NumPyro non-centred diagonal 0.8")
     ),
     "election88": Case(90, 5000, ("nutpie centred low-rank 0.8", "nutpie centred low-rank 0.95")),
-    "uk_drivers": Case(389, 15_000, _both(NON_CENTRED)),
+    "uk_drivers": Case(
+        389, 10_000, (*_both(NON_CENTRED), "nutpie non-centred low-rank 0.8"), limit=120
+    ),
     "normal_mixture_k": Case(14, 2000, _both(CENTRED), (CENTRED,)),
     "lda_k2": Case(502, 1000, ("NumPyro centred diagonal 0.8",), (CENTRED,)),
     "ovarian_horseshoe": Case(

@@ -1,6 +1,7 @@
 """NumPyro's side of hard_posteriors.py: NUTS in float64, compiled ahead of time.
 
-Each chain has a thread, and advances a block of steps at a time so that it can be stopped.
+Each chain advances a block of steps at a time, so that it can be stopped. It has a thread and a
+device of its own, since one device runs one program at a time.
 """
 
 import time
@@ -208,8 +209,7 @@ def ovarian_horseshoe(data, centred):
 
 def build(folder, name, form):
     """The model, and a function that draws a start on the unconstrained scale as nutpie does."""
-    configure(devices=1)
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # each thread does its own work
+    configure(cases.CHAINS)
     data = cases.load_data(folder, name)
     model = partial(globals()[name], data, form == cases.CENTRED)
 
@@ -245,7 +245,13 @@ def sample(folder, name, entry, seed, limit):
         values = util.constrain_fn(model, (), {}, state.z, return_deterministic=True)
         return state, ({key: values[key] for key in own}, state.num_steps, state.diverging)
 
-    def run_chain(key):
+    def compile_chain(key, device):
+        key = jax.device_put(key, device)
+        initialise = jax.jit(begin).lower(key).compile()
+        return key, initialise, jax.jit(take_block).lower(initialise(key)).compile()
+
+    def run_chain(chain):
+        key, initialise, advance = chain
         state, blocks = initialise(key), []
         while len(blocks) * BLOCK < cases.WARMUP + draws:
             state, block = jax.block_until_ready(advance(state))
@@ -254,14 +260,13 @@ def sample(folder, name, entry, seed, limit):
                 break
         return blocks
 
-    keys = list(jax.random.split(jax.random.key(seed), cases.CHAINS))
-    initialise = jax.jit(begin).lower(keys[0]).compile()
-    advance = jax.jit(partial(jax.lax.scan, step, length=BLOCK))
-    advance = advance.lower(initialise(keys[0])).compile()
+    take_block = partial(jax.lax.scan, step, length=BLOCK)
+    keys = jax.random.split(jax.random.key(seed), cases.CHAINS)
+    chains = list(map(compile_chain, keys, jax.devices()))
     started, cpu = time.perf_counter(), time.process_time()
     deadline = started + limit
     with ThreadPoolExecutor(cases.CHAINS) as threads:
-        runs = list(threads.map(run_chain, keys))
+        runs = list(threads.map(run_chain, chains))
     figures = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
     runs = [jax.tree.map(lambda *parts: np.concatenate(parts), *blocks) for blocks in runs]
     figures["gradients"] = sum(int(steps.sum()) for _, steps, _ in runs)

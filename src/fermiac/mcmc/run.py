@@ -141,9 +141,8 @@ class Run:
             # R-hat's excess is noisy, so a cheap run allows for more of it than was seen.
             growth = max(check.growth_to_trust, check.growth_for_rhat * (1 if is_costly else least))
             growth *= RUN.costly_margin if is_costly else RUN.margin
-            wanted = self.history.length * min(
-                max(growth, least), math.inf if is_reliable else most
-            )
+            most = math.inf if is_reliable and not is_costly else most
+            wanted = self.history.length * min(max(growth, least), most)
             self._plan_leg(wanted, is_reliable, is_costly)
 
     def _is_out_of_reach(self, check: ConvergenceCheck, spent: int) -> bool:

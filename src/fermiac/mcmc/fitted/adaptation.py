@@ -2,13 +2,14 @@
 
 The proposal is a mixture that is fitted to the draws, with three kinds of defensive components: a
 wide copy of the fit, one for any gap that the proposals so far have shown in it, and one at each of
-several modes.
+several modes. For a density that is nearly normal, one component and a surrogate take their place.
 """
 
 import numpy as np
 
 from fermiac.mcmc.adaptation.convergence import have_mixed
 from fermiac.mcmc.fitted.kernel import Mask, Points, Tuning
+from fermiac.mcmc.fitted.surrogate import fitted_surrogate
 from fermiac.mcmc.move import Chunk, Window
 from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
@@ -16,10 +17,11 @@ from fermiac.model.state import Stateful
 from fermiac.numerics.density import Density
 from fermiac.numerics.incremental import IncrementalMixture, component_for_gap
 from fermiac.numerics.mixture import Mixture
-from fermiac.numerics.mixture_fit import cross_validated_refit
+from fermiac.numerics.mixture_fit import cross_validated_refit, refit
 from fermiac.numerics.modes.starts import Starts
 from fermiac.numerics.settings import NUMERICS
 from fermiac.results.autocorrelation import effective_size
+from fermiac.results.weighted import normalised
 
 
 def adapted_step_sizes(step_sizes: Floats, is_sparse: Mask, probabilities: Floats) -> Floats:
@@ -51,14 +53,12 @@ class ProposalAdaptation(Stateful):
         """Their mean acceptance, for each block of this window."""
 
     def _tune(self, gap: Mixture | None, acceptance: float) -> None:
-        wide = self.fit.widened(1 + 1.5 / self.fit.centres.shape[1] ** 0.5)
-        mixture, self.has_gap = self.fit.joined(wide, SAMPLERS.defensive_weight), gap is not None
+        mixture, self.has_gap = _defended(self.fit, SAMPLERS.defensive_weight), gap is not None
         if gap:
             mixture = mixture.joined(gap, SAMPLERS.gap_weight)
         if self._anchors:
             mixture = mixture.joined(self._anchors, SAMPLERS.anchor_weight)
-        count = next(count for least, count in SAMPLERS.independent if acceptance >= least)
-        self.tuning = Tuning(mixture, np.arange(SAMPLERS.block) * count % SAMPLERS.block < count)
+        self.tuning = Tuning(mixture, _schedule(acceptance))
 
     def observe(self, steps: Chunk, proposed: Points) -> None:
         """Take note of a block."""
@@ -86,6 +86,22 @@ class ProposalAdaptation(Stateful):
         self._tune(component_for_gap(self.fit, *self._proposals()) if mixed else None, acceptance)
         return mixed and gain < SAMPLERS.small_gain and (is_good or ess > 150 + 30 * size)
 
+    def settle_if_near_normal(self) -> bool:
+        """After `adapt`: whether one component and a surrogate account for all the proposals."""
+        points, _, log_weights = proposals = self._proposals()
+        if self._anchors or not np.isfinite(log_weights.max()):
+            return False
+        centre, scale = self.fit.moments()
+        with np.errstate(all="ignore"):
+            fit = refit(Mixture.of([1], [centre], [scale]), points, normalised(log_weights))
+            mixture = _defended(fit, SAMPLERS.screened_weight)
+            surrogate, efficiency = fitted_surrogate(fit, mixture, *proposals)
+        if not efficiency > SAMPLERS.near_normal:
+            return False
+        self.fit, self.has_gap, self.steps_per_draw = fit, False, 1 / efficiency
+        self.tuning = Tuning(mixture, _schedule(efficiency), surrogate)
+        return True
+
     def _proposals(self) -> list[Floats]:
         return [np.concatenate(column) for column in zip(*self._proposed, strict=True)]
 
@@ -112,6 +128,16 @@ class ProposalAdaptation(Stateful):
         unreached = growing.grow(1 + self.fit.size, rng)
         self.tuning = self.tuning._replace(mixture=growing.mixture)
         return unreached
+
+
+def _defended(fit: Mixture, weight: float) -> Mixture:
+    return fit.joined(fit.widened(1 + 1.5 / fit.centres.shape[1] ** 0.5), weight)
+
+
+def _schedule(acceptance: float) -> Mask:
+    """Which steps of a block are independence proposals."""
+    count = next(count for least, count in SAMPLERS.independent if acceptance >= least)
+    return np.arange(SAMPLERS.block) * count % SAMPLERS.block < count
 
 
 def _anchors(starts: Starts) -> Mixture:

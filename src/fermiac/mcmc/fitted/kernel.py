@@ -3,7 +3,7 @@
 So both accept by the ratio of the weights p / q. An independence proposal is a fresh draw from q
 (Tierney 1994); it doesn't depend on where a chain is, so many are evaluated in one batch. A
 preconditioned Crank-Nicolson step stays near the chain (Cotter, Roberts, Stuart and White 2013),
-and works however poor the fit is.
+and works however poor the fit is. A surrogate may tilt q for the first kind, and so its weights.
 
 They are plain NumPy across all chains: beside a call to Python, a compiled loop would gain nothing.
 """
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.mcmc.fitted.surrogate import Surrogate, far_square
 from fermiac.mcmc.kernels.metropolis import metropolis_test
 from fermiac.mcmc.move import Chain, Chunk
 from fermiac.mcmc.settings.samplers import SAMPLERS
@@ -31,6 +32,7 @@ class Tuning(NamedTuple):
     mixture: Mixture
     is_independent: Mask
     """For each step of a block, whether it is an independence proposal."""
+    surrogate: Surrogate = Surrogate()
 
 
 class Points(NamedTuple):
@@ -40,6 +42,8 @@ class Points(NamedTuple):
     """The log of p / q."""
     distances: Floats
     """The squared Mahalanobis distance from the nearest component."""
+    tilts: Floats
+    """The log of the factor by which the surrogate changes q, for independence proposals."""
 
 
 def block(
@@ -49,22 +53,22 @@ def block(
 
     The chains share their `own`, which is the step sizes of `crank_nicolson`.
     """
-    (count, size), (mixture, is_independent) = chains.position.shape, tuning
+    (count, size), (mixture, is_independent, surrogate) = chains.position.shape, tuning
     steps, step_sizes, lanes = len(is_independent), chains.own, np.arange(count)
-    far = size + 4 * (2 * size) ** 0.5 + 8  # a squared distance that a normal draw seldom passes
+    far = far_square(size)
 
     def scored(positions: Floats, far: Floats | float) -> Points:
         log_q, distances = log_proposal(mixture, positions)
         log_p = evaluate(positions, ~(distances < far))
-        return Points(positions, log_p, log_p - log_q, distances)
+        return Points(positions, log_p, log_p - log_q, distances, surrogate.tilts(positions, log_q))
 
     # Row i holds what step i proposes, and the last row the starts. A state is a row's number.
-    table = Points(np.empty((steps + 1, count, size)), *np.empty((3, steps + 1, count)))
+    table = Points(np.empty((steps + 1, count, size)), *np.empty((4, steps + 1, count)))
     rows, probabilities = np.full((steps + 1, count), -1), np.empty((steps, count))
     log_q, distances = log_proposal(mixture, chains.position)
-    log_weights = chains.log_density - log_q
-    _put(table, -1, Points(chains.position, chains.log_density, log_weights, distances))
-    fresh = scored(mixture.sample(count * is_independent.sum(), rng), far)
+    log_weights, tilts = chains.log_density - log_q, surrogate.tilts(chains.position, log_q)
+    _put(table, -1, Points(chains.position, chains.log_density, log_weights, distances, tilts))
+    fresh = scored(surrogate.sample(mixture, count * is_independent.sum(), rng), far)
     _put(table, np.flatnonzero(is_independent), fresh)
 
     for i, independent in enumerate(is_independent):
@@ -72,7 +76,10 @@ def block(
             here = rows[i], lanes
             proposed, is_sparse = crank_nicolson(rng, mixture, table.positions[here], step_sizes)
             _put(table, i, scored(proposed, far + 2 * table.distances[here]))
-        accepted, probabilities[i] = metropolis_test(rng, table.log_weights[i] - log_weights)
+        log_ratios = table.log_weights[i] - log_weights
+        if independent:
+            log_ratios -= table.tilts[i] - table.tilts[rows[i], lanes]
+        accepted, probabilities[i] = metropolis_test(rng, log_ratios)
         log_weights = np.where(accepted, table.log_weights[i], log_weights)
         rows[i + 1] = np.where(accepted, i, rows[i])
         if adapt and not independent:

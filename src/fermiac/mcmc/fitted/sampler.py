@@ -116,6 +116,7 @@ class FittedChains(Sampler):
 
     def _plan(self, length: int | None, index: int) -> Span | None:
         blocks = int((2 + self.target.space.dimension / 10) * SAMPLERS.window_growth**index)
+        blocks -= not index  # which is enough for a density that is nearly normal
         if length is not None:
             blocks = min(blocks, -((self.warming.steps - length) // SAMPLERS.block))
         steps = blocks * SAMPLERS.block
@@ -126,12 +127,13 @@ class FittedChains(Sampler):
 
     def _learn(self, length: int | None, window: Window) -> bool:
         is_done = self.adaptation.adapt(window, self._thin)
+        is_simple = length is None and self._modes and self.adaptation.settle_if_near_normal()
         steps = self.adaptation.steps_per_draw
         # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
         cheap = round(min(4 * steps, max(steps, 16)))
         self.steps_per_draw = cheap if self.target.compiled else max(int(steps), 1)
         least = SAMPLERS.least_warm_up * (1 + self.adaptation.has_gap)
-        return length is None and is_done and self.evaluations > least
+        return bool(is_simple) or (length is None and is_done and self.evaluations > least)
 
     def _keep(self, rows: NDArray[np.intp]) -> None:
         self.state = Chain(self.state.position[rows], self.state.log_density[rows], self.state.own)

@@ -31,9 +31,10 @@ class RunSettings:
     """The least and the most by which a run grows between checks, while its ESS is unreliable."""
     margin: float = 1.1
     """On the forecast length, so that one more check usually ends the run."""
-    costly_growth: tuple[float, float] = (1.1, 2.0)
+    costly_growth: tuple[float, float] = (1.1, 1.5)
     costly_margin: float = 1.03
-    """The same two, where a needless draw costs more than a needless check."""
+    """The same two, where a needless draw costs more than a needless check. One spell of a
+    stuck chain can treble the forecast, so the most holds even for a reliable ESS."""
     reliable_ess: float = 25
     """For each chain. Vehtari et al. (2021) ask for 100; a forecast needs less than a report."""
     diagnostic_work: float = 5000

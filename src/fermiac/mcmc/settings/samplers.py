@@ -52,6 +52,23 @@ class SamplerSettings:
     most_warm_up: tuple[int, int] = (100_000, 8000)
     """Evaluations; or so many for each dimension, if that is more."""
 
+    # Fitted: the surrogate
+    surrogates: tuple[tuple[int, float, float], ...] = ((2, 0, 1), (3, 0, 1), (4, 0.2, 4))
+    """Each one's degree; how soon its coordinates turn into square roots, so that it can follow an
+    exponential tail; and a factor on the squared distance up to which it is trusted."""
+    surrogate_points: int = 3000
+    points_per_monomial: int = 5
+    """The most that it is fitted to, which bounds the time; and the fewest for each coefficient."""
+    surrogate_gain: float = 1.02
+    """The factor on the efficiency that a higher degree must bring."""
+    tilts: tuple[float, float] = (-1.0, 2.0)
+    """Their range. Wherever the surrogate is too low, a chain stays longer by that factor."""
+    screened_weight: float = 0.35
+    """Of the wide copy of a near-normal fit, whose surrogate turns most needless draws away.
+    With the usual weight, chains stick in the exponential tail of a bounded parameter."""
+    near_normal: float = 0.8
+    """An efficiency of importance sampling that further warm-up would not repay."""
+
     # Ensemble
     walkers: tuple[int, int] = (32, 4)
     """At least, and for each dimension."""

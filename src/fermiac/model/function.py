@@ -22,6 +22,7 @@ from fermiac.backends.plain import Plain, Point, describe, take
 from fermiac.backends.watchdog import TimeLimit
 from fermiac.errors import InputError
 from fermiac.graph.control import Opaque, call_opaque
+from fermiac.graph.program import Graph
 from fermiac.model.budget import Budget
 from fermiac.model.calling import Calling
 from fermiac.model.comparison import Call, Measured
@@ -117,6 +118,11 @@ class Function:
     def is_constant(self) -> bool:
         """Whether it is compiled, and depends on nothing."""
         return self.compiled and self.trace.is_constant
+
+    @property
+    def graph(self) -> Graph:
+        assert self._subroutine is not None
+        return self._subroutine.graph
 
     @property
     def data(self) -> list[NDArray[Any]]:

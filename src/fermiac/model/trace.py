@@ -32,6 +32,8 @@ class Trace:
 
     def __init__(self, plain: Plain, example: Point, random: bool) -> None:
         point = [placeholder(*type_of(x)) for x in leaves(example)]
+        self.point = point
+        """The input for each array of the point."""
         state = [placeholder((), UINT) for _ in range(2 * random)]
         self._inputs = [*point, *state, placeholder((), INT)]
         rng = Generator(*map(Tracer, state)) if random else None

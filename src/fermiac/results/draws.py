@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.model.labels import component_labels
+from fermiac.results.angles import Angles, unwrapped
 from fermiac.results.apply import apply, bind
 from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose
@@ -65,6 +66,9 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         The number of groups of consecutive chains that nested R-hat compares.
     log_density : Curve, optional
         The log density of one or two numbers, for pictures.
+    angles : sequence of (int, float, float), optional
+        The place of each periodic component among `labels`, and the ends of its range. It is
+        diagnosed and summarised within half a turn of its circular mean.
 
     Attributes
     ----------
@@ -104,6 +108,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         path: Arrays | None = None,
         superchains: int = 0,
         log_density: Curve | None = None,
+        angles: Angles = (),
     ) -> None:
         self._values, self.stats, self.extras = (
             {name: np.asarray(array) for name, array in (group or {}).items()}
@@ -120,7 +125,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         self.log_evidence = log_evidence
         self.log_density = log_density
         self.superchains = superchains
-        self.path = path
+        self.path, self.angles = path, angles
         if diagnostics is not None:
             self.diagnostics = diagnostics
 
@@ -150,7 +155,7 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """Every diagnostic, as vectors in the order of ``labels``."""
-        return diagnose(Columns(self.values()))
+        return diagnose(unwrapped(Columns(self.values()), self.angles))
 
     @property
     def divergences(self) -> int:

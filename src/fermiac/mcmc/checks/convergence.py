@@ -16,6 +16,7 @@ from fermiac.mcmc.settings.run import RUN
 from fermiac.model.labels import component_labels
 from fermiac.model.parameters import Correlation, Integer, Simplex
 from fermiac.model.space import Space
+from fermiac.results.angles import unwrapped
 from fermiac.results.columns import Columns
 from fermiac.results.diagnostics import Diagnostics, diagnose, rhat_limit
 from fermiac.results.nested import nested_rhat
@@ -57,7 +58,7 @@ class ConvergenceCheck:
         """Finding a cause takes time, so each is put into words only when it is asked for."""
 
         stride = layout.stride(RUN.short_chains[1])
-        columns = Columns(x[::stride] for x in self.values.values())
+        columns = unwrapped(Columns(x[::stride] for x in self.values.values()), space.angles)
         self.is_subset = subset and not full and columns.shape[2] > 4 * RUN.subset
         seen = _a_few(columns) if self.is_subset else slice(None)
         if full:

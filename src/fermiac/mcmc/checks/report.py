@@ -38,6 +38,7 @@ def facts_about(run: Run) -> dict[str, Any]:
     return {
         "method": sampler.name,
         "superchains": sampler.layout.superchains,
+        "angles": target.space.angles,
         "notes": _notes(run),
         "evaluations": sampler.evaluations + target.evaluations,
         "seconds": run.clock.seconds("warmup", "sampling"),
@@ -85,9 +86,10 @@ def _draws(run: Run, problems: list[str], is_finished: bool) -> Draws:
     if has_blobs and (may_call or target.blobs.are_known(values)):
         extras["blobs"] = target.blobs.at(values)
     stats = {name: x for name, x in draws.reports.items() if not name.startswith("_")}
+    lp = draws.log_densities - space.undeclared_jacobian(draws.positions)
     held = Draws(
         values,
-        stats={"lp": draws.log_densities, **stats} if target.has_density else stats,
+        stats={"lp": lp, **stats} if target.has_density else stats,
         path=None if (path := sampler.path()) is None else space.natural(path)[0],
         log_density=log_density_curve(target),
         extras=extras,

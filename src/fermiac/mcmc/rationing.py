@@ -26,7 +26,7 @@ def searched(
     search: Callable[[], Starts], target: Target, count: int, rng: np.random.Generator
 ) -> Starts:
     """The result of the search; or, if it needs too much, starts about its highest point so far."""
-    quota, size = target.function.calling.quota, target.space.dimension
+    quota, size = target.quota, target.space.dimension
     end = max(RUN.search_share * quota.most, quota.most - RUN.after_search * (size + 2))
     try:
         with quota.up_to(end):
@@ -51,7 +51,7 @@ def warm_up(
     sampler: Sampler, length: int | None, progress: Callable[[int], None], began_at: int
 ) -> None:
     """As the sampler's own, but once its share is spent, the tuning is frozen as it stands."""
-    quota = sampler.target.function.calling.quota
+    quota = sampler.target.quota
 
     def paced(stage: Stage) -> Stage:
         def draw(count: int, thin: int) -> Chunk:
@@ -76,7 +76,7 @@ def _end_of_warm_up(quota: Quota, began_at: int) -> float:
 
 def affordable_draws(sampler: Sampler, spent: int, length: int) -> int:
     """Further draws in each chain, given what the first `length` took. Their cost varies."""
-    left = sampler.target.function.calling.quota.left
+    left = sampler.target.quota.left
     draws = left * length / max(spent, 1) if length else 1
     # Calls into Python are refused one by one, so there the very last can be used.
     if draws < 1 and (left < 0 or not sampler.budget.calls_python):

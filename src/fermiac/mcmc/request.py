@@ -54,7 +54,7 @@ class Request:
 
     def apply_limit(self, target: Target, sampler: Sampler | None = None) -> None:
         """From now on, the evaluations of these two count towards `max_evaluations`."""
-        quota = target.function.calling.quota
+        quota = target.quota
         quota.most = self.max_evaluations or math.inf
         quota.counted = lambda: target.evaluations + (sampler.evaluations if sampler else 0)
         if not target.function.compiled:  # a stored run's limit is on all its calls together

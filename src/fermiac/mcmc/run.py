@@ -60,7 +60,7 @@ class Run:
         self.check: ConvergenceCheck | None = None
         """Of the draws in `history`, if they have been checked in full."""
         request.apply_limit(sampler.target, sampler)
-        self._quota, self._persists = sampler.target.function.calling.quota, False
+        self._quota, self._persists = sampler.target.quota, False
         self.is_spent = False
         """Whether `max_evaluations` allows no further draw."""
         self._note_any_cut()

@@ -75,7 +75,7 @@ class FittedChains(Sampler):
         adapt = adapted_step_sizes if self.warming.under_way else None
         tuning, quota, chains = (
             self.adaptation.tuning,
-            self.target.function.calling.quota,
+            self.target.quota,
             len(self.state.position),
         )
         # A run that may be resumed keeps to whole blocks, so that its draws stay the same.
@@ -139,7 +139,7 @@ class FittedChains(Sampler):
         self.state = Chain(self.state.position[rows], self.state.log_density[rows], self.state.own)
 
     def _freeze(self) -> None:
-        if not self.target.function.calling.quota.cut_short:
+        if not self.target.quota.cut_short:
             with self.target.probing(), np.errstate(all="ignore"):
                 self._unreached = self.adaptation.freeze(Density.of(self.target), self._rng)
         self._buffer.clear()

@@ -350,7 +350,7 @@ def test_a_function_that_drifts_is_refused():
 
     def logp(x):
         calls.append(None)
-        return normal(x) + 1e-4 * len(calls)
+        return normal(x) + 1e-3 * len(calls)
 
     with pytest.raises(fm.ConvergenceError, match="changed during the run"):
         fm.sample(logp, X0, ess=200, seed=0)

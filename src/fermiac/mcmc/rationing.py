@@ -62,7 +62,7 @@ def warm_up(
         return stage._replace(draw=draw)
 
     try:
-        with quota.up_to(_end_of_warm_up(quota, began_at)):
+        with quota.up_to(min(_end_of_warm_up(quota, began_at), quota.most - RUN.first_draw)):
             sampler.warming.run(sampler, [*map(paced, sampler.stages(length))], progress)
     except OutOfEvaluationsError:
         quota.cut("warm-up")

@@ -80,6 +80,8 @@ class Request:
 
         with off_the_gpu():
             starts = searched(search, target, count, rng) if self.max_evaluations else search()
+        if target.function.compiled:  # until the run begins: a store's fingerprint isn't counted
+            target.quota.most = math.inf
         if shared:
             rows = np.repeat(np.arange(superchains), chains // superchains)
             starts.positions = starts.positions[np.resize(rows, chains)]

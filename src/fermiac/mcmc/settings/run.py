@@ -64,6 +64,8 @@ class RunSettings:
     more. Warm-up and sampling together take more than that on every case of the scoreboard."""
     warm_up_share: float = 0.6
     """Of what the search leaves. Warm-up is seldom over half of the rest of a run."""
+    first_draw: int = 400
+    """Evaluations that it leaves in any case: a turn of each half of an ensemble, and some."""
     longest_step: int = 1024
     """The evaluations that a step of warm-up may take: a trajectory of NUTS at depth 10."""
     last_checks: int = 32

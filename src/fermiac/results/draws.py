@@ -233,7 +233,8 @@ class Draws(Plottable, Mapping[str, NDArray[Any]]):
         Returns
         -------
         Estimate
-            Its error allows for autocorrelation.
+            Its error allows for autocorrelation. For a rare event its interval is not symmetric,
+            and fewer than ten independent hits are among its problems.
 
         Examples
         --------

@@ -11,6 +11,7 @@ from fermiac.model.labels import component_labels
 from fermiac.results.display import as_html, as_text, remarks, rounded
 from fermiac.results.plottable import Curve, Plottable
 from fermiac.results.quantiles import normal_quantile, student_quantile
+from fermiac.results.tails import UNSEEN, score_reach
 
 _MOST_ROWS = 30
 
@@ -37,6 +38,9 @@ class Estimate(Plottable):
         Why it was not.
     degrees_of_freedom : float, optional
         Of an error that comes from a few replicates.
+    skew : float or ndarray, optional
+        Of a mean that rests on few draws: its third central moment over its variance. The
+        `interval` then reaches further to that side, whose width `error` allows for.
     history : list of tuple, optional
         (evaluations, value, error) as the run went on.
     integrand : Curve, optional
@@ -61,6 +65,7 @@ class Estimate(Plottable):
     compiled: bool = False
     compile_note: str = ""
     degrees_of_freedom: float | None = None
+    skew: Any = 0.0
     history: list[tuple[int, Any, Any]] = field(default_factory=list)
     integrand: Curve | None = None
 
@@ -71,6 +76,8 @@ class Estimate(Plottable):
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """A confidence interval: Student's if there are `degrees_of_freedom`, or else normal.
+
+        For a rare event among the draws of a chain, it is Wilson's, and is not symmetric.
 
         Parameters
         ----------
@@ -95,7 +102,18 @@ class Estimate(Plottable):
             reach = -float(normal_quantile(np.array([tail]))[0])
         else:
             reach = student_quantile(tail, self.degrees_of_freedom)
-        return self.value - reach * self.error, self.value + reach * self.error
+        if not np.any(self.skew):
+            return self.value - reach * self.error, self.value + reach * self.error
+        step = abs(self.skew)  # what one more hit would add
+        variance = self.error * (self.error - UNSEEN * step)
+        variance = np.where(variance > 1e-9 * step**2, variance, 0)  # with no hits, exactly
+        # Towards no hits at all, it starts from half a hit fewer: the correction for continuity.
+        half = np.where(variance > step**2 / 2, step / 2, variance / np.maximum(step, 1e-300))
+        short = half + score_reach(np.maximum(variance - half * step, 0), -step, reach)
+        short = np.where(variance > 0, short, 0)
+        long = score_reach(variance, step, reach)
+        below, above = np.where(self.skew < 0, [long, short], [short, long])
+        return self.value - below, self.value + above
 
     def __float__(self) -> float:
         if np.size(self.value) != 1:

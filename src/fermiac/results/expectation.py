@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 from fermiac.errors import InputError
 from fermiac.model.labels import component_labels
 from fermiac.results.apply import Columns
+from fermiac.results.blocks import map_components
 from fermiac.results.display import name_some
 from fermiac.results.estimate import Estimate
 from fermiac.results.moments import moments
-from fermiac.results.tails import UNSEEN
+from fermiac.results.quantiles import Floats
+from fermiac.results.tails import FEWEST_HITS, UNSEEN, score_reach
+
+_NORMAL_HITS = 100  # from which a count is taken to be normal
 
 
 def check_outputs(outputs: NDArray[Any], columns: Columns) -> None:
@@ -31,9 +35,19 @@ def check_outputs(outputs: NDArray[Any], columns: Columns) -> None:
 def chain_mean(outputs: NDArray[Any], least_ess: Callable[[], float]) -> Estimate:
     """The mean of ``outputs`` (chain, draw, *shape), from chains whose ESS `least_ess` finds."""
     chains, draws, *shape = outputs.shape
-    found = moments(outputs.reshape(chains, draws, -1))
-    constant = found.sd == 0
-    error = np.where(constant, 0, found.mcse_mean)
+    columns = outputs.reshape(chains, draws, -1)
+    found, (share, step) = moments(columns), map_components(_hits, columns)
+    constant, ess = found.sd == 0, found.ess_mean
+    is_event = outputs.dtype.kind == "b" or bool(constant.all() and found.mean.max(initial=0) == 1)
+    unseen = constant & ((found.mean == 0) | (is_event & (found.mean == 1)))
+    # A few hits say little of how long the chains stay where they happen.
+    if (doubtful := unseen | (share * ess < FEWEST_HITS)).any():
+        ess = np.where(doubtful, np.fmin(ess, least_ess()), ess)
+    hits, variance = share * ess, np.where(constant, 0, found.sd**2 / ess)
+    skew = np.where(unseen, (1 - 2 * found.mean) / np.fmax(ess, 2 * UNSEEN), step / ess)
+    skew = np.where(_NORMAL_HITS * skew**2 > variance, skew, 0)
+    plain = np.where(constant, 0, found.sd / np.sqrt(ess))
+    error = np.where(skew, score_reach(variance, abs(skew), UNSEEN) / UNSEEN, plain)
 
     def named(mask: NDArray[np.bool_]) -> str:
         return name_some(np.array(component_labels("f", tuple(shape)))[mask].tolist())
@@ -47,13 +61,31 @@ def chain_mean(outputs: NDArray[Any], least_ess: Callable[[], float]) -> Estimat
             f"{found.pareto_k[found.heavy_tailed].max():.2f}): the expectation may not exist, "
             "and its error can't be trusted."
         )
-    is_event = outputs.dtype.kind == "b"
-    if constant.any() and (is_event or constant.all()):
-        ess = least_ess()
+    elif (few := hits < FEWEST_HITS).any():
         problems.append(
-            f"{named(constant)} had the same value at every draw: these draws can't show what "
-            f"happens with a probability below about {min(1, 2 * UNSEEN / ess):.1g}."
+            f"There were too few hits: the mean of {named(few)} rests on the equivalent of "
+            f"{hits[few].min():.1f} independent draws, and an error needs {FEWEST_HITS}. Sample "
+            "with a higher ess, or use fm.importance."
         )
-        if is_event:
-            error[constant] = min(0.5, UNSEEN / ess)
-    return Estimate(found.mean.reshape(shape), error.reshape(shape), problems=problems)
+    notes: list[str] = []
+    if (still := unseen | constant.all()).any():
+        (problems if is_event or constant.all() else notes).append(
+            f"{named(still)} had the same value at every draw: these draws can't show what "
+            f"happens with a probability below about {min(1, 2 * UNSEEN / least_ess()):.1g}."
+        )
+    value, error, skew = (x.reshape(shape) for x in (found.mean, error, skew))
+    return Estimate(value, error, skew=skew[()], problems=problems, notes=notes)
+
+
+def _hits(block: Floats) -> Floats:
+    """The share of the draws that stand out from the usual value, by Kish's formula; and the third
+    central moment over the second. For a rare event, they are its frequency and its size.
+    """
+    rows = block.reshape(len(block), -1)
+    rows -= np.median(rows, axis=1, keepdims=True)
+    scale = abs(rows).max(axis=1)  # cubes of 1e-200 would vanish
+    rows /= scale[:, None]
+    share = abs(rows).mean(axis=1) ** 2 / (rows * rows).mean(axis=1)
+    rows -= rows.mean(axis=1, keepdims=True)
+    squares = rows * rows
+    return np.array([share, scale * (squares * rows).sum(axis=1) / squares.sum(axis=1)])

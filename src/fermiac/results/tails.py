@@ -1,6 +1,7 @@
 """Whether the largest terms of a sum are growing too fast for its standard error to hold."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,15 @@ FEWEST_HITS = 10
 _LONGEST, _SHORTEST = 128, 8
 _STILL_GROWING = 0.25
 _MATTERS = 0.3
+
+
+def score_reach(variance: Any, skew: Any, z: float) -> Any:
+    """How far above an estimate the truth may be and still lie within z of its own errors.
+
+    The estimate's `variance` grows by `skew` for each unit of the truth, as that of a count does.
+    For a rare event this is Wilson's (1927) interval.
+    """
+    return z * z * skew / 2 + z * np.sqrt(variance + (z * skew / 2) ** 2)
 
 
 def tail_weight(largest: Floats, points: int, error: Floats) -> tuple[Floats, NDArray[np.bool_]]:

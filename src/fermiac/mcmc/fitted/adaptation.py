@@ -91,9 +91,13 @@ class ProposalAdaptation(Stateful):
         points, _, log_weights = proposals = self._proposals()
         if self._anchors or not np.isfinite(log_weights.max()):
             return False
+        # Uneven weights show that the proposals missed some mass, of which no fit to them can tell.
+        weights = normalised(log_weights)
+        if len(weights) * (weights @ weights) * SAMPLERS.even_weights > 1:
+            return False
         centre, scale = self.fit.moments()
         with np.errstate(all="ignore"):
-            fit = refit(Mixture.of([1], [centre], [scale]), points, normalised(log_weights))
+            fit = refit(Mixture.of([1], [centre], [scale]), points, weights)
             mixture = _defended(fit, SAMPLERS.screened_weight)
             surrogate, efficiency = fitted_surrogate(fit, mixture, *proposals)
         if not efficiency > SAMPLERS.near_normal:

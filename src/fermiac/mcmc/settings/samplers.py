@@ -66,8 +66,10 @@ class SamplerSettings:
     screened_weight: float = 0.35
     """Of the wide copy of a near-normal fit, whose surrogate turns most needless draws away.
     With the usual weight, chains stick in the exponential tail of a bounded parameter."""
+    even_weights: float = 0.4
     near_normal: float = 0.8
-    """An efficiency of importance sampling that further warm-up would not repay."""
+    """Warm-up ends once importance sampling is this efficient, without a surrogate and with one.
+    Without, skewed posteriors reach 0.5 to 0.8 in the first window; ridges and funnels, 0.2."""
 
     # Ensemble
     walkers: tuple[int, int] = (32, 4)

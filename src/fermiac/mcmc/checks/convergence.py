@@ -1,4 +1,4 @@
-"""Says whether draws can be trusted, and if not, which parameter is at fault and perhaps why."""
+"""Says whether draws can be trusted, and if not, which parameter is at fault."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermiac.mcmc.checks.causes import FUNNEL_ADVICE, possible_causes
 from fermiac.mcmc.many_chains import Layout
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.run import RUN
@@ -55,7 +54,7 @@ class ConvergenceCheck:
         self.values = space.values(draws.positions)
         self.goal = ess or RUN.least_ess
         self._faults: list[Callable[[], str]] = []
-        """Finding a cause takes time, so each is put into words only when it is asked for."""
+        """The evidence takes time to gather, so each is put into words only on demand."""
 
         stride = layout.stride(RUN.short_chains[1])
         columns = unwrapped(Columns(x[::stride] for x in self.values.values()), space.angles)
@@ -152,8 +151,7 @@ class ConvergenceCheck:
         return (
             f"{count:,} of {len(positions) * self._length:,} trajectories diverged, most where "
             f"{self._space.label(worst)} is {'large' if shift[worst] > 0 else 'small'}, so part of "
-            "the distribution is out of reach. The cause may be a funnel, a pole or an "
-            f"improper density. {FUNNEL_ADVICE}"
+            "the distribution may be out of reach."
         )
 
     def _mixing_problem(
@@ -164,19 +162,30 @@ class ConvergenceCheck:
         if values.shape[1] < self.FEWEST_DRAWS:
             return f"{values.shape[1]} draws a chain are too few to judge."
         if not np.isfinite(values).all():
-            return f"{label} ran off to infinity: the density is likely improper."
+            return f"{label} ran off to infinity. Give it a prior that falls off, or bounds."
         if (np.ptp(values, axis=1) == 0).any() and not math.isfinite(rhat):
-            return (
-                f"A chain never moved in {label}: every proposal was rejected, so its step is too "
-                "long for where it is. That may be a funnel's neck, a pole at a bound that params "
-                f"doesn't declare, or the tail of an improper density. {FUNNEL_ADVICE}"
-            )
-        is_continuous = (values != np.rint(values)).any()
-        cause = possible_causes(columns[:, :, :], worst, bool(is_continuous), self._label)
+            return f"A chain never moved in {label}: every proposal was rejected."
         size = f"an effective sample size of {ess:,.0f}"
         if rhat < limit:
-            return f"{label} has {size}, short of {goal:,.0f}. {cause}"
-        return f"The chains disagree about {label}: R-hat is {rhat:.3f}, with {size}. {cause}"
+            problem = f"{label} has {size}, short of {goal:,.0f}."
+        else:
+            problem = f"The chains disagree about {label}: R-hat is {rhat:.3f}, with {size}."
+        if (values != np.rint(values)).any() and (other := _in_step(columns, worst)) is not None:
+            problem += (
+                f" It moves in step with {self._label(other)}, so it may help to sample their sum, "
+                "difference or ratio in place of one of them."
+            )
+        return problem
+
+
+def _in_step(columns: Columns, component: int) -> int | None:
+    """Another whose ranks follow this one's, if there is any."""
+    some = columns[:, :: math.prod(columns.shape[:2]) // RUN.unthinned + 1, :]
+    ranks = some.reshape(-1, some.shape[2]).argsort(axis=0).argsort(axis=0).astype(float)
+    ranks -= ranks.mean(axis=0)
+    correlation = abs(ranks[:, component] @ ranks) / (ranks[:, component] ** 2).sum()
+    correlation[component] = 0
+    return int(correlation.argmax()) if correlation.max() > RUN.in_step else None
 
 
 def _growth_for(rhat: float, limit: float) -> float:

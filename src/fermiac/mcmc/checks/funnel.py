@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
@@ -42,8 +41,7 @@ def missed_neck(target: Target, draws: Chunk, ess: float) -> list[str]:
             if mass > SAMPLERS.neck_level + SAMPLERS.neck_draws / min(ess, 1000):
                 return [
                     f"About {mass:.1%} or more of the mass lies in a narrow region that the chains "
-                    f"hardly enter, as at {target.space.describe(mapped[weights.argmax()])}. The "
-                    f"likely cause is a funnel. {FUNNEL_ADVICE}"
+                    f"hardly enter, as at {target.space.describe(mapped[weights.argmax()])}."
                 ]
     return []
 

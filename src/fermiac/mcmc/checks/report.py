@@ -4,8 +4,10 @@ from typing import Any
 
 from fermiac.mcmc.checks.function import beyond_floats
 from fermiac.mcmc.checks.missed_mass import missed_mass
+from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.run import Run
 from fermiac.mcmc.settings.run import RUN
+from fermiac.model.target import Target
 from fermiac.results.curves import log_density_curve
 from fermiac.results.draws import Draws
 
@@ -15,14 +17,50 @@ def finished_draws(run: Run) -> Draws:
     sampler, draws = run.sampler, run.history.held()
     assert run.check is not None
     with run.clock.stage("sampling"):
-        problems = missed_mass(sampler, draws, run.starts.modes, run.check.least_ess)
+        problems = _density_for_its_log(sampler.target, draws)
+        failures = missed_mass(sampler, draws, run.starts.modes, run.check.least_ess)
+        failures += [*run.check.problems, *sampler.problems()]
         problems += beyond_floats(sampler.target, draws.positions)
     if (change := sampler.target.change) > RUN.changed:
         problems.append(
             f"The function changed during the run: at earlier draws it now gives values up to "
             f"{change:.3g} away. It must depend on its arguments alone, not on past calls."
         )
-    return _draws(run, [*problems, *run.check.problems, *sampler.problems()], is_finished=True)
+    if failures and not problems:
+        with run.clock.stage("sampling"):
+            failures[-1] += _cause_or_next_step(run)
+    return _draws(run, [*problems, *failures], is_finished=True)
+
+
+def _density_for_its_log(target: Target, draws: Chunk) -> list[str]:
+    """Most functions are negative at the first draw, and need no closer look."""
+    if not target.has_density:
+        return []
+    some, values = draws.positions[:, -1], draws.log_densities[:, -1]
+    if target.space.transformed.any():
+        values = values - target.space.natural(some)[1]
+    if values.min() < -RUN.rounded_zero:
+        return []
+    from fermiac.mcmc.checks.missing_log import missing_log
+
+    every = draws.log_densities.size // RUN.density_probes + 1
+    return missing_log(target, draws.positions[:, ::every].reshape(-1, some.shape[1]))
+
+
+def _cause_or_next_step(run: Run) -> str:
+    assert run.check is not None
+    request, check = run.request, run.check
+    if run.history.length < check.FEWEST_DRAWS:
+        return ""
+    from fermiac.mcmc.checks.causes import tested_cause
+
+    if cause := tested_cause(run.sampler.target, run.history.held(), request.method is not None):
+        return f" {cause}"
+    steps = ["leave method= out"] * (request.method is not None)
+    if not (check.passed or check.diverges):
+        steps.append("ask for more draws" if request.draws else "give a high max_evaluations")
+    steps.append("look at the draws' plot('corner') for a shape that other parameters would avoid")
+    return f" No cause was found. To go on, {', or '.join(steps)}."
 
 
 def draws_so_far(run: Run, problem: str) -> Draws | None:

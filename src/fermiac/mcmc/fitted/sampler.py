@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from fermiac.mcmc.adaptation.warm_up import Span, Stage, once
 from fermiac.mcmc.buffer import Buffer
-from fermiac.mcmc.checks.causes import FUNNEL_ADVICE
 from fermiac.mcmc.checks.mode_weights import ModeWeights
 from fermiac.mcmc.fitted import kernel
 from fermiac.mcmc.fitted.adaptation import ProposalAdaptation, adapted_step_sizes
@@ -165,6 +164,5 @@ class FittedChains(Sampler):
             return []
         return [
             "Some of the mass lies where the chains hardly go, as near "
-            f"{self.target.space.describe(self._unreached)}. The likely cause is an improper "
-            f"density, a narrow curved ridge or a funnel. {FUNNEL_ADVICE}"
+            f"{self.target.space.describe(self._unreached)}."
         ]

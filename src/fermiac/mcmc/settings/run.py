@@ -93,8 +93,6 @@ class RunSettings:
     That saves a fifth of the time at 1,000 dimensions."""
     in_step: float = 0.995
     """A rank correlation at which two components are reported as moving together."""
-    sets_scale: float = 0.7
-    """A correlation with the others' log spread at which a component is reported as a funnel's."""
     end_checks: int = 8
     """Draws at which the compiled function is compared with the user's own, at the end."""
     rounding_edge: float = 25.0
@@ -104,6 +102,31 @@ class RunSettings:
     """The share of draws that may lie a few e-folds from that: one draw at an ESS of 1,000."""
     changed: float = 0.1
     """In log density at those draws: the function is no longer what it was."""
+    rounded_zero: float = 1e-9
+    """How far below 0 a density may seem to be, once its Jacobian is taken off again."""
+    density_probes: int = 100
+    """Calls of a function that was never negative, to tell a density from the log of one."""
+    faded: float = 1e-20
+    """Of its highest value. A log density that touches 0, as a power does, is never seen so low."""
+
+    # Testing for the cause of a failure
+
+    cause_tests: Limit = Limit(calls=2000, most=200_000)
+    """Evaluations; or half as many as the run made, if that is more."""
+    tested_axes: int = 48
+    """Of many coordinates, those whose widths are measured."""
+    decades: int = 8
+    """Beyond the furthest draw, through which the mass must stay level to be called endless."""
+    level_mass: float = 1.5
+    """The fall in log mass that is allowed there. A tail of x^-1.1 falls by more."""
+    pole_rise: float = 0.1
+    """In log density, whenever the distance to an edge shrinks a hundredfold."""
+    narrowing: float = 3.0
+    sets_scale: float = 0.4
+    """A funnel's least factor on the widths, and correlation with the draws' log spread. One normal
+    coordinate that narrows by that factor has a correlation of about 0.25, and four have 0.45."""
+    valley: float = 5.0
+    """The fall in log density between two modes, at which chains seldom cross."""
 
 
 RUN = RunSettings()

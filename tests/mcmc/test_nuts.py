@@ -51,7 +51,7 @@ def test_the_low_rank_metric_undoes_a_correlation_that_plain_nuts_pays_for():
 def test_plain_nuts_diverges_in_a_funnel_and_says_so():
     params = {"v": fm.real(), "x": fm.real(9)}
     with pytest.warns(fm.ConvergenceWarning, match="diverged"):
-        fm.sample(funnel, params, method=fm.NUTS(within_orbit=False), draws=1000, seed=1)
+        fm.sample(funnel, params, method=fm.NUTS.plain(), draws=1000, seed=1)
 
 
 @pytest.mark.parametrize(

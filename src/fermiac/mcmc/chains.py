@@ -83,11 +83,14 @@ class Chains(Sampler):
         count = int(min(count, self._capacity, max(within_budget, least)))
         self._drawn += count
         own, shared = (self.state, self.new_log(lanes)), (self.move.tuning, count, thin)
-        self.state, log, stacks = self._kernel(self.streams, own, shared)
+        self.state, log, stacks = self._launch(own, shared)
         self._evaluations_per_step = log.evaluations.mean() / (count * thin)
         self._sees_divergences = "diverging" in stacks[2]
         self.read_log(log)
         return Chunk(*tree_map(lambda x: x[:, :count], stacks))
+
+    def _launch(self, own: tuple[Chain, Log], shared: Any) -> Any:
+        return self._kernel(self.streams, own, shared)
 
     def stages(self, length: int | None) -> list[Stage]:
         """Windows that tune everything, and then one for the step size alone."""
@@ -127,12 +130,16 @@ class Chains(Sampler):
 
     def _adapt(self, window: Window) -> bool:
         if self.move.adaptation.learns:
-            window = self._tuning_chains(window)
-            if self.move.uses_gradient or self._has_cheap_gradient():
-                flat = window.positions.reshape(-1, window.positions.shape[2])
-                window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
+            window = self._in_own_coordinates(self._tuning_chains(window))
             self._retune(functools.partial(self.move.adaptation.adapt, window))
         return False
+
+    def _in_own_coordinates(self, window: Window) -> Window:
+        """The window as the move saw it, with gradients if they are to be had."""
+        if window.gradients is None and (self.move.uses_gradient or self._has_cheap_gradient()):
+            flat = window.positions.reshape(-1, window.positions.shape[2])
+            window.gradients = self.target.gradients(flat).reshape(window.positions.shape)
+        return window
 
     def _retune(self, change: Callable[[Any], Any]) -> None:
         tuning, own = self.move.tuning, change(self.state.own)

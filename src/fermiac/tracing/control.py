@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -247,5 +247,13 @@ def set_row(stacks: State, index: Array, record: State) -> None:
     tree_map(assign, stacks, record)
 
 
+class Wrapped(NamedTuple):
+    """An index for rows whose number is a power of two. It is kept in range by one instruction."""
+
+    value: Array
+
+
 def _within(x: Array, index: Array) -> Node:
+    if isinstance(index, Wrapped):
+        return node_of(index.value & (len(x) - 1))
     return arrays.clamped(node_of(index), len(x))

@@ -24,6 +24,14 @@ def have_mixed(window: Chunk) -> bool:
     return not ((ratio > allowed) | (drift > 0.06 + 2 / (chains * draws))).any()
 
 
+def steps_per_effective_draw(window: Chunk) -> float:
+    """Of the slowest coordinate, from its mean squared jump, as if it were an autoregression."""
+    with np.errstate(all="ignore"):
+        positions = window.positions / window.positions.std(axis=(0, 1))
+        jump = np.nan_to_num((np.diff(positions, axis=1) ** 2).mean(axis=(0, 1))).min()
+    return float(window.reports["n_steps"].mean() * max(4 / max(jump, 1e-9) - 1, 1))
+
+
 def is_stuck(window: Chunk) -> NDArray[np.bool_]:
     """For each chain, whether it is somewhere of negligible mass.
 

@@ -102,6 +102,13 @@ class WindowAdaptation(Adaptation):
             return np.clip(own, self._first / 4, self._first)
         return _shared(own)
 
+    def restart(self, widths: Floats) -> None:
+        """For new coordinates, in which the chains have already arrived."""
+        self._windows = 1
+        if self.trajectory:
+            self.trajectory.restart()
+        self._retune(metric=Metric.diagonal(widths))
+
     def freeze(self, window: Window | None, own: Floats) -> Floats:
         if self.trajectory:
             self.trajectory.freeze()

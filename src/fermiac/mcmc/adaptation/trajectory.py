@@ -26,6 +26,9 @@ class TrajectoryAdaptation(Stateful, ABC):
     def adapt(self, window: Window, metric: Metric, windows: int) -> None:
         """Given the metric for the next window, and how many have been run."""
 
+    def restart(self) -> None:
+        """Forget what was learnt of the curvature."""
+
     def freeze(self) -> None:
         """End warm-up."""
 
@@ -75,19 +78,22 @@ class TreeDepths(TrajectoryAdaptation):
             self.settings = self._early(windows)
             return
         if window.reports["_halved"].mean() > KERNELS.often_halved:
-            self._tighten()
+            self._halve(KERNELS.strict_halving)
         self.settings = self._final
 
-    def _tighten(self) -> None:
+    def _halve(self, limits: tuple[float, int]) -> None:
         if self._final.within_orbit:
-            self._final = self._final._replace(within_orbit=WithinOrbit(*KERNELS.strict_halving))
+            self._final = self._final._replace(within_orbit=WithinOrbit(*limits))
+
+    def restart(self) -> None:
+        self._halve(KERNELS.usual_halving)
 
     def freeze(self) -> None:
         self.settings = self._final
 
     def prepare_retry(self) -> bool:
         before = self._final
-        self._tighten()
+        self._halve(KERNELS.strict_halving)
         changed = self._final != before or before.max_depth <= 10
         self._final = self._final._replace(max_depth=min(before.max_depth + 2, KERNELS.deepest))
         self.settings = self._final

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fermiac.errors import InputError
 from fermiac.mcmc.adaptation.metric import fit_metric, fit_variances
 from fermiac.mcmc.adaptation.step_size import WindowAdaptation
 from fermiac.mcmc.adaptation.trajectory import TreeDepths
 from fermiac.mcmc.kernels import nuts
 from fermiac.mcmc.kernels.leapfrog import WithinOrbit
-from fermiac.mcmc.method import MoveMethod, check_target_accept
+from fermiac.mcmc.method import MoveMethod, check_target_accept, refuse_integers
 from fermiac.mcmc.move import Move
+from fermiac.mcmc.reparameterisation.chains import Reparameterising
+from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.model.arguments import whole_number
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
 
 _METRICS = {"low-rank": fit_metric, "diagonal": fit_variances}
 
@@ -24,7 +30,7 @@ _METRICS = {"low-rank": fit_metric, "diagonal": fit_variances}
 class NUTS(MoveMethod):
     """The no-U-turn sampler. It needs a gradient, and tunes itself.
 
-    The last three parameters are additions to the published sampler (Hoffman and Gelman 2014,
+    The last four parameters are additions to the published sampler (Hoffman and Gelman 2014,
     Betancourt 2017), and `NUTS.plain` turns them all off.
 
     Parameters
@@ -43,6 +49,10 @@ class NUTS(MoveMethod):
         where it falls to zero, are then not counted as divergences.
     jitter : float
         Each trajectory's step size differs at random by up to this share (Neal 2011).
+    reparameterise : bool
+        Whether warm-up may learn coordinates in which a hierarchy has no funnel, and a long series
+        or a spatial field has no correlation. The draws are always of your own parameters. It needs
+        a compiled function, and does nothing within `Gibbs`.
 
     Examples
     --------
@@ -58,6 +68,7 @@ class NUTS(MoveMethod):
     metric: str = "low-rank"
     within_orbit: bool = True
     jitter: float = 0.1
+    reparameterise: bool = True
 
     def __post_init__(self) -> None:
         check_target_accept(self.target_accept)
@@ -89,7 +100,16 @@ class NUTS(MoveMethod):
         >>> fm.NUTS.plain().within_orbit
         False
         """
-        return cls(target_accept, max_depth, "diagonal", False, 0.0)
+        return cls(target_accept, max_depth, "diagonal", False, 0.0, False)
+
+    def sampler(
+        self, target: Target, starts: Starts, chains: int, seed: np.random.SeedSequence
+    ) -> Sampler:
+        if not (self.reparameterise and target.compiled and target.space.dimension > 1):
+            return super().sampler(target, starts, chains, seed)
+        refuse_integers(self, target.space)
+        move = self.move(target.space, starts.widths)
+        return Reparameterising(type(self).__name__, target, move, starts.positions, chains, seed)
 
     def move(self, space: Space, widths: Floats) -> Move:
         within_orbit = WithinOrbit(*KERNELS.usual_halving) if self.within_orbit else None

@@ -1,0 +1,239 @@
+"""NUTS's chains, which change to learnt coordinates in warm-up if draws are cheaper there."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fermiac.mcmc.adaptation.convergence import is_stuck, steps_per_effective_draw
+from fermiac.mcmc.adaptation.metric import fit_metric
+from fermiac.mcmc.adaptation.step_size import WindowAdaptation
+from fermiac.mcmc.adaptation.warm_up import Stage
+from fermiac.mcmc.chains import Chains
+from fermiac.mcmc.kernels.metric import Metric
+from fermiac.mcmc.move import Chain, Chunk, Move, Window
+from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
+from fermiac.mcmc.sampler import Log
+from fermiac.mcmc.settings.kernels import KERNELS
+from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
+from fermiac.model.parameters import Floats
+from fermiac.model.target import Target
+
+if TYPE_CHECKING:
+    from fermiac.mcmc.reparameterisation.coordinates import Coordinates
+    from fermiac.mcmc.reparameterisation.learning import Learning
+    from fermiac.mcmc.reparameterisation.transport import Transport
+
+
+class Reparameterising(Chains):
+    """With a `transport`, the state and the tuning are in its coordinates. Draws never are."""
+
+    checkpointed: ClassVar[tuple[str, ...]] = (
+        "transport",
+        "_rng",
+        "_fits",
+        "_plain_work",
+        "_plain_tuning",
+        "_since_change",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        target: Target,
+        move: Move,
+        positions: Floats,
+        chains: int,
+        seed: np.random.SeedSequence,
+    ) -> None:
+        super().__init__(name, target, move, positions, chains, seed)
+        self.transport: Transport | None = None
+        self._rng = np.random.default_rng(np.append(seed.generate_state(4), 1))
+        self._fits = self._since_change = 0
+        self._plain_budget = self.budget
+        self._plain_work = math.inf
+        """For an effective draw in the user's coordinates, when they were left."""
+        self._plain_tuning: Any = None
+        """The move and the step sizes then."""
+        self._best_steps = REPARAMETERISATION.best_steps * target.space.dimension**0.25
+
+    @functools.cached_property
+    def _coordinates(self) -> Coordinates:
+        from fermiac.mcmc.reparameterisation.coordinates import Coordinates  # most fits need none
+
+        return Coordinates(self.target, self.move, self._capacity)
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint.get("transport"):
+            from fermiac.mcmc.reparameterisation.transport import Transport
+
+            self.transport = Transport.blank()
+        super().restore(checkpoint)
+        self._set_budget()
+
+    def _launch(self, own: tuple[Chain, Log], shared: Any) -> Any:
+        if self.transport is None:
+            return super()._launch(own, shared)
+        return self._coordinates.run(self.streams, own, shared, self.transport)
+
+    def _in_own_coordinates(self, window: Window) -> Window:
+        if self.transport is None:
+            return super()._in_own_coordinates(window)
+        found = self._coordinates.standardised(window.positions, self.transport)
+        return replace(window, positions=found.z, gradients=found.gradient)
+
+    def stuck(self, window: Window) -> NDArray[np.bool_]:
+        """Down a funnel the user's density is far higher than elsewhere, and that of z is not."""
+        if self.transport is None:
+            return super().stuck(window)
+        last = window.positions[:, -KERNELS.windows[0] :]
+        found = self._coordinates.standardised(last, self.transport)
+        return is_stuck(Chunk(found.z, found.log_density, {}))
+
+    def stages(self, length: int | None) -> list[Stage]:
+        tuning, *rest = stages = super().stages(length)
+        if length == 0:
+            return stages
+
+        def learn(window: Window) -> bool:
+            has_mixed = tuning.learn(window)
+            self._since_change += 1
+            # New coordinates need two windows of their own.
+            has_time = tuning.plan(self.warming.window + 1) is not None
+            is_due = self.warming.window >= REPARAMETERISATION.first_window
+            if not (has_time and is_due and self._reconsider(window)):
+                return bool(has_mixed)
+            if length is None:
+                self.warming.window = len(KERNELS.early_depths) - 1
+            return False
+
+        return [tuning._replace(learn=learn), *rest]
+
+    def _reconsider(self, window: Window) -> bool:
+        """Whether it changed the coordinates, given how the chains fared in this window."""
+        if self._since_change < 2:
+            return False
+        seen = self._tuning_chains(window)
+        work = steps_per_effective_draw(seen) * self._price(self.transport)
+        if self._fits < REPARAMETERISATION.fits:
+            with self.target.probing():
+                better = (self._refitted if self.transport else self._fitted)(seen, work)
+            if better:
+                if not self.transport:
+                    self._plain_work = work
+                    self._plain_tuning = [self.move.checkpoint(), self.state.own]
+                self._change_to(better, window)
+                return True
+        if self.transport and work > REPARAMETERISATION.tolerance * self._plain_work:
+            self._fits = REPARAMETERISATION.fits
+            self.move.restore(self._plain_tuning[0])
+            self.state = Chain(*_last_draws(window), self._plain_tuning[1])
+            self._use(None)
+            return True
+        return False
+
+    def _fitted(self, window: Window, work: float) -> Transport | None:
+        """A first map, if there is a funnel or an effective draw takes too much `work`."""
+        size, metric = self.target.space.dimension, self.move.tuning.metric
+        if not self._plain_budget.affords(size, REPARAMETERISATION.probing):
+            return None
+        draws = _later_draws(window)
+        found = find_hyperparameters(self.target, draws, metric, self._rng)
+        # Without hyperparameters the map is only a mass matrix, and a small one is dense already.
+        is_large = size > KERNELS.dense_up_to
+        is_simple = not (is_large or any(x.governed > REPARAMETERISATION.few for x in found))
+        # No map can do better than to make the target a standard normal.
+        gain = work / (self._best_steps * self._price_of(0, 0, bool(found)))
+        is_slow = gain > REPARAMETERISATION.least_gain[is_simple] and bool(found or is_large)
+        if not (is_slow or any(x.makes_a_funnel for x in found)):
+            return None
+        return self._best(self._learning(draws), found, metric, work, math.inf)
+
+    def _refitted(self, window: Window, work: float) -> Transport | None:
+        """A better map, if this one is slow or fails where the draws now reach."""
+        assert self.transport is not None
+        gain = work / (self._best_steps * self._price(self.transport))
+        is_slow = gain > REPARAMETERISATION.least_gain[0] ** 2
+        if not (is_slow or self._since_change == 2):
+            return None
+        learning = self._learning(draws := _later_draws(window))
+        misfit, is_even = learning.misfit(self.transport)
+        if is_even and not is_slow:
+            return None
+        plain = super()._in_own_coordinates(window)
+        old = Metric.diagonal(self.transport.widths)
+        metric = fit_metric(old, plain.positions, plain.gradients, window.walls)
+        found = find_hyperparameters(self.target, draws, metric, self._rng)
+        return self._best(learning, found, metric, work, misfit - REPARAMETERISATION.better)
+
+    def _best(
+        self,
+        learning: Learning,
+        found: list[Hyperparameter],
+        metric: Metric,
+        work: float,
+        least_misfit: float,
+    ) -> Transport | None:
+        self._fits += 1
+        price = self._price_of(0, 0, bool(found))
+        most = work / (self._best_steps * REPARAMETERISATION.least_gain[0])
+        spare = max(most - price, REPARAMETERISATION.tolerance * price)
+        return learning.best(found, metric, spare / REPARAMETERISATION.work[0], least_misfit)
+
+    def _learning(self, draws: Floats) -> Learning:
+        from fermiac.mcmc.reparameterisation.learning import Learning
+
+        return Learning(self._coordinates, draws, self._rng)
+
+    def _change_to(self, transport: Transport, window: Window) -> None:
+        found = self._coordinates.standardised(_last_draws(window)[0], transport)
+        adaptation = self.move.adaptation
+        assert isinstance(adaptation, WindowAdaptation)
+        adaptation.restart(np.where(transport.is_hyperparameter, transport.widths, 1.0))
+        self.state = Chain(found.z, found.log_density, adaptation.initial(len(found.z)))
+        self._use(transport)
+        self._adapt(window)
+
+    def _use(self, transport: Transport | None) -> None:
+        self.transport, self._since_change = transport, 0
+        self._set_budget()
+
+    def _set_budget(self) -> None:
+        calls = 3 if self.transport and self.transport.varies else 1
+        self.budget = replace(self._plain_budget, cost=self._price(self.transport) / calls)
+
+    def _price(self, transport: Transport | None) -> float:
+        """The work of one leapfrog step."""
+        if transport is None:
+            return self._plain_budget.cost
+        pattern, varies = transport.pattern, transport.varies
+        return self._price_of(pattern.products, pattern.size + transport.terms.used, varies)
+
+    def _price_of(self, products: int, entries: int, varies: bool) -> float:
+        counts = products * varies, entries, self.target.space.dimension
+        reading = 2 * 3 * self.target.budget.cost * varies
+        return self._plain_budget.cost + reading + float(np.dot(REPARAMETERISATION.work, counts))
+
+    def prepare_retry(self, diverged: bool) -> str:
+        self._fits, self._plain_work = 0, math.inf
+        return super().prepare_retry(diverged)
+
+
+def _later_draws(window: Window) -> Floats:
+    """Some of the second half's, as rows, in order of density."""
+    count, size = window.positions.shape[1:]
+    later = slice(count // 2, None, -(-count // 2 // KERNELS.windows[2]))
+    order = window.log_densities[:, later].argsort(axis=None)
+    return window.positions[:, later].reshape(-1, size)[order]
+
+
+def _last_draws(window: Window) -> tuple[Floats, Floats]:
+    """The position and log density of each chain, or of a healthy one in place of a stuck one."""
+    rows = np.arange(len(window.positions))
+    rows = np.where(np.isin(rows, window.healthy), rows, np.resize(window.healthy, len(rows)))
+    return window.positions[rows, -1], window.log_densities[rows, -1]

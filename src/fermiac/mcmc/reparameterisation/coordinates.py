@@ -1,0 +1,81 @@
+"""Compiled code in the coordinates of a `Transport`, as plain NumPy sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.backends.kernel import Kernel
+from fermiac.mcmc.move import Chain, Move, Plan
+from fermiac.mcmc.reparameterisation.transport import Transport, Transported, traced_steps
+from fermiac.mcmc.sampler import Log, Logged
+from fermiac.model.parameters import Floats
+from fermiac.model.target import Target
+from fermiac.numerics.density import Density
+from fermiac.tracing.control import ambient, get_row, repeat, set_row
+from fermiac.tracing.random import Generator
+from fermiac.tracing.tracer import Array
+from fermiac.tracing.trees import leaves
+
+
+class Standardised(NamedTuple):
+    z: Any
+    log_density: Any
+    gradient: Any
+    log_scales: Any
+
+
+class Coordinates:
+    """It keeps its kernels, so that a new fit of the same form needs no tracing."""
+
+    def __init__(self, target: Target, move: Move, capacity: int) -> None:
+        self.target, self._move, self._capacity = target, move, capacity
+        self.density = Density.of(target)
+        self._kernels: dict[Any, Kernel] = {}
+
+    def standardised(
+        self, positions: Floats, transport: Transport, are_z: bool = False
+    ) -> Standardised:
+        """For the user's positions with any leading axes, or for points that `are_z` already."""
+        rows = positions.reshape(-1, positions.shape[-1])
+        self.target.evaluations += len(rows) * (1 + 3 * transport.varies)
+        found = self._kernel(self._standardise, transport)(None, rows, (transport, are_z))
+        return Standardised(*(x.reshape(positions.shape[:-1] + x.shape[1:]) for x in found))
+
+    def run(
+        self, streams: Any, own: Any, shared: tuple[Any, int, int], transport: Transport
+    ) -> Any:
+        """As the kernel of `Chains`. The state is in z, and the draws are the user's positions."""
+        chain, log, stacks = self._kernel(self._run, transport)(streams, own, (*shared, transport))
+        if transport.varies:
+            log = log._replace(evaluations=3 * log.evaluations + shared[1])
+        return chain, log, stacks
+
+    def _kernel(self, function: Callable[..., Any], transport: Transport) -> Kernel:
+        traced_steps(transport)
+        key = function, *map(np.shape, leaves(transport))
+        return self._kernels.setdefault(key, Kernel(function))
+
+    def _standardise(self, _: None, position: Array, shared: Any) -> Standardised:
+        transport, is_z = shared
+        density = Transported(self.target, self.target, transport)
+        z, log_scales = density.standardised(position)
+        z = np.where(is_z, position, z)
+        return Standardised(z, *density.with_gradient(z), log_scales)
+
+    def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
+        (chain, log), (tuning, count, thin, transport) = own, shared
+        logged, plan = Logged(self.target, log), Plan(count, thin, self._capacity)
+        density = Transported(logged, self.target, transport)
+        with ambient(logged):
+            chain, stacks = self._move.run(rng, density, chain, tuning, plan)
+
+        def convert(i: Array, draws: Any) -> Any:
+            z, value = get_row(draws, i)
+            position, log_jacobian = density.position(z)
+            set_row(draws, i, (position, value - log_jacobian))
+            return draws
+
+        return chain, logged.value, (*repeat(count, convert, stacks[:2]), stacks[2])

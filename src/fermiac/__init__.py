@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from fermiac.model.declarations import integer as integer
     from fermiac.model.declarations import interval as interval
     from fermiac.model.declarations import ordered as ordered
+    from fermiac.model.declarations import periodic as periodic
     from fermiac.model.declarations import positive as positive
     from fermiac.model.declarations import positive_ordered as positive_ordered
     from fermiac.model.declarations import real as real
@@ -70,6 +71,7 @@ _FAMILIES: dict[str, tuple[str, ...]] = {
         "real",
         "positive",
         "interval",
+        "periodic",
         "simplex",
         "ordered",
         "positive_ordered",

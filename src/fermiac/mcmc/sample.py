@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from fermiac.errors import InputError
 from fermiac.mcmc.checks.report import draws_so_far, finished_draws
+from fermiac.mcmc.coordinates.search import search
 from fermiac.mcmc.method import Method
+from fermiac.mcmc.race import RacingRun
 from fermiac.mcmc.request import checked_request
-from fermiac.mcmc.run import Run
 from fermiac.model import arguments
 from fermiac.model.arguments import Seed
 from fermiac.model.calling import Calling
@@ -173,9 +174,9 @@ def sample(
                 target = Target(logp, space, calling, args, kwargs, gradient)
                 target.evaluations += 1
             if stored is None:
-                # Search for its modes and scales, and choose a method that suits them.
-                starts = request.search(target)
-                run = Run(request, starts, request.sampler(target, starts), supervisor)
+                # Search for its walls, periods, modes and scales, and choose a method to suit them.
+                starts = search(request, target)
+                run = RacingRun(request, starts, request.sampler(target, starts), supervisor)
             elif (finished := stored.finished_draws(target)) is not None:
                 return finished
             else:  # the same two steps, unless a checkpoint is past them

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fermiac.errors import InputError
 from fermiac.graph.nodes import Shape
 from fermiac.model.arguments import whole_number
+from fermiac.model.entrywise import Periodic
 from fermiac.model.parameters import (
     Correlation,
     Covariance,
@@ -119,6 +120,41 @@ def interval(lower: ArrayLike, upper: ArrayLike, shape: int | Shape = ()) -> Par
     if not (parameter.lower < parameter.upper).all():
         raise InputError(f"interval needs lower < upper, not {lower!s} and {upper!s}")
     return parameter
+
+
+def periodic(lower: ArrayLike, upper: ArrayLike, shape: int | Shape = ()) -> Parameter:
+    """Points on a circle, such as phases, directions or times of day. The two ends are one point.
+
+    The density gets values from `lower` up to `upper`, and so are the draws. A start or a proposal
+    outside that range is wrapped into it. Summaries are taken about the circular mean.
+
+    Parameters
+    ----------
+    lower, upper : float or array_like
+        The ends of one period. Arrays give each entry a range of its own.
+    shape : int or tuple of int, optional
+        The shape of an array of them. By default it is that of the ends.
+
+    Returns
+    -------
+    Parameter
+        A kind of parameter, for the `params` of `sample`, `importance` or `mode`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fermiac as fm
+    >>> logp = lambda hour: 9 * np.cos(2 * np.pi * (hour - 23) / 24)
+    >>> draws = fm.sample(logp, {"hour": fm.periodic(0, 24)}, seed=1)
+    >>> round(draws.summary()["hour", "mean"])
+    23
+    """
+    shape, low, high = _bounds(lower, upper, shape)
+    if not (np.isfinite([low, high]).all() and (low < high).all()):
+        raise InputError(
+            f"periodic needs finite ends with lower < upper, not {lower!s} and {upper!s}"
+        )
+    return Periodic.between(shape, low, high)
 
 
 def integer(lower: ArrayLike, upper: ArrayLike, shape: int | Shape = ()) -> Parameter:

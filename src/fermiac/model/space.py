@@ -107,6 +107,15 @@ class Space:
         return _in_numpy(total, (self.dimension,)) if kinds else None
 
     @property
+    def owners(self) -> NDArray[np.intp]:
+        """For each coordinate, its place among those there would be if no angle had two."""
+        parts, first = [], 0
+        for p in self.parameters.values():
+            parts.append(first + (p.entry_of if isinstance(p, Entrywise) else np.arange(p.size)))
+            first = parts[-1].max(initial=first - 1) + 1
+        return np.concatenate(parts)
+
+    @property
     def angles(self) -> list[tuple[int, float, float]]:
         """The place of each angle among all the components, and the ends of its range."""
         found, first = [], 0

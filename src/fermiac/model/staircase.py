@@ -1,7 +1,8 @@
 """Finds a log density that rises in steps too fine to see, as one that calls a bisection does.
 
 Such a function is smooth for every practical purpose, but the chain rule gives each step's own
-slope, which is zero. Its gradient would hold a search still, and mislead a trajectory.
+slope, which is zero. Its gradient would hold a search still, and mislead a trajectory. Coarser
+steps, as of a box-shaped dip in a time series, do the same if there are many.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,9 @@ _STENCIL = np.cumsum([0.0, 1.0, 0.53, 1.31, 0.71, 1.13])
 _STEADY = 5  # the least ratio of the shortfall to its range along a line
 _NOTICEABLE = 0.01  # of the slope
 _ROUNDING = 1e-9  # of the value
+_SPANS = 10.0 ** np.arange(-4, 1)  # of the lines along which coarser steps are sought
+_JUMPS = 3  # along one line; a narrow peak makes two, and a trajectory can cross one or two
+_JUMP = 0.05  # in log density
 
 
 def is_staircase(
@@ -37,3 +41,22 @@ def is_staircase(
         moves = (abs(seen) > _ROUNDING * abs(values[..., 1:])).all(axis=-1)
         misses = moves & (abs(missed.mean(axis=-1)) > allowed)
     return bool(misses.any(axis=0).mean() > 0.5)
+
+
+def has_many_jumps(
+    values_and_gradients: Callable[[Floats], tuple[Floats, Floats]], centre: Floats
+) -> bool:
+    """Whether along some axis it keeps changing by far more than any slope there accounts for."""
+    size, stencil = len(centre), np.append(_STENCIL - _STENCIL[-1], _STENCIL[1:])
+    offsets = np.outer(_SPANS, stencil / stencil[-1])
+    positions = centre + offsets[:, :, None, None] * np.eye(size)
+    values, gradients = values_and_gradients(positions.reshape(-1, size))
+    with np.errstate(all="ignore"):
+        slopes = gradients.reshape(positions.shape).diagonal(axis1=2, axis2=3)
+        steps = np.diff(offsets)[:, :, None]
+        seen = np.diff(values.reshape(slopes.shape), axis=1)
+        missed = abs(seen - steps * (slopes[:, 1:] + slopes[:, :-1]) / 2)
+        allowed = _JUMP + 2 * steps * np.ptp(slopes, axis=1, keepdims=True)
+        jumps = (missed > allowed + _NOTICEABLE * abs(seen)) & (missed < np.inf)
+        jumps &= missed > _ROUNDING * abs(values.reshape(slopes.shape)[:, 1:])
+    return bool((jumps.sum(axis=1) >= _JUMPS).any())

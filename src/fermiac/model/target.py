@@ -27,7 +27,7 @@ from fermiac.model.returns import (
     with_partials,
 )
 from fermiac.model.space import Space
-from fermiac.model.staircase import is_staircase
+from fermiac.model.staircase import has_many_jumps, is_staircase
 from fermiac.model.state import Stateful
 from fermiac.tracing.python.heap import KEEPS_STATE
 from fermiac.tracing.subroutine import Subroutine
@@ -46,7 +46,14 @@ class Target(Stateful):
     of the natural values. A `logp` of None, for a method that needs none, is 0 everywhere.
     """
 
-    checkpointed = ("evaluations", "noise", "_witnesses", "_is_staircase")
+    checkpointed = (
+        "evaluations",
+        "noise",
+        "_witnesses",
+        "_is_staircase",
+        "_has_jumps",
+        "needs_values_only",
+    )
 
     def __init__(
         self,
@@ -66,6 +73,8 @@ class Target(Stateful):
         logp = _nothing if logp is None else logp
         self._logp, self._gradient = logp, gradient
         self.has_blobs, self.quota = False, calling.quota
+        self.needs_values_only = False
+        """Set for a method that makes so many evaluations that code with no gradient pays."""
         self.noise = 0.0
         """The most that two calls at one point were seen to differ by."""
         self.lowest = -np.inf
@@ -75,6 +84,8 @@ class Target(Stateful):
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
         self._is_staircase: bool | None = None  # until the first check
+        self.may_forgo_gradient = self._has_jumps = False
+        """Whether a method with no gradient may be chosen, should that be of little use."""
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
             Function, example=example, calling=calling, args=args, kwargs=kwargs
@@ -155,6 +166,8 @@ class Target(Stateful):
         """Empty if there is a gradient."""
         if self._is_staircase:
             return "it moves in fine steps, as a bisection's result does, whose slopes are all 0."
+        if self._has_jumps:
+            return "it moves in many steps, of which its slopes say nothing."
         return self._differentiated if isinstance(self._differentiated, str) else ""
 
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
@@ -196,7 +209,7 @@ class Target(Stateful):
 
     def unjudged(self, positions: Floats) -> Floats:
         # Where NUTS will need the gradient's code anyway, a second version isn't worth compiling.
-        if self.compiled and not self.why_no_gradient:
+        if self.compiled and not (self.why_no_gradient or self.needs_values_only):
             return np.asarray(self.values_and_gradients(None, positions)[0])
         return np.asarray(self._values(None, positions))
 
@@ -287,6 +300,8 @@ class Target(Stateful):
             both = functools.partial(self.values_and_gradients, None)
             with self.probing():
                 self._is_staircase = is_staircase(both, positions, 1.0 - self.space.discrete)
+                if self.may_forgo_gradient and not self._gradient:
+                    self._has_jumps = has_many_jumps(both, positions[0])
             self._prefer_own_gradient()
 
     def check_helpers(self, positions: Floats) -> None:

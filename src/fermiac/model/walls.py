@@ -8,6 +8,7 @@ one that moves gives no bound, and no bound cuts off any mass.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ PENALTY = -1e9
 _FAR = 1e100  # no parameter goes further
 _MOST_ENTRIES = 2**22  # of all the boxes in one run of the graph
 _CHEAP = 2048  # entries, which take hardly longer than one would
-_FEW = 100
+_FEW = 100  # constants, whose sums are tried too
 _ROUNDING = 1e-15  # relative; so little of a wall may be missed
 _LARGEST = 1024  # entries of an array, if the parameters are fewer
 
@@ -74,8 +75,6 @@ class _Prover:
         self._largest = max(4 * self._size, _LARGEST)
         small = [x for x in self._data if x is not None and x.size <= self._largest]
         self.constants = signed_numbers([x for x in small if x.dtype == FLOAT])
-        if len(self.constants) < _FEW:  # SciPy's distributions end at loc + scale
-            self.constants = signed_numbers([np.add.outer(self.constants, self.constants)])
 
     def walled(self) -> Any:
         """The walls that there are. Many entries are first tried in groups, which most pass."""
@@ -121,35 +120,45 @@ def _split(group: Any, parts: int) -> list[Any]:
 def _nearest(
     is_empty_under: Callable[..., Any], walls: Any, constants: Floats, size: int
 ) -> Floats:
-    """Most walls are at one of the graph's constants. The rest are sought among all floats."""
-    table = np.array([-_FAR / 10, *constants[abs(constants) < _FAR / 10], _FAR])
-    slack = _ROUNDING * abs(table) + 1e-300
-    points = max(_CHEAP // (size * len(walls)), 1)
-
-    def last_empty(walls: Any, low: Any, high: Any, end_at: Callable[[Any], Floats]) -> Any:
-        """The greatest integer whose end is empty, given that `low`'s is and `high`'s is not."""
-        while len(rows := np.flatnonzero(low + 1 < high)):
-            gaps = high[rows].astype(float) - low[rows]
-            count = int(min(points, max(gaps.max() - 1, 1)))
-            steps = np.maximum(high[rows] // (count + 1) - low[rows] // (count + 1), 1)
-            trials = low[rows, None] + steps[:, None] * np.arange(1, count + 1)
-            trials = np.minimum(trials, high[rows, None] - 1)
-            empty = is_empty_under(walls[rows].repeat(count), end_at(trials.ravel()))
-            empty = np.logical_and.accumulate(empty.reshape(trials.shape), axis=1)
-            low[rows] = np.where(empty, trials, low[rows, None]).max(axis=1)
-            high[rows] = np.where(empty, high[rows, None], trials).min(axis=1)
-        return low
-
-    first = np.zeros(len(walls), int)
-    places = last_empty(walls, first, first + len(table) - 1, lambda i: table[i] - slack[i])
-    ends: Floats = table[places]
-    if len(rows := np.flatnonzero(is_empty_under(walls, ends + slack[places]))):
-        low, high = (_rank(table[places[rows] + i]) for i in (0, 1))
-        ends[rows] = _rank(last_empty(walls[rows], low, high, lambda i: _rank(i).view(float))).view(
-            float
-        )
-        ends[rows] = np.nextafter(ends[rows], np.inf)
+    """Most walls are at a constant of the graph, and SciPy's at a sum of two. Any float may be."""
+    last_empty = partial(_last_empty, is_empty_under, max(_CHEAP // (size * len(walls)), 1))
+    ends, above, rows = np.empty(len(walls)), np.empty(len(walls)), np.arange(len(walls))
+    for with_sums in (False, True)[: 1 + (len(constants) < _FEW)]:
+        table = signed_numbers([np.add.outer(constants, constants)]) if with_sums else constants
+        table = np.array([-_FAR / 10, *table[abs(table) < _FAR / 10], _FAR])
+        slack, first = _ROUNDING * abs(table) + 1e-300, np.zeros(len(rows), int)
+        places = last_empty(walls[rows], first, first + len(table) - 1, (table - slack).take)
+        ends[rows], above[rows] = table[places], table[places + 1]
+        if not len(rows := rows[is_empty_under(walls[rows], (table + slack)[places])]):
+            return ends
+    ranks = last_empty(walls[rows], _rank(ends[rows]), _rank(above[rows]), _float_of)
+    ends[rows] = _float_of(ranks + 1)
     return ends
+
+
+def _last_empty(
+    is_empty_under: Callable[..., Any],
+    points: int,
+    walls: Any,
+    low: Any,
+    high: Any,
+    end_at: Callable[[Any], Floats],
+) -> Any:
+    """The greatest integer whose end is empty, given that `low`'s is and `high`'s is not."""
+    while len(rows := np.flatnonzero(low + 1 < high)):
+        count = int(min(points, max((high[rows].astype(float) - low[rows]).max() - 1, 1)))
+        steps = np.maximum(high[rows] // (count + 1) - low[rows] // (count + 1), 1)
+        trials = low[rows, None] + steps[:, None] * np.arange(1, count + 1)
+        trials = np.minimum(trials, high[rows, None] - 1)
+        empty = is_empty_under(walls[rows].repeat(count), end_at(trials.ravel()))
+        empty = np.logical_and.accumulate(empty.reshape(trials.shape), axis=1)
+        low[rows] = np.where(empty, trials, low[rows, None]).max(axis=1)
+        high[rows] = np.where(empty, high[rows, None], trials).min(axis=1)
+    return low
+
+
+def _float_of(ranks: Any) -> Floats:
+    return np.asarray(_rank(ranks).view(float))
 
 
 def _rank(x: Any) -> Any:

@@ -90,6 +90,7 @@ def facts_of(draws: Draws) -> dict[str, Any]:
     evidence = draws.log_evidence
     return {name: getattr(draws, name) for name in (*FACTS, "superchains")} | {
         "log_evidence": evidence and {name: getattr(evidence, name) for name in _EVIDENCE},
+        "angles": draws.angles,
         "most_judged": getattr(draws, "most_judged", 0),
     }
 

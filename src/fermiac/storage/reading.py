@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.errors import InputError
+from fermiac.results.angles import unwrapped
 from fermiac.results.diagnostics import Diagnostics, diagnose
 from fermiac.results.draws import Draws
 from fermiac.results.estimate import Estimate
@@ -111,6 +112,7 @@ def _load(root: Path) -> Draws:
 def assemble(table: Table, facts: dict[str, Any]) -> Draws:
     evidence = facts["log_evidence"]
     others = {name: facts[name] for name in (*FACTS, "superchains")}
+    others["angles"] = [tuple(angle) for angle in facts.get("angles", ())]
     if evidence is not None:
         history = [tuple(entry) for entry in evidence["history"]]
         others["log_evidence"] = Estimate(**evidence | {"history": history})
@@ -164,7 +166,9 @@ class StoredDraws(Draws):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(Components(self._stored["values"], self.most_judged))
+        return diagnose(
+            unwrapped(Components(self._stored["values"], self.most_judged), self.angles)
+        )
 
     @cached_property
     def divergences(self) -> int:

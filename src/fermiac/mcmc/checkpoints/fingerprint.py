@@ -29,7 +29,10 @@ def of_density(target: Target, starts: Starts) -> Values:
     points = np.resize(starts.positions, (count, target.space.dimension))
     furthest = min(count, 100)  # widths; a few points are better spent where there is some mass
     spreads = np.geomspace(0.1, furthest, count)[:, None] * starts.widths * ~target.space.discrete
-    points = points + spreads * rng.standard_normal(points.shape)
+    steps = spreads * rng.standard_normal(points.shape)
+    if target.space.support:  # on a wall's logarithmic scale, many widths reach only overflows
+        steps = np.where(target.space.transformed, steps.clip(-2, 2), steps)
+    points = points + steps
     points[::4] = np.resize(starts.positions, points[::4].shape)
     return Values(points, _log_densities(target, points))
 

@@ -16,6 +16,7 @@ from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.mcmc.settings.run import RUN
+from fermiac.results.angles import unwrapped
 from fermiac.results.diagnostics import diagnose
 from fermiac.storage.layout import Key, named
 from fermiac.storage.reading import Components, count_true
@@ -64,7 +65,8 @@ class StoredHistory(History):
         if self.spacing == 1:
             return None
         stored = self.buffer.stored
-        diagnostics = diagnose(Components(named("values", stored), self.most_diagnosed))
+        columns = Components(named("values", stored), self.most_diagnosed)
+        diagnostics = diagnose(unwrapped(columns, self._space.angles))
         divergences = count_true(stored.get(Key("stats", "diverging")))
         return FullDiagnostics(diagnostics, self._length, divergences)
 
@@ -104,7 +106,8 @@ class StoredHistory(History):
         self._thinning = factor
 
     def clear(self) -> None:
-        self.buffer.stored, self._held, self._length = {}, [], 0
+        self.buffer.clear()
+        self._held, self._length, self._thinning = [], 0, 1
 
     def commit(self, facts: dict[str, Any]) -> None:
         self.buffer.commit(facts, self._thinning)

@@ -11,10 +11,14 @@ from fermiac.mcmc.checkpoints.fingerprint import Values
 from fermiac.mcmc.checkpoints.identity import described
 from fermiac.mcmc.checkpoints.manifest import Manifest
 from fermiac.mcmc.checkpoints.tables import chunk_of
+from fermiac.mcmc.coordinates.angles import unrepeated
+from fermiac.mcmc.coordinates.bounds import breach
 from fermiac.mcmc.request import Request
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.model.calling import Calling
-from fermiac.model.space import Space
+from fermiac.model.entrywise import Ranges
+from fermiac.model.parameters import Floats
+from fermiac.model.space import Space, Support
 from fermiac.model.target import Target
 from fermiac.storage.records import UnreadableError
 
@@ -50,6 +54,15 @@ def check_settings(manifest: Manifest, settings: dict[str, str]) -> None:
             raise manifest.refusal(f"holds a run with {name} {old}, not {new}")
 
 
+def stored_support(manifest: Manifest) -> Support:
+    try:
+        return {name: Ranges(**ranges) for name, ranges in manifest.read("support").items()}
+    except UnreadableError as error:
+        raise manifest.refusal(
+            f"can't be resumed, since its coordinates are lost: {error}"
+        ) from None
+
+
 def check_density(manifest: Manifest, target: Target) -> None:
     """At the fingerprint's points, and at some of the latest draws."""
     is_old = manifest.record.version == 1
@@ -65,8 +78,20 @@ def check_density(manifest: Manifest, target: Target) -> None:
         )
         # A sampler may sum a log density in its own way.
         found.append(fingerprint.density_difference(target, draws, CHECKPOINTS.gross))
+    if target.space.support and not any(found):  # the fingerprint's points are all within it
+        found.append(_beyond_the_support(target, _values(manifest, "density").points[0]))
     for difference in filter(None, found):
         raise manifest.refusal(f"{_ANOTHER}: {difference}")
+
+
+def _beyond_the_support(target: Target, position: Floats) -> str:
+    before = target.evaluations
+    with target.probing():
+        where, label = breach(target, position), unrepeated(target, position)
+    target.evaluations = before
+    if label:
+        return f"it is no longer periodic in {label}"
+    return where and f"it had no density at {where}"
 
 
 def check_helpers(manifest: Manifest, target: Target) -> None:

@@ -16,16 +16,19 @@ import numpy as np
 
 from fermiac.errors import InputError
 from fermiac.mcmc.checkpoints import fingerprint
-from fermiac.mcmc.checkpoints.manifest import VERSION, Manifest, Record
+from fermiac.mcmc.checkpoints.manifest import VERSION, Manifest, Record, known_fields
 from fermiac.mcmc.checkpoints.recognising import (
     check_density,
     check_helpers,
     check_settings,
     settings_of,
+    stored_support,
 )
 from fermiac.mcmc.checkpoints.run import StoredRun
 from fermiac.mcmc.checkpoints.search_cache import SearchCache
 from fermiac.mcmc.checkpoints.tables import chunk_of, length_of
+from fermiac.mcmc.coordinates.search import search
+from fermiac.mcmc.race import Race, rival
 from fermiac.mcmc.request import Request
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
@@ -106,6 +109,8 @@ class StoredFit:
 
     def finished_draws(self, target: Target) -> Draws | None:
         """Refuse another model. Give the stored draws, if they are this call's answer already."""
+        if "support" in self.manifest.record.files:
+            target.place_in(target.space.within(stored_support(self.manifest)))
         if not self._is_recognised:
             check_density(self.manifest, target)
         self._is_recognised = True
@@ -166,25 +171,45 @@ class StoredFit:
                 target.restore(saved["target"])
                 checkpoint = saved
         if searched is None:
-            with SearchCache(manifest.root).answering(target, manifest.record.seed):
-                searched = request.search(target)
+            searched = self._search(request, target)
         starts, stream = self._after_the_draws(target, searched)
         if checkpoint:  # as the search would have done
             target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
-        sampler = request.sampler(target, starts, stream)
+        race = known_fields(Race, checkpoint.get("race", {}) if checkpoint else {})
+        if race.has_changed:
+            sampler: Sampler = rival(request, target, starts)
+        else:
+            sampler = request.sampler(target, starts, stream)
         check_helpers(manifest, target)
         self._take_up_the_goal()
         if checkpoint and self._is_restored(sampler, checkpoint):
             target.restore(checkpoint["target"])  # as if none of that had been done
-            return StoredRun(request, starts, sampler, supervisor, manifest)
+            run = StoredRun(request, starts, sampler, supervisor, manifest)
+            run.race = race if "race" in checkpoint else run.race
+            return run
         if checkpoint:  # that sampler may be half restored
             target.helpers.clear()
-            target.evaluations = 0
+            target.evaluations, target.needs_values_only = 0, False
             sampler = request.sampler(target, starts, stream)
         self._begin(searched, sampler)
         run = StoredRun(request, starts, sampler, supervisor, manifest)
         run.commit(with_sampler=False)
         return run
+
+    def _search(self, request: Request, target: Target) -> Starts:
+        """Any draws that the store has are in the target's present coordinates, so those stay."""
+        cache, space = SearchCache(self.manifest.root), target.space
+
+        def once(request: Request, target: Target) -> Starts:
+            with cache.answering(target, self.manifest.record.seed):
+                return request.search(target)
+
+        if length_of(self._table):
+            given = self._last_draws(target, 16) if space.support else request.given
+            return once(replace(request, given=given), target)
+        if space.support:
+            target.place_in(space.declared)
+        return search(request, target, once)
 
     def _after_the_draws(self, target: Target, starts: Starts) -> tuple[Starts, tuple[int, ...]]:
         """The starts and the stream of random numbers for a new sampler.
@@ -250,6 +275,8 @@ class StoredFit:
             elif path := named("path", self._table):
                 manifest.write("path", {name: np.asarray(x) for name, x in path.items()})
         manifest.write("starts", to_data(starts))
+        if target.space.support:
+            manifest.write("support", to_data(target.space.support))
         manifest.write("density", fingerprint.of_density(target, starts))
         if target.helpers:
             manifest.write("helpers", fingerprint.of_helpers(target, starts.positions[:8]))

@@ -12,8 +12,9 @@ from fermiac.mcmc.checkpoints.history import StoredHistory
 from fermiac.mcmc.checkpoints.manifest import Manifest, known_fields
 from fermiac.mcmc.checks.report import facts_about
 from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.race import RacingRun
 from fermiac.mcmc.request import Request
-from fermiac.mcmc.run import Run, RunState
+from fermiac.mcmc.run import RunState
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.model.running import Supervisor
@@ -25,7 +26,7 @@ from fermiac.storage.reading import assemble
 _UNFINISHED = "The run has not finished, so its draws are unchecked; the same call resumes it."
 
 
-class StoredRun(Run):
+class StoredRun(RacingRun):
     """It takes up the draws and the state of the manifest; its sampler must be ready for those."""
 
     history: StoredHistory
@@ -91,6 +92,7 @@ class StoredRun(Run):
             "method": sampler.name,
             "sampler": sampler.checkpoint() if with_sampler else None,
             "compiled": sampler.target.function.compiled,
+            "race": asdict(self.race),
             "target": sampler.target.checkpoint(),
         }
         self._manifest.write("checkpoint", checkpoint)

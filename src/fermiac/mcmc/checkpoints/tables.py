@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermiac.mcmc.move import Chunk
+from fermiac.model.entrywise import Entrywise
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.storage.layout import Key, Table, keyed, named
@@ -15,7 +16,8 @@ from fermiac.tracing.trees import tree_map
 def table_of(chunk: Chunk, target: Target, with_blobs: bool) -> Table:
     space = target.space
     values = space.natural(chunk.positions)[0]
-    stats = {"lp": chunk.log_densities} if target.has_density else {}
+    lp = chunk.log_densities - space.undeclared_jacobian(chunk.positions)
+    stats = {"lp": lp} if target.has_density else {}
     table = keyed("values", values) | keyed("stats", stats | chunk.reports)
     if with_blobs:
         table |= keyed("extras", {"blobs": target.blobs.at(values)})
@@ -30,7 +32,9 @@ def chunk_of(table: Table, space: Space, steps: slice) -> Chunk:
         parts.append(part.reshape(*part.shape[:2], -1 if part.size else 0))
     positions = np.concatenate(parts, axis=2, dtype=float)
     reports = {name: array[:, steps] for name, array in named("stats", table).items()}
-    return Chunk(positions, reports.pop("lp", np.zeros(positions.shape[:2])), reports)
+    if "lp" not in reports:
+        return Chunk(positions, np.zeros(positions.shape[:2]), reports)
+    return Chunk(positions, reports.pop("lp") + space.undeclared_jacobian(positions), reports)
 
 
 def public(chunk: Chunk, steps: slice = slice(None)) -> Chunk:
@@ -56,5 +60,7 @@ def _transformed(space: Space) -> list[str]:
     return [
         name
         for name, parameter in space.parameters.items()
-        if space.transformed[space.slices[name]].any() or not parameter.size
+        if space.transformed[space.slices[name]].any()
+        or isinstance(parameter, Entrywise)
+        or not parameter.size
     ]

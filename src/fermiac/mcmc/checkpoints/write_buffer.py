@@ -38,6 +38,10 @@ class WriteBuffer:
         shapes = [chunk.positions.shape for chunk in self.pending]
         return sum(chains * steps * (size + 8) for chains, steps, size in shapes) > BLOCK
 
+    def clear(self) -> None:
+        """The store keeps its draws until the next commit replaces them."""
+        self.stored, self.pending, self._writer = {}, [], None
+
     def writer(self) -> Writer:
         return self._writer or Writer(self._manifest.root, self._steps, self._manifest.store)
 

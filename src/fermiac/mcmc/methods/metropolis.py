@@ -73,9 +73,13 @@ class Metropolis(BlockMethod, MoveMethod):
             tuned = WindowAdaptation(widths, 2.38 / size**0.5, 0.234 + 0.21 / size)
             return Move(metropolis.step, tuned, steps_per_draw=3 * size + 1)
         scale = np.asarray(self.scale)
+        if scale.shape == (space.owners.max() + 1,):  # an angle may have two coordinates
+            scale = scale[space.owners]
         fits = scale.dtype.kind in "iuf" and scale.shape in ((), widths.shape)
         if not (fits and ((scale > 0) & (scale < np.inf)).all()):
-            raise InputError(f"scale must be one positive number or {len(widths)}, not {scale}")
+            raise InputError(
+                f"scale must be one positive number or {space.owners.max() + 1}, not {scale}"
+            )
         fixed = Adaptation(np.broadcast_to(scale, widths.shape).astype(float))
         walk = partial(metropolis.scaled_step, space.discrete)
         return Move(walk, fixed, steps_per_draw=3 * size + 1)

@@ -1,0 +1,201 @@
+"""A default fit whose gradient is of little use changes to the method that needs none.
+
+Steps, slanted walls and thin curved ridges all show in one way: the gradient method's work is
+forecast to be far more than `Fitted` usually takes. `Fitted` is then warmed up on a share of that
+work, and takes over if its own forecast is the lower. If its draws turn out not to be sound, the
+first method gets the run back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fermiac.mcmc.checks.missed_mass import missed_mass
+from fermiac.mcmc.move import Chunk
+from fermiac.mcmc.request import Request
+from fermiac.mcmc.run import Run, RunState
+from fermiac.mcmc.sampler import Sampler
+from fermiac.mcmc.settings.race import RACE
+from fermiac.model.quota import OutOfEvaluationsError
+from fermiac.model.running import Supervisor
+from fermiac.model.target import Target
+from fermiac.numerics.modes.starts import Starts
+
+if TYPE_CHECKING:
+    from fermiac.mcmc.fitted.sampler import FittedChains
+
+
+@dataclass
+class Race:
+    """Part of a run's checkpoint."""
+
+    forecast: float = 0.0
+    """The first method's arithmetic, as of the last trial."""
+    step: float = 0.0
+    """Its evaluations for one step of one chain, lately."""
+    window: int = 0
+    """The window of its warm-up in which that was measured."""
+    has_changed: bool = False
+    is_over: bool = False
+
+
+class _PauseError(Exception):
+    """Stops a sampler at a point from which it can go on."""
+
+
+def may_change_method(request: Request, target: Target) -> bool:
+    """Whether the choice is ours, and `Fitted` could serve."""
+    is_ours = request.method is None and request.warmup != 0 and not target.space.discrete.any()
+    is_here = not (request.layout.superchains or target.function.calling.executor)
+    return (
+        is_ours and is_here and target.compiled and target.space.dimension <= RACE.most_dimensions
+    )
+
+
+def rival(request: Request, target: Target, starts: Starts) -> FittedChains:
+    from fermiac.mcmc.fitted.sampler import FittedChains
+
+    sampler = FittedChains(target, starts, request.layout.chains, request.stream(3))
+    sampler.layout = request.layout
+    return sampler
+
+
+class RacingRun(Run):
+    def __init__(
+        self, request: Request, starts: Starts, sampler: Sampler, supervisor: Supervisor
+    ) -> None:
+        super().__init__(request, starts, sampler, supervisor)
+        target = sampler.target
+        self.race = Race(
+            is_over=not (may_change_method(request, target) and sampler.name == "NUTS")
+        )
+        self._price = target.budget.with_overhead(RACE.overhead).cost
+        least, each = RACE.usual_evaluations
+        self._usual = (least + each * target.space.dimension) * max(request.ess / 1000, 1)
+        if not self.race.is_over:
+            setattr(sampler, "advance", partial(self._measured, sampler.advance))  # noqa: B010
+
+    def _measured(self, advance: Callable[[int, int], Chunk], count: int, thin: int) -> Chunk:
+        """With its new tuning a window's steps may cost far more, so it opens with only a few."""
+        sampler, race = self.sampler, self.race
+        if sampler.warming.window != race.window:
+            safe = sampler.budget.evaluations(RACE.opening) // (sampler.chains * thin)
+            count, race.window = min(count, max(safe, 1)), sampler.warming.window
+        before, chunk = sampler.evaluations, advance(count, thin)
+        race.step = (sampler.evaluations - before) / (chunk.log_densities.size * thin)
+        return chunk
+
+    def draw(self) -> None:
+        self._draw_by_either()
+        check, target = self.check, self.sampler.target
+        has_failed = check and not check.passed and self.request.draws is None
+        if check and has_failed and target.has_density and self.request.max_evaluations is None:
+            from fermiac.mcmc.coordinates.poles import pole_at_a_wall
+
+            if problem := pole_at_a_wall(target, self.history.held()):
+                check.include([(1.0, problem)])
+
+    def _draw_by_either(self) -> None:
+        while True:
+            try:
+                super().draw()
+            except _PauseError:
+                with self.clock.stage("warmup"):
+                    self._try_the_rival()
+                continue
+            if not (self.race.has_changed and self.history.may_drop_draws) or self._is_sound():
+                return
+            self.race.has_changed = self.sampler.target.needs_values_only = False
+            first = self.request.sampler(self.sampler.target, self.starts)
+            self._hand_over(
+                first, f"Went back to {first.name}, since Fitted's draws weren't sound."
+            )
+
+    def _warming_up(self, evaluations: int) -> None:
+        if self.sampler.warming.under_way:
+            self._watch()
+        super()._warming_up(evaluations)
+
+    def _advance(self, most: int) -> Chunk:
+        self._watch()
+        return super()._advance(most)
+
+    def _watch(self) -> None:
+        if self.race.is_over or not self.history.may_drop_draws:
+            return
+        least = max(RACE.lead * self._usual * self._price, RACE.again * self.race.forecast)
+        if self._forecast() > least:
+            raise _PauseError
+
+    def _forecast(self) -> float:
+        """The first method's arithmetic from here on, or 0 if it is doing well."""
+        sampler, request, state = self.sampler, self.request, self.state
+        planned = sampler.chains * (request.draws or 0) * request.thin
+        if state.leg is None:
+            steps = planned or RACE.steps_per_ess * max(request.ess, 1000)
+        else:
+            steps = sampler.chains * (state.leg - self.history.length) * state.thin
+        # Whatever has taken long so far may well take as long again.
+        evaluations = max(steps * self.race.step, sampler.evaluations)
+        healthy = RACE.healthy * (planned or RACE.steps_per_ess * max(request.ess, 1000))
+        return evaluations * sampler.budget.cost * (evaluations > healthy)
+
+    def _try_the_rival(self) -> None:
+        first, target = self.sampler, self.sampler.target
+        self.race.forecast = forecast = self._forecast()
+        target.needs_values_only = True
+        target.evaluations += first.evaluations  # for the limit on them, while the trial lasts
+        other = self._warmed_rival(forecast / self._price)
+        target.evaluations -= first.evaluations
+        if other and other.warming.stage and self._needs(other) * self._price < forecast:
+            self.race.has_changed = self.race.is_over = True
+            note = (
+                f"Changed from {first.name} to Fitted, which needs no gradient, since {first.name} "
+                f"was forecast to be slower after {first.evaluations:,} gradients."
+            )
+            self._hand_over(other, note)
+            return
+        target.needs_values_only = False
+        target.evaluations += other.evaluations if other else 0
+        self.request.apply_limit(target, first)
+
+    def _warmed_rival(self, worth: float) -> FittedChains | None:
+        """As far as it gets, short of freezing. `worth` is the forecast, in its evaluations."""
+        target, other = self.sampler.target, None
+
+        def pause(evaluations: int) -> None:
+            assert other is not None
+            self._progress.update("warm-up", target.evaluations + evaluations, None)
+            allowed = worth * (RACE.promising if self._needs(other) < worth else 1 / RACE.lead)
+            if other.warming.stage or evaluations > allowed:
+                raise _PauseError
+
+        share = self._quota.up_to(RACE.share * self._quota.most)
+        with suppress(_PauseError, OutOfEvaluationsError), share:
+            self.request.apply_limit(target)
+            other = rival(self.request, target, self.starts)
+            self.request.apply_limit(target, other)
+            other.warm_up(self.request.warmup, pause)
+        return other
+
+    def _needs(self, other: FittedChains) -> float:
+        """Its evaluations after warm-up."""
+        return other.adaptation.steps_per_draw * max(self.request.ess, RACE.least_ess)
+
+    def _hand_over(self, sampler: Sampler, note: str) -> None:
+        sampler.target.evaluations += self.sampler.evaluations
+        self.sampler, self.check, self._persists = sampler, None, False
+        self.request.apply_limit(sampler.target, sampler)
+        self.history.clear()
+        self.state = RunState(self.request.thin, notes=[*self.state.notes, note])
+
+    def _is_sound(self) -> bool:
+        sampler, check = self.sampler, self.check
+        if not (check and check.passed) or sampler.problems():
+            return False
+        with self.clock.stage("sampling"):
+            return not missed_mass(sampler, self.history.held(), self.starts.modes, check.least_ess)

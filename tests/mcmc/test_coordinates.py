@@ -66,15 +66,6 @@ def test_a_start_outside_the_walls_is_refused_in_the_users_terms():
         fm.sample(in_a_box, [2.0, 0.5])
 
 
-def test_a_pole_at_a_slanted_wall_is_named():
-    def logp(x):
-        return -0.9 * np.log(x[0] - x[1]) - x @ x if x[0] > x[1] else -inf
-
-    stuck = fm.Metropolis(scale=1e-4)
-    with pytest.raises(fm.ConvergenceError, match=r"without bound towards a wall.*power -0\.9"):
-        fm.sample(logp, [1e-4, 0.0], method=stuck, seed=1)
-
-
 def resultant(kappa):
     return special.i1e(kappa) / special.i0e(kappa)
 

@@ -90,16 +90,6 @@ class RacingRun(Run):
         return chunk
 
     def draw(self) -> None:
-        self._draw_by_either()
-        check, target = self.check, self.sampler.target
-        has_failed = check and not check.passed and self.request.draws is None
-        if check and has_failed and target.has_density and self.request.max_evaluations is None:
-            from fermiac.mcmc.coordinates.poles import pole_at_a_wall
-
-            if problem := pole_at_a_wall(target, self.history.held()):
-                check.include([(1.0, problem)])
-
-    def _draw_by_either(self) -> None:
         while True:
             try:
                 super().draw()

@@ -15,8 +15,6 @@ class CoordinateSettings:
     """A start on a wall moves this share of the way to the other wall, or of 1."""
     walls_checked: int = 12
     """By the user's own function, as a guard on what the graph proved."""
-    pole_axes: int = 20
-    """Along which a failed run looks for a pole at a wall."""
 
     # Periods
     probes: Limit = Limit(work=3e10, calls=200, most=3000)

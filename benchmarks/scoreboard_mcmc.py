@@ -115,6 +115,75 @@ LABELS = (
     lambda x: np.logaddexp.reduce(-((CLUSTERS - x) ** 2) / 2, axis=1).sum() - x @ x / 200,
     lambda x: special.logsumexp(norm.logpdf(CLUSTERS, x), axis=1).sum() - x @ x / 200,
 )
+NEAR_MEANS = CLUSTERS.reshape(3, 15).mean(axis=1) + 0.2 * (np.argwhere(np.ones((17,) * 3)) - 8)
+SORTED = mean_on(NEAR_MEANS, [LABELS[0](x) for x in NEAR_MEANS])
+
+# Two clusters of unequal size and spread, with all the parameters in one vector or each named.
+PAIRED = np.random.default_rng(2).normal([-4] * 60 + [5] * 140, [0.7] * 60 + [1.5] * 140)
+
+
+def two_clusters(w, m1, s1, m2, s2):
+    if not (0 < w < 1 and 0.1 < s1 < 10 and 0.1 < s2 < 10 and abs(m1) < 20 and abs(m2) < 20):
+        return -inf
+    return np.log(w * norm.pdf(PAIRED, m1, s1) + (1 - w) * norm.pdf(PAIRED, m2, s2)).sum()
+
+
+# Three outliers on each side, so that both modes hold mass.
+BALANCED = np.array([0.9, 1.2, 1, 24, 24.3, 23.9])
+UPPER = mean_on(LOCATIONS > 12, stats.t.logpdf(BALANCED, 30, LOCATIONS[:, None], 0.3).sum(1))
+TORN = (
+    lambda mu, z, k=0: -15.5 * np.log1p(((BALANCED - mu) / 0.3) ** 2 / 30).sum() - z @ z / 2 - k,
+    lambda mu, z, k=0: stats.t.logpdf(BALANCED / 7, 30, mu / 7, 0.3 / 7).sum() - z @ z / 2 - k,
+)
+
+# Thirty centred groups, seen only through their squares. The prior alone favours one sign.
+SQUARED = np.random.default_rng(3).normal(6, 1.1, 30)
+SIGNED = (
+    lambda mu, tau, t: (
+        -np.sum(((t - mu) / tau) ** 2 + (abs(t) - SQUARED) ** 2) / 2
+        - 23 * np.log(tau)
+        - 8 * tau
+        + np.where(mu > 0, np.log(0.75), np.log(0.25))
+    ),
+    lambda mu, tau, t: (
+        np.sum(norm.logpdf(t, mu, tau) + norm.logpdf(SQUARED, np.sqrt(t * t)))
+        + stats.gamma.logpdf(tau, 8, scale=1 / 8)
+        + special.log_expit(np.log(3) * np.tanh(5 * mu))
+    ),
+)
+
+# The same groups with little data, and a prior on their mean that has a far and heavier hump.
+FAINT = 20 + 60 * np.random.default_rng(4).normal(size=30)
+MEANS, SPREADS = np.linspace(-10, 50, 601)[:, None], np.linspace(0.01, 6, 300)
+HUMPS = np.logaddexp(norm.logpdf(MEANS), np.log(4) + norm.logpdf(MEANS, 40))
+FAR_HUMP = mean_on(
+    MEANS[:, 0] > 20,
+    special.logsumexp(
+        HUMPS
+        + stats.gamma.logpdf(SPREADS, 16, scale=1 / 8)
+        + norm.logpdf(FAINT[:, None, None], MEANS, np.hypot(60, SPREADS)).sum(axis=0),
+        axis=1,
+    ),
+)
+HUMPED = (
+    lambda x: (
+        np.logaddexp(-(x[0] ** 2) / 2, np.log(4) - (x[0] - 40) ** 2 / 2)
+        - np.sum((x[2:] - x[0]) ** 2 * np.exp(-2 * x[1]) + ((FAINT - x[2:]) / 60) ** 2) / 2
+        - 14 * x[1]
+        - 8 * np.exp(x[1])
+    ),
+    lambda x: (
+        special.logsumexp(norm.logpdf(x[0] / 8, [0, 5], 1 / 8), b=[1, 4])
+        + np.sum(norm.logpdf(x[2:], x[0], np.exp(x[1])) + norm.logpdf(FAINT, x[2:], 60))
+        + stats.gamma.logpdf(np.exp(x[1]), 16, scale=1 / 8)
+        + x[1]
+    ),
+)
+
+ISING = (
+    lambda s: 0.6 * np.sum((t := 2 * s - 1) * (np.roll(t, 1, 0) + np.roll(t, 1, 1))),
+    lambda s: -1.2 * sum(np.sum(s != np.roll(s, 1, axis)) for axis in (0, 1)),
+)
 
 YEARS = np.arange(112)
 COUNTS = rng.poisson(np.where(YEARS < 40, 3, 1))
@@ -263,9 +332,30 @@ SAMPLING = {
     "underflowing": sampling(UNDERFLOWING, [0.0, 0.0], first, 420),
     "islands": sampling(ISLANDS, [0.0, 0.0], first, 6 * 9 / 13),
     "mirror_modes": sampling(MIRROR, [300.0, 40, 40, 40], first, 0),
-    "label_switching": sampling(
-        LABELS, {"x": fm.real(3)}, lambda x: (x[0] < x[1]) & (x[1] < x[2]), 1 / 6
+    "one_labelling": sampling(LABELS, {"x": fm.real(3)}, itself, SORTED),
+    "one_labelling_flat": sampling(
+        (lambda x: two_clusters(*x), lambda x: two_clusters(1 - x[0], x[3], x[4], x[1], x[2])),
+        [0.5, 1.0, 2.0, 0.0, 2.0],
+        lambda x: np.array([x[1] + x[3], x[1]]),
+        [PAIRED[:60].mean() + PAIRED[60:].mean(), PAIRED[:60].mean()],
     ),
+    "all_labellings": sampling(
+        LABELS,
+        {"x": fm.real(3)},
+        lambda x: (x[0] < x[1]) & (x[1] < x[2]),
+        1 / 6,
+        method=fm.Tempering(),
+    ),
+    "two_modes_300d": sampling(
+        normals([0.3, 0.7], np.outer([-5, 5], np.ones(300)), [1, 1.5]), np.full(300, -5.0), first, 2
+    ),
+    "two_locations_1000d": sampling(
+        TORN, {"mu": fm.real(), "z": fm.real(1000)}, lambda mu: mu > 12, UPPER
+    ),
+    "two_signs_centred": sampling(
+        SIGNED, {"mu": fm.real(), "tau": fm.positive(), "t": fm.real(30)}, lambda mu: mu > 0, 0.75
+    ),
+    "two_means_centred": sampling(HUMPED, np.zeros(32), lambda x: x[0] > 20, FAR_HUMP),
     "grid_of_modes": sampling(
         normals(GRID_WEIGHTS, GRID, [0.3] * 16), [0.0, 0.0], itself, GRID_WEIGHTS @ GRID
     ),
@@ -283,6 +373,15 @@ SAMPLING = {
     # Integers.
     "minor_mode_integer": sampling(
         ROBUST, {"mu": fm.real(), "z": fm.real(40), "k": fm.integer(0, 5)}, lambda mu: mu, LOCATION
+    ),
+    "two_locations_integer": sampling(
+        TORN, {"mu": fm.real(), "z": fm.real(40), "k": fm.integer(0, 5)}, lambda mu: mu > 12, UPPER
+    ),
+    "cold_ising": sampling(
+        ISING,
+        {"s": fm.integer(0, 1, (16, 16))},
+        lambda s: np.array([s.mean() > 0.5, abs(2 * s.mean() - 1)]),
+        [0.5, (1 - np.sinh(1.2) ** -4) ** (1 / 8)],  # Onsager's magnetisation
     ),
     "tempered_integer": sampling(
         (

@@ -74,7 +74,7 @@ def test_parts_that_chains_seldom_pass_between_are_separate_modes(logp, params):
 @real_posteriors.needs_posteriors
 @pytest.mark.parametrize("name", [n for n in real_posteriors.NAMES if n != "lotka_volterra"])
 def test_no_mode_is_invented_in_a_real_posterior(name):
-    assert all(len(starts.modes) == 1 for starts in searches(*real_posteriors.load(name)[:2], 3))
+    assert all(len(starts.modes) <= 1 for starts in searches(*real_posteriors.load(name)[:2], 3))
 
 
 def test_one_mode_takes_few_evaluations():

@@ -84,7 +84,12 @@ def test_every_mode_of_a_grid_has_its_share():
 
 
 def test_labels_of_a_mixture_switch():
-    draws = fm.sample(cases.unordered_mixture, {"mu": fm.real(3), "w": fm.simplex(3)}, seed=0)
+    draws = fm.sample(
+        cases.unordered_mixture,
+        {"mu": fm.real(3), "w": fm.simplex(3)},
+        method=fm.Tempering(),
+        seed=0,
+    )
     assert_near(draws.expect(lambda mu: (mu[0] < mu[1]) & (mu[1] < mu[2])), 1 / 6, at_most=0.02)
 
 

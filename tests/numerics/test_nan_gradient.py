@@ -37,7 +37,7 @@ def test_mode_ignores_it_elsewhere():
 
 def test_starts_refuse_it_only_if_the_method_uses_the_gradient():
     target, rng = Target(normal, Space(np.zeros(2)), Calling(), (3,)), np.random.default_rng(0)
-    [mode] = find_starts(target, None, 16, False, rng, uses_gradient=False).modes
+    [mode] = find_starts(target, None, 16, False, rng, is_default=False).modes
     np.testing.assert_allclose(mode.position, 3, atol=0.05)
     with pytest.raises(fm.InputError, match="the gradient is NaN"):
         find_starts(target, None, 16, False, rng)

@@ -229,7 +229,7 @@ class AdaptiveProposal(Proposal):
 
     def prepare(self, seed: np.random.SeedSequence) -> None:
         target, rng = self.target, np.random.default_rng(seed)
-        starts = find_starts(target, self._given, 16, False, rng, uses_gradient=False)
+        starts = find_starts(target, self._given, 16, False, rng, is_default=False)
         scale = np.diag(starts.positions.var(axis=0) + starts.widths**2)
         start = rough = Mixture.of([1], [starts.positions.mean(axis=0)], [scale])
         with target.probing():

@@ -9,6 +9,10 @@ from fermiac.numerics.modes.starts import Starts
 
 def default_method(target: Target, starts: Starts) -> Method:
     """Each is imported only if chosen, since a short fit spends most of its time starting up."""
+    if starts.is_folded:
+        from fermiac.mcmc.folding.method import Folded
+
+        return Folded()
     if target.space.discrete.any():
         from fermiac.mcmc.gibbs.jumps import GibbsWithJumps
 

@@ -63,6 +63,61 @@ class Settings:
     failures: int = 4
     """Optima that are no modes, after which the rest are likely more of the same funnel."""
 
+    # The search by mass, for many parameters and for funnels
+    fewest_for_mass: int = 8
+    """Coordinates. With fewer, a mode beside a funnel's tip still shows where the mass is."""
+    agreement: float = 0.25
+    """If fewer of the first maximisations reach a lone mode, it may lie at the end of a neck."""
+    displaced: float = 2.5
+    """Widths between a mode and the mass about it, at which it lies in a neck. A regression's
+    scale is displaced by 1 if it has 14 coefficients for 100 data."""
+    fixed_draws: int = 4
+    """That stand for a normal. With two, all coordinates would move as one."""
+    finer_draws: int = 16
+    fresh_draws: int = 32
+    """That fit it again, and that weigh it, when there are several. Four leave a funnel of ten
+    coordinates 12 too low in log mass."""
+    first_normals: tuple[float, ...] = (0.3, 0.03, 1e-3, 1e-5, 1e-8)
+    """The widths that a fit may begin with."""
+    leg: int = 30
+    """Steps of L-BFGS, after which it is told the new widths. Textbook hierarchies take two."""
+    leg_tolerance: float = 3e-3
+    fits: Limit = Limit(work=2e6, least=8, most=16)
+    """Made side by side. The work is for one step of them all."""
+    legs: Limit = Limit(work=1.5e9, least=5, most=12)
+    """The work is for all the legs of those fits."""
+    clear_gain: float = 3.0
+    """In log mass. Normals replace maxima if they hold more by so much, or are more in number and
+    hold no less by it."""
+    misfit: float = 100.0
+    """The variance of a normal's log weights, for each coordinate, beyond which its valleys are no
+    evidence. Centred hierarchies give about 1, and a non-centred Gaussian process a million."""
+    settled: float = 0.3
+    """The rise over a leg at which a fit has arrived."""
+    deep_valley: float = 6.0
+    """The fall in the bound between two regions. A chain crosses one so deep a few times a run."""
+    lines: Limit = Limit(work=2e6, least=8, most=64)
+    """The most coordinates that are searched along. The work of these four is for one point each
+    way, and a line has a few dozen."""
+    directions: Limit = Limit(work=4e6, least=4, most=7)
+    """Those of them that the rest follow. With one more, they fill a vector of lanes."""
+    line_points: Limit = Limit(work=4e6, least=16, most=32)
+    probed_groups: Limit = Limit(work=3e5, least=4, most=16)
+    """Of coordinates that move together, to show which of them have a second hump."""
+    line_reach: float = 1e4
+    """Widths. A line begins at 3."""
+    regions: int = 12
+    """Each costs an evaluation at every step of a chain, and there are only 16 chains."""
+
+    # Relabellings
+    most_labels: int = 50
+    labelled_modes: int = 6
+    """Of one labelling. A mixture with more has components that overlap, and chains pass freely."""
+    same_entry: float = 0.1
+    """Widths. Optima are found to about a hundredth of one."""
+    fewest_data: int = 8
+    """An array of as many numbers is taken for data."""
+
     # fm.mode, which may spend about a second.
     mode_starts: Limit = Limit(work=1e7, calls=32, least=16, most=512)
     """The work is for one step of them all."""

@@ -7,16 +7,23 @@ from fermiac.mcmc.settings.samplers import SAMPLERS
 from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.numerics.mixture import Mixture, laplace_weights
-from fermiac.numerics.modes.mode import Mode
+from fermiac.numerics.modes.mode import Cells, Mode
+from fermiac.numerics.settings import NUMERICS
 from fermiac.results.diagnostics import diagnose
 from fermiac.results.display import rounded
 
 
 def unweighed_modes(space: Space, modes: list[Mode], positions: Floats) -> list[str]:
     """The problems of chains that can only walk from one mode to another."""
-    weights = ModeWeights(space, modes, Mixture.at_modes(modes).labels(positions))
+    weights = ModeWeights(space, modes, labels_of(modes, positions))
     advice = "Leave method= out, or use fm.Tempering()."
     return [problem for _, problem in weights.shortfall(SAMPLERS.least_mode_ess, advice)]
+
+
+def labels_of(modes: list[Mode], positions: Floats) -> NDArray[np.intp]:
+    """The mode that each belongs to. With many coordinates, correlations would cost too much."""
+    is_small = positions.shape[-1] <= NUMERICS.dimensions
+    return (Mixture.at_modes(modes) if is_small else Cells(modes)).labels(positions)
 
 
 class ModeWeights:

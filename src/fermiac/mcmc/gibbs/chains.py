@@ -100,8 +100,7 @@ class SweepChains(Chains):
         if (beyond := space.discrete & (abs(self.state.position) > _LARGEST).any(axis=0)).any():
             label = space.label(int(beyond.argmax()))
             raise InputError(
-                f"{label} ran off beyond {_LARGEST:.0e}, so the density is likely improper. Give "
-                f"{label} a proper prior or bounds"
+                f"{label} ran off beyond {_LARGEST:.0e}. Give it a proper prior, or bounds"
             )
         if self._still.any():
             self._still = self._still & (chunk.positions == self._first).all(axis=(0, 1))

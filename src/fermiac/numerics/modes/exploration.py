@@ -13,7 +13,7 @@ import numpy as np
 from fermiac.model.constants import constants_in
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.numerics.modes.mode import Mode, nearest
+from fermiac.numerics.modes.mode import Findings, Mode, nearest
 from fermiac.numerics.modes.posterior import PosteriorModes
 from fermiac.numerics.modes.profiles import with_slabs
 from fermiac.numerics.modes.ridges import components
@@ -21,21 +21,34 @@ from fermiac.numerics.modes.trials import around_modes, at_constants, beyond, sp
 from fermiac.numerics.settings import NUMERICS
 
 
-def explore(target: Target, starts: Floats, rng: np.random.Generator) -> tuple[list[Mode], int]:
-    """The modes of real mass, heaviest first, and how many lighter ones were found.
+def explore(
+    target: Target,
+    starts: Floats,
+    rng: np.random.Generator,
+    relabels: bool = False,
+    yields_to_funnels: bool = False,
+) -> Findings:
+    """It finds no modes if no optimum is a fair guide to the mass around it.
 
-    There are none if no optimum is a fair guide to the mass around it.
+    If it `yields_to_funnels`, it stops short at any sign of one, since another search can follow.
     """
-    search = _Exploration(target, rng)
+    search = _Exploration(target, rng, relabels)
     found = search.found
-    found.begin(search.first_starts(starts))
+    fault = found.begin(search.first_starts(starts), yields_to_funnels)
+    if fault and not yields_to_funnels:
+        raise fault
     if not found.modes:
-        return [], 0
-    search.run_rounds()
+        return Findings(fault=fault)
+    is_cut = yields_to_funnels and not found.labelling and found.is_overshadowed(found.heavy()[0])
+    if not is_cut:
+        search.run_rounds()
+        found.modes = with_slabs(found, rng)
     for mode in found.modes:
-        mode.overshadowed = found.passed_over > mode.log_density - found.budget.depth
-    found.modes = with_slabs(found, rng)
-    return [part for mode in found.heavy() for part in components(found, mode)], found.count_light()
+        mode.overshadowed = found.is_overshadowed(mode)
+    modes = [part for mode in found.heavy() for part in components(found, mode)]
+    is_lone = len(modes) == 1 and not modes[0].ridge and found.agreement < NUMERICS.agreement
+    in_doubt = yields_to_funnels and not found.labelling and (modes[0].overshadowed or is_lone)
+    return Findings(modes, found.count_light(), found.labelling, None, not is_cut, in_doubt)
 
 
 def further_modes(
@@ -59,8 +72,8 @@ def are_too_many(target: Target, modes: list[Mode]) -> bool:
 class _Exploration:
     """Chooses where to maximise from."""
 
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self._target, self._rng, self.found = target, rng, PosteriorModes(target, rng)
+    def __init__(self, target: Target, rng: np.random.Generator, relabels: bool = False) -> None:
+        self._target, self._rng, self.found = target, rng, PosteriorModes(target, rng, relabels)
         self._density, size = self.found.density, target.space.dimension
         calls = 1 + size * bool(target.why_no_gradient)  # for each gradient
         step = target.budget.with_overhead(60 * size + 300, times=3 * calls)
@@ -100,12 +113,16 @@ class _Exploration:
                 values = np.concatenate([values, density.values(blind)])
             found.extend(self.promising(trials, values, self.starts * (1 + rugged)))
             is_news = any(mode not in before for mode in found.heavy())
+            if found.labelling and found.heavy()[0].log_mass < before[0].log_mass + NUMERICS.valley:
+                break  # chains explore the many near optima of a mixture at less cost
             quiet = 0 if is_news or self._is_rugged() > rugged else quiet + 1
             if quiet > rugged:
                 break
 
     def _is_rugged(self) -> bool:
         """Whether there is a second mode. A very low one counts only if trials are cheap."""
+        if self.found.labelling and not self._trial.evaluations(NUMERICS.blind_trials) > 4096:
+            return False
         levels = sorted(mode.log_density for mode in self.found.modes)
         depth = 3 * self.found.budget.depth + NUMERICS.wider * self._density.dimension
         if self._trial.evaluations(NUMERICS.blind_trials):
@@ -115,6 +132,7 @@ class _Exploration:
     def promising(self, trials: Floats, values: Floats, count: int) -> Floats:
         """Trials that don't slope up to the nearest mode."""
         trials, values, modes = trials[values > -np.inf], values[values > -np.inf], self.found.modes
+        trials = self.found.ordered(trials)
         closest = nearest(modes, trials)
         way = np.array([mode.position for mode in modes])[closest] - trials
         closer = self._density.values(trials + np.multiply.outer([0.03, 0.5], way)).min(axis=0)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.numerics.density import Density
 from fermiac.numerics.differences import half_widths, hessian, resolution
@@ -16,6 +17,7 @@ from fermiac.numerics.settings import NUMERICS
 
 if TYPE_CHECKING:
     from fermiac.model.target import Target
+    from fermiac.numerics.modes.labelling import Labelling
 
 
 @dataclass(eq=False)
@@ -122,6 +124,52 @@ class Mode:
             if not len(waiting):
                 break
         return np.asarray(positions)
+
+
+@dataclass(eq=False)
+class Findings:
+    """Of a search for the modes of a density that is to be sampled."""
+
+    modes: list[Mode] = field(default_factory=list)
+    """Those that may hold real mass, heaviest first."""
+    light: int = 0
+    """How many others there were."""
+    labelling: Labelling | None = None
+    """If the density has relabellings. The modes are then those of one."""
+    axes: list[int] | None = None
+    """If the search went along a few coordinates only, those."""
+    is_complete: bool = True
+    """False if it was still finding modes when it stopped."""
+    is_in_doubt: bool = False
+    """Whether they may be poor guides to the mass, as there were signs of a funnel."""
+    fault: InputError | None = None
+    """A sign that the density is improper, which may be only rounding far down a funnel."""
+
+
+class Cells:
+    """A partition of the space: each point belongs to the mode whose normal is highest there."""
+
+    def __init__(self, modes: list[Mode]) -> None:
+        self.centres, self.widths = (
+            np.array([getattr(mode, name) for mode in modes]) for name in ("position", "widths")
+        )
+        self.log_volumes = np.log(self.widths).sum(axis=1)
+
+    def scores(self, position: Any) -> Any:
+        """Traced: one for each mode."""
+        steps = (position - self.centres) / self.widths
+        return -0.5 * (steps * steps).sum(axis=1) - self.log_volumes
+
+    def labels(self, positions: Floats) -> NDArray[np.intp]:
+        """For positions with any leading axes."""
+        with np.errstate(over="ignore"):
+            costs = [
+                0.5 * (((positions - centre) / widths) ** 2).sum(axis=-1) + volume
+                for centre, widths, volume in zip(
+                    self.centres, self.widths, self.log_volumes, strict=True
+                )
+            ]
+        return np.asarray(np.argmin(costs, axis=0))
 
 
 def nearest(modes: list[Mode], points: Floats) -> NDArray[np.intp]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fermiac.errors import InputError
@@ -11,18 +14,25 @@ from fermiac.numerics.density import Density
 from fermiac.numerics.differences import central
 from fermiac.numerics.modes import ridges
 from fermiac.numerics.modes.mode import Mode
-from fermiac.numerics.modes.propriety import proper_mode, refuse_unidentified
+from fermiac.numerics.modes.propriety import is_in_a_neck, proper_mode, refuse_unidentified
 from fermiac.numerics.modes.search import ModeSet, SearchBudget
 from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.optimisers.optimum import Optimum
 from fermiac.numerics.settings import NUMERICS
 
+if TYPE_CHECKING:
+    from fermiac.numerics.modes.labelling import Labelling
+
 
 class PosteriorModes(ModeSet):
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+    labelling: Labelling | None
+
+    def __init__(self, target: Target, rng: np.random.Generator, relabels: bool = False) -> None:
         most = target.budget.evaluations(NUMERICS.modes)
         super().__init__(Density.of(target), SearchBudget(modes=most))
-        self._space, self._rng = target.space, rng
+        self._target, self._space, self._rng = target, target.space, rng
+        self.relabels, self.labelling = relabels, None
+        """Whether to look for relabellings, and any that were found. All modes are then in one."""
         # Differences can't resolve so small a rise.
         self._strict = NUMERICS.strict_tolerance if self.density.lbfgs else NUMERICS.tolerance
         self._unweighed: set[float] = set()
@@ -31,25 +41,44 @@ class PosteriorModes(ModeSet):
         """For each optimum that was no mode, any reason to refuse the density."""
         self.passed_over = -np.inf
         """The highest log density among those optima."""
+        self.agreement = 1.0
+        """The share of the first maximisations that came as high as the first mode."""
 
     def count_light(self) -> int:
         return len(self._unweighed) + len(self.modes) - len(self.heavy())
 
-    def begin(self, starts: Floats) -> None:
-        """Maximise until there is a first mode, or raise what is wrong with the optima."""
+    def begin(self, starts: Floats, yields_to_funnels: bool = False) -> InputError | None:
+        """Maximise until there is a first mode, or else return what is wrong with the optima.
+
+        If it `yields_to_funnels`, only the highest optimum is tried.
+        """
         optima = self.maximise(starts).ranked()
+        ends = optima.value
         while len(optima.value) and not self.modes and len(self._faults) < NUMERICS.failures:
             optima = self.examine_first(optima)[1]
+            if yields_to_funnels and self._faults:
+                return self._faults[0]
+        if (
+            yields_to_funnels
+            and self.modes
+            and is_in_a_neck(self.density, self.modes[0], self._rng)
+        ):
+            self.passed_over = self.modes[0].log_density
+            return None
         levels = optima.value.clip(-1e300, 1e300).round(3)
         _, first, counts = np.unique(levels, return_index=True, return_counts=True)
         if not self.modes and not any(self._faults) and counts.max(initial=0) > 2:
             # Maximisations down a funnel end at all heights, and those to a true mode at one.
             self.examine_first(optima.take(slice(first[counts.argmax()], None)))
-        for fault in filter(None, [] if self.modes else self._faults):
-            raise fault
+        if not self.modes:
+            return next(filter(None, self._faults), None)
+        self.agreement = float(np.mean(ends > self.modes[0].log_density - NUMERICS.valley))
         # Most of the others only stalled on their way, and get there once they know the scales.
-        if self.modes:
-            self.extend(optima.position)
+        self.extend(optima.position)
+        return None
+
+    def is_overshadowed(self, mode: Mode) -> bool:
+        return bool(self.passed_over > mode.log_density - self.budget.depth)
 
     def extend(self, starts: Floats) -> None:
         """Maximise in the scales of the highest mode, and add the modes that are new."""
@@ -57,6 +86,9 @@ class PosteriorModes(ModeSet):
             return
         highest = max(self.modes, key=lambda mode: mode.log_density)
         optima = self.unexplained(self.maximise(starts, highest.widths).ranked())
+        if self._finds_relabellings(optima, highest):
+            highest = self.modes[0]
+            optima = self.unexplained(optima._replace(position=self.ordered(optima.position)))
         if len(optima.value):
             # Along a curved valley a maximisation stalls long before the top.
             optima = self.maximise(optima.position, highest.widths, self._strict).ranked()
@@ -72,11 +104,35 @@ class PosteriorModes(ModeSet):
             levels.remove(rounded[0])
         self._unweighed |= levels if len(self.modes) > 1 else set()
 
+    def _finds_relabellings(self, optima: Optimum, highest: Mode) -> bool:
+        """Looked for only once there is a second optimum, so that other fits pay nothing."""
+        is_high = optima.value > highest.log_density - self.budget.depth
+        if self.labelling or not self.relabels or not is_high.any() or highest.ridge:
+            return False
+        from fermiac.numerics.modes.symmetry import find_labelling
+
+        level = [m.position for m in self.modes if ridges.are_level(highest, m.log_density)]
+        twins = np.vstack([*level, optima.position[ridges.are_level(highest, optima.value)]])
+        self.labelling = find_labelling(self._target, highest, twins[:32], self._rng)
+        if not self.labelling:
+            return False
+        self.budget = replace(self.budget, modes=NUMERICS.labelled_modes, fruitless=4)
+        known, self.modes = sorted(self.modes, key=lambda mode: -mode.log_density), []
+        for mode in known:
+            image = Mode.at(self.density, self.ordered(mode.position), mode.log_density)
+            super().admit(image)
+        return True
+
+    def ordered(self, positions: Floats) -> Floats:
+        return self.labelling.ordered(self._space, positions) if self.labelling else positions
+
     def maximise(
         self, starts: Floats, widths: Floats | None = None, tolerance: float = NUMERICS.tolerance
     ) -> Optimum:
         best = max((mode.log_density for mode in self.modes), default=-np.inf)
-        return maximise(self.density, starts, widths, tolerance, self.budget.steps, best)
+        optima = maximise(self.density, starts, widths, tolerance, self.budget.steps, best)
+        with np.errstate(all="ignore"):
+            return optima._replace(position=self.ordered(optima.position))
 
     def is_spent(self) -> bool:
         return super().is_spent() or len(self._faults) >= NUMERICS.failures

@@ -63,6 +63,20 @@ def _is_a_funnel(density: Density, mode: Mode, reach: Floats, rng: np.random.Gen
     return bool(((excess > 8) & (excess < np.inf)).mean() > 0.15)
 
 
+@np.errstate(all="ignore")
+def is_in_a_neck(density: Density, mode: Mode, rng: np.random.Generator) -> bool:
+    """Whether the slope along some axis is steadily far from 0, a width away along all of them.
+
+    A prior may give a funnel a true maximum, but the mass then pulls its scale well away from that.
+    """
+    assert density.gradients
+    steps = mode.widths * np.sign(rng.random((4, density.dimension)) - 0.5) * (mode.inward == 0)
+    ahead, behind = np.split(density.gradients(mode.position + np.vstack([steps, -steps])), 2)
+    pulls = (ahead + behind) * mode.widths * (mode.inward == 0) / 2
+    steady = np.maximum(pulls.min(axis=0), -pulls.max(axis=0)) - np.ptp(pulls, axis=0)
+    return bool((steady > NUMERICS.displaced).any())
+
+
 def refuse_unidentified(density: Density, space: Space, mode: Mode, step: Floats) -> None:
     """If the density stays level without end along `step`, in which the mode has no curvature."""
     far = mode.position + np.outer([-1e9, -1e7, 1e7, 1e9], step)
@@ -96,5 +110,6 @@ def refuse_endless(
     for axis in axes[rises[1:] >= 0]:
         raise InputError(
             f"the density doesn't fall off along {space.label(int(axis))}, however far that goes, "
-            "so it is improper. Give it a proper prior or bounds"
+            "so it is improper. Give it a proper prior or bounds, and check that the function "
+            "returns the log of the density"
         )

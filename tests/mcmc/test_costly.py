@@ -98,8 +98,9 @@ def test_one_walker_with_a_density_is_enough():
 def test_a_slow_run_goes_on_until_its_r_hat_is_under_1_01():
     options = {"method": fm.Metropolis(scale=0.3), "compile": False, "ess": 100, "seed": 0}
     draws = fm.sample(lambda x: -0.5 * x * x, 0.0, **options)
-    assert draws.evaluations > 50_000
     assert draws.rhat["x"] < 1.01
+    assert draws.ess_bulk["x"] > 500  # far beyond the goal, which alone would have ended it
+    assert draws.chains * draws.draws < 5 * draws.ess_bulk["x"]  # thinned, to pass sooner
 
 
 @pytest.mark.parametrize("limit", [800, 2000])

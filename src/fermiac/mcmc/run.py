@@ -132,6 +132,8 @@ class Run:
             spent = sampler.evaluations - self.state.warm_up_evaluations
             if self._is_out_of_reach(check, spent):
                 return self._checked()
+            if self._thin_for_rhat(check):
+                continue
             # Where draws cost far more than their diagnostics, an overshoot is the greater waste.
             values = check.chains_diagnosed * self.history.length * sampler.target.space.dimension
             diagnosing = Limit(RUN.diagnostic_work * values, calls=0, least=0)
@@ -157,16 +159,37 @@ class Run:
         state, evaluations = self.state, self.sampler.evaluations
         most = self._enough_to_keep(is_costly)
         if wanted > 2 * most and self.history.may_drop_draws:
-            factor = int(wanted // most)
-            if self.history.length:
-                self.check = None
-                self.history.thin_out(factor)
-            state.thin, wanted = state.thin * factor, wanted / factor
+            self._thin(factor := int(wanted // most))
+            wanted /= factor
         # An unreliable forecast is made again whenever the work has grown fourfold past the trial.
         again = evaluations + max(self._trial(), 3 * (evaluations - state.warm_up_evaluations))
         state.leg = math.ceil(wanted)
         end = self._budget() if evaluations < self._budget() else 2 * evaluations
         state.leg_evaluations = min(end, math.inf if is_reliable else again)
+
+    def _thin_for_rhat(self, check: ConvergenceCheck) -> bool:
+        """R-hat allows for the chance differences between chains only if draws are independent.
+
+        So slow chains that have met their goal pass it sooner when thinned. Keeping two draws for
+        each effective one loses a twelfth of the ESS, and saves a quarter of the calls.
+        """
+        sampler, history = self.sampler, self.history
+        if sampler.target.compiled or check.growth_to_trust > 1 or not history.may_drop_draws:
+            return False
+        factor = int(
+            min(sampler.chains / check.least_ess / 2, 1 / self._first_draws()) * history.length
+        )
+        if factor < 2:
+            return False
+        self.state.leg = history.length // factor
+        self._thin(factor)
+        return True
+
+    def _thin(self, factor: int) -> None:
+        if self.history.length:
+            self.check = None
+            self.history.thin_out(factor)
+        self.state.thin *= factor
 
     def _enough_to_keep(self, is_costly: bool) -> float:
         """Draws in each chain. A run that would keep over twice as many is thinned."""

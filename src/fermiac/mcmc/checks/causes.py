@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from fermiac.backends.placement import off_the_gpu
 from fermiac.errors import InputError
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.settings.run import RUN
@@ -28,7 +29,7 @@ def tested_cause(target: Target, draws: Chunk, chose_method: bool) -> str:
         return ""
     quota = target.quota
     end = quota.spent + max(quota.spent // 2, target.budget.evaluations(RUN.cause_tests))
-    with quota.up_to(end), target.probing(), np.errstate(all="ignore"):
+    with off_the_gpu(), quota.up_to(end), target.probing(), np.errstate(all="ignore"):
         tests = _Tests(target, draws, chose_method)
         for test in (tests.endless_mass, tests.pole_at_an_edge, tests.funnel, tests.several_modes):
             with suppress(OutOfEvaluationsError, InputError):
@@ -156,7 +157,9 @@ class _Tests:
             # Beside a wall or a pole, every coordinate is narrow.
             if not side * changes[-1] < factor / 2 or not narrowed.any():
                 continue
-            if _spread_link(points[:, axes[:-1][narrowed]], points[:, axis], side) < RUN.sets_scale:
+            # Along a curved ridge one or two narrow as well, and yet their draws spread no less.
+            shown = _spread_link(points[:, axes[:-1][narrowed]], points[:, axis], side)
+            if narrowed.sum() < RUN.many_narrow and shown < RUN.sets_scale:
                 continue
             label = self._space.label(int(axes[:-1][narrowed][0]))
             label += " and others narrow" if narrowed.sum() > 1 else " narrows"

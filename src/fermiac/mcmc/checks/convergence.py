@@ -100,6 +100,10 @@ class ConvergenceCheck:
     ) -> tuple[float, float, float]:
         found, chains = self.diagnostics, self._layout.chains
         rhat = np.where(judged, np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf), 1)
+        if self._space.angles and not self.is_subset:  # ArviZ takes an angle for a plain number
+            places = sorted(place for place, *_ in self._space.angles)
+            plain = diagnose(Columns(self.values.values())[:, :, places]).rhat
+            rhat[places] = np.fmax(rhat[places], plain)
         ess = np.where(judged, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)), np.inf)
         if not self.covers_all_chains:  # a tenth less, so that the full count is hardly lower
             ess *= 0.9 * chains / self.chains_diagnosed

@@ -58,7 +58,7 @@ def _cause_or_next_step(run: Run) -> str:
         return f" {cause}"
     steps = ["leave method= out"] * (request.method is not None)
     if not (check.passed or check.diverges):
-        steps.append("ask for more draws" if request.draws else "give a high max_evaluations")
+        steps.append("ask for more draws" if request.draws else "raise max_evaluations")
     steps.append("look at the draws' plot('corner') for a shape that other parameters would avoid")
     return f" No cause was found. To go on, {', or '.join(steps)}."
 

@@ -125,6 +125,8 @@ class RunSettings:
     sets_scale: float = 0.4
     """A funnel's least factor on the widths, and correlation with the draws' log spread. One normal
     coordinate that narrows by that factor has a correlation of about 0.25, and four have 0.45."""
+    many_narrow: int = 5
+    """So many that narrow need no such correlation, which a time series' draws would not show."""
     valley: float = 5.0
     """The fall in log density between two modes, at which chains seldom cross."""
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fermiac.mcmc.checks.convergence import ConvergenceCheck
 from fermiac.mcmc.checks.missed_mass import missed_mass
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.request import Request
@@ -35,6 +36,8 @@ class Race:
 
     forecast: float = 0.0
     """The first method's arithmetic, as of the last trial."""
+    needs: float = 0.0
+    """The rival's evaluations after warm-up, once a trial has measured them."""
     step: float = 0.0
     """Its evaluations for one step of one chain, lately."""
     window: int = 0
@@ -71,7 +74,7 @@ class RacingRun(Run):
         super().__init__(request, starts, sampler, supervisor)
         target = sampler.target
         self.race = Race(
-            is_over=not (may_change_method(request, target) and sampler.name == "NUTS")
+            is_over=not (may_change_method(request, target) and sampler.name == "NUTS" and not starts.is_folded)
         )
         self._price = target.budget.with_overhead(RACE.overhead).cost
         least, each = RACE.usual_evaluations
@@ -107,42 +110,52 @@ class RacingRun(Run):
 
     def _warming_up(self, evaluations: int) -> None:
         if self.sampler.warming.under_way:
-            self._watch()
+            # The first windows say little, since NUTS has yet to learn its coordinates.
+            self._watch(self._steps() * self.race.step * (self.race.window > RACE.first_windows))
         super()._warming_up(evaluations)
 
     def _advance(self, most: int) -> Chunk:
-        self._watch()
+        self._watch(self.sampler.chains * most * self.state.thin * self.race.step)
         return super()._advance(most)
 
-    def _watch(self) -> None:
-        if self.race.is_over or not self.history.may_drop_draws:
+    def _checked(self, subset: bool = False) -> ConvergenceCheck:
+        check = super()._checked(subset)
+        if self.request.draws is None and not (check.passed or check.diverges or self.is_spent):
+            spent = self.sampler.evaluations - self.state.warm_up_evaluations
+            self._watch(spent * (max(check.growth_to_trust, check.growth_for_rhat) - 1))
+        return check
+
+    def _steps(self) -> float:
+        """Of all the chains after warm-up, if all goes well."""
+        request = self.request
+        fixed = self.sampler.chains * (request.draws or 0) * request.thin
+        return fixed or RACE.steps_per_ess * max(request.ess, 1000)
+
+    def _watch(self, to_come: float) -> None:
+        """Pause for a trial, if so many more evaluations make one worth its cost."""
+        race, sampler = self.race, self.sampler
+        if race.is_over or not self.history.may_drop_draws:
             return
-        least = max(RACE.lead * self._usual * self._price, RACE.again * self.race.forecast)
-        if self._forecast() > least:
+        if self.state.leg is None:  # whatever has taken long may well take as long again
+            to_come = max(to_come, sampler.evaluations)
+        forecast = min(to_come, RACE.most_growth * sampler.evaluations) * sampler.budget.cost
+        least = max(RACE.lead * self._usual, race.needs) * self._price
+        is_slow = sampler.evaluations + to_come > RACE.healthy * self._steps()
+        if is_slow and forecast > max(least, RACE.again * race.forecast):
+            race.forecast = forecast
             raise _PauseError
 
-    def _forecast(self) -> float:
-        """The first method's arithmetic from here on, or 0 if it is doing well."""
-        sampler, request, state = self.sampler, self.request, self.state
-        planned = sampler.chains * (request.draws or 0) * request.thin
-        if state.leg is None:
-            steps = planned or RACE.steps_per_ess * max(request.ess, 1000)
-        else:
-            steps = sampler.chains * (state.leg - self.history.length) * state.thin
-        # Whatever has taken long so far may well take as long again.
-        evaluations = max(steps * self.race.step, sampler.evaluations)
-        healthy = RACE.healthy * (planned or RACE.steps_per_ess * max(request.ess, 1000))
-        return evaluations * sampler.budget.cost * (evaluations > healthy)
-
     def _try_the_rival(self) -> None:
-        first, target = self.sampler, self.sampler.target
-        self.race.forecast = forecast = self._forecast()
+        first, target, race = self.sampler, self.sampler.target, self.race
         target.needs_values_only = True
         target.evaluations += first.evaluations  # for the limit on them, while the trial lasts
-        other = self._warmed_rival(forecast / self._price)
+        other = self._warmed_rival(race.forecast / self._price)
         target.evaluations -= first.evaluations
-        if other and other.warming.stage and self._needs(other) * self._price < forecast:
-            self.race.has_changed = self.race.is_over = True
+        if other and other.warming.stage:
+            race.needs = self._needs(other)
+            race.is_over = race.needs > RACE.hopeless * self._usual
+        if other and other.warming.stage and not race.is_over and race.needs * self._price < race.forecast:
+            race.has_changed = race.is_over = True
             note = (
                 f"Changed from {first.name} to Fitted, which needs no gradient, since {first.name} "
                 f"was forecast to be slower after {first.evaluations:,} gradients."

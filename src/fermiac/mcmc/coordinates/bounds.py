@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.backends.plain import describe, take
 from fermiac.mcmc.settings.coordinates import COORDINATES
@@ -11,6 +12,8 @@ from fermiac.model.parameters import Floats
 from fermiac.model.space import Space, Support
 from fermiac.model.target import Target
 from fermiac.model.walls import PENALTY, implied_bounds
+from fermiac.numerics.density import Density
+from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.modes.starts import Starts
 from fermiac.tracing.tracer import node_of
 
@@ -82,16 +85,35 @@ def breach(target: Target, position: Floats, most: float = np.inf) -> str:
 
 
 def sound_walls(target: Target, starts: Starts) -> Support:
-    """The support without any walls that the search has shown to be false, or to cost digits."""
+    """The support without any walls that the search has shown to be false or harmful."""
     space, support = target.space, {}
     is_false = bool(breach(target, starts.positions[0], COORDINATES.walls_checked))
+    is_harmful = starts.widths < COORDINATES.finest
+    if starts.modes and starts.modes[0].curvature is not None:
+        is_harmful |= _bend_a_ridge(target, starts.modes[0])
     for name, ranges in space.support.items():
         own = Ranges.of(space.declared.parameters[name])
         assert own is not None
-        widths = starts.widths[space.slices[name]][: len(own.lower)]
-        is_dropped = (is_false | (widths < COORDINATES.finest)) & ~ranges.is_angle
+        is_dropped = (is_false | is_harmful[space.slices[name]][: len(own.lower)]) & ~ranges.is_angle
         support[name] = ranges._replace(
             lower=np.where(is_dropped, own.lower, ranges.lower),
             upper=np.where(is_dropped, own.upper, ranges.upper),
         )
     return support
+
+
+def _bend_a_ridge(target: Target, mode: Mode) -> NDArray[np.bool_]:
+    """The coordinates along a thin ridge that is straight in the user's terms, and not in these."""
+    space, none = target.space, np.zeros(len(mode.widths), bool)
+    variances, axes = np.linalg.eigh(mode.scale / np.outer(mode.widths, mode.widths))
+    if variances[-1] < COORDINATES.thin**2 or space.dimension != space.declared.dimension:
+        return none
+    step = axes[:, -1] * mode.widths * variances[-1] ** 0.5
+    sides, tangent = np.array([[1.0], [-1.0]]), 1e-4
+    here, near = space.declared.carried(space, mode.position + np.outer([0, tangent], step))
+    straight = space.carried(space.declared, here + sides * (near - here) / tangent)
+    points = np.vstack([mode.position + sides * step, straight[np.isfinite(straight).all(axis=1)]])
+    falls = mode.log_density - Density.of(target).values(points)
+    if len(falls) == 2 or falls[:2].min() < COORDINATES.bent * max(falls[2:].max(), 1):
+        return none
+    return np.asarray(abs(axes[:, -1]) > 0.1 * abs(axes[:, -1]).max())

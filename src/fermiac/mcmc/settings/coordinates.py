@@ -11,6 +11,10 @@ class CoordinateSettings:
     """With no start, walls this far to both sides of 0 would only scatter the first guesses."""
     finest: float = 1e-10
     """A width on the logit scale that floats still resolve into 100,000 steps."""
+    thin: float = 5.0
+    """A ridge is this many times as long as it is wide."""
+    bent: float = 5.0
+    """A factor between the falls along it, in the walls' coordinates and in the user's."""
     nudge: float = 1e-6
     """A start on a wall moves this share of the way to the other wall, or of 1."""
     walls_checked: int = 12

@@ -14,6 +14,12 @@ class RaceSettings:
     """NUTS's first 256 draws in each of 16 chains."""
     healthy: float = 12.0
     """Gradients for each of those steps. A normal density takes 3 to 7."""
+    first_windows: int = 4
+    """Of NUTS's warm-up, in which its trajectories are cut short."""
+    most_growth: float = 1000.0
+    """Of a forecast over the work so far. Chains that haven't moved make it infinite."""
+    hopeless: float = 25.0
+    """Times its usual evaluations. `Fitted` would take many seconds, and likely be refused."""
     lead: float = 1.5
     """NUTS's forecast must be this many times `Fitted`'s usual work, or what its trial spends."""
     promising: float = 3.0

@@ -25,16 +25,15 @@ from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 
 if TYPE_CHECKING:
-    from fermiac.mcmc.reparameterisation.coordinates import Coordinates
+    from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
     from fermiac.mcmc.reparameterisation.learning import Learning
-    from fermiac.mcmc.reparameterisation.transport import Transport
 
 
 class Reparameterising(Chains):
-    """With a `transport`, the state and the tuning are in its coordinates. Draws never are."""
+    """With a `bijection`, the state and the tuning are in its coordinates. Draws never are."""
 
     checkpointed: ClassVar[tuple[str, ...]] = (
-        "transport",
+        "bijection",
         "_rng",
         "_fits",
         "_plain_work",
@@ -52,7 +51,7 @@ class Reparameterising(Chains):
         seed: np.random.SeedSequence,
     ) -> None:
         super().__init__(name, target, move, positions, chains, seed)
-        self.transport: Transport | None = None
+        self.bijection: Bijection | None = None
         self._rng = np.random.default_rng(np.append(seed.generate_state(4), 1))
         self._fits = self._since_change = 0
         self._plain_budget = self.budget
@@ -69,30 +68,31 @@ class Reparameterising(Chains):
         return Coordinates(self.target, self.move, self._capacity)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        if checkpoint.get("transport"):
+        if saved := checkpoint.get("bijection"):
+            from fermiac.mcmc.reparameterisation.rescaling import Rescaling
             from fermiac.mcmc.reparameterisation.transport import Transport
 
-            self.transport = Transport.blank()
+            self.bijection = Transport.blank() if "pattern" in saved else Rescaling.blank()
         super().restore(checkpoint)
         self._set_budget()
 
     def _launch(self, own: tuple[Chain, Log], shared: Any) -> Any:
-        if self.transport is None:
+        if self.bijection is None:
             return super()._launch(own, shared)
-        return self._coordinates.run(self.streams, own, shared, self.transport)
+        return self._coordinates.run(self.streams, own, shared, self.bijection)
 
     def _in_own_coordinates(self, window: Window) -> Window:
-        if self.transport is None:
+        if self.bijection is None:
             return super()._in_own_coordinates(window)
-        found = self._coordinates.standardised(window.positions, self.transport)
+        found = self._coordinates.standardised(window.positions, self.bijection)
         return replace(window, positions=found.z, gradients=found.gradient)
 
     def stuck(self, window: Window) -> NDArray[np.bool_]:
         """Down a funnel the user's density is far higher than elsewhere, and that of z is not."""
-        if self.transport is None:
+        if self.bijection is None:
             return super().stuck(window)
         last = window.positions[:, -KERNELS.windows[0] :]
-        found = self._coordinates.standardised(last, self.transport)
+        found = self._coordinates.standardised(last, self.bijection)
         return is_stuck(Chunk(found.z, found.log_density, {}))
 
     def stages(self, length: int | None) -> list[Stage]:
@@ -119,17 +119,17 @@ class Reparameterising(Chains):
         if self._since_change < 2:
             return False
         seen = self._tuning_chains(window)
-        work = steps_per_effective_draw(seen) * self._price(self.transport)
+        work = steps_per_effective_draw(seen) * self._price(self.bijection)
         if self._fits < REPARAMETERISATION.fits:
             with self.target.probing():
-                better = (self._refitted if self.transport else self._fitted)(seen, work)
+                better = (self._refitted if self.bijection else self._fitted)(seen, work)
             if better:
-                if not self.transport:
+                if not self.bijection:
                     self._plain_work = work
                     self._plain_tuning = [self.move.checkpoint(), self.state.own]
                 self._change_to(better, window)
                 return True
-        if self.transport and work > REPARAMETERISATION.tolerance * self._plain_work:
+        if self.bijection and work > REPARAMETERISATION.tolerance * self._plain_work:
             self._fits = REPARAMETERISATION.fits
             self.move.restore(self._plain_tuning[0])
             self.state = Chain(*_last_draws(window), self._plain_tuning[1])
@@ -137,38 +137,38 @@ class Reparameterising(Chains):
             return True
         return False
 
-    def _fitted(self, window: Window, work: float) -> Transport | None:
+    def _fitted(self, window: Window, work: float) -> Bijection | None:
         """A first map, if there is a funnel or an effective draw takes too much `work`."""
         size, metric = self.target.space.dimension, self.move.tuning.metric
         if not self._plain_budget.affords(size, REPARAMETERISATION.probing):
             return None
-        draws = _later_draws(window)
-        found = find_hyperparameters(self.target, draws, metric, self._rng)
+        found = find_hyperparameters(self.target, _later_draws(window), metric, self._rng)
         # Without hyperparameters the map is only a mass matrix, and a small one is dense already.
         is_large = size > KERNELS.dense_up_to
         is_simple = not (is_large or any(x.governed > REPARAMETERISATION.few for x in found))
         # No map can do better than to make the target a standard normal.
-        gain = work / (self._best_steps * self._price_of(0, 0, bool(found)))
-        is_slow = gain > REPARAMETERISATION.least_gain[is_simple] and bool(found or is_large)
+        gain = work / (self._best_steps * self._least_price(found))
+        is_slow = gain > REPARAMETERISATION.least_gain[is_simple]
         if not (is_slow or any(x.makes_a_funnel for x in found)):
             return None
-        return self._best(self._learning(draws), found, metric, work, math.inf)
+        return self._best(self._learning(window), found, metric, work, math.inf)
 
-    def _refitted(self, window: Window, work: float) -> Transport | None:
+    def _refitted(self, window: Window, work: float) -> Bijection | None:
         """A better map, if this one is slow or fails where the draws now reach."""
-        assert self.transport is not None
-        gain = work / (self._best_steps * self._price(self.transport))
+        assert self.bijection is not None
+        gain = work / (self._best_steps * self._price(self.bijection))
         is_slow = gain > REPARAMETERISATION.least_gain[0] ** 2
         if not (is_slow or self._since_change == 2):
             return None
-        learning = self._learning(draws := _later_draws(window))
-        misfit, is_even = learning.misfit(self.transport)
+        learning = self._learning(window)
+        misfit, is_even = learning.misfit(self.bijection)
         if is_even and not is_slow:
             return None
-        plain = super()._in_own_coordinates(window)
-        old = Metric.diagonal(self.transport.widths)
-        metric = fit_metric(old, plain.positions, plain.gradients, window.walls)
-        found = find_hyperparameters(self.target, draws, metric, self._rng)
+        window = learning.window
+        old = Metric.diagonal(self.bijection.widths)
+        metric = fit_metric(old, window.positions, window.gradients, window.walls)
+        draws, is_rescaled = _later_draws(window), misfit == math.inf
+        found = [] if is_rescaled else find_hyperparameters(self.target, draws, metric, self._rng)
         return self._best(learning, found, metric, work, misfit - REPARAMETERISATION.better)
 
     def _best(
@@ -178,46 +178,63 @@ class Reparameterising(Chains):
         metric: Metric,
         work: float,
         least_misfit: float,
-    ) -> Transport | None:
+    ) -> Bijection | None:
         self._fits += 1
-        price = self._price_of(0, 0, bool(found))
+        is_dense = self.target.space.dimension <= KERNELS.dense_up_to
+        if is_dense and not found:
+            return learning.rescaling(metric, self.bijection)
+        price = self._least_price(found)
         most = work / (self._best_steps * REPARAMETERISATION.least_gain[0])
         spare = max(most - price, REPARAMETERISATION.tolerance * price)
-        return learning.best(found, metric, spare / REPARAMETERISATION.work[0], least_misfit)
+        best, misfit = learning.best(
+            found, metric, spare / REPARAMETERISATION.work[0], least_misfit
+        )
+        if misfit < REPARAMETERISATION.poor:
+            return best
+        return learning.rescaling(metric, self.bijection) or (
+            best if misfit < REPARAMETERISATION.useless else None
+        )
 
-    def _learning(self, draws: Floats) -> Learning:
+    def _learning(self, window: Window) -> Learning:
         from fermiac.mcmc.reparameterisation.learning import Learning
 
-        return Learning(self._coordinates, draws, self._rng)
+        with_gradients = functools.partial(super()._in_own_coordinates, window)
+        return Learning(self._coordinates, _later_draws(window), with_gradients, self._rng)
 
-    def _change_to(self, transport: Transport, window: Window) -> None:
-        found = self._coordinates.standardised(_last_draws(window)[0], transport)
+    def _change_to(self, bijection: Bijection, window: Window) -> None:
+        found = self._coordinates.standardised(_last_draws(window)[0], bijection)
         adaptation = self.move.adaptation
         assert isinstance(adaptation, WindowAdaptation)
-        adaptation.restart(np.where(transport.is_hyperparameter, transport.widths, 1.0))
+        adaptation.restart(bijection.own_widths)
         self.state = Chain(found.z, found.log_density, adaptation.initial(len(found.z)))
-        self._use(transport)
+        self._use(bijection)
         self._adapt(window)
 
-    def _use(self, transport: Transport | None) -> None:
-        self.transport, self._since_change = transport, 0
+    def _use(self, bijection: Bijection | None) -> None:
+        self.bijection, self._since_change = bijection, 0
         self._set_budget()
 
     def _set_budget(self) -> None:
-        calls = 3 if self.transport and self.transport.varies else 1
-        self.budget = replace(self._plain_budget, cost=self._price(self.transport) / calls)
+        gradients = self.bijection.gradients if self.bijection else 1
+        self.budget = replace(self._plain_budget, cost=self._price(self.bijection) / gradients)
 
-    def _price(self, transport: Transport | None) -> float:
+    def _price(self, bijection: Bijection | None) -> float:
         """The work of one leapfrog step."""
-        if transport is None:
-            return self._plain_budget.cost
-        pattern, varies = transport.pattern, transport.varies
-        return self._price_of(pattern.products, pattern.size + transport.terms.used, varies)
+        further = (
+            3 * self.target.budget.cost * (bijection.gradients - 1) + bijection.work
+            if bijection
+            else 0
+        )
+        return self._plain_budget.cost + further
 
-    def _price_of(self, products: int, entries: int, varies: bool) -> float:
-        counts = products * varies, entries, self.target.space.dimension
-        reading = 2 * 3 * self.target.budget.cost * varies
-        return self._plain_budget.cost + reading + float(np.dot(REPARAMETERISATION.work, counts))
+    def _least_price(self, found: list[Hyperparameter]) -> float:
+        """Of a step in a `Transport` with these hyperparameters, and nothing to factorise."""
+        further = 2 * 3 * self.target.budget.cost * bool(found)
+        return (
+            self._plain_budget.cost
+            + further
+            + REPARAMETERISATION.work[2] * self.target.space.dimension
+        )
 
     def prepare_retry(self, diverged: bool) -> str:
         self._fits, self._plain_work = 0, math.inf

@@ -1,4 +1,4 @@
-"""Compiled code in the coordinates of a `Transport`, as plain NumPy sees it."""
+"""Compiled code in the coordinates of a `Bijection`, as plain NumPy sees it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.mcmc.move import Chain, Move, Plan
-from fermiac.mcmc.reparameterisation.transport import Transport, Transported, traced_steps
+from fermiac.mcmc.reparameterisation.rescaling import Rescaling
+from fermiac.mcmc.reparameterisation.transport import Transport
 from fermiac.mcmc.sampler import Log, Logged
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -18,6 +19,8 @@ from fermiac.tracing.control import ambient, get_row, repeat, set_row
 from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves
+
+Bijection = Transport | Rescaling
 
 
 class Standardised(NamedTuple):
@@ -36,39 +39,40 @@ class Coordinates:
         self._kernels: dict[Any, Kernel] = {}
 
     def standardised(
-        self, positions: Floats, transport: Transport, are_z: bool = False
+        self, positions: Floats, bijection: Bijection, are_z: bool = False
     ) -> Standardised:
         """For the user's positions with any leading axes, or for points that `are_z` already."""
         rows = positions.reshape(-1, positions.shape[-1])
-        self.target.evaluations += len(rows) * (1 + 3 * transport.varies)
-        found = self._kernel(self._standardise, transport)(None, rows, (transport, are_z))
+        self.target.evaluations += len(rows) * (1 + bijection.gradients)
+        found = self._kernel(self._standardise, bijection)(None, rows, (bijection, are_z))
         return Standardised(*(x.reshape(positions.shape[:-1] + x.shape[1:]) for x in found))
 
     def run(
-        self, streams: Any, own: Any, shared: tuple[Any, int, int], transport: Transport
+        self, streams: Any, own: Any, shared: tuple[Any, int, int], bijection: Bijection
     ) -> Any:
         """As the kernel of `Chains`. The state is in z, and the draws are the user's positions."""
-        chain, log, stacks = self._kernel(self._run, transport)(streams, own, (*shared, transport))
-        if transport.varies:
-            log = log._replace(evaluations=3 * log.evaluations + shared[1])
+        chain, log, stacks = self._kernel(self._run, bijection)(streams, own, (*shared, bijection))
+        converting = shared[1] * (bijection.gradients > 1)
+        log = log._replace(evaluations=bijection.gradients * log.evaluations + converting)
         return chain, log, stacks
 
-    def _kernel(self, function: Callable[..., Any], transport: Transport) -> Kernel:
-        traced_steps(transport)
-        key = function, *map(np.shape, leaves(transport))
+    def _kernel(self, function: Callable[..., Any], bijection: Bijection) -> Kernel:
+        bijection.prepare()
+        key = function, *map(np.shape, leaves(bijection))
         return self._kernels.setdefault(key, Kernel(function))
 
     def _standardise(self, _: None, position: Array, shared: Any) -> Standardised:
-        transport, is_z = shared
-        density = Transported(self.target, self.target, transport)
+        bijection, is_z = shared
+        density = bijection.density(self.target, self.target)
         z, log_scales = density.standardised(position)
         z = np.where(is_z, position, z)
-        return Standardised(z, *density.with_gradient(z), log_scales)
+        value, gradient = density.with_gradient(z)
+        return Standardised(z, value, gradient, log_scales)
 
     def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
-        (chain, log), (tuning, count, thin, transport) = own, shared
+        (chain, log), (tuning, count, thin, bijection) = own, shared
         logged, plan = Logged(self.target, log), Plan(count, thin, self._capacity)
-        density = Transported(logged, self.target, transport)
+        density = bijection.density(logged, self.target)
         with ambient(logged):
             chain, stacks = self._move.run(rng, density, chain, tuning, plan)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fermiac.mcmc.kernels.metric import Metric
-from fermiac.mcmc.reparameterisation.coordinates import Coordinates
+from fermiac.mcmc.move import Window
+from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
 from fermiac.mcmc.reparameterisation.fit import Trials, fit_transport, widened
 from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
+from fermiac.mcmc.reparameterisation.rescaling import Rescaling, fit_rescaling
 from fermiac.mcmc.reparameterisation.transport import Transport
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
@@ -21,15 +24,44 @@ _HOPELESS = 50.0  # so that one trial can't outweigh all the rest
 class Learning:
     """From draws as rows, in order of density."""
 
-    def __init__(self, coordinates: Coordinates, draws: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        draws: Floats,
+        with_gradients: Callable[[], Window],
+        rng: np.random.Generator,
+    ) -> None:
+        self._with_gradients = with_gradients
         self._coordinates, self._target = coordinates, coordinates.target
         self._draws, self._rng = draws, rng
         self._wide = widened(draws, REPARAMETERISATION.trials // 2, rng)
         self._noise = rng.normal(size=self._wide.shape)
 
-    def misfit(self, transport: Transport) -> tuple[float, bool]:
+    @functools.cached_property
+    def window(self) -> Window:
+        """All the draws, with the user's gradients."""
+        return self._with_gradients()
+
+    def rescaling(self, metric: Metric, present: Bijection | None) -> Rescaling | None:
+        """Unless it is much the same as the `present` map."""
+        size, window = len(metric.scale), self.window
+        assert window.gradients is not None
+        draws, gradients = window.positions.reshape(-1, size), window.gradients.reshape(-1, size)
+        new = fit_rescaling(draws, gradients, metric.scale)
+        if not (new and isinstance(present, Rescaling)):
+            return new
+        parents = np.union1d(new.parents[: new.used], present.parents[: present.used])
+        spreads = [
+            self._coordinates.standardised(draws, x).gradient[:, parents].std(axis=0)
+            for x in (new, present)
+        ]
+        return new if np.log(spreads[0] / spreads[1]).mean() < -REPARAMETERISATION.better else None
+
+    def misfit(self, transport: Bijection) -> tuple[float, bool]:
         """How far the latent coordinates are from a standard normal, as the mean log of the Fisher
         divergence; and whether extreme hyperparameters fare about as well as typical ones."""
+        if isinstance(transport, Rescaling):
+            return np.inf, False
         is_latent, standardised = ~transport.is_hyperparameter, self._coordinates.standardised
         made = standardised(np.where(is_latent, self._noise, self._wide), transport, are_z=True)
         with np.errstate(all="ignore"):
@@ -44,8 +76,8 @@ class Learning:
 
     def best(
         self, found: list[Hyperparameter], metric: Metric, most_products: float, least: float
-    ) -> Transport | None:
-        """A map with under the `least` misfit, if there is one."""
+    ) -> tuple[Transport | None, float]:
+        """A map with under the `least` misfit, if there is one; and the least that is known."""
         best = None
         for trials in self._trials(found, metric):
             transport = fit_transport(self._target, trials, metric.scale, most_products)
@@ -57,7 +89,7 @@ class Learning:
                 best, least = transport, misfit
             if is_even:
                 break
-        return best
+        return best, least
 
     def _trials(self, found: list[Hyperparameter], metric: Metric) -> Iterator[Trials]:
         """About the draws' mean, which suits a normal prior; and then about the funnel's neck,

@@ -17,6 +17,7 @@ from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation import cholesky
 from fermiac.mcmc.reparameterisation.cholesky import Pattern, add_to, at
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
+from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.tracing.control import repeat
 from fermiac.tracing.subroutine import Subroutine, type_of
@@ -59,6 +60,30 @@ class Transport(NamedTuple):
         """With the hyperparameters. If not, it is a sparse mass matrix."""
         return len(self.terms.entries) > 1
 
+    @property
+    def own_widths(self) -> Floats:
+        """A guess at those of z."""
+        return np.where(self.is_hyperparameter, self.widths, 1.0)
+
+    @property
+    def gradients(self) -> int:
+        """Of the user's density, for each of its own."""
+        return 3 if self.varies else 1
+
+    @property
+    def work(self) -> float:
+        """Besides those gradients."""
+        entries = self.pattern.size + self.terms.used
+        counts = self.pattern.products * self.varies, entries, len(self.centre)
+        return float(np.dot(REPARAMETERISATION.work, counts))
+
+    def prepare(self) -> None:
+        """Before a kernel uses it, since its steps must be traced with nothing ambient."""
+        _steps_of(self)
+
+    def density(self, density: Density, target: Target) -> Transported:
+        return Transported(density, target, self)
+
 
 class _Steps(NamedTuple):
     factor: Subroutine
@@ -69,11 +94,11 @@ class _Steps(NamedTuple):
 
 
 class Transported:
-    """Traced: a `Density` of z. Each gradient takes three of the user's, or one if Q is fixed."""
+    """Traced: a `Density` of z."""
 
     def __init__(self, density: Density, target: Target, transport: Transport) -> None:
         self._density, self._target, self._transport = density, target, transport
-        self._steps = traced_steps(transport)
+        self._steps = _steps_of(transport)
         if not transport.varies:
             self._fixed = self._steps.factor(transport, np.zeros(len(transport.centre)))
 
@@ -123,8 +148,7 @@ class Transported:
         return np.where(np.isfinite(value + change.sum()), change, 0.0)
 
 
-def traced_steps(transport: Transport) -> _Steps:
-    """Call it before a kernel does, since they must be traced with nothing ambient."""
+def _steps_of(transport: Transport) -> _Steps:
     return _traced_steps(tuple(map(type_of, leaves(transport))))
 
 

@@ -50,6 +50,12 @@ class ReparameterisationSettings:
     probing: Limit = Limit(work=1e11)
     """For one Hessian. It allows about 30,000 coordinates."""
 
+    # Rescaling
+    draws_per_exponent: int = 3
+    ridge: float = 1e-6
+    explained: float = 0.75
+    """The share of a scale's gradient that the regression may leave, beside a linear one."""
+
     # Choosing between the two
     work: tuple[float, float, float] = (8.0, 12.0, 100.0)
     """What the map adds to a gradient: for each product of the factorisation, each of its entries,
@@ -68,6 +74,10 @@ class ReparameterisationSettings:
     """The most in one warm-up."""
     better: float = 0.1
     """The fall in misfit for which a new map replaces the last."""
+    poor: float = 1.0
+    """A misfit beyond which scaling by powers is tried in its place."""
+    useless: float = 3.0
+    """And one at which the map isn't worth a trial."""
     uneven: float = 2.0
     """A map fits everywhere if no trial's misfit is this much above the median's."""
 

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fermiac.mcmc.checks.convergence import ConvergenceCheck
 from fermiac.mcmc.checks.missed_mass import missed_mass
 from fermiac.mcmc.move import Chunk
@@ -21,6 +23,7 @@ from fermiac.mcmc.request import Request
 from fermiac.mcmc.run import Run, RunState
 from fermiac.mcmc.sampler import Sampler
 from fermiac.mcmc.settings.race import RACE
+from fermiac.model.parameters import Floats
 from fermiac.model.quota import OutOfEvaluationsError
 from fermiac.model.running import Supervisor
 from fermiac.model.target import Target
@@ -42,6 +45,8 @@ class Race:
     """Its evaluations for one step of one chain, lately."""
     window: int = 0
     """The window of its warm-up in which that was measured."""
+    positions: Floats | None = None
+    """Some of its latest draws, which are a better start for the rival than the search's."""
     has_changed: bool = False
     is_over: bool = False
 
@@ -59,9 +64,11 @@ def may_change_method(request: Request, target: Target) -> bool:
     )
 
 
-def rival(request: Request, target: Target, starts: Starts) -> FittedChains:
+def rival(request: Request, target: Target, starts: Starts, race: Race) -> FittedChains:
     from fermiac.mcmc.fitted.sampler import FittedChains
 
+    assert race.positions is not None
+    starts = Starts(np.resize(race.positions, starts.positions.shape), starts.widths)
     sampler = FittedChains(target, starts, request.layout.chains, request.stream(3))
     sampler.layout = request.layout
     return sampler
@@ -74,7 +81,11 @@ class RacingRun(Run):
         super().__init__(request, starts, sampler, supervisor)
         target = sampler.target
         self.race = Race(
-            is_over=not (may_change_method(request, target) and sampler.name == "NUTS" and not starts.is_folded)
+            is_over=not (
+                may_change_method(request, target)
+                and sampler.name == "NUTS"
+                and not starts.is_folded
+            )
         )
         self._price = target.budget.with_overhead(RACE.overhead).cost
         least, each = RACE.usual_evaluations
@@ -90,6 +101,12 @@ class RacingRun(Run):
             count, race.window = min(count, max(safe, 1)), sampler.warming.window
         before, chunk = sampler.evaluations, advance(count, thin)
         race.step = (sampler.evaluations - before) / (chunk.log_densities.size * thin)
+        race.positions = (
+            chunk.positions[:, -4:]
+            .swapaxes(0, 1)
+            .reshape(-1, chunk.positions.shape[2])[::-1]
+            .copy()
+        )
         return chunk
 
     def draw(self) -> None:
@@ -134,7 +151,7 @@ class RacingRun(Run):
     def _watch(self, to_come: float) -> None:
         """Pause for a trial, if so many more evaluations make one worth its cost."""
         race, sampler = self.race, self.sampler
-        if race.is_over or not self.history.may_drop_draws:
+        if race.is_over or race.positions is None or not self.history.may_drop_draws:
             return
         if self.state.leg is None:  # whatever has taken long may well take as long again
             to_come = max(to_come, sampler.evaluations)
@@ -154,7 +171,12 @@ class RacingRun(Run):
         if other and other.warming.stage:
             race.needs = self._needs(other)
             race.is_over = race.needs > RACE.hopeless * self._usual
-        if other and other.warming.stage and not race.is_over and race.needs * self._price < race.forecast:
+        if (
+            other
+            and other.warming.stage
+            and not race.is_over
+            and race.needs * self._price < race.forecast
+        ):
             race.has_changed = race.is_over = True
             note = (
                 f"Changed from {first.name} to Fitted, which needs no gradient, since {first.name} "
@@ -180,7 +202,7 @@ class RacingRun(Run):
         share = self._quota.up_to(RACE.share * self._quota.most)
         with suppress(_PauseError, OutOfEvaluationsError), share:
             self.request.apply_limit(target)
-            other = rival(self.request, target, self.starts)
+            other = rival(self.request, target, self.starts, self.race)
             self.request.apply_limit(target, other)
             other.warm_up(self.request.warmup, pause)
         return other

@@ -177,7 +177,7 @@ class StoredFit:
             target.check(starts.positions[:4], target.evaluate(starts.positions[:4]))
         race = known_fields(Race, checkpoint.get("race", {}) if checkpoint else {})
         if race.has_changed:
-            sampler: Sampler = rival(request, target, starts)
+            sampler: Sampler = rival(request, target, starts, race)
         else:
             sampler = request.sampler(target, starts, stream)
         check_helpers(manifest, target)

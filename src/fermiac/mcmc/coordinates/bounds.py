@@ -94,7 +94,9 @@ def sound_walls(target: Target, starts: Starts) -> Support:
     for name, ranges in space.support.items():
         own = Ranges.of(space.declared.parameters[name])
         assert own is not None
-        is_dropped = (is_false | is_harmful[space.slices[name]][: len(own.lower)]) & ~ranges.is_angle
+        is_dropped = (
+            is_false | is_harmful[space.slices[name]][: len(own.lower)]
+        ) & ~ranges.is_angle
         support[name] = ranges._replace(
             lower=np.where(is_dropped, own.lower, ranges.lower),
             upper=np.where(is_dropped, own.upper, ranges.upper),

@@ -6,6 +6,7 @@ from multimodal import normals, pair
 import fermiac as fm
 from fermiac.mcmc.tempering import ladder
 from fermiac.numerics.modes import starts
+from fermiac.numerics.modes.mode import Findings
 
 LIMIT = 4  # standard errors
 PLANE = {"x": fm.real(2)}
@@ -137,7 +138,7 @@ def test_integers():
 
 def test_ladders_find_a_mode_that_the_search_missed(monkeypatch):
     honest = starts.explore
-    monkeypatch.setattr(starts, "explore", lambda *args: (honest(*args)[0][:1], 0))
+    monkeypatch.setattr(starts, "explore", lambda *args: Findings(honest(*args).modes[:1]))
     draws = fm.sample(pair(centres=(-5, 5))[0], PLANE, method=fm.Tempering(), seed=0)
     assert_weighed(draws, right_side, 0.7)
 

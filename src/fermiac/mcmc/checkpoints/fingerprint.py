@@ -33,6 +33,9 @@ def of_density(target: Target, starts: Starts) -> Values:
     if target.space.support:  # on a wall's logarithmic scale, many widths reach only overflows
         steps = np.where(target.space.transformed, steps.clip(-2, 2), steps)
     points = points + steps
+    if target.space.support and len(axes := np.flatnonzero(target.space.transformed)):
+        rows = np.arange(2, count, 4)  # each is beside one wall, which may have moved inwards
+        points[rows, rng.choice(axes, len(rows))] = np.resize([-8.0, 8.0], len(rows))
     points[::4] = np.resize(starts.positions, points[::4].shape)
     return Values(points, _log_densities(target, points))
 

@@ -141,7 +141,7 @@ class _Tests:
         return ""
 
     def funnel(self) -> str:
-        """One coordinate sets the widths of others, both in the density and among the draws."""
+        """One coordinate sets the widths of others, and the density rises as they narrow."""
         points = self._points
         link = abs(_standard(self._values) @ _standard(points))
         for axis in dict.fromkeys(self._foremost(link, 2) + self._foremost(self._disagreement, 1)):
@@ -157,9 +157,9 @@ class _Tests:
             # Beside a wall or a pole, every coordinate is narrow.
             if not side * changes[-1] < factor / 2 or not narrowed.any():
                 continue
-            # Along a curved ridge one or two narrow as well, and yet their draws spread no less.
-            shown = _spread_link(points[:, axes[:-1][narrowed]], points[:, axis], side)
-            if narrowed.sum() < RUN.many_narrow and shown < RUN.sets_scale:
+            # A neck keeps its mass by growing higher. A ridge or a corner narrows at one height.
+            first, last = (x.mean() for x in np.array_split(self._values[order], 10)[::9])
+            if not side * (first - last) > RUN.neck_rise * side * changes[:-1][narrowed].sum():
                 continue
             label = self._space.label(int(axes[:-1][narrowed][0]))
             label += " and others narrow" if narrowed.sum() > 1 else " narrows"
@@ -199,12 +199,3 @@ class _Tests:
 
 def _standard(x: Floats) -> Floats:
     return np.asarray(np.nan_to_num((x - x.mean(axis=0)) / x.std(axis=0)))
-
-
-def _spread_link(others: Floats, scale: Floats, side: float) -> float:
-    """How well the ranks of `scale` foretell the spread of the others, or of their differences."""
-    ranks = side * _standard(scale.argsort().argsort().astype(float))
-    neck = np.median(others[ranks < np.quantile(ranks, 0.1) + 1e-9], axis=0)
-    spreads = others - neck, np.diff(others, axis=1)
-    sizes = [np.log(abs(x) + 1e-9 * abs(x).mean()).mean(axis=1) for x in spreads if x.shape[1]]
-    return max(float(_standard(size) @ ranks) for size in sizes) / len(ranks)

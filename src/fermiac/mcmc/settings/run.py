@@ -122,11 +122,9 @@ class RunSettings:
     pole_rise: float = 0.1
     """In log density, whenever the distance to an edge shrinks a hundredfold."""
     narrowing: float = 3.0
-    sets_scale: float = 0.4
-    """A funnel's least factor on the widths, and correlation with the draws' log spread. One normal
-    coordinate that narrows by that factor has a correlation of about 0.25, and four have 0.45."""
-    many_narrow: int = 5
-    """So many that narrow need no such correlation, which a time series' draws would not show."""
+    """A funnel's least factor on the widths."""
+    neck_rise: float = 0.4
+    """Of the log of the volume lost. The draws of an exact funnel rise by all of it."""
     valley: float = 5.0
     """The fall in log density between two modes, at which chains seldom cross."""
 

@@ -103,9 +103,11 @@ class Mode:
         joined = np.flatnonzero(apart)
         # Uneven, so as not to keep time with a ripple. The middle settles most, so it comes first.
         shares = np.array([0.52, 0.23, 0.79, 0.98, 0.02, 0.1, 0.37, 0.66, 0.9])
+        # A path that ran along a wall would keep falling through it.
+        origin = self.position + 0.3 * self.inward * self.widths / len(self.widths)
         at_once = density.budget.affords(len(shares) * len(joined), NUMERICS.batch)
         for part in [shares] if at_once else np.split(shares, [1, 4]):
-            path = self.position + part[:, None, None] * (positions[joined] - self.position)
+            path = origin + part[:, None, None] * (positions[joined] - origin)
             joined = joined[density.values(path).min(axis=0) > floors[joined]]
         apart[joined] = False
         return apart

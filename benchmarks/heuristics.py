@@ -81,7 +81,7 @@ HEURISTICS = {
         returning("mcmc.tempering.adaptation.LadderAdaptation._plan_exploration", None),
         "tempered_integer",
     ),
-    "pilot chains": (returning("mcmc.gibbs.jumps.PilotedChains._run_pilots", None), INTEGERS),
+    "pilot chains": (returning("mcmc.gibbs.jumps.PilotedChains._search", None), INTEGERS),
     "joint jumps": (setting(GIBBS, joint_dimensions=0), INTEGERS),
     # Checks of the draws.
     "weighing a neck": (

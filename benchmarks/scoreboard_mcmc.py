@@ -436,6 +436,8 @@ def maximum(spellings, params, truth=None, width=1.0, compile=True):
     return Case(solve, truth is not None)
 
 
+SHIFT, ROOTS = np.random.default_rng(5).uniform(-3, 3, 10), np.sqrt(np.arange(1, 11))
+TURN = np.linalg.qr(np.random.default_rng(6).normal(size=(10, 10)))[0]
 MODES = {
     "banana": maximum(BANANA, [0.0, 0.0], [1, 1]),
     "scales_python": maximum(SCALES, np.zeros(3), [1e6, 1e-3, 5], [1, 1e-4, 1e4], compile=False),
@@ -457,6 +459,66 @@ MODES = {
         ),
         {"x": fm.interval(-5.12, 5.12, 5)},
         1.3,
+    ),
+    "rastrigin_10d": maximum(
+        (
+            lambda x: np.sum(10 * np.cos(2 * np.pi * (x - SHIFT)) - (x - SHIFT) ** 2),
+            lambda x: -sum(t * t + 20 * math.sin(math.pi * t) ** 2 for t in x - SHIFT),
+        ),
+        {"x": fm.interval(-5.12, 5.12, 10)},
+        SHIFT,
+    ),
+    "rastrigin_rotated": maximum(
+        (
+            lambda x: np.sum(10 * np.cos(2 * np.pi * (z := TURN @ (x / 50 - SHIFT))) - z**2),
+            lambda x: (
+                -np.sum((z := (x - 50 * SHIFT) @ TURN / 50) ** 2 - 10 * np.cos(2 * np.pi * z))
+            ),
+        ),
+        np.zeros(10),
+        50 * SHIFT,
+        50,
+    ),
+    "rastrigin_python": maximum(
+        (
+            lambda x: np.sum(10 * np.cos(2 * np.pi * (x - SHIFT)) - (x - SHIFT) ** 2),
+            lambda x: -sum(t * t + 20 * math.sin(math.pi * t) ** 2 for t in x - SHIFT),
+        ),
+        np.full(10, 3.0),
+        SHIFT,
+        compile=False,
+    ),
+    "ackley": maximum(
+        (
+            lambda x: (
+                20 * np.exp(-0.2 * np.sqrt(np.mean((x - SHIFT) ** 2)))
+                + np.exp(np.mean(np.cos(2 * np.pi * (x - SHIFT))))
+            ),
+            lambda x: (
+                20 * math.exp(-np.linalg.norm(x - SHIFT) / 250**0.5)
+                + math.exp(sum(math.cos(2 * math.pi * t) for t in x - SHIFT) / 10)
+            ),
+        ),
+        {"x": fm.interval(-32, 32, 10)},
+        SHIFT,
+    ),
+    "schwefel": maximum(
+        (
+            lambda x: x @ np.sin(np.sqrt(abs(x))),
+            lambda x: sum(t * math.sin(abs(t) ** 0.5) for t in x),
+        ),
+        {"x": fm.interval(-500, 500, 10)},
+        420.968746,
+        10,
+    ),
+    "griewank": maximum(
+        (
+            lambda x: np.prod(np.cos((z := x - 40 * SHIFT) / ROOTS)) - z @ z / 4000,
+            lambda x: math.prod(np.cos((z := 40 * (x / 40 - SHIFT)) / ROOTS)) - sum(z**2) / 4000,
+        ),
+        {"x": fm.interval(-600, 600, 10)},
+        40 * SHIFT,
+        10,
     ),
     "integer_ridge": maximum(
         (

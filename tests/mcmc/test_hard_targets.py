@@ -167,8 +167,9 @@ def test_the_two_modes_of_a_cold_ising_model_are_not_called_a_funnel():
         s = 2 * s - 1
         return 0.8 * np.sum(s * (np.roll(s, 1, 0) + np.roll(s, 1, 1)))
 
+    spins = {"s": fm.integer(0, 1, (8, 8))}
     with pytest.warns(fm.ConvergenceWarning, match="several modes") as caught:
-        fm.sample(logp, {"s": fm.integer(0, 1, (8, 8))}, draws=200, warmup=100, seed=0)
+        fm.sample(logp, spins, method=fm.Gibbs(), draws=200, warmup=100, seed=0)
     assert "funnel" not in str(caught[0].message)
 
 

@@ -8,7 +8,7 @@ from invariance import assert_invariant
 from scipy import special, stats
 
 import fermiac as fm
-from fermiac.mcmc.gibbs.jumps import joint_jumps
+from fermiac.mcmc.gibbs.joint_moves import joint_jumps
 
 
 def change_point_answer(counts):

@@ -52,6 +52,11 @@ class Settings:
     """The points that a round chooses its starts from."""
     rugged_trials: Limit = Limit(work=3.2e8, calls=320, least=4096, most=32_768)
     """The same, once there are two modes. With one mode, they would treble the search's time."""
+    frugal_dimensions: int = 3
+    frugal_starts: int = 2
+    frugal_trials: int = 24
+    """With an uncompiled function of so few coordinates, the search would take most of a fit's
+    calls. It maximises from so many starts, and tests the slope at twice so many trials."""
     blind_trials: Limit = Limit(work=3e7, calls=0)
     """Where the density underflows. In the plane, about ten land on a mode 1,000 widths away."""
     profile_distances: Limit = Limit(calls=8, most=22)
@@ -128,6 +133,20 @@ class Settings:
     """The values tried for each integer in a round."""
     population: Limit = Limit(calls=8, most=24)
     """Of differential evolution, for each coordinate. SciPy's default is 15."""
+    rugged_levels: int = 4
+    """With optima at more heights than this, and under an eighth of them at the top, it anneals."""
+    annealed: Limit = Limit(work=1e6, calls=12, least=16, most=128)
+    """The population. The work is for one step of them all."""
+    hop: int = 50
+    """Steps of each maximisation, as in `maximise`."""
+    generations: Limit = Limit(work=1e10, calls=20, least=4, most=150)
+    idle_generations: Limit = Limit(calls=5, most=25)
+    """Without a new best, after which it stops."""
+    cooling: float = 0.85
+    swept: Limit = Limit(work=2e7, calls=128, least=16, most=256)
+    """Values of each coordinate, in a generation. One in 70 improves on Rastrigin's last ripple."""
+    necks: Limit = Limit(calls=3, most=16)
+    """The scales that are followed towards 0."""
     evolved_dimensions: int = 50
     newton_dimensions: int = 1000
     """Beyond it, inverting the Hessian takes seconds, and so does probing each axis alone."""

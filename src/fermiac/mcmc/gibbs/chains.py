@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,10 @@ class BlockMethod(Method):
 
 
 class SweepChains(Chains):
-    checkpointed = ("rng", "_chunks", "_found", "_still", "_kept", "_first")
+    checkpointed: ClassVar[tuple[str, ...]] = (
+        *("rng", "_chunks", "_found"),
+        *("_still", "_kept", "_first"),
+    )
     move: Sweep
     _still: NDArray[np.bool_]
     """The integers that have not left `_first` in any chain, over `_kept` draws."""
@@ -90,8 +94,9 @@ class SweepChains(Chains):
         self._chunks = 0
         self._found: list[str] | None = None
         self._watch_integers()
-        if len({update.how for update in move.updates}) > 1:
-            parts = (f"{', '.join(u.block.names)} by {u.how}" for u in move.updates)
+        shown = [update for update in move.updates if update.how]
+        if len({update.how for update in shown}) > 1:
+            parts = (f"{', '.join(u.block.names)} by {u.how}" for u in shown)
             self.notes.append(f"Updated {'; '.join(parts)}.")
 
     def advance(self, count: int, thin: int) -> Chunk:

@@ -126,7 +126,7 @@ class SweepAdaptation(Adaptation):
     def __init__(self, updates: Sequence[Update], path_shape: tuple[int, int] | None) -> None:
         self._updates, self._path_shape = updates, path_shape
         self._moves = [update.move for update in updates]
-        self._gather_tuning(frozen=False)
+        self.gather_tuning(frozen=False)
 
     @property
     def learns(self) -> bool:
@@ -135,7 +135,7 @@ class SweepAdaptation(Adaptation):
     def _parts(self) -> list[tuple[int, Adaptation]]:
         return [(i, move.adaptation) for i, move in enumerate(self._moves) if move]
 
-    def _gather_tuning(self, frozen: bool) -> None:
+    def gather_tuning(self, frozen: bool) -> None:
         self.tuning = tuple(move and move.tuning for move in self._moves), frozen
 
     def initial(self, chains: int) -> Own:
@@ -156,19 +156,19 @@ class SweepAdaptation(Adaptation):
         owns = list(own.updates)
         for i, part in self._parts():
             owns[i] = part.adapt(self._window_of(window, i), owns[i])
-        self._gather_tuning(frozen=False)
+        self.gather_tuning(frozen=False)
         return own._replace(updates=tuple(owns))
 
     def freeze(self, window: Window | None, own: Own) -> Own:
         owns = list(own.updates)
         for i, part in self._parts():
             owns[i] = part.freeze(window and self._window_of(window, i), owns[i])
-        self._gather_tuning(frozen=True)
+        self.gather_tuning(frozen=True)
         return own._replace(updates=tuple(owns))
 
     def prepare_retry(self, diverged: bool) -> str:
         changes = dict.fromkeys(part.prepare_retry(diverged) for _, part in self._parts())
-        self._gather_tuning(frozen=not any(changes))
+        self.gather_tuning(frozen=not any(changes))
         return " and ".join(filter(None, changes))
 
 

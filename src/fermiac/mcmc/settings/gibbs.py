@@ -57,6 +57,8 @@ class GibbsSettings:
     pilots: Limit = Limit(work=2e6, calls=32, least=32, most=128)
     """The number of pilot chains. Without them, a choice of two models is always wrong."""
     pilot_sweeps: Limit = Limit(calls=8, most=24)
+    sweep: int = 32
+    """A guess at the evaluations of a pilot's first sweep, for a run with a limit on them."""
 
 
 GIBBS = GibbsSettings()

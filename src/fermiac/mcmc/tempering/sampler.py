@@ -62,6 +62,10 @@ class Tempering(Method):
                 f"Tempering takes up to {SAMPLERS.most_dimensions} parameters, not "
                 f"{target.space.dimension:,}; leave method= out"
             )
+        if target.space.discrete.any() and target.compiled:  # no search has been made yet
+            from fermiac.mcmc.gibbs.jumps import pilot_starts
+
+            starts = pilot_starts(target, starts, np.random.SeedSequence(seed.generate_state(4)))
         return Ladders(target, starts, chains, seed)
 
 

@@ -17,7 +17,9 @@ from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
+from fermiac.numerics.maximum.annealing import annealed, is_rugged
 from fermiac.numerics.maximum.integers import best_integers
+from fermiac.numerics.maximum.necks import down_any_neck
 from fermiac.numerics.maximum.point import Point, unbounded
 from fermiac.numerics.maximum.polish import polished
 from fermiac.numerics.modes.mode import Mode
@@ -41,9 +43,10 @@ def mode(
 ) -> dict[str, Any]:
     """The values at which `logp` is highest: the MAP estimate, on the natural scale.
 
-    It maximises from `start` and from widely spread points, and refines the highest modes to about
-    a millionth of a standard deviation. No Jacobian is applied. The result may lie on a bound, a
-    wall or a corner. A narrow peak far from every start can be missed.
+    It maximises from `start` and from widely spread points, anneals if those end at many heights,
+    and refines the highest modes to about a millionth of a standard deviation. No Jacobian is
+    applied. The result may lie on a bound, a wall or a corner. A narrow peak far from every start
+    can be missed.
 
     Parameters
     ----------
@@ -150,11 +153,13 @@ def _search(target: Target, near: Floats, rng: np.random.Generator) -> Point:
         optima = Optimum.at(near, density.values(near)).ranked()
     if optima.nan_gradient[0]:
         refuse_nan_gradient(target, optima.position[0])
-    found.add(optima)
+    found.add(annealed(density, space, optima, rng) if is_rugged(optima) else optima)
     finalists = [Point(mode.position, mode.log_density) for mode in found.heavy()]
     if has_integers:
         finalists = [best_integers(density, space, point) for point in finalists]
-    return max((polished(density, space, point, rng) for point in finalists), key=lambda p: p.value)
+    best = max((polished(density, space, point, rng) for point in finalists), key=lambda p: p.value)
+    deeper = down_any_neck(density, space, best)
+    return polished(density, space, deeper, rng) if deeper.value > best.value + 1e-6 else best
 
 
 def _starts(density: Density, space: Space, near: Floats, rng: np.random.Generator) -> Floats:

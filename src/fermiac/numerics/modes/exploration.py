@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fermiac.errors import InputError
 from fermiac.model.constants import constants_in
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -34,7 +35,7 @@ def explore(
     """
     search = _Exploration(target, rng, relabels)
     found = search.found
-    fault = found.begin(search.first_starts(starts), yields_to_funnels)
+    fault = search.begin(starts, yields_to_funnels)
     if fault and not yields_to_funnels:
         raise fault
     if not found.modes:
@@ -81,15 +82,28 @@ class _Exploration:
         self.starts = min(self.starts, max(step.evaluations(NUMERICS.first_gradients) // calls, 6))
         self.starts -= self.starts % 16 * (self.starts > 16)  # whole vectors of lanes
         self._trial = step.with_overhead(6 * NUMERICS.work_per_coordinate * size)
+        self._is_frugal = target.budget.calls_python and size <= NUMERICS.frugal_dimensions
 
-    def first_starts(self, given: Floats) -> Floats:
+    def begin(self, given: Floats, yields_to_funnels: bool) -> InputError | None:
+        """If calls are costly, most starts wait to be tried against the first mode."""
+        starts, found = self._first_starts(given), self.found
+        if self._is_frugal:
+            order = np.argsort(-self._density.values(starts), kind="stable")
+            few, rest = np.split(starts[order], [NUMERICS.frugal_starts])
+            found.begin(few)
+            if found.modes:
+                found.extend(self.promising(rest, self._density.values(rest), len(rest)))
+                return None
+        return found.begin(starts, yields_to_funnels)
+
+    def _first_starts(self, given: Floats) -> Floats:
         """Some of those given, and points at many distances from them."""
         near = given[: min(self.starts // 2, max(self.starts // 4, 8))]
         # Where starts are scarce, one serves for a ball of walkers. A few rows may be a few modes.
         is_ball = (np.ptp(near, axis=0) <= 0.2 * abs(near[0])).all()
         if self.starts < 16 and is_ball and len(set(map(bytes, near))) in (1, len(near)):
             near = near[:1]
-        centres = np.resize(given, (4 * self.starts, given.shape[1]))
+        centres = np.resize(given, ((4 - 2 * self._is_frugal) * self.starts, given.shape[1]))
         trials = spread_about(centres, self._density.logarithmic, self._rng)
         return np.concatenate([near, trials[self._density.values(trials) > -np.inf]])[: self.starts]
 
@@ -111,6 +125,8 @@ class _Exploration:
                 blind = beyond(before, price.evaluations(NUMERICS.blind_trials), rng)
                 trials = np.concatenate([trials, blind])
                 values = np.concatenate([values, density.values(blind)])
+            if self._is_frugal and not rugged:
+                trials, values = _surprising(before[0], trials, values)
             found.extend(self.promising(trials, values, self.starts * (1 + rugged)))
             is_news = any(mode not in before for mode in found.heavy())
             if found.labelling and found.heavy()[0].log_mass < before[0].log_mass + NUMERICS.valley:
@@ -142,6 +158,18 @@ class _Exploration:
         # The slopes of a narrow mode are high, and those of a distant one may be very low.
         rows = np.concatenate([rows[: count // 2], self._rng.permutation(rows[count // 2 :])])
         return np.asarray(trials[rows[:count]])
+
+
+@np.errstate(all="ignore")
+def _surprising(mode: Mode, trials: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Those that lie furthest above the mode's normal: by their share of its fall, and in all."""
+    steps = (trials - mode.position) / mode.widths
+    bends = np.eye(len(mode.widths)) if mode.curvature is None else mode.curvature
+    shares = (mode.log_density - values) / (0.5 * ((steps @ bends) * steps).sum(axis=1))
+    rows = np.flatnonzero(np.isfinite(values) & ~(abs(shares - 1) < 1e-3))
+    firsts = [rows[np.argsort(x[rows])[: NUMERICS.frugal_trials]] for x in (shares, -values)]
+    rows = np.array(sorted({*firsts[0], *firsts[1]}), np.intp)
+    return trials[rows], values[rows]
 
 
 def _underflows(values: Floats, top: float) -> bool:

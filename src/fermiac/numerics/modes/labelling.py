@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,21 @@ class Labelling:
     """
     key: Floats
     """A weight for each column of `slots`. The labels are put in the order of the weighted sums."""
+    shares: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    """Entries between 0 and 1 that are taken by their values, for the sums, and not by logits."""
+    assignments: Indices = field(default_factory=lambda: np.zeros((2, 0), np.intp))
+    """Entries that are integers whose values are labels; and for each, the first label's value."""
 
     @property
     def size(self) -> int:
         return len(self.slots)
 
     def entries(self, space: Space, positions: Floats) -> Floats:
-        """Linear in the positions, which may have leading axes. It can be traced."""
+        """The positions may have leading axes. It can be traced."""
         given = entries_of(space, positions)
+        if len(self.shares):
+            is_share = np.isin(np.arange(given.shape[-1]), self.shares)
+            given = np.where(is_share, 1 / (1 + np.exp(-np.clip(given, -700, 700))), given)
         if not len(self.implied):
             return given
         return np.concatenate([given, self.implied[:, -1] - given @ self.implied[:, :-1].T], -1)
@@ -56,6 +63,11 @@ class Labelling:
         moved[:, self.pairs] = entries[
             rows[..., None], self.pairs[orders[..., None], orders[:, None]]
         ]
+        at, first = self.assignments
+        labels = (moved[:, at] - first).astype(int).clip(0, self.size - 1)
+        moved[:, at] = first + np.take_along_axis(np.argsort(orders, axis=1), labels, 1)
+        shares = moved[:, self.shares].clip(1e-300, 1 - 1e-16)
+        moved[:, self.shares] = np.log(shares) - np.log1p(-shares)
         return positions_of(space, moved)
 
     def ordered(self, space: Space, positions: Floats) -> Floats:
@@ -72,7 +84,9 @@ class Labelling:
         """What tells the components apart most clearly at a mode: if it can, one location."""
         rng, columns = np.random.default_rng(0), self.slots.shape[1]
         values = self.entries(space, position)[self.slots]
-        draws = self.entries(space, position + widths * rng.normal(size=(32, len(widths))))
+        draws = self.entries(
+            space, position + widths * ~space.discrete * rng.normal(size=(32, len(widths)))
+        )
         spreads = draws[:, self.slots].std(axis=0) + 1e-150
 
         def clarity(keys: Floats, errors: Floats) -> Floats:
@@ -81,7 +95,9 @@ class Labelling:
             return np.asarray((np.diff(keys, axis=0) / np.hypot(errors[1:], errors[:-1])).min(0))
 
         alone = clarity(values, spreads)
-        is_location = ~np.append(_by_entry(space, "transformed"), np.ones(len(self.implied), bool))
+        is_location = ~np.append(
+            by_entry(space, space.transformed), np.ones(len(self.implied), bool)
+        )
         is_clear = alone > _CLEAR
         best = (
             is_clear * (1 + is_location[self.slots].all(axis=0)) if is_clear.any() else alone
@@ -102,15 +118,14 @@ class Labelling:
     def note(self, space: Space) -> str:
         shapes = {name: _shape(kind) for name, kind in space.parameters.items()}
         owners = [name for name, shape in shapes.items() for _ in range(math.prod(shape))]
-        moved = np.sort(np.append(self.slots, self.pairs))
+        moved = np.sort(np.concatenate([self.slots, self.pairs, self.assignments[0]], axis=None))
         names = ", ".join(dict.fromkeys(owners[i] for i in moved if i < len(owners)))
         order = "the components are kept in one order"
         if np.count_nonzero(self.key) == 1:
             labels = [x for name, shape in shapes.items() for x in component_labels(name, shape)]
             for row in self.implied:
                 terms = "".join(f" - {labels[i]}" for i in np.flatnonzero(row[:-1]))
-                is_logit = _by_entry(space, "transformed")[row[:-1] > 0].any()
-                labels.append(f"{1 if is_logit else row[-1]:g}{terms}")
+                labels.append(f"{row[-1]:g}{terms}")
             keys = [labels[i] for i in self.slots[:, self.key.argmax()]]
             order = " < ".join(keys if len(keys) < 6 else [*keys[:2], "...", keys[-1]])
         return (
@@ -127,8 +142,8 @@ def _shape(parameter: Any) -> tuple[int, ...]:
     return tuple(parameter.shape) if is_whole else (parameter.size,)
 
 
-def _by_entry(space: Space, attribute: str) -> NDArray[np.bool_]:
-    flags = getattr(space, attribute)
+def by_entry(space: Space, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Flags of the coordinates, as those of the entries."""
     return np.concatenate(
         [
             np.resize(flags[space.slices[name]], math.prod(_shape(parameter)))

@@ -52,7 +52,7 @@ class PosteriorModes(ModeSet):
 
         If it `yields_to_funnels`, only the highest optimum is tried.
         """
-        optima = self.maximise(starts).ranked()
+        optima, self._faults = self.maximise(starts).ranked(), []
         ends = optima.value
         while len(optima.value) and not self.modes and len(self._faults) < NUMERICS.failures:
             optima = self.examine_first(optima)[1]

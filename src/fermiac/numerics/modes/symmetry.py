@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,14 @@ from fermiac.model.parameters import Floats
 from fermiac.model.space import Space
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
-from fermiac.numerics.modes.labelling import Indices, Labelling, entries_of, places, positions_of
+from fermiac.numerics.modes.labelling import (
+    Indices,
+    Labelling,
+    by_entry,
+    entries_of,
+    places,
+    positions_of,
+)
 from fermiac.numerics.modes.mode import Mode
 from fermiac.numerics.settings import NUMERICS
 
@@ -60,17 +68,38 @@ def _along_axes(space: Space) -> Iterator[Labelling]:
                 table = table.reshape(*[size] * len(own), -1)
                 doubles += [table] * (len(own) == 2)
                 singles.append(table if len(own) == 1 else table.diagonal().T)
-            yield _labelling(np.hstack(singles), np.concatenate(doubles, axis=2))
+            labelling = _labelling(np.hstack(singles), np.concatenate(doubles, axis=2))
+            yield labelling
+            for assignments in _assignments(space, size):
+                yield replace(labelling, assignments=assignments)
+
+
+def _assignments(space: Space, size: int) -> list[Indices]:
+    """The integers that have as many values as there are labels: each parameter's, and all."""
+    (lower, upper), indices = space.bounds(), places(space)
+    fits = space.discrete & (upper - lower + 1 == size)
+    found = [
+        np.array([indices[name].ravel(), lower[part]], np.intp)
+        for name, part in space.slices.items()
+        if fits[part].any() and fits[part].all()
+    ]
+    return [*found, np.hstack(found)] if len(found) > 1 else found
 
 
 def _between(space: Space, mode: Mode, twins: Floats) -> Iterator[Labelling]:
     """From where each entry of the mode lies in its twins. A number that it lacks is implied."""
     if not len(twins) or space.dimension > NUMERICS.dimensions:
         return
-    values = list(entries_of(space, mode.position))
-    count, units = len(values), abs(entries_of(space, np.diag(mode.widths))).max(axis=0)
+    lower, upper = space.bounds()
+    shares = np.flatnonzero(by_entry(space, (lower == 0) & (upper == 1)))
+    plain = replace(_labelling(np.zeros((0, 0), np.intp)), shares=shares)
+    values = list(here := plain.entries(space, mode.position))
+    count = len(values)
+    units = (
+        abs(plain.entries(space, mode.position + np.diag(mode.widths)) - here).max(axis=0) + 1e-300
+    )
     sources = []
-    for twin in entries_of(space, twins):
+    for twin in plain.entries(space, twins):
         gaps = abs(twin[:, None] - values[:count]) / units
         # Of equal numbers, an entry is taken to have kept its own.
         source = (gaps - 0.05 * np.eye(count)).argmin(axis=1)
@@ -98,7 +127,8 @@ def _between(space: Space, mode: Mode, twins: Floats) -> Iterator[Labelling]:
             moves[-1][column[-1]] = np.setdiff1d(column, source[column[:-1]])[0]
     options = [list(_aligned(columns[0], column, moves)) for column in columns[1:]]
     for others in itertools.islice(itertools.product(*options), 32):
-        yield _labelling(np.column_stack([columns[0], *others]), implied=implied)
+        slots = np.column_stack([columns[0], *others])
+        yield replace(_labelling(slots, implied=implied), shares=shares)
 
 
 def _aligned(first: Indices, column: Indices, moves: list[Indices]) -> Iterator[Indices]:
@@ -117,7 +147,8 @@ class _Test:
     def __init__(self, target: Target, mode: Mode, rng: np.random.Generator) -> None:
         self._target, self._space, self._mode = target, target.space, mode
         self._density = Density.of(target)
-        self._points = mode.scatter(self._density, 3, rng)
+        moving = replace(mode, widths=mode.widths * self._density.free)
+        self._points = moving.scatter(self._density, 3, rng)
         self._values = self._density.values(self._points)
 
     def _are_level(self, points: Floats) -> bool:

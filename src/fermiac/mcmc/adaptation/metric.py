@@ -60,9 +60,9 @@ def fit_metric(old: Metric, draws: Floats, gradients: Floats | None, walls: bool
 def _centred(values: Floats) -> tuple[Floats, Floats]:
     """Rows whose products sum to the covariance within chains, and the standard deviations."""
     chains, draws, size = values.shape
-    rows = (values - np.einsum("cdi->ci", values)[:, None] / draws).reshape(-1, size)
-    rows /= np.sqrt(chains * max(draws - 1, 1))
     with np.errstate(all="ignore"):
+        rows = (values - np.einsum("cdi->ci", values)[:, None] / draws).reshape(-1, size)
+        rows /= np.sqrt(chains * max(draws - 1, 1))
         total = np.einsum("ri->i", abs(rows))  # squares of scales like 1e-200 would vanish
         shares = rows / total
         return rows, np.nan_to_num(total * np.sqrt(np.einsum("ri,ri->i", shares, shares)))
@@ -76,7 +76,7 @@ def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]
     basis = None
     if g is not None and (size > KERNELS.dense_up_to or count < 2 * size):
         # For a standard normal x + g is 0, so it shows what is amiss with no noise from the rest.
-        basis = _leading(x + g, min(KERNELS.low_rank + 8, count // 3, size))
+        basis = leading_directions(x + g, min(KERNELS.low_rank + 8, count // 3, size))
         x, g = x @ basis, g @ basis
     ridge = np.eye(x.shape[1])
     covariance = x.T @ x
@@ -95,7 +95,7 @@ def _spectrum(x: Floats, g: Floats | None, walls: bool) -> tuple[Floats, Floats]
     return np.sqrt(abs(values)), (vectors if basis is None else basis @ vectors).T
 
 
-def _leading(rows: Floats, count: int) -> Floats:
+def leading_directions(rows: Floats, count: int) -> Floats:
     """Roughly the leading principal directions, as columns, by subspace iteration."""
     basis = rows[np.linspace(0, len(rows) - 1, count).astype(int)].T
     for _ in range(3):

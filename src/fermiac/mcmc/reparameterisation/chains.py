@@ -69,10 +69,9 @@ class Reparameterising(Chains):
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         if saved := checkpoint.get("bijection"):
-            from fermiac.mcmc.reparameterisation.rescaling import Rescaling
-            from fermiac.mcmc.reparameterisation.transport import Transport
+            from fermiac.mcmc.reparameterisation.coordinates import blank_like
 
-            self.bijection = Transport.blank() if "pattern" in saved else Rescaling.blank()
+            self.bijection = blank_like(saved)
         super().restore(checkpoint)
         self._set_budget()
 
@@ -177,23 +176,37 @@ class Reparameterising(Chains):
         found: list[Hyperparameter],
         metric: Metric,
         work: float,
-        least_misfit: float,
+        misfit: float,
     ) -> Bijection | None:
+        """A map that promises more than the present one does with this `misfit`."""
         self._fits += 1
-        is_dense = self.target.space.dimension <= KERNELS.dense_up_to
-        if is_dense and not found:
-            return learning.rescaling(metric, self.bijection)
         price = self._least_price(found)
-        most = work / (self._best_steps * REPARAMETERISATION.least_gain[0])
-        spare = max(most - price, REPARAMETERISATION.tolerance * price)
-        best, misfit = learning.best(
-            found, metric, spare / REPARAMETERISATION.work[0], least_misfit
-        )
+        best, least = None, self._forecast(self.bijection, misfit)
+        for bijection in learning.maps(
+            found, metric, self._most_products(price, work), self.bijection
+        ):
+            its_misfit, is_even = learning.misfit(bijection)
+            if (forecast := self._forecast(bijection, its_misfit)) < least:
+                best, least, misfit = bijection, forecast, its_misfit
+            is_unbeatable = least < self._best_steps * price * REPARAMETERISATION.least_gain[0]
+            if is_even or (is_unbeatable and bijection.gradients == 1):
+                break
         if misfit < REPARAMETERISATION.poor:
             return best
-        return learning.rescaling(metric, self.bijection) or (
-            best if misfit < REPARAMETERISATION.useless else None
-        )
+        is_useful = misfit < REPARAMETERISATION.useless or least < work
+        return learning.rescaling(metric, self.bijection) or (best if is_useful else None)
+
+    def _most_products(self, least_price: float, work: float) -> float:
+        """In a factorisation that leaves a map something to gain, and is soon planned."""
+        most = work / (self._best_steps * REPARAMETERISATION.least_gain[0])
+        spare = max(most - least_price, REPARAMETERISATION.tolerance * least_price)
+        always, each = REPARAMETERISATION.ordering
+        planned = max(always, self.evaluations * self._plain_budget.cost / each)
+        return min(spare / REPARAMETERISATION.work[0], planned)
+
+    def _forecast(self, bijection: Bijection | None, misfit: float) -> float:
+        """The work for an effective draw."""
+        return float(self._best_steps * self._price(bijection) * math.exp(misfit / 2))
 
     def _learning(self, window: Window) -> Learning:
         from fermiac.mcmc.reparameterisation.learning import Learning

@@ -54,7 +54,7 @@ class Pattern(NamedTuple):
 def padded(values: NDArray[Any]) -> NDArray[Any]:
     """With zeros after them, up to a power of two. No values make one zero."""
     room = max(1 << (len(values) - 1).bit_length(), 64) if len(values) else 1
-    return np.pad(values, (0, room - len(values)))
+    return np.pad(values, [(0, room - len(values))] + [(0, 0)] * (values.ndim - 1))
 
 
 def minimum_degree(size: int, pairs: Indices, most_products: float) -> Pattern | None:
@@ -62,6 +62,8 @@ def minimum_degree(size: int, pairs: Indices, most_products: float) -> Pattern |
 
     It always eliminates the coordinate with the fewest neighbours (Tinney and Walker 1967).
     """
+    if len(pairs) ** 2 / (2 * size) > most_products:  # as if all columns were equally full
+        return None
     neighbours: list[set[int]] = [set() for _ in range(size)]
     for i, j in pairs.tolist():
         neighbours[i].add(j)

@@ -9,6 +9,9 @@ import numpy as np
 
 from fermiac.backends.kernel import Kernel
 from fermiac.mcmc.move import Chain, Move, Plan
+from fermiac.mcmc.reparameterisation.cholesky import Indices
+from fermiac.mcmc.reparameterisation.laplace import Laplace
+from fermiac.mcmc.reparameterisation.linearised import Linearised
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling
 from fermiac.mcmc.reparameterisation.transport import Transport
 from fermiac.mcmc.sampler import Log, Logged
@@ -20,7 +23,12 @@ from fermiac.tracing.random import Generator
 from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves
 
-Bijection = Transport | Rescaling
+Bijection = Transport | Linearised | Rescaling
+
+
+def blank_like(saved: dict[str, Any]) -> Bijection:
+    """Of the kind that has these fields."""
+    return next(x for x in (Transport, Linearised, Rescaling) if x._fields[0] in saved).blank()
 
 
 class Standardised(NamedTuple):
@@ -37,6 +45,11 @@ class Coordinates:
         self.target, self._move, self._capacity = target, move, capacity
         self.density = Density.of(target)
         self._kernels: dict[Any, Kernel] = {}
+        self._approximations: dict[bytes, Laplace] = {}
+
+    def laplace(self, hyperparameters: Indices) -> Laplace:
+        new = Laplace(self.target, self.density, hyperparameters)
+        return self._approximations.setdefault(hyperparameters.tobytes(), new)
 
     def standardised(
         self, positions: Floats, bijection: Bijection, are_z: bool = False

@@ -39,7 +39,7 @@ class Trials:
         rng: np.random.Generator,
     ) -> Trials:
         """`draws` are of the hyperparameters alone."""
-        points = np.tile(centre, (REPARAMETERISATION.trials if draws.size else 2, 1))
+        points = np.tile(centre, (REPARAMETERISATION.trials, 1))
         points[:, is_hyperparameter] = widened(draws, len(points), rng)
         gradients = target.gradients(points)
         is_usable = np.isfinite(gradients).all(axis=1)
@@ -88,10 +88,9 @@ def fit_transport(
         return None
 
     pattern = hessian.pattern
-    places, last = pattern.places(hessian.rows, hessian.columns), pattern.starts[1:] - 1
-    entries = np.zeros(pattern.size)
-    entries[pattern.starts[:-1]] = 1
-    entries[places], entries[last] = typical, (gradient * is_latent)[pattern.order]
+    places, last = hessian.places, pattern.starts[1:] - 1
+    entries = hessian.laid_out(typical)
+    entries[last] = (gradient * is_latent)[pattern.order]
     source, entry = np.nonzero(multiples)
     moves = ((trials.gradients != gradient).any(axis=0) & is_latent)[pattern.order]
     terms = (

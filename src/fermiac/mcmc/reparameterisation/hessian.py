@@ -6,6 +6,7 @@ One pass along every axis finds its pattern. After that, axes that share no row 
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 import numpy as np
@@ -67,6 +68,18 @@ class SparseHessian:
 
     def at(self, point: Floats) -> Floats:
         return np.asarray(self._by_colours(point) + self._offset)
+
+    @functools.cached_property
+    def places(self) -> Indices:
+        """Of its entries, among the pattern's."""
+        return self.pattern.places(self.rows, self.columns)
+
+    def laid_out(self, values: Floats) -> Floats:
+        """As the pattern's entries. A hyperparameter has a column of the identity."""
+        entries = np.zeros(self.pattern.size)
+        entries[self.pattern.starts[:-1]] = 1
+        entries[self.places] = values
+        return entries
 
     def _by_colours(self, point: Floats) -> Floats:
         further = point + self._steps

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fermiac.mcmc.adaptation.metric import leading_directions
 from fermiac.mcmc.kernels.metric import Metric
 from fermiac.mcmc.move import Window
-from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
+from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates, Standardised
 from fermiac.mcmc.reparameterisation.fit import Trials, fit_transport, widened
 from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
+from fermiac.mcmc.reparameterisation.linearised import Linearised
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling, fit_rescaling
 from fermiac.mcmc.reparameterisation.transport import Transport
+from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
 from fermiac.numerics.optimisers.local import maximise
@@ -57,39 +60,61 @@ class Learning:
         ]
         return new if np.log(spreads[0] / spreads[1]).mean() < -REPARAMETERISATION.better else None
 
-    def misfit(self, transport: Bijection) -> tuple[float, bool]:
+    def misfit(self, bijection: Bijection) -> tuple[float, bool]:
         """How far the latent coordinates are from a standard normal, as the mean log of the Fisher
         divergence; and whether extreme hyperparameters fare about as well as typical ones."""
-        if isinstance(transport, Rescaling):
+        if isinstance(bijection, Rescaling):
             return np.inf, False
-        is_latent, standardised = ~transport.is_hyperparameter, self._coordinates.standardised
-        made = standardised(np.where(is_latent, self._noise, self._wide), transport, are_z=True)
+        is_latent = ~bijection.is_hyperparameter
+
+        def at(z: Floats) -> Standardised:
+            points = np.where(is_latent, z, self._wide)
+            return self._coordinates.standardised(points, bijection, are_z=True)
+
+        noise = self._noise * is_latent
+        made = at(noise)
         with np.errstate(all="ignore"):
-            errors = (made.z + made.gradient)[:, is_latent]
+            gradients = made.gradient * is_latent
+            if len(is_latent) > KERNELS.dense_up_to:
+                narrowed = _narrowing(noise, np.nan_to_num(gradients, posinf=0, neginf=0))
+                made = at(narrowed(noise := noise[::-1]))
+                gradients = narrowed(made.gradient * is_latent)
+            errors = noise + gradients
             errors -= np.sort(errors, axis=0)[len(errors) // 2]
             logs = np.log1p((errors**2).sum(axis=1) / np.sqrt(is_latent.sum()))
         # Hyperparameters that pass the draws may have no density.
         logs = np.sort(np.fmin(logs, _HOPELESS)[np.isfinite(made.log_density)])
         if 2 * len(logs) < len(errors):
             return np.inf, False
-        return float(logs.mean()), bool(logs[-1] < logs[len(logs) // 2] + REPARAMETERISATION.uneven)
+        # The draws may not yet show how far the hyperparameters range. If their density rises
+        # steeply instead, the chains haven't arrived, and the next fit will tell.
+        margin = bijection.margin if isinstance(bijection, Linearised) else np.inf
+        shortfall = float(np.fmax(REPARAMETERISATION.margin - abs(margin), 0))
+        is_even = logs[-1] < logs[len(logs) // 2] + REPARAMETERISATION.uneven
+        return float(logs.mean()) + shortfall, bool(is_even and not shortfall)
 
-    def best(
-        self, found: list[Hyperparameter], metric: Metric, most_products: float, least: float
-    ) -> tuple[Transport | None, float]:
-        """A map with under the `least` misfit, if there is one; and the least that is known."""
-        best = None
-        for trials in self._trials(found, metric):
-            transport = fit_transport(self._target, trials, metric.scale, most_products)
-            if transport is None:
+    def maps(
+        self,
+        found: list[Hyperparameter],
+        metric: Metric,
+        most_products: float,
+        present: Bijection | None,
+    ) -> Iterator[Bijection]:
+        """Those that are read from the Hessian, the cheapest first."""
+        if len(metric.scale) > KERNELS.dense_up_to:
+            chosen = {x.coordinate for x in found if x.governed > REPARAMETERISATION.few}
+            if isinstance(present, Linearised):  # a weak one isn't found every time
+                chosen.update(np.flatnonzero(present.is_hyperparameter))
+            centre, indices = self._draws.mean(axis=0), np.array(sorted(chosen), np.intp)
+            centre[indices] = self._wide[0, indices]
+            laplace = self._coordinates.laplace(indices)
+            if linearised := laplace.linearised(centre, metric.scale, most_products):
+                yield linearised
+            found = found if linearised and any(x.narrowing for x in found) else []
+        for trials in self._trials(found, metric) if found else ():
+            if not (transport := fit_transport(self._target, trials, metric.scale, most_products)):
                 break
-            transport = self._with_least_pivots(transport, trials)
-            misfit, is_even = self.misfit(transport)
-            if misfit < least:
-                best, least = transport, misfit
-            if is_even:
-                break
-        return best, least
+            yield self._with_least_pivots(transport, trials)
 
     def _trials(self, found: list[Hyperparameter], metric: Metric) -> Iterator[Trials]:
         """About the draws' mean, which suits a normal prior; and then about the funnel's neck,
@@ -125,3 +150,13 @@ class Learning:
             typical = np.where(fails[0], 1 / variances, pivots[0])
         least = np.where(fails.any(axis=0), typical / 4, least)
         return transport._replace(least_pivots=least)
+
+
+def _narrowing(z: Floats, gradients: Floats) -> Callable[[Floats], Floats]:
+    """What the metric will do about a few stiff directions, such as a soft sum to zero."""
+    errors = z + gradients
+    errors /= abs(errors).max(axis=1, keepdims=True) + 1
+    directions = leading_directions(np.nan_to_num(errors), REPARAMETERISATION.stiff_directions)
+    stiffness = np.sort(-(gradients @ directions) / (z @ directions), axis=0)[len(z) // 2]
+    changes = np.fmax(stiffness, 1) ** -0.5 - 1
+    return lambda rows: rows + (rows @ directions * changes) @ directions.T

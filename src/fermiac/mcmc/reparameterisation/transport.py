@@ -56,11 +56,6 @@ class Transport(NamedTuple):
         return Transport(0, 0, 0, 0, 0, 0, Pattern(0, 0, 0, 0, 0), Terms(0, 0, 0, 0))
 
     @property
-    def varies(self) -> bool:
-        """With the hyperparameters. If not, it is a sparse mass matrix."""
-        return len(self.terms.entries) > 1
-
-    @property
     def own_widths(self) -> Floats:
         """A guess at those of z."""
         return np.where(self.is_hyperparameter, self.widths, 1.0)
@@ -68,13 +63,13 @@ class Transport(NamedTuple):
     @property
     def gradients(self) -> int:
         """Of the user's density, for each of its own."""
-        return 3 if self.varies else 1
+        return 3
 
     @property
     def work(self) -> float:
         """Besides those gradients."""
         entries = self.pattern.size + self.terms.used
-        counts = self.pattern.products * self.varies, entries, len(self.centre)
+        counts = self.pattern.products, entries, len(self.centre)
         return float(np.dot(REPARAMETERISATION.work, counts))
 
     def prepare(self) -> None:
@@ -99,8 +94,6 @@ class Transported:
     def __init__(self, density: Density, target: Target, transport: Transport) -> None:
         self._density, self._target, self._transport = density, target, transport
         self._steps = _steps_of(transport)
-        if not transport.varies:
-            self._fixed = self._steps.factor(transport, np.zeros(len(transport.centre)))
 
     def position(self, z: Array) -> tuple[Array, Array]:
         """The user's, and the log of the Jacobian."""
@@ -119,23 +112,19 @@ class Transported:
 
     def with_gradient(self, z: Array) -> tuple[Array, Array]:
         transport, steps = self._transport, self._steps
-        if transport.varies:
-            change = self._change_at(reference := self._reference(z))
-        factor, log_scales = steps.factor(transport, change) if transport.varies else self._fixed
+        change = self._change_at(reference := self._reference(z))
+        factor, log_scales = steps.factor(transport, change)
         u = steps.solve(transport.pattern, factor, z)
         value, gradient = self._density.with_gradient(transport.centre + u[:-1])
         gradient, in_factor = steps.solve_slopes(transport.pattern, factor, u, gradient)
-        if transport.varies:
-            # The chain rule needs a second derivative. An error in it only lowers the acceptance.
-            way = steps.factor_slopes(transport, factor, in_factor)
-            step = REPARAMETERISATION.slope_step / (abs(way / transport.widths).max() + 1e-300)
-            slopes = (self._change_at(reference + step * way) - change) / step
-            gradient = gradient + np.where(transport.is_hyperparameter, slopes, 0.0)
+        # The chain rule needs a second derivative. An error in it only lowers the acceptance.
+        way = steps.factor_slopes(transport, factor, in_factor)
+        step = REPARAMETERISATION.slope_step / (abs(way / transport.widths).max() + 1e-300)
+        slopes = (self._change_at(reference + step * way) - change) / step
+        gradient = gradient + np.where(transport.is_hyperparameter, slopes, 0.0)
         return value + log_scales.sum(), gradient
 
     def _factor(self, z: Array) -> Any:
-        if not self._transport.varies:
-            return self._fixed
         return self._steps.factor(self._transport, self._change_at(self._reference(z)))
 
     def _reference(self, z: Array) -> Array:
@@ -172,8 +161,7 @@ def _factor(transport: Transport, change: Array) -> tuple[Array, Array]:
         entry, source, multiple = (at(x, i) for x in transport.terms[:3])
         return add_to(entries, entry, multiple * at(change, source))
 
-    entries = transport.entries.copy()
-    entries = repeat(transport.terms.used, add, entries) if transport.varies else entries
+    entries = repeat(transport.terms.used, add, transport.entries.copy())
     factor = cholesky.factorised(transport.pattern, entries, transport.least_pivots)
     return factor, cholesky.log_scales(transport.pattern, factor)
 

@@ -45,10 +45,25 @@ class ReparameterisationSettings:
     """The share of its diagonal that such a row gains."""
     weakest: tuple[float, ...] = (1e-7, 1e-3, 1e-2, 0.1)
     """The partial correlations that are dropped: the least of these that can be afforded."""
+    ordering: tuple[float, float] = (4e5, 1000.0)
+    """The products that a factorisation may always have, and the work of planning each. Planning
+    more may cost no more than warm-up has so far."""
     least_pivot: float = 1e-12
     """Of its diagonal entry at the typical hyperparameters. A smaller one is only rounding."""
     probing: Limit = Limit(work=1e11)
     """For one Hessian. It allows about 30,000 coordinates."""
+
+    # Linearising
+    linear_range: float = 0.5
+    """The most by which a hyperparameter changes the log scales, as a root mean square."""
+    margin: float = 7.0
+    """The fall in their log density within that range. What it lacks counts as misfit."""
+    linear_work: tuple[float, float] = (1.5, 20.0)
+    """What the map adds to a gradient: for each of its terms, and each coordinate."""
+    modes: tuple[float, int] = (1e-4, 300)
+    """The tolerance and the steps of the maximisation over the latent coordinates."""
+    stiff_directions: int = 4
+    """So many are left to the metric, and not held against a map."""
 
     # Rescaling
     draws_per_exponent: int = 3

@@ -189,7 +189,9 @@ class Reparameterising(Chains):
             if (forecast := self._forecast(bijection, its_misfit)) < least:
                 best, least, misfit = bijection, forecast, its_misfit
             is_unbeatable = least < self._best_steps * price * REPARAMETERISATION.least_gain[0]
-            if is_even or (is_unbeatable and bijection.gradients == 1):
+            if (is_even and its_misfit < REPARAMETERISATION.useless) or (
+                is_unbeatable and bijection.gradients == 1
+            ):
                 break
         if misfit < REPARAMETERISATION.poor:
             return best

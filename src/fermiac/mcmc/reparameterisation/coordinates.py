@@ -13,7 +13,7 @@ from fermiac.mcmc.reparameterisation.cholesky import Indices
 from fermiac.mcmc.reparameterisation.laplace import Laplace
 from fermiac.mcmc.reparameterisation.linearised import Linearised
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling
-from fermiac.mcmc.reparameterisation.transport import Transport
+from fermiac.mcmc.reparameterisation.transport import Transport, Transported
 from fermiac.mcmc.sampler import Log, Logged
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -36,6 +36,8 @@ class Standardised(NamedTuple):
     log_density: Any
     gradient: Any
     log_scales: Any
+    is_bent: Any
+    """Whether it is beside a bound, where a straightened map makes no claim to fit."""
 
 
 class Coordinates:
@@ -80,7 +82,8 @@ class Coordinates:
         z, log_scales = density.standardised(position)
         z = np.where(is_z, position, z)
         value, gradient = density.with_gradient(z)
-        return Standardised(z, value, gradient, log_scales)
+        is_bent = isinstance(density, Transported) and density.is_bent(z)
+        return Standardised(z, value, gradient, log_scales, is_bent)
 
     def _run(self, rng: Generator, own: tuple[Chain, Log], shared: Any) -> Any:
         (chain, log), (tuning, count, thin, bijection) = own, shared

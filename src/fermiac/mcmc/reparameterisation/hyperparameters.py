@@ -36,17 +36,22 @@ class Hyperparameter(NamedTuple):
 
 
 def find_hyperparameters(
-    target: Target, draws: Floats, metric: Metric, rng: np.random.Generator
+    target: Target,
+    draws: Floats,
+    metric: Metric,
+    rng: np.random.Generator,
+    is_lenient: bool = False,
 ) -> list[Hyperparameter]:
     """From draws as rows, in order of density, and the metric that was fitted to them."""
     most = REPARAMETERISATION.most_hyperparameters
-    found = list(islice(_in_turn(target, draws, metric, rng), min(most, draws.shape[1] - 1)))
+    least = np.full(draws.shape[1], REPARAMETERISATION.nonlinear[is_lenient])
+    found = list(islice(_in_turn(target, draws, metric, least, rng), min(most, draws.shape[1] - 1)))
     # If there is no end to them, most are only latent coordinates that aren't normal.
     return [x for x in found if x.governed > REPARAMETERISATION.few or len(found) < most]
 
 
 def _in_turn(
-    target: Target, draws: Floats, metric: Metric, rng: np.random.Generator
+    target: Target, draws: Floats, metric: Metric, least: Floats, rng: np.random.Generator
 ) -> Iterator[Hyperparameter]:
     (places, directions), size = REPARAMETERISATION.probes, draws.shape[1]
     centres = draws[((np.arange(places) + 0.5) * len(draws) / places).astype(int), None]
@@ -54,7 +59,6 @@ def _in_turn(
     noise = rng.normal(size=(places, directions, size))
     steps = noise + (noise @ metric.directions.T * (metric.eigenvalues - 1)) @ metric.directions
     squares = steps**2 - (steps**2).mean(axis=1, keepdims=True)
-    least = np.full(size, REPARAMETERISATION.nonlinear[0])
     for part in target.space.slices.values():
         if (is_bounded := target.space.transformed[part]).sum() <= REPARAMETERISATION.few:
             least[part][is_bounded] = REPARAMETERISATION.nonlinear[1]

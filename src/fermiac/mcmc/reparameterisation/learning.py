@@ -6,15 +6,17 @@ import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.mcmc.adaptation.metric import leading_directions
 from fermiac.mcmc.kernels.metric import Metric
 from fermiac.mcmc.move import Window
-from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates, Standardised
+from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
 from fermiac.mcmc.reparameterisation.fit import Trials, fit_transport, widened
 from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
 from fermiac.mcmc.reparameterisation.linearised import Linearised
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling, fit_rescaling
+from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.reparameterisation.transport import Transport
 from fermiac.mcmc.settings.kernels import KERNELS
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
@@ -67,31 +69,32 @@ class Learning:
             return np.inf, False
         is_latent = ~bijection.is_hyperparameter
 
-        def at(z: Floats) -> Standardised:
+        def gradients_at(z: Floats) -> tuple[NDArray[np.bool_], Floats]:
+            """Which rows count, and theirs. Hyperparameters past the draws may have no density."""
             points = np.where(is_latent, z, self._wide)
-            return self._coordinates.standardised(points, bijection, are_z=True)
+            made = self._coordinates.standardised(points, bijection, are_z=True)
+            counts = np.isfinite(made.log_density) & ~made.is_bent
+            return counts, np.where(is_latent, made.gradient[counts], 0)
 
         noise = self._noise * is_latent
-        made = at(noise)
+        counts, gradients = gradients_at(noise)
         with np.errstate(all="ignore"):
-            gradients = made.gradient * is_latent
-            if len(is_latent) > KERNELS.dense_up_to:
-                narrowed = _narrowing(noise, np.nan_to_num(gradients, posinf=0, neginf=0))
-                made = at(narrowed(noise := noise[::-1]))
-                gradients = narrowed(made.gradient * is_latent)
-            errors = noise + gradients
+            if len(is_latent) > KERNELS.dense_up_to and counts.any():
+                narrowed = _narrowing(noise[counts], np.nan_to_num(gradients, posinf=0, neginf=0))
+                counts, gradients = gradients_at(narrowed(noise := noise[::-1]))
+                gradients = narrowed(gradients)
+            if counts.mean() < REPARAMETERISATION.usable:
+                return np.inf, False
+            errors = noise[counts] + gradients
             errors -= np.sort(errors, axis=0)[len(errors) // 2]
             logs = np.log1p((errors**2).sum(axis=1) / np.sqrt(is_latent.sum()))
-        # Hyperparameters that pass the draws may have no density.
-        logs = np.sort(np.fmin(logs, _HOPELESS)[np.isfinite(made.log_density)])
-        if 2 * len(logs) < len(errors):
-            return np.inf, False
+        logs = np.sort(np.fmin(logs, _HOPELESS))
         # The draws may not yet show how far the hyperparameters range. If their density rises
         # steeply instead, the chains haven't arrived, and the next fit will tell.
         margin = bijection.margin if isinstance(bijection, Linearised) else np.inf
         shortfall = float(np.fmax(REPARAMETERISATION.margin - abs(margin), 0))
         is_even = logs[-1] < logs[len(logs) // 2] + REPARAMETERISATION.uneven
-        return float(logs.mean()) + shortfall, bool(is_even and not shortfall)
+        return float(logs.mean()) + 2 * shortfall, bool(is_even and not shortfall)
 
     def maps(
         self,
@@ -111,42 +114,72 @@ class Learning:
             if linearised := laplace.linearised(centre, metric.scale, most_products):
                 yield linearised
             found = found if linearised and any(x.narrowing for x in found) else []
-        for trials in self._trials(found, metric) if found else ():
-            if not (transport := fit_transport(self._target, trials, metric.scale, most_products)):
+        for centre, its, straightening in self._trials(found, metric) if found else ():
+            if not (
+                transport := self._transport(centre, its, metric, straightening, most_products)
+            ):
                 break
-            yield self._with_least_pivots(transport, trials)
+            yield transport
 
-    def _trials(self, found: list[Hyperparameter], metric: Metric) -> Iterator[Trials]:
-        """About the draws' mean, which suits a normal prior; and then about the funnel's neck,
-        where any smooth prior is nearly normal."""
-        yield (trials := self._about(self._draws.mean(axis=0), found, metric))
+    def _trials(
+        self, found: list[Hyperparameter], metric: Metric
+    ) -> Iterator[tuple[Floats, list[Hyperparameter], Straightening]]:
+        """About the draws' mean, which suits a normal prior; then with weaker hyperparameters too;
+        and then about the funnel's neck, where any smooth prior is nearly normal."""
+        target, mean = self._target, self._draws.mean(axis=0)
+        ways = [
+            Straightening(),
+            *filter(None, [Straightening.of(target.space, mean, metric.scale)]),
+        ]
+        yield from ((mean, found, way) for way in ways)
+        more = find_hyperparameters(target, self._draws, metric, self._rng, is_lenient=True)
+        if not {x.coordinate for x in more} <= {x.coordinate for x in found}:
+            yield mean, more, ways[0]
         if not any(x.narrowing for x in found):
             return
-        typical, narrow = trials.points[0], trials.points[0].copy()
+        indices, narrow, widths = [x.coordinate for x in found], mean.copy(), metric.scale.copy()
+        narrow[indices], widths[indices] = self._wide[0, indices], 0
         for i, _, _, narrowing in found:
-            narrow[i] = trials.points[(narrowing * trials.points[:, i]).argmax(), i]
-        widths = metric.scale * ~trials.is_hyperparameter
+            narrow[i] = self._wide[(narrowing * self._wide[:, i]).argmax(), i]
         neck = maximise(self._coordinates.density, narrow[None], widths, *REPARAMETERISATION.neck)
-        centre = np.where(trials.is_hyperparameter, typical, neck.position[0])
-        if found := find_hyperparameters(self._target, centre[None], metric, self._rng):
-            yield self._about(centre, found, metric)
+        centre = np.where(widths == 0, self._wide[0], neck.position[0])
+        if found := find_hyperparameters(target, centre[None], metric, self._rng):
+            yield from ((centre, found, way) for way in ways)
 
-    def _about(self, centre: Floats, found: list[Hyperparameter], metric: Metric) -> Trials:
+    def _transport(
+        self,
+        centre: Floats,
+        found: list[Hyperparameter],
+        metric: Metric,
+        straightening: Straightening,
+        most_products: float,
+    ) -> Transport | None:
         is_hyperparameter = np.isin(np.arange(len(centre)), [x.coordinate for x in found])
-        draws = self._draws[:, is_hyperparameter]
-        return Trials.about(self._target, centre, is_hyperparameter, draws, metric.scale, self._rng)
+        if straightening.is_used:
+            straightening = straightening._replace(spans=straightening.spans * ~is_hyperparameter)
+        target = straightening.density(self._target)
+        with np.errstate(all="ignore"):
+            centre, draws = map(straightening.straight, (centre, self._draws))
+            widths = metric.scale * np.exp(-straightening.bent(centre)[1])
+        own = draws[:, is_hyperparameter]
+        trials = Trials.about(target, centre, is_hyperparameter, own, widths, self._rng)
+        if not (transport := fit_transport(target, trials, widths, most_products)):
+            return None
+        return self._with_least_pivots(
+            transport._replace(straightening=straightening), trials, draws
+        )
 
-    def _with_least_pivots(self, transport: Transport, trials: Trials) -> Transport:
+    def _with_least_pivots(self, transport: Transport, trials: Trials, draws: Floats) -> Transport:
         """Where the density isn't concave a pivot fails, and then the draws give the scale."""
         order = transport.pattern.order
         least = REPARAMETERISATION.least_pivot / transport.widths[order] ** 2
         found = self._coordinates.standardised(
-            trials.points, transport._replace(least_pivots=least)
+            trials.points, transport._replace(least_pivots=least), are_z=True
         )
         with np.errstate(all="ignore"):
             pivots = np.exp(-2 * found.log_scales)
             fails = ~(pivots > 2 * least)
-            variances = np.fmax(self._draws.var(axis=0), transport.widths**2)[order]
+            variances = np.fmax(draws.var(axis=0), transport.widths**2)[order]
             typical = np.where(fails[0], 1 / variances, pivots[0])
         least = np.where(fails.any(axis=0), typical / 4, least)
         return transport._replace(least_pivots=least)

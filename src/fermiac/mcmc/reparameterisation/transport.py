@@ -16,6 +16,7 @@ from fermiac.graph.nodes import Type
 from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation import cholesky
 from fermiac.mcmc.reparameterisation.cholesky import Pattern, add_to, at
+from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -49,6 +50,8 @@ class Transport(NamedTuple):
     least_pivots: Any
     pattern: Pattern
     terms: Terms
+    straightening: Straightening = Straightening()
+    """All of the above are in its coordinates."""
 
     @staticmethod
     def blank() -> Transport:
@@ -92,23 +95,24 @@ class Transported:
     """Traced: a `Density` of z."""
 
     def __init__(self, density: Density, target: Target, transport: Transport) -> None:
-        self._density, self._target, self._transport = density, target, transport
-        self._steps = _steps_of(transport)
+        self._density, self._target = map(transport.straightening.density, (density, target))
+        self._transport, self._steps = transport, _steps_of(transport)
 
     def position(self, z: Array) -> tuple[Array, Array]:
         """The user's, and the log of the Jacobian."""
-        factor, log_scales = self._factor(z)
-        u = self._steps.solve(self._transport.pattern, factor, z)
-        return self._transport.centre + u[:-1], log_scales.sum()
+        t, log_jacobian = self._straight(z)
+        position, log_slopes, _ = self._transport.straightening.bent(t)
+        return position, log_jacobian + log_slopes.sum()
 
     def standardised(self, position: Array) -> tuple[Array, Array]:
         """z, and the log scale of each column."""
-        (factor, log_scales), u = self._factor(position), position - self._transport.centre
+        factor, log_scales = self._factor(position)
+        u = self._transport.straightening.straight(position) - self._transport.centre
         return self._steps.unsolve(self._transport.pattern, factor, u), log_scales
 
     def log_density(self, z: Array) -> Array:
-        position, log_jacobian = self.position(z)
-        return self._density.log_density(position) + log_jacobian
+        t, log_jacobian = self._straight(z)
+        return self._density.log_density(t) + log_jacobian
 
     def with_gradient(self, z: Array) -> tuple[Array, Array]:
         transport, steps = self._transport, self._steps
@@ -123,6 +127,15 @@ class Transported:
         slopes = (self._change_at(reference + step * way) - change) / step
         gradient = gradient + np.where(transport.is_hyperparameter, slopes, 0.0)
         return value + log_scales.sum(), gradient
+
+    def is_bent(self, z: Array) -> Array:
+        straightening = self._transport.straightening
+        return straightening.is_used and straightening.is_bent(self._straight(z)[0])
+
+    def _straight(self, z: Array) -> tuple[Array, Array]:
+        factor, log_scales = self._factor(z)
+        u = self._steps.solve(self._transport.pattern, factor, z)
+        return self._transport.centre + u[:-1], log_scales.sum()
 
     def _factor(self, z: Array) -> Any:
         return self._steps.factor(self._transport, self._change_at(self._reference(z)))

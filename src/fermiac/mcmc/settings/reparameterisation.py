@@ -48,6 +48,8 @@ class ReparameterisationSettings:
     ordering: tuple[float, float] = (4e5, 1000.0)
     """The products that a factorisation may always have, and the work of planning each. Planning
     more may cost no more than warm-up has so far."""
+    softness: float = 0.5
+    """The distance from a bound within which a straightened coordinate bends, in its widths."""
     least_pivot: float = 1e-12
     """Of its diagonal entry at the typical hyperparameters. A smaller one is only rounding."""
     probing: Limit = Limit(work=1e11)
@@ -57,7 +59,7 @@ class ReparameterisationSettings:
     linear_range: float = 0.5
     """The most by which a hyperparameter changes the log scales, as a root mean square."""
     margin: float = 7.0
-    """The fall in their log density within that range. What it lacks counts as misfit."""
+    """The fall in their log density within that range. Twice what it lacks counts as misfit."""
     linear_work: tuple[float, float] = (1.5, 20.0)
     """What the map adds to a gradient: for each of its terms, and each coordinate."""
     modes: tuple[float, int] = (1e-4, 300)
@@ -89,6 +91,8 @@ class ReparameterisationSettings:
     """The most in one warm-up."""
     better: float = 0.1
     """The fall in misfit for which a new map replaces the last."""
+    usable: float = 0.15
+    """The least share of trials by which a map is judged."""
     poor: float = 1.0
     """A misfit beyond which scaling by powers is tried in its place."""
     useless: float = 3.0

@@ -37,6 +37,7 @@ class Reparameterising(Chains):
         "_rng",
         "_fits",
         "_plain_work",
+        "_mapped_work",
         "_plain_tuning",
         "_since_change",
     )
@@ -57,6 +58,8 @@ class Reparameterising(Chains):
         self._plain_budget = self.budget
         self._plain_work = math.inf
         """For an effective draw in the user's coordinates, when they were left."""
+        self._mapped_work = 0.0
+        """The same for a map that was given up. Another is tried only if they turn out worse."""
         self._plain_tuning: Any = None
         """The move and the step sizes then."""
         self._best_steps = REPARAMETERISATION.best_steps * target.space.dimension**0.25
@@ -119,17 +122,18 @@ class Reparameterising(Chains):
             return False
         seen = self._tuning_chains(window)
         work = steps_per_effective_draw(seen) * self._price(self.bijection)
-        if self._fits < REPARAMETERISATION.fits:
+        if self._fits < REPARAMETERISATION.fits and (self.bijection or work > self._mapped_work):
             with self.target.probing():
                 better = (self._refitted if self.bijection else self._fitted)(seen, work)
-            if better:
+            if better and len(rows := self._held_by(better, window)):
+                window = replace(window, healthy=rows)
                 if not self.bijection:
                     self._plain_work = work
                     self._plain_tuning = [self.move.checkpoint(), self.state.own]
                 self._change_to(better, window)
                 return True
         if self.bijection and work > REPARAMETERISATION.tolerance * self._plain_work:
-            self._fits = REPARAMETERISATION.fits
+            self._fits, self._mapped_work = REPARAMETERISATION.fits - 2, work
             self.move.restore(self._plain_tuning[0])
             self.state = Chain(*_last_draws(window), self._plain_tuning[1])
             self._use(None)
@@ -216,6 +220,15 @@ class Reparameterising(Chains):
         with_gradients = functools.partial(super()._in_own_coordinates, window)
         return Learning(self._coordinates, _later_draws(window), with_gradients, self._rng)
 
+    def _held_by(self, bijection: Bijection, window: Window) -> NDArray[np.intp]:
+        """The healthy chains at whose draws it doesn't overflow; or none, if they are too few."""
+        found = self._coordinates.standardised(window.positions[window.healthy], bijection)
+        is_gentle = (abs(found.gradient) < REPARAMETERISATION.steepest / bijection.own_widths).all(
+            2
+        )
+        holds = (is_gentle & np.isfinite(found.log_density)).all(axis=1)
+        return window.healthy[holds & (holds.mean() > 0.5)]
+
     def _change_to(self, bijection: Bijection, window: Window) -> None:
         found = self._coordinates.standardised(_last_draws(window)[0], bijection)
         adaptation = self.move.adaptation
@@ -252,7 +265,7 @@ class Reparameterising(Chains):
         )
 
     def prepare_retry(self, diverged: bool) -> str:
-        self._fits, self._plain_work = 0, math.inf
+        self._fits, self._plain_work, self._mapped_work = 0, math.inf, 0.0
         return super().prepare_retry(diverged)
 
 

@@ -73,8 +73,9 @@ class Learning:
             """Which rows count, and theirs. Hyperparameters past the draws may have no density."""
             points = np.where(is_latent, z, self._wide)
             made = self._coordinates.standardised(points, bijection, are_z=True)
-            counts = np.isfinite(made.log_density) & ~made.is_bent
-            return counts, np.where(is_latent, made.gradient[counts], 0)
+            counts = (made.log_density != -np.inf) & ~made.is_bent
+            has_failed = np.isnan(made.log_density[counts, None])
+            return counts, np.where(has_failed, np.nan, made.gradient[counts]) * is_latent
 
         noise = self._noise * is_latent
         counts, gradients = gradients_at(noise)

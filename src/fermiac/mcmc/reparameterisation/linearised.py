@@ -13,6 +13,7 @@ import numpy as np
 
 from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation.cholesky import add_to, at
+from fermiac.mcmc.reparameterisation.overflow import unless_overflowed
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
@@ -111,6 +112,7 @@ class LinearisedDensity:
         for k, rate in enumerate((1 + (ways / own.reach) ** 4) ** -1.25):
             slope = in_changes[k] + own.log_scales.T[k + 1] @ in_log_scales
             gradient = add_to(gradient, own.hyperparameters[k], rate * slope)
+        value = unless_overflowed(value, np.where(own.is_hyperparameter, 0.0, u / own.widths))
         return value + log_scales.sum(), gradient
 
     def _changes(self, z: Array) -> list[Array]:

@@ -94,8 +94,7 @@ class Straightened(NamedTuple):
     def with_gradient(self, t: Array) -> tuple[Array, Array]:
         position, log_slopes, bend = self.straightening.bent(t)
         value, gradient = self.density.with_gradient(position)
-        value = value + log_slopes.sum()
-        return np.where(value > -np.inf, value, -np.inf), gradient * np.exp(log_slopes) + bend
+        return value + log_slopes.sum(), gradient * np.exp(log_slopes) + bend
 
     @np.errstate(all="ignore")
     def gradients(self, rows: Floats) -> Floats:

@@ -17,10 +17,11 @@ from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation import cholesky
 from fermiac.mcmc.reparameterisation.cholesky import Pattern, add_to, at
 from fermiac.mcmc.reparameterisation.straightening import Straightening
+from fermiac.mcmc.reparameterisation.overflow import unless_overflowed
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
-from fermiac.tracing.control import repeat
+from fermiac.tracing.control import loop, repeat
 from fermiac.tracing.subroutine import Subroutine, type_of
 from fermiac.tracing.tracer import Array
 from fermiac.tracing.trees import leaves, refill
@@ -121,12 +122,30 @@ class Transported:
         u = steps.solve(transport.pattern, factor, z)
         value, gradient = self._density.with_gradient(transport.centre + u[:-1])
         gradient, in_factor = steps.solve_slopes(transport.pattern, factor, u, gradient)
-        # The chain rule needs a second derivative. An error in it only lowers the acceptance.
-        way = steps.factor_slopes(transport, factor, in_factor)
-        step = REPARAMETERISATION.slope_step / (abs(way / transport.widths).max() + 1e-300)
-        slopes = (self._change_at(reference + step * way) - change) / step
+        slopes = self._slopes(reference, change, steps.factor_slopes(transport, factor, in_factor))
         gradient = gradient + np.where(transport.is_hyperparameter, slopes, 0.0)
+        offsets = np.where(transport.is_hyperparameter, 0.0, u[:-1] / transport.widths)
+        value = unless_overflowed(value, offsets)
         return value + log_scales.sum(), gradient
+
+    def _slopes(self, reference: Array, change: Array, way: Array) -> Array:
+        """The chain rule's second derivative, by differences. Errors only lower the acceptance.
+
+        Down a funnel its terms are huge and cancel. There it takes one more gradient, for a central
+        difference, which is exact for a normal prior with any step.
+        """
+        transport, (forward, central) = self._transport, REPARAMETERISATION.slope_steps
+        unit = 1 / (abs(way / transport.widths).max() + 1e-300)
+        sizes = abs(change + transport.gradient) * transport.widths * transport.is_hyperparameter
+        is_central = sizes.max() * 1e-16 > REPARAMETERISATION.slope_error * forward * unit
+        step = unit * np.where(is_central, central, forward)
+
+        def side(i: Array, sides: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            moved = self._change_at(reference + (1 - 2 * i) * step * way)
+            return is_central & (i == 0), (moved, sides[0])
+
+        last, before = loop(side, (change, change))
+        return (last - before) / np.where(is_central, -2 * step, step)
 
     def is_bent(self, z: Array) -> Array:
         straightening = self._transport.straightening

@@ -23,8 +23,12 @@ class ReparameterisationSettings:
     change_step: float = 1e-3
     """In conditional widths: for the Hessian, and for its change with the hyperparameters. That is
     exact for a normal prior with any step, and its rounding is magnified in a funnel's neck."""
-    slope_step: float = 1e-7
-    """The same, in the kernel, where the terms that cancel grow as a funnel narrows."""
+    slope_steps: tuple[float, float] = (1e-7, 1e-4)
+    """The same, in the kernel: for a forward difference, and for a central one."""
+    slope_error: float = 1e-3
+    """The rounding in a hyperparameter's slope, over its width, that calls for the second."""
+    furthest_wall: float = 1e3
+    """From the centre, in conditional widths."""
     trials: int = 96
     reach: float = 2.0
     """The hyperparameters at which the map is fitted, and the most interquartile ranges by which
@@ -93,6 +97,8 @@ class ReparameterisationSettings:
     """The fall in misfit for which a new map replaces the last."""
     usable: float = 0.15
     """The least share of trials by which a map is judged."""
+    steepest: float = 1e6
+    """A gradient at a draw, in widths, beyond which a map has failed there."""
     poor: float = 1.0
     """A misfit beyond which scaling by powers is tried in its place."""
     useless: float = 3.0

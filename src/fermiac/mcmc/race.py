@@ -67,8 +67,8 @@ def may_change_method(request: Request, target: Target) -> bool:
 def rival(request: Request, target: Target, starts: Starts, race: Race) -> FittedChains:
     from fermiac.mcmc.fitted.sampler import FittedChains
 
-    assert race.positions is not None
-    starts = Starts(np.resize(race.positions, starts.positions.shape), starts.widths)
+    if len(starts.modes) < 2 and race.positions is not None:
+        starts = Starts(np.resize(race.positions, starts.positions.shape), starts.widths)
     sampler = FittedChains(target, starts, request.layout.chains, request.stream(3))
     sampler.layout = request.layout
     return sampler
@@ -80,13 +80,8 @@ class RacingRun(Run):
     ) -> None:
         super().__init__(request, starts, sampler, supervisor)
         target = sampler.target
-        self.race = Race(
-            is_over=not (
-                may_change_method(request, target)
-                and sampler.name == "NUTS"
-                and not starts.is_folded
-            )
-        )
+        may_change = may_change_method(request, target) and not starts.labelling
+        self.race = Race(is_over=not (may_change and sampler.name == "NUTS"))
         self._price = target.budget.with_overhead(RACE.overhead).cost
         least, each = RACE.usual_evaluations
         self._usual = (least + each * target.space.dimension) * max(request.ess / 1000, 1)
@@ -101,12 +96,7 @@ class RacingRun(Run):
             count, race.window = min(count, max(safe, 1)), sampler.warming.window
         before, chunk = sampler.evaluations, advance(count, thin)
         race.step = (sampler.evaluations - before) / (chunk.log_densities.size * thin)
-        race.positions = (
-            chunk.positions[:, -4:]
-            .swapaxes(0, 1)
-            .reshape(-1, chunk.positions.shape[2])[::-1]
-            .copy()
-        )
+        race.positions = np.concatenate(chunk.positions.swapaxes(0, 1)[:-5:-1])
         return chunk
 
     def draw(self) -> None:
@@ -151,7 +141,7 @@ class RacingRun(Run):
     def _watch(self, to_come: float) -> None:
         """Pause for a trial, if so many more evaluations make one worth its cost."""
         race, sampler = self.race, self.sampler
-        if race.is_over or race.positions is None or not self.history.may_drop_draws:
+        if race.is_over or not self.history.may_drop_draws:
             return
         if self.state.leg is None:  # whatever has taken long may well take as long again
             to_come = max(to_come, sampler.evaluations)
@@ -168,15 +158,12 @@ class RacingRun(Run):
         target.evaluations += first.evaluations  # for the limit on them, while the trial lasts
         other = self._warmed_rival(race.forecast / self._price)
         target.evaluations -= first.evaluations
+        is_quicker = False
         if other and other.warming.stage:
             race.needs = self._needs(other)
             race.is_over = race.needs > RACE.hopeless * self._usual
-        if (
-            other
-            and other.warming.stage
-            and not race.is_over
-            and race.needs * self._price < race.forecast
-        ):
+            is_quicker = not race.is_over and race.needs * self._price < race.forecast
+        if other and is_quicker:
             race.has_changed = race.is_over = True
             note = (
                 f"Changed from {first.name} to Fitted, which needs no gradient, since {first.name} "
@@ -223,4 +210,4 @@ class RacingRun(Run):
         if not (check and check.passed) or sampler.problems():
             return False
         with self.clock.stage("sampling"):
-            return not missed_mass(sampler, self.history.held(), self.starts.modes, check.least_ess)
+            return not missed_mass(sampler, self.history.held(), [], check.least_ess)

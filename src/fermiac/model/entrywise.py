@@ -1,9 +1,10 @@
 """A parameter whose entries differ in kind: free, bounded, or angles.
 
-An angle has one of two forms. On a *ring* it is the direction of a point in the plane, whose
+An angle has one of three forms. On a *ring* it is the direction of a point in the plane, whose
 distance from the origin has a density of its own; that has no seam, and is right for any density.
 On an *arc* it is the turn from a centre, with walls half a turn away; that is straight and has one
-coordinate, and serves where no mass comes near those walls.
+coordinate, and serves where no mass comes near those walls. On a *line* it is the logit of that
+turn, which puts the seam at infinity. A fitted mixture can jump across a seam, but fits no ring.
 """
 
 from __future__ import annotations
@@ -34,20 +35,29 @@ class Ranges(NamedTuple):
     upper: Floats
     is_angle: NDArray[np.bool_]
     centre: Floats
-    """Of an angle's arc, or NaN."""
+    """Of an angle's arc or line, or NaN."""
+    is_line: NDArray[np.bool_]
+
+    @staticmethod
+    def between(lower: Floats, upper: Floats, are_angles: bool = False) -> Ranges:
+        every = np.ones(len(lower), bool)
+        return Ranges(lower, upper, every & are_angles, np.full(len(lower), np.nan), ~every)
+
+    def copy(self) -> Ranges:
+        return Ranges._make(x.copy() for x in self)
 
     @staticmethod
     def of(parameter: Parameter) -> Ranges | None:
         """None for a kind whose entries are not free of one another, or are integers."""
         if isinstance(parameter, Entrywise):
-            return Ranges(*(x.copy() for x in parameter.ranges))  # type: ignore[arg-type]
+            return parameter.ranges.copy()
         if type(parameter) not in (Parameter, Positive, Interval):
             return None
         ends: Any = 0.0 if type(parameter) is Positive else -np.inf, np.inf
         if isinstance(parameter, Bounded):
             ends = parameter.lower, parameter.upper
         lower, upper = (np.broadcast_to(end, parameter.shape).flatten() for end in ends)
-        return Ranges(lower, upper, np.zeros(len(lower), bool), np.full(len(lower), np.nan))
+        return Ranges.between(lower, upper)
 
 
 class _Arc(Bounded):
@@ -89,6 +99,19 @@ class _Ring(_Arc):
         return np.concatenate([np.cos(radians), np.sin(radians)])
 
 
+class _Line(_Arc):
+    def __init__(self, ranges: Ranges, reach: float) -> None:
+        super().__init__(ranges, reach)
+        self._turn = Interval(self.shape, np.full(self.shape, -np.pi), np.full(self.shape, np.pi))
+
+    def constrain(self, z: Array) -> tuple[Array, Array]:
+        radians, log_jacobian = self._turn.constrain(z)
+        return self.wrapped(radians), log_jacobian + np.log(self._unit).sum()
+
+    def unconstrain(self, x: Array) -> Array:
+        return self._turn.unconstrain((1 - 1e-12) * super().unconstrain(x))
+
+
 class _Group(NamedTuple):
     kind: Parameter
     entries: NDArray[np.intp]
@@ -118,22 +141,23 @@ class Entrywise(Parameter):
     @cached_property
     def _groups(self) -> list[_Group]:
         """Entries of one kind go together, so that a free one costs no arithmetic."""
-        lower, upper, is_angle, centre = self.ranges
+        lower, upper, is_angle, centre, is_line = self.ranges
         walls = 1 * np.isfinite(lower) + np.isfinite(upper)
-        kinds = np.where(is_angle, 4 + np.isnan(centre), walls + 2 * ((lower == 0) & (walls == 1)))
+        forms = np.where(is_line, 6, 4 + np.isnan(centre))
+        kinds = np.where(is_angle, forms, walls + 2 * ((lower == 0) & (walls == 1)))
         groups = []
         for code in sorted(set(kinds.tolist())):
             entries = np.flatnonzero(kinds == code)
-            own, shape = Ranges(*(x[entries] for x in self.ranges)), entries.shape  # type: ignore[arg-type]
+            own, shape = Ranges._make(x[entries] for x in self.ranges), entries.shape
             kind = {0: Parameter(shape), 3: Positive(shape)}.get(code)
-            kind = {4: _Arc, 5: _Ring}[code](own, self.reach) if code > 3 else kind
+            kind = {4: _Arc, 5: _Ring, 6: _Line}[code](own, self.reach) if code > 3 else kind
             coordinates = np.flatnonzero(kinds[self.entry_of] == code)
             groups.append(_Group(kind or Interval(shape, *own[:2]), entries, coordinates))
         return groups
 
     def transformed(self) -> Any:
-        lower, upper, is_angle, _ = self.ranges
-        return ((np.isfinite(lower) | np.isfinite(upper)) & ~is_angle)[self.entry_of]
+        lower, upper, is_angle, _, is_line = self.ranges
+        return ((np.isfinite(lower) | np.isfinite(upper)) & ~is_angle | is_line)[self.entry_of]
 
     def constrain(self, z: Array) -> tuple[Array, Array]:
         parts = [group.kind.constrain(_taken(z, group.coordinates)) for group in self._groups]
@@ -166,8 +190,7 @@ class Periodic(Entrywise):
     @staticmethod
     def between(shape: tuple[int, ...], lower: Floats, upper: Floats) -> Periodic:
         low, high = (np.broadcast_to(end, shape).flatten() for end in (lower, upper))
-        ranges = Ranges(low, high, np.ones(len(low), bool), np.full(len(low), np.nan))
-        return Periodic(shape, ranges, Parameter(shape))
+        return Periodic(shape, Ranges.between(low, high, are_angles=True), Parameter(shape))
 
 
 def _taken(vector: Array, places: NDArray[np.intp]) -> Array:

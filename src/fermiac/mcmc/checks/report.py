@@ -4,6 +4,7 @@ from typing import Any
 
 from fermiac.mcmc.checks.function import beyond_floats
 from fermiac.mcmc.checks.missed_mass import missed_mass
+from fermiac.mcmc.coordinates.probed_walls import mass_beyond_walls
 from fermiac.mcmc.move import Chunk
 from fermiac.mcmc.run import Run
 from fermiac.mcmc.settings.run import RUN
@@ -21,6 +22,7 @@ def finished_draws(run: Run) -> Draws:
         failures = missed_mass(sampler, draws, run.starts.modes, run.check.least_ess)
         failures += [*run.check.problems, *sampler.problems()]
         problems += beyond_floats(sampler.target, draws.positions)
+        problems += mass_beyond_walls(sampler.target, draws.positions, run.check.least_ess)
     if (change := sampler.target.change) > RUN.changed:
         problems.append(
             f"The function changed during the run: at earlier draws it now gives values up to "

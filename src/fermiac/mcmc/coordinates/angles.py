@@ -1,10 +1,16 @@
-"""Gives each angle, declared or found, an arc if its mass is clear of a seam and else a ring."""
+"""Gives each angle, declared or found, an arc if its mass is clear of a seam.
+
+Any other gets a ring, or a line if the method has no gradient to follow round a ring.
+"""
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from fermiac.mcmc.coordinates.periods import along, periods
+from fermiac.errors import InputError
+from fermiac.mcmc.coordinates.periods import along, period_along, periods
 from fermiac.mcmc.settings.coordinates import COORDINATES
 from fermiac.model.calling import MismatchError
 from fermiac.model.entrywise import Periodic, Ranges
@@ -89,23 +95,23 @@ def first_arcs(space: Space, given: Floats | None) -> Support:
 
 
 def suited_angles(
-    target: Target, starts: Starts, support: Support, may_turn: bool, wrapping: set[str]
+    target: Target, starts: Starts, support: Support, may_turn: bool, wrapping: set[str], may_jump: bool
 ) -> Support:
-    """The support, with each arc that doesn't suit the modes turned, or made a ring.
+    """The support, with each arc that doesn't suit the modes turned, or given another form.
 
-    The parameters in `wrapping` are moved on the natural scale, where an arc has no seam.
+    The parameters in `wrapping` are moved on the natural scale, where an arc has no seam. A method
+    that `may_jump` across one gets lines.
     """
     space, density, modes = target.space, Density.of(target), starts.modes
-    support = {name: Ranges(*(x.copy() for x in ranges)) for name, ranges in support.items()}  # type: ignore[arg-type]
+    support = {name: ranges.copy() for name, ranges in support.items()}
     spreads = np.array([_spreads(mode) for mode in modes]).reshape(-1, space.dimension)
     for name, ranges in support.items():
         is_found = not isinstance(space.declared.parameters[name], Periodic)
-        for entry in np.flatnonzero(np.isfinite(ranges.centre)).tolist():
-            axis, period = (
-                space.slices[name].start + entry,
-                ranges.upper[entry] - ranges.lower[entry],
-            )
-            if is_found and not _repeats(target, starts.positions[:3], name, entry, period):
+        for entry in np.flatnonzero(np.isfinite(ranges.centre) & ~ranges.is_line).tolist():
+            axis = space.slices[name].start + entry
+            period = ranges.upper[entry] - ranges.lower[entry]
+            varies = is_found and not _repeats(target, starts.positions[:3], name, entry, period)
+            if varies and not (period := _own_period(target, starts.positions[0], name, entry)):
                 ranges.lower[entry], ranges.upper[entry] = -np.inf, np.inf
                 ranges.is_angle[entry], ranges.centre[entry] = False, np.nan
                 continue
@@ -114,6 +120,13 @@ def suited_angles(
             is_clear = modes and not is_near.any() and _is_deep(density, modes, axis)
             if is_clear or (name in wrapping and not (may_turn and modes)):
                 continue
+            if varies and not (may_turn and modes):
+                raise InputError(
+                    f"the density is improper: it is periodic in {space.label(axis)}, with a period "
+                    f"that depends on other parameters, and is {period:.6g} at "
+                    f"{space.describe(starts.positions[0])}. Give it bounds, or sample a phase in "
+                    "its place"
+                )
             turn = _opposite_the_widest_gap(turns) if modes else 0.0
             centre = ranges.centre[entry] + turn * period / (2 * np.pi)
             if is_found:
@@ -121,7 +134,9 @@ def suited_angles(
             widths = np.array([mode.widths[axis] for mode in modes])
             room = np.pi - abs(_wrapped(turns - turn))
             may_fit = may_turn and is_near.any() and (room > COORDINATES.clearance * widths).all()
-            ranges.centre[entry] = centre if may_fit or name in wrapping else np.nan
+            is_arc = may_fit or varies or name in wrapping
+            ranges.centre[entry] = centre if is_arc or may_jump else np.nan
+            ranges.is_line[entry] = may_jump and not is_arc
     return support
 
 
@@ -149,21 +164,34 @@ def _opposite_the_widest_gap(turns: Floats) -> float:
     return float(_wrapped(turns + gaps / 2 + np.pi)[gaps.argmax()])
 
 
-def _repeats(target: Target, positions: Floats, name: str, entry: int, period: float) -> bool:
-    """Where the mass is, too: a period may depend on other parameters, or hold only in places."""
+def _shifted(target: Target, positions: Floats, name: str, entry: int, shifts: Floats) -> Floats:
+    """The user's own log density, with one value moved. `positions` are taken in turn."""
     space = target.space
-    values = space.natural(np.tile(positions, (3, 1)))[0]
-    shifts = np.repeat([0, period, -3 * period], len(positions))
+    values = space.natural(np.resize(positions, (len(shifts), space.dimension)))[0]
     values[name].reshape(len(shifts), -1)[:, entry] += shifts
     target.evaluations += len(shifts)
-    found = np.reshape(target.function.picked(space.point(values), [None] * len(shifts)), (3, -1))
+    found = np.ravel(target.function.picked(space.point(values), [None] * len(shifts)))
+    return np.where(np.isnan(found), -np.inf, found)
+
+
+def _repeats(target: Target, positions: Floats, name: str, entry: int, period: float) -> bool:
+    """Where the mass is, too: a period may depend on other parameters, or hold only in places."""
+    shifts = np.repeat([0, period, -3 * period], len(positions))
+    found = _shifted(target, positions, name, entry, shifts).reshape(3, -1)
     return bool(np.allclose(found[1:], found[0], 1e-10, 100 * COORDINATES.level))
+
+
+@np.errstate(all="ignore")
+def _own_period(target: Target, position: Floats, name: str, entry: int) -> float | None:
+    size = max(abs(target.space.values(position)[name].flat[entry]), 1)
+    return period_along(partial(_shifted, target, position, name, entry), size)
 
 
 def unrepeated(target: Target, position: Floats) -> str:
     """The label of a folded entry in which the density is not periodic at this position, or ""."""
     for name, entry, label, low, high in _folded(target.space):
-        if not _repeats(target, position[None], name, entry, high - low):
+        is_fixed = _repeats(target, position[None], name, entry, high - low)
+        if not (is_fixed or _own_period(target, position, name, entry)):
             return label
     return ""
 
@@ -178,12 +206,15 @@ def _folded(space: Space) -> list[tuple[str, int, str, float, float]]:
     ]
 
 
-def notes_on_folding(space: Space) -> list[str]:
-    folded, notes = _folded(space), []
-    for _, _, label, low, high in folded[:5]:
+def notes_on_folding(target: Target, starts: Starts) -> list[str]:
+    folded, notes = _folded(target.space), []
+    for name, entry, label, low, high in folded[:5]:
         digits = 4 + int(np.log10(1 + abs(low) / (high - low)))
+        with target.probing():
+            is_fixed = _repeats(target, starts.positions[:1], name, entry, high - low)
+        period = f"period {_named(high - low)}" if is_fixed else "a period that others set"
         notes.append(
-            f"The density is periodic in {label}, with period {_named(high - low)}, so that was "
+            f"The density is periodic in {label}, with {period}, so that was "
             f"folded into one period, from {low:.{digits}g} to {high:.{digits}g}."
         )
     more = f"It is periodic in {len(folded) - 5:,} more, which were folded likewise."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -52,7 +54,7 @@ def starts_inside(space: Space, given: Floats) -> Floats:
     """Those of the user's starts that are within the walls of the space, as its positions."""
     values, is_inside = space.declared.values(given), np.ones(len(given), bool)
     positions = space.carried(space.declared, given)
-    for name, (lower, upper, is_angle, _) in space.support.items():
+    for name, (lower, upper, is_angle, *_) in space.support.items():
         x = values[name].reshape(len(given), -1)
         is_inside &= ~(((x < lower) | (x > upper)) & ~is_angle).any(axis=1)
         nudge = COORDINATES.nudge * np.where(upper - lower < np.inf, upper - lower, 1)
@@ -61,15 +63,23 @@ def starts_inside(space: Space, given: Floats) -> Floats:
     return positions[is_inside]
 
 
-def breach(target: Target, position: Floats, most: float = np.inf) -> str:
-    """A point just beyond a wall where the user's own function has density, in words; or ""."""
-    space, function, points = target.space, target.function, []
+def undeclared_walls(space: Space) -> Iterator[tuple[str, int, int, float]]:
+    """For each: its parameter, its entry, the way out, and its value."""
     for name, ranges in space.support.items():
         own = Ranges.of(space.declared.parameters[name])
         assert own is not None
-        for sign, ends, declared in ((-1, ranges.lower, own.lower), (1, ranges.upper, own.upper)):
-            for i in np.flatnonzero((ends != declared) & ~ranges.is_angle):
-                points.append((name, i, ends[i] + sign * (1e-9 * abs(ends[i]) + 1e-100)))
+        for side, ends, declared in ((-1, ranges.lower, own.lower), (1, ranges.upper, own.upper)):
+            for entry in np.flatnonzero((ends != declared) & ~ranges.is_angle).tolist():
+                yield name, entry, side, ends[entry]
+
+
+def breach(target: Target, position: Floats, most: float = np.inf) -> str:
+    """A point just beyond a wall where the user's own function has density, in words; or ""."""
+    space, function = target.space, target.function
+    points = [
+        (name, entry, wall + side * (1e-9 * abs(wall) + 1e-100))
+        for name, entry, side, wall in undeclared_walls(space)
+    ]
     if not points:
         return ""
     points = points[:: int(len(points) / most) + 1]

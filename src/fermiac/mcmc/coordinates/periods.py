@@ -49,7 +49,8 @@ def _never_falling(
         offsets = np.maximum(abs(position[axes]), 1) * COORDINATES.rung**rung
         falls = np.column_stack([falls, value - along(density, position, axes, offsets)])
         last = falls[:, -4:]
-        is_walled = np.isinf(falls[:, -2:]).all(axis=1) & (rung > 1)
+        is_walled = np.isinf(falls[:, -COORDINATES.empty_rungs :]).all(axis=1)
+        is_walled &= rung >= COORDINATES.empty_rungs
         is_steep = (last[:, 1:] > 0.8 * COORDINATES.rung * abs(last[:, :-1])).all(axis=1) & (
             rung > 3
         )
@@ -61,21 +62,23 @@ def _never_falling(
     return dict(zip(axes[~is_steady].tolist(), value - falls[~is_steady], strict=True))
 
 
+def period_along(line: Line, size: float) -> float | None:
+    """`size` is that of the parameter's value."""
+    return _period(line, size, line(size * COORDINATES.rung ** np.arange(1.0, 13)))
+
+
 def _period(line: Line, size: float, far: Floats) -> float | None:
     offsets = np.append(0, size * np.geomspace(1e-8, 1e6, 48))
     values = line(offsets)
     finite = values[values > -np.inf]
-    spread = np.ptp(finite)
+    spread = max(np.ptp(finite), len(finite) < len(values))
     if spread < COORDINATES.level + 1e-9 * abs(finite).max():
         return None
     # Under a wide prior or between wide walls it nearly repeats, but is far lower in the end.
-    far = np.append(far, line(-size * COORDINATES.rung ** np.array([10.0, 11.0, 12.0])))
-    if (
-        max(far[-6:-3].max(), far[-3:].max()) < finite.min() - 10 * spread
-        or far[-3:].max() == -np.inf
-    ):
+    behind = line(-size * COORDINATES.rung ** np.arange(7.0, 13))
+    if min(far[-6:].max(), behind.max()) < finite.min() - 10 * spread:
         return None
-    order = np.argsort(-values)
+    order = np.argsort(-values, kind="stable")
     rows = [order[0], order[len(finite) - 1], *range(len(order) // 2, len(order), 8)]
     allowed = COORDINATES.level * (min(spread, 1) + 0.1 * (finite.max() - values[rows]))
 

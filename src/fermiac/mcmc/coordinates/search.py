@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fermiac.backends.placement import off_the_gpu
-from fermiac.mcmc.coordinates import angles, bounds
+from fermiac.mcmc.coordinates import angles, bounds, probed_walls
 from fermiac.mcmc.method import Method
 from fermiac.mcmc.race import may_change_method
 from fermiac.mcmc.request import Request
@@ -33,11 +33,19 @@ def search(
     with off_the_gpu():
         given = _choose(request, target)
     starts, may_turn = once(replace(request, given=given), target), True
+    if not target.function.compiled and _may_take_walls(request):
+        space, rng = target.space, np.random.default_rng(request.stream(0, 2))
+        if walls := probed_walls.found_walls(target, starts, rng):
+            target.place_in(space.within(space.support | walls))
+            given = target.space.carried(space, starts.positions[:16])
+            starts = once(replace(request, given=given), target)
+    kind = type(request.method).__name__
+    may_jump = kind == "Fitted" or (request.method is None and bool(target.why_no_gradient))
     while (space := target.space).support:
         with off_the_gpu(), target.probing():
             sound = bounds.sound_walls(target, starts)
             support = angles.suited_angles(
-                target, starts, sound, may_turn, _moved_by_the_user(request.method, space)
+                target, starts, sound, may_turn, _moved_by_the_user(request.method, space), may_jump
             )
         if _is_same(support, space.support):
             break
@@ -47,7 +55,7 @@ def search(
         else:
             given = target.space.carried(space, starts.positions[:16])
         starts, may_turn = once(replace(request, given=given), target), False
-    starts.notes += angles.notes_on_folding(target.space)
+    starts.notes += angles.notes_on_folding(target, starts)
     return starts
 
 
@@ -57,7 +65,7 @@ def _choose(request: Request, target: Target) -> Floats | None:
     if not target.has_density:
         return given
     support = arcs = angles.first_arcs(space, given)
-    if target.function.compiled and request.warmup != 0 and _tunes_itself(request.method):
+    if target.function.compiled and _may_take_walls(request):
         support = bounds.found_walls(target, given) | arcs
     if support:
         walled = space.within(support)
@@ -79,11 +87,12 @@ def _users_starts(request: Request, space: Space) -> Floats | None:
     return None if request.given is None else bounds.starts_inside(space, request.given)
 
 
-def _tunes_itself(method: Method | None) -> bool:
-    """Others take steps that the user has sized or is studying, so their coordinates stay."""
-    kind = type(method)
+def _may_take_walls(request: Request) -> bool:
+    """Other methods take steps that the user has sized or is studying, so their coordinates stay."""
+    method, kind = request.method, type(request.method)
     is_ours = kind.__module__.startswith("fermiac.") and kind.__name__ in _TUNED
-    return method is None or (is_ours and getattr(method, "step_size", None) is None)
+    tunes_itself = method is None or (is_ours and getattr(method, "step_size", None) is None)
+    return tunes_itself and request.warmup != 0
 
 
 def _moved_by_the_user(method: Method | None, space: Space) -> set[str]:

@@ -86,7 +86,7 @@ class ProposalAdaptation(Stateful):
         self._tune(component_for_gap(self.fit, *self._proposals()) if mixed else None, acceptance)
         return mixed and gain < SAMPLERS.small_gain and (is_good or ess > 150 + 30 * size)
 
-    def settle_if_near_normal(self) -> bool:
+    def settle_if_near_normal(self, logarithmic: Mask) -> bool:
         """After `adapt`: whether one component and a surrogate account for all the proposals."""
         points, _, log_weights = proposals = self._proposals()
         if self._anchors or not np.isfinite(log_weights.max()):
@@ -98,7 +98,10 @@ class ProposalAdaptation(Stateful):
         centre, scale = self.fit.moments()
         with np.errstate(all="ignore"):
             fit = refit(Mixture.of([1], [centre], [scale]), points, weights)
-            mixture = _defended(fit, SAMPLERS.screened_weight)
+            # Mass near a wall has a long exponential tail on a logarithmic scale.
+            scale = fit.scales[0]
+            shares = SAMPLERS.long_tail * logarithmic / np.maximum(scale.diagonal(), 1)
+            mixture = _defended(fit, SAMPLERS.screened_weight, scale * shares @ scale)
             surrogate, efficiency = fitted_surrogate(fit, mixture, *proposals)
         if not efficiency > SAMPLERS.near_normal:
             return False
@@ -134,8 +137,9 @@ class ProposalAdaptation(Stateful):
         return unreached
 
 
-def _defended(fit: Mixture, weight: float) -> Mixture:
-    return fit.joined(fit.widened(1 + 1.5 / fit.centres.shape[1] ** 0.5), weight)
+def _defended(fit: Mixture, weight: float, more: Floats | float = 0.0) -> Mixture:
+    stretched = Mixture.of(fit.weights, fit.centres, fit.scales + more, fit.degrees_of_freedom)
+    return fit.joined(stretched.widened(1 + 1.5 / fit.centres.shape[1] ** 0.5), weight)
 
 
 def _schedule(acceptance: float) -> Mask:

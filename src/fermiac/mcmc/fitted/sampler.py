@@ -126,7 +126,8 @@ class FittedChains(Sampler):
 
     def _learn(self, length: int | None, window: Window) -> bool:
         is_done = self.adaptation.adapt(window, self._thin)
-        is_simple = length is None and self._modes and self.adaptation.settle_if_near_normal()
+        may_settle, logarithmic = length is None and self._modes, self.target.space.transformed
+        is_simple = may_settle and self.adaptation.settle_if_near_normal(logarithmic)
         steps = self.adaptation.steps_per_draw
         # Where draws are cheap, enough of them to bring R-hat under 1.01 at the first look.
         cheap = round(min(4 * steps, max(steps, 16)))

@@ -20,6 +20,16 @@ class CoordinateSettings:
     walls_checked: int = 12
     """By the user's own function, as a guard on what the graph proved."""
 
+    # Walls of a function that has no graph
+    near: float = 2.5
+    """Standard deviations. A wall that is further from the mass costs few calls, and is left."""
+    halvings: int = 24
+    """Of the bracket about a wall. What is left of it lies beyond 16 on the logit scale."""
+    leak_probes: int = 32
+    """Beyond each wall, before the run; and after it for each 1,000 of ESS, up to 100 times."""
+    leak_depths: tuple[float, float] = (1e-3, 30.0)
+    """How far beyond it they lie, in standard deviations."""
+
     # Periods
     probes: Limit = Limit(work=3e10, calls=200, most=3000)
     """The most coordinates that are tried. Most take two or four evaluations."""
@@ -27,6 +37,8 @@ class CoordinateSettings:
     rung: float = 9.73
     """The probes go out by this factor, which is no whole number so as to keep time with none.
     A periodic density falls at every rung once in 12! times."""
+    empty_rungs: int = 8
+    """In a row with no density, they show a wall. Fewer may fall in a gap that each period has."""
     deep: float = 1e6
     """A fall that ends the probes early if it keeps growing. Less may be part of a long wave."""
     usual_periods: tuple[float, ...] = (6.283185307179586, 360.0)

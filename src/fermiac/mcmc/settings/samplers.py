@@ -66,6 +66,9 @@ class SamplerSettings:
     screened_weight: float = 0.35
     """Of the wide copy of a near-normal fit, whose surrogate turns most needless draws away.
     With the usual weight, chains stick in the exponential tail of a bounded parameter."""
+    long_tail: float = 3.0
+    """On a logarithmic scale, that copy's variance v grows by this times v², or v if that is less.
+    Without it, one seed in three takes ten times the calls on a half-normal density."""
     even_weights: float = 0.4
     near_normal: float = 0.8
     """Warm-up ends once importance sampling is this efficient, without a surrogate and with one.

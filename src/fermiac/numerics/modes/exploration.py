@@ -9,6 +9,7 @@ until they stop finding any.
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermiac.errors import InputError
 from fermiac.model.constants import constants_in
@@ -154,10 +155,25 @@ class _Exploration:
         closer = self._density.values(trials + np.multiply.outer([0.03, 0.5], way)).min(axis=0)
         tops = np.array([mode.log_density for mode in modes])[closest]
         away = ~(closer > values - 1e-6 - 1e-12 * abs(values)) | (values > tops + 0.1)
+        if self._is_frugal and len(modes) == 1 and way.shape[1] > 1 and away.any():
+            away[away] = ~self._rise_round_a_corner(trials[away], values[away], modes[0])
         rows = np.flatnonzero(away)[np.argsort(-values[away])]
         # The slopes of a narrow mode are high, and those of a distant one may be very low.
         rows = np.concatenate([rows[: count // 2], self._rng.permutation(rows[count // 2 :])])
         return np.asarray(trials[rows[:count]])
+
+    def _rise_round_a_corner(self, trials: Floats, values: Floats, mode: Mode) -> NDArray[np.bool_]:
+        """Whether they slope up to the mode if one coordinate waits, as a scale often must."""
+        corners = np.where(np.eye(trials.shape[1]), trials[:, None], mode.position)
+        heights = self._density.values(corners)
+        lowest = np.where(heights > values[:, None], heights, np.inf).argmin(axis=1)
+        corner, height = (x[np.arange(len(trials)), lowest] for x in (corners, heights))
+        first, second = (
+            self._density.values(start + np.multiply.outer([0.03, 0.5], end - start))
+            for start, end in ((trials, corner), (corner, mode.position))
+        )
+        path = np.array([values, *first, height, *second, np.full(len(trials), mode.log_density)])
+        return np.asarray((path[1:] >= path[:-1]).all(axis=0))
 
 
 @np.errstate(all="ignore")

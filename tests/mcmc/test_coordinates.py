@@ -6,6 +6,7 @@ from scipy import special, stats
 from stores import assert_same, commit_eagerly, crashes, outcome
 
 import fermiac as fm
+from fermiac.mcmc.coordinates import bounds, probed_walls
 
 inf, TURN = np.inf, 2 * np.pi
 ANGLE = {"a": fm.periodic(0, TURN)}
@@ -181,9 +182,10 @@ def walled_wave(top=1.0, period=TURN):
     return lambda x: 9 * x[0] * np.cos(TURN * x[1] / period) if 0 < x[0] < top else -inf
 
 
-def test_a_stored_run_resumes_in_the_coordinates_that_it_found(tmp_path, monkeypatch):
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_stored_run_resumes_in_the_coordinates_that_it_found(tmp_path, monkeypatch, compile):
     def call(store=None):
-        return fm.sample(walled_wave(), [0.5, 0.0], seed=1, store=store)
+        return fm.sample(walled_wave(), [0.5, 0.0], compile=compile, seed=1, store=store)
 
     commit_eagerly(monkeypatch)
     whole, copies = crashes(monkeypatch, call, tmp_path / "run", 3)
@@ -198,3 +200,61 @@ def test_a_store_is_refused_once_a_wall_or_a_period_has_moved(tmp_path, change):
     outcome(walled_wave(), [0.5, 0.0], draws=20, seed=1, store=tmp_path)
     with pytest.raises(fm.InputError, match="another model"):
         outcome(walled_wave(**change), [0.5, 0.0], draws=20, seed=1, store=tmp_path)
+
+
+def test_an_uncompiled_box_costs_little_more_than_declared_bounds():
+    found = fm.sample(in_a_box, np.full(3, 0.5), compile=False, seed=1)
+    assert_near(found, lambda x: x, 1 / 3 - 1 / np.expm1(3))
+    assert found.evaluations < 7000  # about 40,000 in the user's coordinates
+    np.testing.assert_allclose(found.stats["lp"], -3 * found["blobs"], atol=1e-11)
+
+
+TAIL, PEAK = stats.norm.sf(1), stats.norm.pdf(0)
+
+
+@pytest.mark.parametrize(
+    ("is_allowed", "mean"),
+    [
+        (lambda x: x[0] > 0 or x[1] > 1, PEAK * (1 - TAIL) / (0.5 + TAIL / 2)),
+        (lambda x: x[0] > 0 or x[0] < -1, (PEAK - stats.norm.pdf(1)) / (0.5 + TAIL)),
+        (lambda x: x[0] > x[1], 2**0.5 * PEAK),
+    ],
+    ids=["an opening", "a gap", "a slant"],
+)
+def test_calls_take_no_wall_that_has_mass_beyond_it(is_allowed, mean):
+    def logp(x):
+        return -x @ x / 2 if is_allowed(x) else -inf
+
+    assert_near(fm.sample(logp, [0.5, 0.0], compile=False, seed=1), lambda x: x[0], mean)
+
+
+def test_draws_show_up_a_wall_that_was_taken_wrongly(monkeypatch):
+    monkeypatch.setattr(probed_walls._Prober, "_holds", lambda *_: True)
+    monkeypatch.setattr(bounds, "breach", lambda *_: "")
+    with pytest.raises(fm.ConvergenceError, match="goes on beyond"):
+        fm.sample(lambda x: -x @ x if x[0] > x[1] else -inf, [0.5, 0.0], compile=False, seed=1)
+
+
+@pytest.mark.parametrize("kappa", [0.0, 2.0])
+def test_a_wide_angle_takes_few_calls(kappa):
+    draws = fm.sample(lambda a: kappa * np.cos(a) - 1, ANGLE, compile=False, seed=1)
+    assert_near(draws, lambda a: [np.cos(a), np.sin(a)], [resultant(kappa), 0])
+    assert draws.evaluations < 5000  # up to 150,000 on a ring
+
+
+def test_a_period_may_have_a_gap():
+    draws = fm.sample(lambda a: 0.0 if np.cos(a) > -0.5 else -inf, 0.0, seed=1)
+    assert "periodic in x" in draws.notes[0]
+    assert_near(draws, np.cos, 3 * 3**0.5 / (4 * np.pi))
+
+
+def test_a_period_may_depend_on_another_parameter(tmp_path):
+    def epoch(kappa):
+        return lambda x: kappa * np.cos(TURN * x[0] / x[1]) - 50 * (x[1] - 5) ** 2
+
+    draws = fm.sample(epoch(50), [0.1, 5.0], seed=1, store=tmp_path)
+    assert "a period that others set" in draws.notes[0]
+    assert_near(draws, lambda x: [np.cos(TURN * x[0] / x[1]), x[1]], [resultant(50), 5.002])
+    assert_same(fm.sample(epoch(50), [0.1, 5.0], seed=1, store=tmp_path), draws)
+    with pytest.raises(fm.InputError, match=r"periodic in x\[0\], with a period that depends"):
+        fm.sample(epoch(1), [0.1, 5.0], seed=1)

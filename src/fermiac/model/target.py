@@ -51,7 +51,7 @@ class Target(Stateful):
         "noise",
         "_witnesses",
         "_is_staircase",
-        "_has_jumps",
+        "has_jumps",
         "needs_values_only",
     )
 
@@ -84,7 +84,7 @@ class Target(Stateful):
         self.evaluations = 0
         """Those made from outside the samplers' kernels."""
         self._is_staircase: bool | None = None  # until the first check
-        self.may_forgo_gradient = self._has_jumps = False
+        self.may_forgo_gradient = self.has_jumps = False
         """Whether a method with no gradient may be chosen, should that be of little use."""
         example = space.point(space.natural(np.zeros(space.dimension))[0])
         self._wrap = functools.partial(
@@ -127,7 +127,9 @@ class Target(Stateful):
 
     @property
     def budget(self) -> Budget:
-        return Budget(self._cost, calls_python=not self.compiled)
+        """Probes among steps go by differences, in Python, and more would find more steps."""
+        among_steps = self.has_jumps and self.function.is_probing
+        return Budget(self._cost, calls_python=among_steps or not self.compiled)
 
     @property
     def note(self) -> str:
@@ -166,7 +168,7 @@ class Target(Stateful):
         """Empty if there is a gradient."""
         if self._is_staircase:
             return "it moves in fine steps, as a bisection's result does, whose slopes are all 0."
-        if self._has_jumps:
+        if self.has_jumps:
             return "it moves in many steps, of which its slopes say nothing."
         return self._differentiated if isinstance(self._differentiated, str) else ""
 
@@ -301,7 +303,7 @@ class Target(Stateful):
             with self.probing():
                 self._is_staircase = is_staircase(both, positions, 1.0 - self.space.discrete)
                 if self.may_forgo_gradient and not self._gradient:
-                    self._has_jumps = has_many_jumps(both, positions[0])
+                    self.has_jumps = has_many_jumps(both, positions[0])
             self._prefer_own_gradient()
 
     def check_helpers(self, positions: Floats) -> None:

@@ -22,6 +22,8 @@ from fermiac.numerics.differences import half_widths
 from fermiac.numerics.optimisers.local import maximise
 from fermiac.numerics.settings import NUMERICS
 
+POLE = "The density has a pole at an edge of its support"
+
 
 def tested_cause(target: Target, draws: Chunk, chose_method: bool) -> str:
     """What is wrong with the density and what to do about it, or "" if no test finds anything."""
@@ -31,7 +33,8 @@ def tested_cause(target: Target, draws: Chunk, chose_method: bool) -> str:
     end = quota.spent + max(quota.spent // 2, target.budget.evaluations(RUN.cause_tests))
     with off_the_gpu(), quota.up_to(end), target.probing(), np.errstate(all="ignore"):
         tests = _Tests(target, draws, chose_method)
-        for test in (tests.endless_mass, tests.pole_at_an_edge, tests.funnel, tests.several_modes):
+        by_shape = [] if target.has_jumps else [tests.pole_at_an_edge, tests.funnel]
+        for test in (tests.endless_mass, *by_shape, tests.several_modes):
             with suppress(OutOfEvaluationsError, InputError):
                 if found := test():
                     return found
@@ -133,7 +136,7 @@ class _Tests:
             rises = np.diff(self._density.values(points))
             if np.isfinite(rises).all() and (rises > RUN.pole_rise).all():
                 return (
-                    "The density has a pole at an edge of its support: it grows by a factor of "
+                    f"{POLE}: it grows by a factor of "
                     f"{np.exp(rises[-1] / 2):.2g} whenever the distance shrinks tenfold, "
                     f"as near {self._space.describe(points[-1])}. No step is short enough there. "
                     "Make that distance a parameter of its own, declared as fm.positive()."

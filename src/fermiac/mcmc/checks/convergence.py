@@ -72,6 +72,8 @@ class ConvergenceCheck:
 
         count = full.divergences if full else int(np.sum(draws.reports.get("diverging", 0)))
         self.diverges = count > RUN.rare_divergences * layout.chains * self._length
+        self.lacks: list[str] = []
+        """What the sampler itself finds lacking."""
         self.complaint = f"{count:,} divergences" if self.diverges else "slow mixing"
         if self.diverges:
             self._faults.append(partial(self._divergence_problem, count))
@@ -85,7 +87,7 @@ class ConvergenceCheck:
 
     @property
     def passed(self) -> bool:
-        return not self._faults
+        return not (self._faults or self.lacks)
 
     @property
     def covers_all_chains(self) -> bool:
@@ -93,7 +95,7 @@ class ConvergenceCheck:
 
     @property
     def problems(self) -> list[str]:
-        return [fault() for fault in self._faults]
+        return [*self.lacks, *(fault() for fault in self._faults)]
 
     def _check_mixing(
         self, judged: np.ndarray, goal: float | None, components: int
@@ -137,9 +139,8 @@ class ConvergenceCheck:
         return worst
 
     def include(self, shortfall: list[tuple[float, str]]) -> None:
-        """Add what the sampler itself finds lacking."""
         self.growth_to_trust = max([self.growth_to_trust, *(growth for growth, _ in shortfall)])
-        self._faults[:0] = [partial(str, problem) for _, problem in shortfall]
+        self.lacks = [problem for _, problem in shortfall]
 
     def _label(self, component: int) -> str:
         shapes = {name: p.shape for name, p in self._space.parameters.items()}

@@ -18,10 +18,14 @@ from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 
 _LIBRARIES = ("numpy", "scipy", "fermiac.")
+_DOUBT = (
+    "The function was never negative and came near 0, as a density does. It was taken for the log "
+    "of one; if it is the density itself, return its log."
+)
 
 
-def missing_log(target: Target, positions: Floats) -> list[str]:
-    """`positions` are some draws, at none of which the function is negative."""
+def missing_log(target: Target, positions: Floats, notes: list[str]) -> list[str]:
+    """`positions` are draws at which the function is not negative. A mere doubt joins `notes`."""
     space, rng = target.space, np.random.default_rng(0)
     # Logistic coordinates are uniform on an interval.
     spread = np.resize(positions, (RUN.density_probes, space.dimension))
@@ -42,6 +46,9 @@ def missing_log(target: Target, positions: Floats) -> list[str]:
     names = _names_in(target.function.plain.function)
     if values.max() > 0:
         seen = _how_it_fades(values, even[np.isfinite(even)], names)
+        may_be_either = values.min() < RUN.near_zero * values.max() and not _has_log(names)
+        if may_be_either and not (seen or space.discrete.any() or _DOUBT in notes):
+            notes.append(_DOUBT)
     elif _has_log(names) or not names & {"pdf", "pmf", "exp", "prod"}:
         seen = ""
     else:

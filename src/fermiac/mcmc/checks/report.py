@@ -18,7 +18,7 @@ def finished_draws(run: Run) -> Draws:
     sampler, draws = run.sampler, run.history.held()
     assert run.check is not None
     with run.clock.stage("sampling"):
-        problems = _density_for_its_log(sampler.target, draws)
+        problems = _density_for_its_log(sampler.target, draws, run.state.notes)
         failures = missed_mass(sampler, draws, run.starts.modes, run.check.least_ess)
         failures += [*run.check.problems, *sampler.problems()]
         problems += beyond_floats(sampler.target, draws.positions)
@@ -30,11 +30,11 @@ def finished_draws(run: Run) -> Draws:
         )
     if failures and not problems:
         with run.clock.stage("sampling"):
-            failures[-1] += _cause_or_next_step(run)
+            failures = _with_their_cause(run, failures)
     return _draws(run, [*problems, *failures], is_finished=True)
 
 
-def _density_for_its_log(target: Target, draws: Chunk) -> list[str]:
+def _density_for_its_log(target: Target, draws: Chunk, notes: list[str]) -> list[str]:
     """Most functions are negative at the first draw, and need no closer look."""
     if not target.has_density:
         return []
@@ -46,23 +46,26 @@ def _density_for_its_log(target: Target, draws: Chunk) -> list[str]:
     from fermiac.mcmc.checks.missing_log import missing_log
 
     every = draws.log_densities.size // RUN.density_probes + 1
-    return missing_log(target, draws.positions[:, ::every].reshape(-1, some.shape[1]))
+    return missing_log(target, draws.positions[:, ::every].reshape(-1, some.shape[1]), notes)
 
 
-def _cause_or_next_step(run: Run) -> str:
+def _with_their_cause(run: Run, failures: list[str]) -> list[str]:
+    """Or else with a next step."""
     assert run.check is not None
     request, check = run.request, run.check
     if run.history.length < check.FEWEST_DRAWS:
-        return ""
-    from fermiac.mcmc.checks.causes import tested_cause
+        return failures
+    from fermiac.mcmc.checks.causes import POLE, tested_cause
 
-    if cause := tested_cause(run.sampler.target, run.history.held(), request.method is not None):
-        return f" {cause}"
+    cause = tested_cause(run.sampler.target, run.history.held(), request.method is not None)
+    if cause.startswith(POLE):  # the search stalls all along it, and takes each stall for a mode
+        failures = check.problems[len(check.lacks) :] or failures
     steps = ["leave method= out"] * (request.method is not None)
     if not (check.passed or check.diverges):
         steps.append("ask for more draws" if request.draws else "raise max_evaluations")
     steps.append("look at the draws' plot('corner') for a shape that other parameters would avoid")
-    return f" No cause was found. To go on, {', or '.join(steps)}."
+    cause = cause or f"No cause was found. To go on, {', or '.join(steps)}."
+    return [*failures[:-1], f"{failures[-1]} {cause}"]
 
 
 def draws_so_far(run: Run, problem: str) -> Draws | None:

@@ -95,7 +95,12 @@ def first_arcs(space: Space, given: Floats | None) -> Support:
 
 
 def suited_angles(
-    target: Target, starts: Starts, support: Support, may_turn: bool, wrapping: set[str], may_jump: bool
+    target: Target,
+    starts: Starts,
+    support: Support,
+    may_turn: bool,
+    wrapping: set[str],
+    may_jump: bool,
 ) -> Support:
     """The support, with each arc that doesn't suit the modes turned, or given another form.
 
@@ -122,8 +127,8 @@ def suited_angles(
                 continue
             if varies and not (may_turn and modes):
                 raise InputError(
-                    f"the density is improper: it is periodic in {space.label(axis)}, with a period "
-                    f"that depends on other parameters, and is {period:.6g} at "
+                    f"the density is improper: it is periodic in {space.label(axis)}, with a "
+                    f"period that depends on other parameters, and is {period:.6g} at "
                     f"{space.describe(starts.positions[0])}. Give it bounds, or sample a phase in "
                     "its place"
                 )

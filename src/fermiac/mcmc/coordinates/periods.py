@@ -80,16 +80,18 @@ def _period(line: Line, size: float, far: Floats) -> float | None:
         return None
     order = np.argsort(-values, kind="stable")
     rows = [order[0], order[len(finite) - 1], *range(len(order) // 2, len(order), 8)]
-    allowed = COORDINATES.level * (min(spread, 1) + 0.1 * (finite.max() - values[rows]))
+    allowed = COORDINATES.level * (min(spread, 1) + 0.1 * (finite.max() - values))
+    first = int(np.argmax(~(abs(values - values[0]) < 0.3 * spread)))
 
     def is_period(length: float) -> bool:
-        for multiple, some in ((1, slice(1)), (1, slice(1, None)), (-7, slice(None))):
-            here, there = values[rows][some], line(offsets[rows][some] + multiple * length)
+        """On a square wave, a few points agree by chance. So the last test takes many."""
+        for multiple, some in ((1, rows[:1]), (-7, rows), (1, np.arange(first - 1, len(values)))):
+            here, there = values[some], line(offsets[some] + multiple * length)
             if not np.isclose(there, here, 1e-11, np.nan_to_num(allowed[some], posinf=0)).all():
                 return False
         return True
 
-    moved = offsets[np.argmax(~(abs(values - values[0]) < 0.3 * spread))]
+    moved = offsets[first]
     period = next(filter(is_period, _candidates(line, moved)), None)
     for factor in (2, 3, 5, 7) if period else ():
         while period and period > factor * moved / 4 and is_period(period / factor):

@@ -63,29 +63,26 @@ class _Prober:
     def walls(self, axes: NDArray[np.intp]) -> list[tuple[int, int, Floats]]:
         """For each: its axis, the way out, and a point just beyond it."""
         axes, sides = np.tile(axes, 2), np.repeat([-1, 1], len(axes))
-        middle = np.median(self._points, axis=0)[axes]
+        first, middle = self._points[:1], np.median(self._points, axis=0)[axes]
         reach = sides * COORDINATES.near * self._spread[axes]
-        is_beyond = self._are_empty(self._points[:1], axes, middle + reach)
-        rows = np.isin(axes, axes[is_beyond])
-        if not rows.any():
+        is_beyond = self._are_empty(first, axes, middle + reach)
+        is_near = np.isin(axes, axes[is_beyond])
+        if not is_near.any():
             return []
-        axes, sides, middle, reach, is_beyond = (
-            x[rows] for x in (axes, sides, middle, reach, is_beyond)
-        )
         for _ in range(2):  # one wall alone would put the other on a logarithmic scale
-            if len(rows := np.flatnonzero(~is_beyond)):
+            if len(rows := np.flatnonzero(is_near & ~is_beyond)):
                 reach[rows] *= 4
-                is_beyond[rows] = self._are_empty(
-                    self._points[:1], axes[rows], (middle + reach)[rows]
-                )
+                is_beyond[rows] = self._are_empty(first, axes[rows], (middle + reach)[rows])
         axes, sides, outside = axes[is_beyond], sides[is_beyond], (middle + reach)[is_beyond]
         inside = self._points[0, axes]
         for _ in range(COORDINATES.halvings):
-            is_empty = self._are_empty(self._points[:1], axes, half := (inside + outside) / 2)
+            is_empty = self._are_empty(first, axes, half := (inside + outside) / 2)
             inside, outside = np.where(is_empty, [inside, half], [half, outside])
         return [
-            (axis, side, _placed(self._points[:1], axis, np.array([beyond]))[0])
-            for axis, side, within, beyond in zip(axes, sides, inside, outside, strict=True)
+            (axis, side, _placed(first, axis, np.array([beyond]))[0])
+            for axis, side, within, beyond in zip(
+                axes, sides.tolist(), inside, outside, strict=True
+            )
             if self._holds(axis, side, within, beyond)
         ]
 
@@ -118,7 +115,8 @@ def _placed(points: Floats, axes: int | NDArray[np.intp], places: Floats) -> Flo
 
 
 def _depths(count: int, rng: np.random.Generator) -> Floats:
-    return np.exp(rng.uniform(*np.log(COORDINATES.leak_depths), count))
+    least, most = COORDINATES.leak_depths
+    return least * (most / least) ** rng.random(count)
 
 
 def mass_beyond_walls(target: Target, positions: Floats, ess: float) -> list[str]:

@@ -88,7 +88,7 @@ def _users_starts(request: Request, space: Space) -> Floats | None:
 
 
 def _may_take_walls(request: Request) -> bool:
-    """Other methods take steps that the user has sized or is studying, so their coordinates stay."""
+    """Other methods take steps that the user sized or is studying, so their coordinates stay."""
     method, kind = request.method, type(request.method)
     is_ours = kind.__module__.startswith("fermiac.") and kind.__name__ in _TUNED
     tunes_itself = method is None or (is_ours and getattr(method, "step_size", None) is None)

@@ -14,6 +14,7 @@ from fermiac.mcmc.buffer import Buffer
 from fermiac.mcmc.checks.mode_weights import ModeWeights
 from fermiac.mcmc.fitted import kernel
 from fermiac.mcmc.fitted.adaptation import ProposalAdaptation, adapted_step_sizes
+from fermiac.mcmc.fitted.surrogate import far_square
 from fermiac.mcmc.method import Method, refuse_integers
 from fermiac.mcmc.move import Chain, Chunk, Window
 from fermiac.mcmc.sampler import Sampler
@@ -149,10 +150,15 @@ class FittedChains(Sampler):
         if len(self._modes) < 2:
             return []
         labels = Mixture.at_modes(self._modes).labels(draws.positions)
-        weights = ModeWeights(self.target.space, self._modes, labels)
+        # Amid the draws and often proposed, a mode with none has no mass: it may be one flat step.
+        tops = np.array([mode.position for mode in self._modes])
+        is_kept = self.adaptation.fit.terms(tops)[1].min(axis=0) > far_square(tops.shape[1])
+        is_kept[labels] = True
+        modes = [mode for mode, kept in zip(self._modes, is_kept, strict=True) if kept]
+        weights = ModeWeights(self.target.space, modes, (np.cumsum(is_kept) - 1)[labels])
         others = [note for note in self.notes if note != self._note]
         self._note = weights.note("jumped between them")
-        self.notes = [*others, self._note]
+        self.notes = others + [self._note] * (len(modes) > 1)
         return weights.shortfall(goal / 4, "Use fm.Tempering().")
 
     def may_miss_a_neck(self) -> bool:

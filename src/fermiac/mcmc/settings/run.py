@@ -108,6 +108,8 @@ class RunSettings:
     """Calls of a function that was never negative, to tell a density from the log of one."""
     faded: float = 1e-20
     """Of its highest value. A log density that touches 0, as a power does, is never seen so low."""
+    near_zero: float = 0.1
+    """Of that value. Under it, as 6x(1 - x) goes, a function may be either, and gets a note."""
 
     # Testing for the cause of a failure
 

@@ -18,7 +18,7 @@ from fermiac.mcmc.adaptation.convergence import have_mixed
 from fermiac.mcmc.adaptation.warm_up import Stage
 from fermiac.mcmc.checks.mode_weights import ModeWeights, labels_of
 from fermiac.mcmc.default import default_method
-from fermiac.mcmc.folding.targets import OneLabelling, Overlay
+from fermiac.mcmc.folding.targets import Aligned, OneLabelling, Overlay
 from fermiac.mcmc.method import Method
 from fermiac.mcmc.move import Chunk, Window
 from fermiac.mcmc.sampler import Sampler
@@ -66,8 +66,13 @@ class FoldedChains(Sampler):
         self._rng = np.random.default_rng(np.random.SeedSequence(seed.generate_state(4)))
         self.are_apart, self._weights_note = False, ""
         plain = replace(starts, labelling=None, may_be_one=False)
-        one = replace(plain, modes=starts.modes[:1])
-        self.samplers = [default_method(target, one).sampler(target, one, chains, seed)]
+        one, first = replace(plain, modes=starts.modes[:1]), target
+        if starts.labelling and len(starts.modes) > 1:  # so that one metric suits all the chains
+            one.positions = starts.labelling.aligned(target.space, one.positions, one.modes[0])
+        if starts.labelling and starts.modes and not target.why_no_gradient:
+            aligned = Aligned(target, starts.labelling, one.modes[0])
+            first = aligned if len(aligned.held) else target
+        self.samplers = [default_method(first, one).sampler(first, one, chains, seed)]
         if len(starts.modes) > 1:
             base = OneLabelling(target, starts.labelling) if starts.labelling else target
             plain = replace(plain, positions=self._ordered(starts.positions))
@@ -109,11 +114,12 @@ class FoldedChains(Sampler):
 
     def _watched(self, stage: Stage) -> Stage:
         def learn(window: Window) -> bool:
-            is_done, is_long = stage.learn(window), window.positions.shape[1] >= FOLDING.telling
+            is_done, length = stage.learn(window), window.positions.shape[1]
             ordered = replace(window, positions=self._ordered(window.positions))
-            if len(self.samplers) > 1 and (is_done or is_long):
+            if len(self.samplers) > 1 and (is_done or length >= FOLDING.telling):
                 self.are_apart = self._stay_apart(self._labels(ordered.positions))
             # Chains whose labels switch need only agree once those are put in order.
+            is_long = length >= (FOLDING.wandering if len(self.samplers) > 1 else FOLDING.telling)
             switched = is_long and ordered.positions is not window.positions
             return bool(is_done or self.are_apart or (switched and have_mixed(ordered)))
 
@@ -141,6 +147,9 @@ class FoldedChains(Sampler):
 
     def advance(self, count: int, thin: int) -> Chunk:
         chunk = self.inner.advance(count, thin)
+        if isinstance(aligned := self.inner.target, Aligned):
+            values = chunk.log_densities - aligned.log_weight(chunk.positions)
+            chunk = replace(chunk, log_densities=values)
         if not (self.are_apart and self._overlay):
             return replace(chunk, positions=self._ordered(chunk.positions))
         chains, length, size = chunk.positions.shape

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from fermiac.backends.kernel import Kernel
+from fermiac.mcmc.settings.folding import FOLDING
 from fermiac.model.budget import Budget
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.modes.labelling import Labelling
 from fermiac.numerics.modes.mode import Cells, Mode
 from fermiac.tracing.control import get_row, repeat
+from fermiac.tracing.subroutine import Subroutine
 from fermiac.tracing.tracer import Array
 
 
@@ -57,6 +60,46 @@ class OneLabelling(_Derived):
     def with_gradient(self, position: Array) -> tuple[Array, Array]:
         value, gradient = self.base.with_gradient(position)
         return self._walled(position, value), gradient
+
+
+class Aligned(_Derived):
+    """The density times a weight that keeps a mode's narrow components under their own labels.
+
+    Under another label, one would meet a metric that is too wide for it, and its chain would stick.
+    Each of those labels in turn picks among the components that are left, by their likeness to its
+    own (Plackett 1975). So the weights of a point's relabellings sum to 1, and draws that are put
+    in order are unaffected.
+    """
+
+    def __init__(self, base: Target, labelling: Labelling, mode: Mode) -> None:
+        super().__init__(base)
+        values, spreads = labelling.components(base.space, mode)
+        logs, size = np.log(spreads), labelling.size
+        narrowness = (logs.mean(axis=0) - logs).max(axis=1) * size / (size - 1)
+        order = np.argsort(-narrowness)
+        self.held = order[: min((narrowness > np.log(FOLDING.narrower)).sum(), size - 1)]
+        self._labelling, self._slots = labelling, labelling.slots[order]
+        self._values, self._spreads = values[self.held, None], spreads[self.held, None]
+
+    def log_weight(self, positions: Array) -> Array:
+        """With any leading axes. It can be traced."""
+        entries = self._labelling.entries(self.space, positions)[..., self._slots]
+        steps = (entries[..., None, :, :] - self._values) / self._spreads
+        likeness = np.triu(np.ones(steps.shape[-3:-1])) / (1 + np.mean(steps**2, axis=-1)) ** 2
+        own = np.sum(np.eye(*steps.shape[-3:-1]) * likeness, axis=-1)
+        return np.sum(np.log(own / np.sum(likeness, axis=-1)), axis=-1)
+
+    @functools.cached_property
+    def _weight_and_slope(self) -> Subroutine:
+        return Subroutine.of(self.log_weight, np.zeros(self.space.dimension)).with_gradient()
+
+    def log_density(self, position: Array) -> Array:
+        return self.with_gradient(position)[0]
+
+    def with_gradient(self, position: Array) -> tuple[Array, Array]:
+        value, gradient = self.base.with_gradient(position)
+        weight, slope = self._weight_and_slope(position)
+        return value + weight, gradient + slope
 
 
 class Overlay(_Derived):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fermiac.model.labels import component_labels
 from fermiac.model.parameters import Floats, Simplex
 from fermiac.model.space import Space
+from fermiac.numerics.modes.mode import Mode
 
 Indices = NDArray[np.intp]
 
@@ -80,14 +81,31 @@ class Labelling:
         rows[moving] = self.relabelled(space, rows[moving], orders[moving])
         return rows.reshape(positions.shape)
 
-    def choose_key(self, space: Space, position: Floats, widths: Floats) -> None:
+    def aligned(self, space: Space, positions: Floats, mode: Mode) -> Floats:
+        """The same rows, with each component given the label of the mode's that it is most like.
+
+        Where components overlap, one order gives a narrow one different labels in different modes.
+        """
+        values, spreads = self.components(space, mode)
+        given = self.entries(space, positions)[:, None, self.slots]
+        costs = np.log1p(abs(given - values[:, None]) / spreads[:, None]).sum(axis=3)
+        rows, orders = np.arange(len(positions)), np.zeros((len(positions), self.size), np.intp)
+        for _ in range(self.size):
+            labels, sources = np.divmod(costs.reshape(len(rows), -1).argmin(axis=1), self.size)
+            orders[rows, labels] = sources
+            costs[rows, labels] = costs[rows, :, sources] = np.inf
+        return self.relabelled(space, positions, orders)
+
+    def components(self, space: Space, mode: Mode) -> tuple[Floats, Floats]:
+        """Each one's entries at the mode, and their standard deviations."""
+        noise = np.random.default_rng(0).normal(size=(32, space.dimension)) * ~space.discrete
+        draws = self.entries(space, mode.position + mode.widths * noise)[:, self.slots]
+        return self.entries(space, mode.position)[self.slots], draws.std(axis=0) + 1e-150
+
+    def choose_key(self, space: Space, mode: Mode) -> None:
         """What tells the components apart most clearly at a mode: if it can, one location."""
         rng, columns = np.random.default_rng(0), self.slots.shape[1]
-        values = self.entries(space, position)[self.slots]
-        draws = self.entries(
-            space, position + widths * ~space.discrete * rng.normal(size=(32, len(widths)))
-        )
-        spreads = draws[:, self.slots].std(axis=0) + 1e-150
+        values, spreads = self.components(space, mode)
 
         def clarity(keys: Floats, errors: Floats) -> Floats:
             order = np.argsort(keys, axis=0)

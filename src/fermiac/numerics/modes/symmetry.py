@@ -36,7 +36,7 @@ def find_labelling(
     space, test = target.space, _Test(target, mode, rng)
     for labelling in itertools.chain(_along_axes(space), _between(space, mode, twins)):
         if test.is_a_symmetry(labelling) and test.are_components(labelling):
-            labelling.choose_key(space, mode.position, mode.widths)
+            labelling.choose_key(space, mode)
             return labelling
     return None
 

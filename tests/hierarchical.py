@@ -448,6 +448,54 @@ def strong_data():
     return Hierarchy(spellings, [(-1.8, 1.5, 45)], marginal)
 
 
+def long_walk():
+    """So many steps that their scale is well known."""
+    rng = np.random.default_rng(11)
+    y = rng.normal(rng.normal(0, 0.5, 400).cumsum())
+
+    def with_scipy(sd, x):
+        walk = norm.logpdf(np.diff(x, prepend=0), 0, sd).sum()
+        return stats.halfnorm.logpdf(sd) + walk + norm.logpdf(y, x).sum()
+
+    def flat(x):
+        s, squares = x[0], x[1] ** 2 + np.sum((x[2:] - x[1:-1]) ** 2)
+        return half_normal(s) - 400 * s - (squares * exp(-2 * s) + np.sum((y - x[1:]) ** 2)) / 2
+
+    def marginal(s):
+        """By the Kalman filter."""
+        level, mean, variance = half_normal(s), 0, 0
+        for value in y:
+            total = variance + exp(2 * s) + 1
+            level -= (log(total) + (value - mean) ** 2 / total) / 2
+            mean, variance = value - (value - mean) / total, 1 - 1 / total
+        return level, mean, variance**0.5
+
+    params = {"sd": fm.positive(), "x": fm.real(400)}
+    spellings = (
+        Spelling(with_scipy, params, lambda sd, x: (log(sd), x[-1])),
+        Spelling(flat, np.zeros(401), lambda x: (x[0], x[-1])),
+    )
+    return Hierarchy(spellings, [(-1.4, 0, 29)], marginal)
+
+
+def local_scales():
+    """A scale for each coefficient, as in the horseshoe. Only the last is judged."""
+
+    def with_scipy(sd, x):
+        return stats.lognorm.logpdf(sd, 1.5).sum() + norm.logpdf(x, 0, sd).sum()
+
+    def flat(x):
+        v, x = x[::2], x[1::2]
+        return -np.sum(v * v / 9 + v + x * x * exp(-v)) / 2
+
+    params = {"sd": fm.positive(26), "x": fm.real(26)}
+    spellings = (
+        Spelling(with_scipy, params, lambda sd, x: (log(sd[-1]), x[-1])),
+        Spelling(flat, np.zeros(52), lambda x: (x[-2] / 2, x[-1])),
+    )
+    return Hierarchy(spellings, [(-8, 8, 81)], lambda s: (-s * s / 4.5, 0, exp(s)))
+
+
 HIERARCHIES = {
     make.__name__: make()
     for make in (
@@ -462,5 +510,7 @@ HIERARCHIES = {
         gamma_poisson,
         beta_binomial,
         strong_data,
+        long_walk,
+        local_scales,
     )
 }

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 
 import fermiac as fm
+from fermiac.mcmc.checkpoints.run import StoredRun
 from fermiac.mcmc.settings.checkpoints import CHECKPOINTS
 from fermiac.storage import folder
 
@@ -53,6 +54,21 @@ def commit_eagerly(monkeypatch):
     """After every chunk, and without waiting for the disk."""
     configure(monkeypatch, longest_pause=0, pause=0)
     monkeypatch.setattr(folder, "sync", lambda paths: None)
+
+
+def snapshots(monkeypatch, call, store):
+    """The call's result, and a copy of its store after each commit, in warm-up and in sampling."""
+    commit, warming, sampling = StoredRun.commit, [], []
+
+    def copying(run, **options):
+        commit(run, **options)
+        copy = store.with_name(f"copy{len(warming) + len(sampling)}")
+        (sampling if run.history.length else warming).append(shutil.copytree(store, copy))
+
+    with monkeypatch.context() as patch:
+        commit_eagerly(patch)
+        patch.setattr(StoredRun, "commit", copying)
+        return call(store), warming, sampling
 
 
 def crashes(monkeypatch, call, store, count):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stores import Counted, assert_same, commit_eagerly, crashes, outcome
+from stores import Counted, assert_same, commit_eagerly, crashes, outcome, snapshots
 
 import fermiac as fm
 from fermiac.mcmc.checkpoints.run import StoredRun
@@ -56,21 +56,6 @@ CALLS = {
     "uncompiled": (with_blobs, PAIR, {"compile": False, "draws": 70, "chains": 4, "warmup": 64}),
 }
 NOTED = {"thinned": "One step in", "restarted": "Started again", "tempering": "2 modes"}
-
-
-def snapshots(monkeypatch, call, store):
-    """The call's result, and a copy of its store after each commit, in warm-up and in sampling."""
-    commit, warming, sampling = StoredRun.commit, [], []
-
-    def copying(run, **options):
-        commit(run, **options)
-        copy = store.with_name(f"copy{len(warming) + len(sampling)}")
-        (sampling if run.history.length else warming).append(shutil.copytree(store, copy))
-
-    with monkeypatch.context() as patch:
-        commit_eagerly(patch)
-        patch.setattr(StoredRun, "commit", copying)
-        return call(store), warming, sampling
 
 
 @pytest.mark.parametrize("name", CALLS)

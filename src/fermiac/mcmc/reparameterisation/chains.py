@@ -40,6 +40,7 @@ class Reparameterising(Chains):
         "_mapped_work",
         "_plain_tuning",
         "_since_change",
+        "_origins",
     )
 
     def __init__(
@@ -62,13 +63,15 @@ class Reparameterising(Chains):
         """The same for a map that was given up. Another is tried only if they turn out worse."""
         self._plain_tuning: Any = None
         """The move and the step sizes then."""
+        self._origins: dict[str, Any] = {}
+        """Of each `Laplace`, by its hyperparameters."""
         self._best_steps = REPARAMETERISATION.best_steps * target.space.dimension**0.25
 
     @functools.cached_property
     def _coordinates(self) -> Coordinates:
         from fermiac.mcmc.reparameterisation.coordinates import Coordinates  # most fits need none
 
-        return Coordinates(self.target, self.move, self._capacity)
+        return Coordinates(self.target, self.move, self._capacity, self._origins)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         if saved := checkpoint.get("bijection"):

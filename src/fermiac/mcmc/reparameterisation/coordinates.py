@@ -43,15 +43,18 @@ class Standardised(NamedTuple):
 class Coordinates:
     """It keeps its kernels, so that a new fit of the same form needs no tracing."""
 
-    def __init__(self, target: Target, move: Move, capacity: int) -> None:
+    def __init__(self, target: Target, move: Move, capacity: int, origins: dict[str, Any]) -> None:
         self.target, self._move, self._capacity = target, move, capacity
         self.density = Density.of(target)
         self._kernels: dict[Any, Kernel] = {}
-        self._approximations: dict[bytes, Laplace] = {}
+        self._approximations: dict[str, Laplace] = {}
+        self._origins = origins
 
     def laplace(self, hyperparameters: Indices) -> Laplace:
-        new = Laplace(self.target, self.density, hyperparameters)
-        return self._approximations.setdefault(hyperparameters.tobytes(), new)
+        if (key := str(hyperparameters.tolist())) not in self._approximations:
+            origin = self._origins.setdefault(key, [])
+            self._approximations[key] = Laplace(self.target, self.density, hyperparameters, origin)
+        return self._approximations[key]
 
     def standardised(
         self, positions: Floats, bijection: Bijection, are_z: bool = False

@@ -24,27 +24,38 @@ from fermiac.tracing.tracer import Array
 
 
 class Laplace:
-    """It keeps the Hessian's pattern, which takes a gradient for each coordinate to find."""
+    """It keeps the Hessian's pattern, which takes a gradient for each coordinate to find.
 
-    def __init__(self, target: Target, density: Density, hyperparameters: Indices) -> None:
+    `origin` gains what that was found from, so that a resumed run can find the very same.
+    """
+
+    def __init__(
+        self, target: Target, density: Density, hyperparameters: Indices, origin: list[Any]
+    ) -> None:
         self._target, self._density, self._hyperparameters = target, density, hyperparameters
         self._moves = np.arange(target.space.dimension) == hyperparameters[:, None]
         self._is_latent = ~self._moves.any(axis=0)
         self._hessian: SparseHessian | None = None
-        self._is_too_dense = False
-        self._factorised = Kernel(_factorised)
+        self._origin, self._factorised = origin, Kernel(_factorised)
+        if origin:
+            counted = target.evaluations
+            self._find_hessian(*origin)
+            target.evaluations = counted
+
+    def _find_hessian(self, point: Floats, widths: Floats, most_products: float) -> None:
+        target, is_latent = self._target, self._is_latent
+        self._hessian = SparseHessian.about(target, point, is_latent, widths, most_products)
+        self._origin[:] = point, widths, most_products
 
     def linearised(self, centre: Floats, widths: Floats, most_products: float) -> Linearised | None:
         """Given a guess at the widths; or None, if it would cost too much."""
-        if self._is_too_dense:
+        if self._origin and not self._hessian:
             return None
         steps = widths[self._hyperparameters]
         modes = self._modes(centre, steps, widths)[0]
-        hessian = self._hessian = self._hessian or SparseHessian.about(
-            self._target, modes[0], self._is_latent, widths, most_products
-        )
-        if hessian is None:
-            self._is_too_dense = True
+        if not self._origin:
+            self._find_hessian(modes[0], widths, most_products)
+        if not (hessian := self._hessian):
             return None
         log_scales, factors = self._factors(hessian, modes)
         pattern, count = hessian.pattern, len(steps)

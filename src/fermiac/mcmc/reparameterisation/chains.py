@@ -230,7 +230,7 @@ class Reparameterising(Chains):
             2
         )
         holds = (is_gentle & np.isfinite(found.log_density)).all(axis=1)
-        return window.healthy[holds & (holds.mean() > 0.5)]
+        return np.asarray(window.healthy[holds & (holds.mean() > 0.5)])
 
     def _change_to(self, bijection: Bijection, window: Window) -> None:
         found = self._coordinates.standardised(_last_draws(window)[0], bijection)

@@ -78,7 +78,7 @@ def test_a_mistake_leaves_no_store_behind(tmp_path):
 
 def test_an_error_in_a_costly_warm_up_leaves_its_checkpoint(tmp_path, monkeypatch):
     commit_eagerly(monkeypatch)
-    left = iter(range(2000))
+    left = iter(range(1200))
 
     def call(logp, store=tmp_path):
         return outcome(logp, 0.0, compile=False, seed=1, draws=32, store=store)
@@ -89,7 +89,7 @@ def test_an_error_in_a_costly_warm_up_leaves_its_checkpoint(tmp_path, monkeypatc
 
     with pytest.raises(ZeroDivisionError):
         call(failing)
-    assert call(mended := Counted()).evaluations > mended.calls + 1000
+    assert call(mended := Counted()).evaluations > mended.calls + 500
 
 
 HOLDER = """

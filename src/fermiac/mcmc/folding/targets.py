@@ -79,12 +79,12 @@ class Aligned(_Derived):
         order = np.argsort(-narrowness)
         self.held = order[: min((narrowness > np.log(FOLDING.narrower)).sum(), size - 1)]
         self._labelling, self._slots = labelling, labelling.slots[order]
-        self._values, self._spreads = values[self.held, None], spreads[self.held, None]
+        self._centres, self._spreads = values[self.held, None], spreads[self.held, None]
 
     def log_weight(self, positions: Array) -> Array:
         """With any leading axes. It can be traced."""
         entries = self._labelling.entries(self.space, positions)[..., self._slots]
-        steps = (entries[..., None, :, :] - self._values) / self._spreads
+        steps = (entries[..., None, :, :] - self._centres) / self._spreads
         likeness = np.triu(np.ones(steps.shape[-3:-1])) / (1 + np.mean(steps**2, axis=-1)) ** 2
         own = np.sum(np.eye(*steps.shape[-3:-1]) * likeness, axis=-1)
         return np.sum(np.log(own / np.sum(likeness, axis=-1)), axis=-1)

@@ -28,7 +28,8 @@ Bijection = Transport | Linearised | Rescaling
 
 def blank_like(saved: dict[str, Any]) -> Bijection:
     """Of the kind that has these fields."""
-    return next(x for x in (Transport, Linearised, Rescaling) if x._fields[0] in saved).blank()
+    kinds = Transport, Linearised, Rescaling
+    return next(x for x in kinds if saved.keys() >= {*x._fields}).blank()
 
 
 class Standardised(NamedTuple):

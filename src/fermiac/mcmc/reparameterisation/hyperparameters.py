@@ -77,7 +77,8 @@ def _in_turn(
             return
         # For a scale of n coordinates, the quadratic part is a multiple of a χ² with n degrees.
         governed = max(2 * (mean[i] / spread[i]) ** 2, 1)
-        effect = abs(mean[i]) / governed * draws[:, i].std() / metric.scale[i]
+        with np.errstate(all="ignore"):
+            effect = abs(mean[i]) / governed * draws[:, i].std() / metric.scale[i]
         yield Hyperparameter(i, governed, effect, -np.sign(mean[i]))
         least[i] = np.inf
 

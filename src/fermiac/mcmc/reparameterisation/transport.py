@@ -16,8 +16,8 @@ from fermiac.graph.nodes import Type
 from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation import cholesky
 from fermiac.mcmc.reparameterisation.cholesky import Pattern, add_to, at
-from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.reparameterisation.overflow import unless_overflowed
+from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target

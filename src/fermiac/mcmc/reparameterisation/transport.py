@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fermiac.backends.kernel import compiling
 from fermiac.graph.nodes import Type
 from fermiac.mcmc.move import Density
 from fermiac.mcmc.reparameterisation import cholesky
@@ -174,6 +175,7 @@ def _steps_of(transport: Transport) -> _Steps:
 
 
 @functools.lru_cache(16)
+@compiling()
 def _traced_steps(types: tuple[Type, ...]) -> _Steps:
     transport = refill(Transport.blank(), (np.zeros(*type) for type in types))
     pattern, entries, vector = transport.pattern, transport.entries, transport.centre

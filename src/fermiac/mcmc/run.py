@@ -255,9 +255,9 @@ class Run:
             return False
         if state.cut_short or self._quota.left < 2 * self._quota.spent:
             return False
-        if not (
-            self.history.may_drop_draws and (how := self.sampler.prepare_retry(check.diverges))
-        ):
+        if not self.history.may_drop_draws or (self.sampler.walls and self.pole()):
+            return False
+        if not (how := self.sampler.prepare_retry(check.diverges)):
             return False
         self.check = None
         self.history.clear()
@@ -267,6 +267,12 @@ class Run:
             notes=[*state.notes, f"Started again with {how}, after {check.complaint}."],
         )
         return True
+
+    def pole(self) -> str:
+        """The evidence for one at a wall beside the draws, where no step is short enough; or ""."""
+        from fermiac.mcmc.checks.causes import tested_cause
+
+        return tested_cause(self.sampler.target, self.history.held(), False, only_a_pole=True)
 
     def _budget(self) -> float:
         """Evaluations in all."""

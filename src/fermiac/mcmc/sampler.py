@@ -170,7 +170,8 @@ class Sampler(Stateful, ABC):
         self.evaluations += int(log.evaluations.sum())
         self.walls = int(log.walls.sum())
         self.target.refuse_infinity(log.odd_position, log.odd_value)
-        nans = log.odd_position[np.isnan(log.odd_value)]
+        # A point that is itself not finite is the sampler's own overflow.
+        nans = log.odd_position[np.isnan(log.odd_value) & np.isfinite(log.odd_position).all(axis=1)]
         if len(nans):
             self.nan_at = nans[abs(nans).max(axis=1).argmin()]
         best = log.nan_gradient_value.argmax()

@@ -25,7 +25,9 @@ from fermiac.numerics.settings import NUMERICS
 POLE = "The density has a pole at an edge of its support"
 
 
-def tested_cause(target: Target, draws: Chunk, chose_method: bool) -> str:
+def tested_cause(
+    target: Target, draws: Chunk, chose_method: bool, only_a_pole: bool = False
+) -> str:
     """What is wrong with the density and what to do about it, or "" if no test finds anything."""
     if not (target.has_density and np.isfinite(draws.positions).all()) or target.noise:
         return ""
@@ -34,7 +36,8 @@ def tested_cause(target: Target, draws: Chunk, chose_method: bool) -> str:
     with off_the_gpu(), quota.up_to(end), target.probing(), np.errstate(all="ignore"):
         tests = _Tests(target, draws, chose_method)
         by_shape = [] if target.has_jumps else [tests.pole_at_an_edge, tests.funnel]
-        for test in (tests.endless_mass, *by_shape, tests.several_modes):
+        every = [tests.endless_mass, *by_shape, tests.several_modes]
+        for test in by_shape[:1] if only_a_pole else every:
             with suppress(OutOfEvaluationsError, InputError):
                 if found := test():
                     return found

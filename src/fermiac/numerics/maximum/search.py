@@ -167,13 +167,14 @@ def _starts(density: Density, space: Space, near: Floats, rng: np.random.Generat
     calls = 3 if density.gradients else 2 * space.dimension
     step = density.budget.with_overhead(60 * space.dimension, times=calls)
     count = step.evaluations(NUMERICS.mode_starts)
-    count = min(count, max(step.evaluations(NUMERICS.first_gradients) // calls, 6))
+    count = min(count, max(step.evaluations(NUMERICS.first_gradients) // calls, 14))
     trials = spread_about(np.resize(near, (8 * count, space.dimension)), space.transformed, rng)
     values = density.values(trials := space.random_integers(trials, rng))
     usable = np.flatnonzero(values > -np.inf)
     # The slopes of a narrow mode are high, and those of a distant one may be very low.
     best = usable[np.argsort(-values[usable])[: count // 4]]
-    starts = np.concatenate([near, trials[sorted({*best, *usable[: count // 2]})]])
+    distinct = near[np.sort(np.unique(near, axis=0, return_index=True)[1])]
+    starts = np.concatenate([distinct, trials[sorted({*best, *usable[: count // 2]})]])
     lower, upper = (end[space.discrete] for end in space.bounds())
     if space.discrete.any() and math.prod((upper - lower + 1).tolist()) <= 4 * count:
         combinations = list(itertools.product(*map(np.arange, lower, upper + 1)))

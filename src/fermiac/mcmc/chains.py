@@ -126,7 +126,9 @@ class Chains(Sampler):
         # The early windows cut trajectories short, so one more must follow them.
         may_end = self.warming.window > len(KERNELS.early_depths)
         all_healthy = len(window.healthy) == len(window.positions)
-        return may_end and all_healthy and have_mixed(self._tuning_chains(window))
+        draws, spared = KERNELS.spared
+        spared *= window.positions.shape[1] >= draws
+        return may_end and all_healthy and have_mixed(self._tuning_chains(window), spared)
 
     def _adapt(self, window: Window) -> bool:
         if self.move.adaptation.learns:

@@ -31,7 +31,7 @@ def effective_size(*groups: NDArray[Any]) -> Floats:
     means = np.einsum("scd->sc", padded) / draws
     padded -= means[..., None]
     padded[..., draws:] = 0
-    between = means.var(axis=1, ddof=1, dtype=float)
+    between = means.var(axis=1, ddof=min(chains - 1, 1), dtype=float)
 
     times = np.ones(count)
     pending = np.arange(count)

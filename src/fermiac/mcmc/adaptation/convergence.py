@@ -7,8 +7,8 @@ from fermiac.mcmc.move import Chunk, Window
 from fermiac.mcmc.settings.kernels import KERNELS
 
 
-def have_mixed(window: Chunk) -> bool:
-    """Whether the chains cover the same ground, and the log density has stopped drifting."""
+def have_mixed(window: Chunk, spared: float = 0.0) -> bool:
+    """Whether nothing drifts, and the chains cover the same ground but for a share that is `spared`."""
     if isinstance(window, Window) and len(window.healthy) < len(window.positions):
         return False
     values = np.concatenate([window.positions, window.log_densities[..., None]], axis=2)
@@ -21,7 +21,7 @@ def have_mixed(window: Chunk) -> bool:
         drift = values[:, : draws // 2].mean(axis=(0, 1)) ** 2 / total
     # Among many coordinates, some look slow by chance.
     allowed = KERNELS.mixed + 0.03 * np.log(size)
-    return not ((ratio > allowed) | (drift > 0.06 + 2 / (chains * draws))).any()
+    return not ((ratio > allowed).mean() > spared or (drift > 0.06 + 2 / (chains * draws)).any())
 
 
 def steps_per_effective_draw(window: Chunk) -> float:

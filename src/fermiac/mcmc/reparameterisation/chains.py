@@ -224,12 +224,17 @@ class Reparameterising(Chains):
         return Learning(self._coordinates, _later_draws(window), with_gradients, self._rng)
 
     def _held_by(self, bijection: Bijection, window: Window) -> NDArray[np.intp]:
-        """The healthy chains at whose draws it doesn't overflow; or none, if they are too few."""
+        """The healthy chains at whose draws it doesn't overflow; or none, if they are too few.
+
+        None either if it leaves many far from standard, as when they are in other modes.
+        """
         found = self._coordinates.standardised(window.positions[window.healthy], bijection)
-        is_gentle = (abs(found.gradient) < REPARAMETERISATION.steepest / bijection.own_widths).all(
-            2
-        )
-        holds = (is_gentle & np.isfinite(found.log_density)).all(axis=1)
+        steepest = REPARAMETERISATION.steepest / bijection.own_widths
+        holds = ((abs(found.gradient) < steepest).all(2) & np.isfinite(found.log_density)).all(1)
+        if (is_latent := ~getattr(bijection, "is_hyperparameter", np.True_)).any():
+            square, share = REPARAMETERISATION.astray
+            squares = abs(found.z[:, -1, is_latent]).clip(max=1e100) ** 2
+            holds &= (squares.mean(axis=1) > square + 8 / is_latent.sum()).mean() <= share
         return np.asarray(window.healthy[holds & (holds.mean() > 0.5)])
 
     def _change_to(self, bijection: Bijection, window: Window) -> None:

@@ -60,6 +60,10 @@ class KernelSettings:
     """Of a GPU's thousands. The CPU would take too long over all."""
     mixed: float = 1.35
     """Total over within-chain variance: an R-hat of 1.16."""
+    spared: tuple[int, float] = (50, 0.005)
+    """In windows of so many draws, this share of the coordinates need only have stopped drifting.
+    A few of a horseshoe's thousands are always slow, and waiting for them made warm-up five times
+    as long, with no better tuning."""
     negligible: float = 25.0
     """Log mass, beside the best chain's."""
 

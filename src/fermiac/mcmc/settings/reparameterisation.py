@@ -99,6 +99,9 @@ class ReparameterisationSettings:
     """The least share of trials by which a map is judged."""
     steepest: float = 1e6
     """A gradient at a draw, in widths, beyond which a map has failed there."""
+    astray: tuple[float, float] = (3.0, 0.15)
+    """A mean square of z, and the share of chains that may pass it. Hierarchies give 0.7 to 1.6 in
+    every chain, and a mixture's other modes give hundreds."""
     poor: float = 1.0
     """A misfit beyond which scaling by powers is tried in its place."""
     useless: float = 3.0

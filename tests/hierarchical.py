@@ -496,6 +496,50 @@ def local_scales():
     return Hierarchy(spellings, [(-8, 8, 81)], lambda s: (-s * s / 4.5, 0, exp(s)))
 
 
+def laplace_effects():
+    """A prior with no curvature, about a mean that is far from 0."""
+
+    def with_scipy(mu, sd, x):
+        prior = norm.logpdf(mu, 30) + stats.lognorm.logpdf(sd, 1.5)
+        return prior + stats.laplace.logpdf(x, mu, sd).sum()
+
+    def flat(x):
+        mu, s = x[-2:]
+        return -((mu - 30) ** 2) / 2 - s * s / 4.5 - np.sum(s + abs(x[:-2] - mu) * exp(-s))
+
+    params = {"mu": fm.real(), "sd": fm.positive(), "x": fm.real(12)}
+    spellings = (
+        Spelling(with_scipy, params, lambda mu, sd, x: (mu, log(sd), x[-1])),
+        Spelling(flat, np.zeros(14), lambda x: (x[-2], x[-1], x[-3])),
+    )
+    return Hierarchy(
+        spellings,
+        [(25, 35, 201), (-8, 8, 81)],
+        lambda mu, s: (-((mu - 30) ** 2) / 2 - s * s / 4.5, mu, exp(s)),
+        stats.laplace,
+    )
+
+
+def horseshoe():
+    """With a global scale too, and no data. The local scales are log-normal."""
+
+    def with_scipy(sd, local, x):
+        prior = stats.lognorm.logpdf(sd, 1.2) + stats.lognorm.logpdf(local, 0.9).sum()
+        return prior + norm.logpdf(x, 0, sd * local).sum()
+
+    def flat(x):
+        s, v, x = x[0], x[1:16], x[16:]
+        return -s * s / 2.88 - np.sum(v * v / 1.62 + s + v + x * x * exp(-2 * (s + v)) / 2)
+
+    params = {"sd": fm.positive(), "local": fm.positive(15), "x": fm.real(15)}
+    spellings = (
+        Spelling(with_scipy, params, lambda sd, local, x: (log(sd), log(local[-1]), x[-1])),
+        Spelling(flat, np.zeros(31), lambda x: (x[0], x[15], x[-1])),
+    )
+    ranges = [(-6, 6, 41), (-4.5, 4.5, 31)]
+    return Hierarchy(spellings, ranges, lambda s, v: (-s * s / 2.88 - v * v / 1.62, 0, exp(s + v)))
+
+
 HIERARCHIES = {
     make.__name__: make()
     for make in (
@@ -512,5 +556,7 @@ HIERARCHIES = {
         strong_data,
         long_walk,
         local_scales,
+        laplace_effects,
+        horseshoe,
     )
 }

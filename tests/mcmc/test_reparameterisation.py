@@ -20,7 +20,7 @@ from fermiac.mcmc.reparameterisation.transport import Transport, Transported
 
 SCHOOLS = HIERARCHIES["eight_schools"]
 LOGP, PARAMS, _ = SCHOOLS.spellings[0]
-SUITS = {Transport: "eight_schools", Linearised: "long_walk", Rescaling: "local_scales"}
+SUITS = {Transport: "eight_schools", Linearised: "long_walk", Rescaling: "laplace_effects"}
 each_map = pytest.mark.parametrize("kind", SUITS, ids=lambda kind: kind.__name__)
 
 
@@ -85,6 +85,8 @@ def test_a_map_has_its_inverse_its_jacobian_and_its_gradient(kind):
         ("eight_schools", 0),
         ("long_walk", 0),
         ("local_scales", 0),
+        ("laplace_effects", 0),
+        ("horseshoe", 1),
         ("strong_data", 1),
         ("crossed_effects", 1),
     ],

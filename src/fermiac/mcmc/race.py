@@ -3,7 +3,7 @@
 Steps, slanted walls and thin curved ridges all show in one way: the gradient method's work is
 forecast to be far more than `Fitted` usually takes. `Fitted` is then warmed up on a share of that
 work, and takes over if its own forecast is the lower. If its draws turn out not to be sound, the
-first method gets the run back.
+first method gets the run back. It never takes over a funnel, whose neck it would miss.
 """
 
 from __future__ import annotations
@@ -141,7 +141,7 @@ class RacingRun(Run):
     def _watch(self, to_come: float) -> None:
         """Pause for a trial, if so many more evaluations make one worth its cost."""
         race, sampler = self.race, self.sampler
-        if race.is_over or not self.history.may_drop_draws:
+        if race.is_over or sampler.has_funnel or not self.history.may_drop_draws:
             return
         if self.state.leg is None:  # whatever has taken long may well take as long again
             to_come = max(to_come, sampler.evaluations)

@@ -51,6 +51,8 @@ class Sampler(Stateful, ABC):
 
     weighs_modes = False
     """Whether its own `shortfall` judges the weights of the modes."""
+    has_funnel = False
+    """Whether warm-up has found one."""
     checkpointed: ClassVar[tuple[str, ...]] = (
         "notes",
         "evaluations",

@@ -8,7 +8,7 @@ from fermiac.mcmc.settings.kernels import KERNELS
 
 
 def have_mixed(window: Chunk, spared: float = 0.0) -> bool:
-    """Whether nothing drifts, and the chains cover the same ground but for a share that is `spared`."""
+    """Whether nothing drifts, and the chains agree in all but a `spared` share of coordinates."""
     if isinstance(window, Window) and len(window.healthy) < len(window.positions):
         return False
     values = np.concatenate([window.positions, window.log_densities[..., None]], axis=2)

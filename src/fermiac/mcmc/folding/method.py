@@ -54,7 +54,7 @@ class FoldedChains(Sampler):
 
     name, layout, budget = _of_the_inner("name"), _of_the_inner("layout"), _of_the_inner("budget")
     warming, walls = _of_the_inner("warming"), _of_the_inner("walls")
-    steps_per_draw = _of_the_inner("steps_per_draw")
+    steps_per_draw, has_funnel = _of_the_inner("steps_per_draw"), _of_the_inner("has_funnel")
     nan_at, nan_gradient_at = _of_the_inner("nan_at"), _of_the_inner("nan_gradient_at")
 
     def __init__(

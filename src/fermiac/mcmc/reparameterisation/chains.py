@@ -34,6 +34,7 @@ class Reparameterising(Chains):
 
     checkpointed: ClassVar[tuple[str, ...]] = (
         "bijection",
+        "has_funnel",
         "_rng",
         "_fits",
         "_plain_work",
@@ -155,7 +156,8 @@ class Reparameterising(Chains):
         # No map can do better than to make the target a standard normal.
         gain = work / (self._best_steps * self._least_price(found))
         is_slow = gain > REPARAMETERISATION.least_gain[is_simple]
-        if not (is_slow or any(x.makes_a_funnel for x in found)):
+        self.has_funnel |= any(x.makes_a_funnel for x in found)
+        if not (is_slow or self.has_funnel):
             return None
         return self._best(self._learning(window), found, metric, work, math.inf)
 
@@ -203,7 +205,7 @@ class Reparameterising(Chains):
         if misfit < REPARAMETERISATION.poor:
             return best
         is_useful = misfit < REPARAMETERISATION.useless or least < work
-        return learning.rescaling(metric, self.bijection) or (best if is_useful else None)
+        return learning.rescaling(found, metric, self.bijection) or (best if is_useful else None)
 
     def _most_products(self, least_price: float, work: float) -> float:
         """In a factorisation that leaves a map something to gain, and is soon planned."""
@@ -248,6 +250,7 @@ class Reparameterising(Chains):
 
     def _use(self, bijection: Bijection | None) -> None:
         self.bijection, self._since_change = bijection, 0
+        self.has_funnel |= getattr(bijection, "governed", 0) > REPARAMETERISATION.funnel[1]
         self._set_budget()
 
     def _set_budget(self) -> None:

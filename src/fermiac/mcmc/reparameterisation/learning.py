@@ -15,6 +15,7 @@ from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
 from fermiac.mcmc.reparameterisation.fit import Trials, fit_transport, widened
 from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
 from fermiac.mcmc.reparameterisation.linearised import Linearised
+from fermiac.mcmc.reparameterisation.locations import find_families
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling, fit_rescaling
 from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.reparameterisation.transport import Transport
@@ -47,12 +48,26 @@ class Learning:
         """All the draws, with the user's gradients."""
         return self._with_gradients()
 
-    def rescaling(self, metric: Metric, present: Bijection | None) -> Rescaling | None:
+    def rescaling(
+        self, found: list[Hyperparameter], metric: Metric, present: Bijection | None
+    ) -> Rescaling | None:
         """Unless it is much the same as the `present` map."""
         size, window = len(metric.scale), self.window
         assert window.gradients is not None
         draws, gradients = window.positions.reshape(-1, size), window.gradients.reshape(-1, size)
         new = fit_rescaling(draws, gradients, metric.scale)
+        parents, children = np.unique(new.parents[: new.used] if new else [], return_counts=True)
+        counts = dict(zip(parents.tolist(), children, strict=True))
+        counts |= {
+            x.coordinate: x.governed for x in found if x.governed > counts.get(x.coordinate, 0)
+        }
+        ranked = np.array(sorted(counts, key=lambda i: -counts[i]), np.intp)
+        scales = ranked[: REPARAMETERISATION.families]
+        if size <= KERNELS.dense_up_to and len(scales):
+            about, families = find_families(self._target, draws, scales)
+            offsets, slopes = about.offsets(draws), about.slopes(gradients)
+            if families and (located := fit_rescaling(offsets, slopes, metric.scale, families)):
+                new = located._replace(locations=about)
         if not (new and isinstance(present, Rescaling)):
             return new
         parents = np.union1d(new.parents[: new.used], present.parents[: present.used])
@@ -156,6 +171,8 @@ class Learning:
         most_products: float,
     ) -> Transport | None:
         is_hyperparameter = np.isin(np.arange(len(centre)), [x.coordinate for x in found])
+        if is_hyperparameter.mean() > 0.5:  # with few latent ones left, any map would seem to fit
+            return None
         if straightening.is_used:
             straightening = straightening._replace(spans=straightening.spans * ~is_hyperparameter)
         target = straightening.density(self._target)

@@ -76,6 +76,13 @@ class ReparameterisationSettings:
     ridge: float = 1e-6
     explained: float = 0.75
     """The share of a scale's gradient that the regression may leave, beside a linear one."""
+    families: int = 6
+    """The scales whose locations are sought: those that govern the most."""
+    least_share: float = 0.05
+    """Of a coordinate's precision that is its prior's. The regression resolves no less."""
+    scale_family: float = 0.1
+    """The most that the regression for a location may leave, of a standard deviation. It leaves
+    nothing unless the scale has an upper bound."""
 
     # Choosing between the two
     work: tuple[float, float, float] = (8.0, 12.0, 100.0)

@@ -1,0 +1,116 @@
+"""Finds what each scale spreads the other coordinates about, whatever the shape of their prior.
+
+As a scale h changes, only the terms that hold it change the gradient. If those are a function of
+w = W x, such as x - μ, the changes span the rows of W. And if they are a scale family about b, the
+change in h's own slope is a multiple of (w - b) · Δg plus a constant, which a regression solves.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fermiac.mcmc.reparameterisation.cholesky import Indices
+from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
+from fermiac.model.parameters import Floats
+from fermiac.model.target import Target
+from fermiac.tracing.tracer import Array
+
+_ROUNDING = 1e-7  # of a change in the gradient
+
+
+class Locations(NamedTuple):
+    """The offsets are `matrix @ x - origin`. By default they are x itself. It can be traced."""
+
+    matrix: Any = 0
+    inverse: Any = 0
+    origin: Any = 0
+
+    @property
+    def is_used(self) -> bool:
+        return np.ndim(self.matrix) > 0
+
+    def offsets(self, position: Array) -> Array:
+        return position @ self.matrix.T - self.origin if self.is_used else position
+
+    def position(self, offsets: Array) -> Array:
+        return self.inverse @ (offsets + self.origin) if self.is_used else offsets
+
+    def slopes(self, gradient: Array) -> Array:
+        """In the offsets."""
+        return gradient @ self.inverse if self.is_used else gradient
+
+
+class Family(NamedTuple):
+    """Offsets whose prior has the scale exp(power × parent)."""
+
+    parent: int
+    children: Indices
+    power: float
+    local: tuple[Indices, Indices, Floats]
+    """Children, further parents and powers, where each has a scale of its own too."""
+
+
+def find_families(target: Target, draws: Floats, scales: Indices) -> tuple[Locations, list[Family]]:
+    """Of these coordinates, from draws as rows."""
+    size, families = draws.shape[1], []
+    matrix, origin, is_taken = np.eye(size), np.zeros(size), np.isin(np.arange(size), scales)
+    points = draws[:: max(len(draws) // (2 * size + 16), 1)].copy()
+    points[:, scales] = draws[:, scales].mean(axis=0)
+    steps = (np.arange(size) == scales[:, None, None]) * (widths := draws.std(axis=0))
+    with np.errstate(all="ignore"):
+        every = [target.gradients(points + x) - target.gradients(points - x) for x in steps]
+    # The noise's scale may hold every coordinate, and so takes only what the others leave.
+    for k in np.argsort([changes.any(axis=0).sum() for changes in every], kind="stable"):
+        is_finite = np.isfinite(every[k]).all(axis=1)
+        at, changes, own = points[is_finite], every[k][is_finite], every[k][is_finite, scales[k]]
+        changes[:, scales[k]] = 0
+        local = _multiples(at * changes * ~np.isin(np.arange(size), scales), -changes)
+        changes[:, [*scales, *local[1]]] = 0
+        if len(at) < size + 8 or len(children := _independent(changes, is_taken)) < 2:
+            continue
+        rows = np.linalg.lstsq(slopes := changes[:, children], changes)[0]
+        fit = _origin_and_power(at @ rows.T, slopes, own)
+        if fit and not is_taken[children].any():
+            matrix[children], origin[children] = rows, fit[0]
+            is_taken[[*children, *local[1]]] = True
+            families.append(Family(int(scales[k]), children, fit[1], local))
+    if not families or np.linalg.cond(matrix * widths / widths[:, None]) > 1 / _ROUNDING:
+        return Locations(), []
+    if np.allclose(draws @ matrix.T - origin, draws, 0, _ROUNDING * widths.min()):
+        return Locations(), families
+    return Locations(matrix, np.linalg.inv(matrix), origin), families
+
+
+def _independent(changes: Floats, is_taken: Any) -> Indices:
+    """Columns that span the rest, smallest first, since a location's is its children's sum."""
+    norms, left, chosen = np.linalg.norm(changes, axis=0), changes, []
+    for column in np.lexsort([norms, is_taken]):
+        length = np.linalg.norm(left[:, column])
+        if length > _ROUNDING * max(norms[column], _ROUNDING * norms.max()):
+            unit = left[:, column] / length
+            left = left - np.outer(unit, unit @ left)
+            chosen.append(column)
+    return np.array(chosen)
+
+
+def _multiples(a: Floats, b: Floats) -> tuple[Indices, Indices, Floats]:
+    """The columns i and j such that b's is a multiple of a's, and the multiples."""
+    unit = abs(b).max(axis=1, keepdims=True) + 1e-300  # lest one row decide
+    a, b = a / unit, b / unit
+    products, squares = a.T @ b, (a * a).sum(axis=0)
+    least = (1 - _ROUNDING) * np.outer(squares, (b * b).sum(axis=0))
+    i, j = np.nonzero(products**2 > least)
+    return i, j, products[i, j] / squares[i]
+
+
+def _origin_and_power(offsets: Floats, slopes: Floats, own: Floats) -> tuple[Floats, float] | None:
+    """Or None, if these changes are not those of a scale family."""
+    centre = offsets.mean(axis=0)
+    terms = np.column_stack([((offsets - centre) * slopes).sum(axis=1), slopes, np.ones(len(own))])
+    units = np.linalg.norm(terms, axis=0)
+    fit = np.linalg.lstsq(terms / units, own)[0] / units
+    if not (own - terms @ fit).std() < REPARAMETERISATION.scale_family * own.std():
+        return None
+    return centre - fit[1:-1] / fit[0], -fit[0]

@@ -15,7 +15,7 @@ from fermiac.mcmc.reparameterisation.coordinates import Bijection, Coordinates
 from fermiac.mcmc.reparameterisation.fit import Trials, fit_transport, widened
 from fermiac.mcmc.reparameterisation.hyperparameters import Hyperparameter, find_hyperparameters
 from fermiac.mcmc.reparameterisation.linearised import Linearised
-from fermiac.mcmc.reparameterisation.locations import find_families
+from fermiac.mcmc.reparameterisation.locations import find_families, prior_shares
 from fermiac.mcmc.reparameterisation.rescaling import Rescaling, fit_rescaling
 from fermiac.mcmc.reparameterisation.straightening import Straightening
 from fermiac.mcmc.reparameterisation.transport import Transport
@@ -67,7 +67,8 @@ class Learning:
             about, families = find_families(self._target, draws, scales)
             offsets, slopes = about.offsets(draws), about.slopes(gradients)
             if families and (located := fit_rescaling(offsets, slopes, metric.scale, families)):
-                new = located._replace(locations=about)
+                shares = prior_shares(self._target, draws, slopes, about, families)
+                new = located._replace(shares=shares, locations=about)
         if not (new and isinstance(present, Rescaling)):
             return new
         parents = np.union1d(new.parents[: new.used], present.parents[: present.used])

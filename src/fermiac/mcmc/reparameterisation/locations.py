@@ -18,6 +18,7 @@ from fermiac.model.target import Target
 from fermiac.tracing.tracer import Array
 
 _ROUNDING = 1e-7  # of a change in the gradient
+_VAST = 12.0  # in a scale's logarithm
 
 
 class Locations(NamedTuple):
@@ -81,6 +82,22 @@ def find_families(target: Target, draws: Floats, scales: Indices) -> tuple[Locat
     if np.allclose(draws @ matrix.T - origin, draws, 0, _ROUNDING * widths.min()):
         return Locations(), families
     return Locations(matrix, np.linalg.inv(matrix), origin), families
+
+
+def prior_shares(
+    target: Target, draws: Floats, slopes: Floats, locations: Locations, families: list[Family]
+) -> Floats:
+    """Of each offset's precision. What is left of its slope under a vast scale is the data's."""
+    shares, size = np.ones(draws.shape[1]), draws.shape[1]
+    for parent, children, power, _ in families:
+        step = (np.arange(size) == parent) * _VAST / power
+        with np.errstate(all="ignore"):
+            data = locations.slopes(target.gradients(draws + step))
+            # A funnel's gradients have heavy tails, and a few draws would decide everything.
+            weights = slopes / (slopes**2 + np.sort(slopes**2, axis=0)[len(slopes) // 2])
+            found = 1 - np.nansum(weights * data, axis=0) / np.nansum(weights * slopes, axis=0)
+        shares[children] = np.fmin(found, 1).clip(min=REPARAMETERISATION.least_share)[children]
+    return shares
 
 
 def _independent(changes: Floats, is_taken: Any) -> Indices:

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fermiac.mcmc.move import Density
-from fermiac.mcmc.reparameterisation.cholesky import Indices, add_to, at, padded
+from fermiac.mcmc.reparameterisation.cholesky import add_to, at, padded
 from fermiac.mcmc.reparameterisation.locations import Family, Locations
 from fermiac.mcmc.settings.reparameterisation import REPARAMETERISATION
 from fermiac.model.parameters import Floats
@@ -141,16 +141,11 @@ def fit_rescaling(
         left = (products[of, of] - (cross * coefficients).sum(axis=0)) / (count - len(on))
         return coefficients, np.sqrt(np.outer(inverse.diagonal(), left)), left
 
-    def exponents(children: Indices, parent: int) -> Floats:
-        coefficients = regression(size + children, [parent])[0][:, 0]
-        return np.asarray(-coefficients * units[parent] / units[size + children])
-
     # A scale's gradient follows these terms better than it does the other gradients.
     axes, is_parent, is_free = np.arange(size), np.zeros(size, bool), np.ones(size, bool)
-    pairs, shares = [], np.ones(size)
+    pairs = []
     for parent, its, power, local in families:
         is_parent[[parent, *local[1]]], is_free[its] = True, False
-        shares[its] = np.clip(exponents(its, parent) / power, REPARAMETERISATION.least_share, 1)
         pairs += [(its, np.full(len(its), parent), np.full(len(its), power)), local]
     coefficients, errors, left = regression(size + axes, axes)
     own = (coefficients.diagonal() / errors.diagonal()) ** 2
@@ -169,8 +164,9 @@ def fit_rescaling(
     for parent, is_clear in zip(parents, (abs(coefficients) > 3 * errors).T, strict=True):
         its = children[is_clear & is_free[children]]
         if parent not in [family.parent for family in families]:
-            pairs.append((its, np.full(len(its), parent), exponents(its, parent)))
+            fit = regression(size + its, [parent])[0][:, 0]
+            pairs.append((its, np.full(len(its), parent), -fit * units[parent] / units[size + its]))
     terms = [np.concatenate(x) for x in zip(*pairs, strict=True)]
     typical = np.sort(draws, axis=0)[count // 2]
     entries = *map(padded, terms), len(terms[0])
-    return Rescaling._make([typical, widths, *entries, shares if families else 0, Locations()])
+    return Rescaling._make([typical, widths, *entries, 0, Locations()])

@@ -78,8 +78,8 @@ class ReparameterisationSettings:
     """The share of a scale's gradient that the regression may leave, beside a linear one."""
     families: int = 6
     """The scales whose locations are sought: those that govern the most."""
-    least_share: float = 0.05
-    """Of a coordinate's precision that is its prior's. The regression resolves no less."""
+    least_share: float = 0.01
+    """Of a coordinate's precision that is its prior's. The draws resolve no less."""
     scale_family: float = 0.1
     """The most that the regression for a location may leave, of a standard deviation. It leaves
     nothing unless the scale has an upper bound."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -56,14 +57,7 @@ class Learning:
         assert window.gradients is not None
         draws, gradients = window.positions.reshape(-1, size), window.gradients.reshape(-1, size)
         new = fit_rescaling(draws, gradients, metric.scale)
-        parents, children = np.unique(new.parents[: new.used] if new else [], return_counts=True)
-        counts = dict(zip(parents.tolist(), children, strict=True))
-        counts |= {
-            x.coordinate: x.governed for x in found if x.governed > counts.get(x.coordinate, 0)
-        }
-        ranked = np.array(sorted(counts, key=lambda i: -counts[i]), np.intp)
-        scales = ranked[: REPARAMETERISATION.families]
-        if size <= KERNELS.dense_up_to and len(scales):
+        if size <= KERNELS.dense_up_to and len(scales := _likely_scales(new, found)):
             about, families = find_families(self._target, draws, scales)
             offsets, slopes = about.offsets(draws), about.slopes(gradients)
             if families and (located := fit_rescaling(offsets, slopes, metric.scale, families)):
@@ -202,6 +196,13 @@ class Learning:
             typical = np.where(fails[0], 1 / variances, pivots[0])
         least = np.where(fails.any(axis=0), typical / 4, least)
         return transport._replace(least_pivots=least)
+
+
+def _likely_scales(rescaling: Rescaling | None, found: list[Hyperparameter]) -> NDArray[np.intp]:
+    """Those that govern the most, by either measure."""
+    counts = Counter(rescaling.parents[: rescaling.used].tolist() if rescaling else [])
+    counts |= Counter({x.coordinate: round(x.governed) for x in found})
+    return np.array([i for i, _ in counts.most_common(REPARAMETERISATION.families)], np.intp)
 
 
 def _narrowing(z: Floats, gradients: Floats) -> Callable[[Floats], Floats]:

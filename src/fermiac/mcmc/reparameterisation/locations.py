@@ -56,27 +56,35 @@ class Family(NamedTuple):
 def find_families(target: Target, draws: Floats, scales: Indices) -> tuple[Locations, list[Family]]:
     """Of these coordinates, from draws as rows."""
     size, families = draws.shape[1], []
-    matrix, origin, is_taken = np.eye(size), np.zeros(size), np.isin(np.arange(size), scales)
-    points = draws[:: max(len(draws) // (2 * size + 16), 1)].copy()
-    points[:, scales] = draws[:, scales].mean(axis=0)
-    steps = (np.arange(size) == scales[:, None, None]) * (widths := draws.std(axis=0))
-    with np.errstate(all="ignore"):
-        every = [target.gradients(points + x) - target.gradients(points - x) for x in steps]
+    matrix, origin, is_taken = np.eye(size), np.zeros(size), np.zeros(size, bool)
+    points, widths = draws[:: max(len(draws) // (2 * size + 16), 1)], draws.std(axis=0)
+
+    def change(scale: int) -> Floats:
+        ends = draws[:, scale].mean() + widths[scale] * np.array([1, -1])
+        moved = [np.where(np.arange(size) == scale, end, points) for end in ends]
+        with np.errstate(all="ignore"):
+            return np.asarray(np.subtract(*map(target.gradients, moved)))
+
+    every = {scale: change(scale) for scale in scales.tolist()}
     # The noise's scale may hold every coordinate, and so takes only what the others leave.
-    for k in np.argsort([changes.any(axis=0).sum() for changes in every], kind="stable"):
-        is_finite = np.isfinite(every[k]).all(axis=1)
-        at, changes, own = points[is_finite], every[k][is_finite], every[k][is_finite, scales[k]]
-        changes[:, scales[k]] = 0
-        local = _multiples(at * changes * ~np.isin(np.arange(size), scales), -changes)
-        changes[:, [*scales, *local[1]]] = 0
-        if len(at) < size + 8 or len(children := _independent(changes, is_taken)) < 2:
+    for scale in sorted(every, key=lambda scale: every[scale].any(axis=0).sum()):
+        is_finite = np.isfinite(every[scale]).all(axis=1)
+        at, changes = points[is_finite], every[scale][is_finite]
+        if len(at) < size + 8:
+            continue
+        own = changes[:, scale].copy()
+        # Scales that multiply this one, for all its children and for single ones, aren't offsets.
+        changes[:, [scale, *_multiples(own[:, None], changes)[1]]] = 0
+        local = _multiples(at * changes, -changes)
+        changes[:, local[1]] = 0
+        if len(children := _independent(changes, is_taken)) < 2:
             continue
         rows = np.linalg.lstsq(slopes := changes[:, children], changes)[0]
         fit = _origin_and_power(at @ rows.T, slopes, own)
-        if fit and not is_taken[children].any():
+        if fit and not is_taken[[scale, *children]].any():
             matrix[children], origin[children] = rows, fit[0]
-            is_taken[[*children, *local[1]]] = True
-            families.append(Family(int(scales[k]), children, fit[1], local))
+            is_taken[[scale, *children, *local[1]]] = True
+            families.append(Family(scale, children, fit[1], local))
     if not families or np.linalg.cond(matrix * widths / widths[:, None]) > 1 / _ROUNDING:
         return Locations(), []
     if np.allclose(draws @ matrix.T - origin, draws, 0, _ROUNDING * widths.min()):
@@ -128,6 +136,10 @@ def _origin_and_power(offsets: Floats, slopes: Floats, own: Floats) -> tuple[Flo
     terms = np.column_stack([((offsets - centre) * slopes).sum(axis=1), slopes, np.ones(len(own))])
     units = np.linalg.norm(terms, axis=0)
     fit = np.linalg.lstsq(terms / units, own)[0] / units
-    if not (own - terms @ fit).std() < REPARAMETERISATION.scale_family * own.std():
+    # A location's changes need no first term, and would pass for those of a scale with no power.
+    rest = (terms / units)[:, 1:]
+    without = own - rest @ np.linalg.lstsq(rest, own)[0]
+    left = (own - terms @ fit).std() + _ROUNDING * own.std()
+    if not left < REPARAMETERISATION.scale_family * without.std():
         return None
     return centre - fit[1:-1] / fit[0], -fit[0]

@@ -81,7 +81,7 @@ class ReparameterisationSettings:
     least_share: float = 0.01
     """Of a coordinate's precision that is its prior's. The draws resolve no less."""
     scale_family: float = 0.1
-    """The most that the regression for a location may leave, of a standard deviation. It leaves
+    """The most that the regression for a location may leave, beside one with no scale. It leaves
     nothing unless the scale has an upper bound."""
 
     # Choosing between the two

@@ -47,12 +47,28 @@ HEURISTICS = {
         returning(f"{MODES}.exploration.constants_in", []),
         "spike_on_slab spike_beside_slab mcmc/underflowing islands grid_of_modes",
     ),
+    "the search by mass": (
+        returning(f"{MODES}.regions.find_regions", None),
+        "minor_mode_250d two_means_centred",
+    ),
     "blind trials": (returning(f"{MODES}.exploration._underflows", False), "mcmc/underflowing"),
     "unidentified directions": (
         returning(f"{MODES}.posterior.refuse_unidentified", None),
         "only_the_sum_python only_the_product",
     ),
     # Kernels and warm-up.
+    "reparameterisation": (
+        returning("mcmc.reparameterisation.chains.Reparameterising._reconsider", False),
+        "mcmc/eight_schools crossed_effects",
+    ),
+    "scale families": (
+        returning("mcmc.reparameterisation.learning._likely_scales", []),
+        "laplace_effects horseshoe",
+    ),
+    "change of method": (
+        setting("mcmc.settings.race.RACE", most_dimensions=0),
+        "blackbody_ridge slanted_walls",
+    ),
     "within-orbit steps": (
         setting(KERNELS, usual_halving=(10.0, 0), strict_halving=(1.5, 0)),
         f"{FUNNELS} mcmc/banana",
@@ -94,6 +110,7 @@ HEURISTICS = {
         "two_modes_nuts",
     ),
     # fm.mode.
+    "annealing": (returning("numerics.maximum.search.is_rugged", False), "rastrigin_10d schwefel"),
     "evolution at walls": (
         replacing("numerics.maximum.polish._evolved", lambda _, point, *__: point),
         "mode/*",

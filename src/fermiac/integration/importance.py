@@ -234,6 +234,7 @@ class _Run:
             random=functools.partial(_generator, self.seed.spawn(1)[0]),
             log_proposal=drawn.proposal - log_jacobian,
             log_density=log_density_curve(target),
+            angles=target.space.angles,
             missed=proposal.missed(n, float(top + np.log(np.exp(log_weights - top).mean()))),
             most_k=proposal.most_k,
             method=proposal.name,

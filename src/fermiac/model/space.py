@@ -28,6 +28,9 @@ Support = dict[str, Ranges]
 """What was found out about parameters, beyond what the user declared: walls and periods."""
 
 
+_MODEST = 256  # values of an integer
+
+
 class Space:
     """Made from a dict of parameters, or from `x0`, the start of one real parameter "x"."""
 
@@ -173,9 +176,12 @@ class Space:
                 unbounded = nearest + np.where(
                     nearest == low, abs(part), np.where(nearest == high, -abs(part), part)
                 )
-                part[:] = np.where(
-                    span > 0, low + np.floor(rng.random(part.shape) * span), np.rint(unbounded)
-                )
+                shares = rng.random(part.shape)
+                if (is_wide := (span > _MODEST) & (nearest == low)).any():
+                    # Such a bound is seldom meant as a scale, so half the rows take another.
+                    powers = np.minimum(2 * rng.random((len(part), 1)) - 1, 0)
+                    shares *= np.where(is_wide, span, 1.0) ** powers
+                part[:] = np.where(span > 0, low + np.floor(shares * span), np.rint(unbounded))
         return positions
 
     def bounds(self) -> tuple[Floats, Floats]:

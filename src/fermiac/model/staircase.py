@@ -19,6 +19,7 @@ _STEADY = 5  # the least ratio of the shortfall to its range along a line
 _NOTICEABLE = 0.01  # of the slope
 _ROUNDING = 1e-9  # of the value
 _SPANS = 10.0 ** np.arange(-4, 1)  # of the lines along which coarser steps are sought
+_FURTHER = 3.0 ** np.arange(1, 9)
 _JUMPS = 3  # along one line; a narrow peak makes two, and a trajectory can cross one or two
 _JUMP = 0.05  # in log density
 
@@ -44,11 +45,13 @@ def is_staircase(
 
 
 def has_many_jumps(
-    values_and_gradients: Callable[[Floats], tuple[Floats, Floats]], centre: Floats
+    values_and_gradients: Callable[[Floats], tuple[Floats, Floats]],
+    centre: Floats,
+    spans: Floats = _SPANS,
 ) -> bool:
     """Whether along some axis it keeps changing by far more than any slope there accounts for."""
     size, stencil = len(centre), np.append(_STENCIL - _STENCIL[-1], _STENCIL[1:])
-    offsets = np.outer(_SPANS, stencil / stencil[-1])
+    offsets = np.outer(spans, stencil / stencil[-1])
     positions = centre + offsets[:, :, None, None] * np.eye(size)
     values, gradients = values_and_gradients(positions.reshape(-1, size))
     with np.errstate(all="ignore"):
@@ -59,4 +62,8 @@ def has_many_jumps(
         allowed = _JUMP + 2 * steps * np.ptp(slopes, axis=1, keepdims=True)
         jumps = (missed > allowed + _NOTICEABLE * abs(seen)) & (missed < np.inf)
         jumps &= missed > _ROUNDING * abs(values.reshape(slopes.shape)[:, 1:])
-    return bool((jumps.sum(axis=1) >= _JUMPS).any())
+    if (jumps.sum(axis=1) >= _JUMPS).any():
+        return True
+    # A solver may take for ever far out, so go there only if some axis has shown no slope at all.
+    is_level = spans is _SPANS and (slopes == 0).all(axis=(0, 1)).any()
+    return bool(is_level and has_many_jumps(values_and_gradients, centre, _FURTHER))

@@ -18,16 +18,31 @@ def unwrapped(columns: Any, angles: Angles) -> Any:
     return _Unwrapped(columns, angles) if len(angles) and columns.shape[1] else columns
 
 
+def about_the_mean(x: Floats, lower: float, upper: float, weights: Floats) -> Floats:
+    """The same for one weighted angle."""
+    turns = (x - _circular_mean(x, lower, upper, weights)) / (upper - lower)
+    return np.asarray(x - (upper - lower) * np.rint(turns))
+
+
+def _circular_mean(x: Floats, lower: float, upper: float, weights: Any = 1.0) -> float:
+    unit = (upper - lower) / (2 * np.pi)
+    return float(
+        lower + unit * (np.angle(np.sum(weights * np.exp(1j * (x - lower) / unit))) % (2 * np.pi))
+    )
+
+
 class _Unwrapped:
     def __init__(self, columns: Any, angles: Angles) -> None:
         self._columns, self.shape, self.ndim = columns, columns.shape, 3
         self.starts = getattr(columns, "starts", None)
         self._periods, self._means = np.zeros((2, self.shape[2]))
         for place, lower, upper in angles:
-            place, unit = int(place), (upper - lower) / (2 * np.pi)
+            place = int(place)
             x = columns[:, :, place : place + 1][:, :: self.shape[1] // _SAMPLED + 1]
-            mean = np.angle(np.exp(1j * (x - lower) / unit).sum()) % (2 * np.pi)
-            self._periods[place], self._means[place] = upper - lower, lower + unit * mean
+            self._periods[place], self._means[place] = (
+                upper - lower,
+                _circular_mean(x, lower, upper),
+            )
 
     def __getitem__(self, index: tuple[slice, slice, Any]) -> Floats:
         values: Floats = self._columns[index]

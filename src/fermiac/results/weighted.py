@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fermiac.backends.memory import require
 from fermiac.errors import ConvergenceWarning, InputError
 from fermiac.model.labels import component_labels
+from fermiac.results.angles import Angles, about_the_mean
 from fermiac.results.display import as_html, as_text, remarks, rounded
 from fermiac.results.estimate import Estimate
 from fermiac.results.pareto import weights_k
@@ -59,6 +60,8 @@ class Weighted(Plottable):
         log q at each draw, on the natural scale.
     log_density : Curve, optional
         The log density of one or two numbers, for pictures.
+    angles : sequence of (int, float, float), optional
+        As for `Draws`.
     missed : list of (dict, str), optional
         Points at which the target has mass that the proposal misses, each with a sentence.
     most_k : float, default 0.5
@@ -92,6 +95,7 @@ class Weighted(Plottable):
     random: Callable[[Any], np.random.Generator]
     log_proposal: Floats
     log_density: Curve | None = None
+    angles: Angles = ()
     missed: list[tuple[Arrays, str]] = field(default_factory=list)
     most_k: float = 0.5
     method: str = ""
@@ -268,12 +272,17 @@ class Weighted(Plottable):
             f"{self.pareto_k:.2f}, log evidence {repr(self.log_evidence).splitlines()[0]}"
         )
         table, live = [["", "mean", "sd"]], self.weights > 0
+        ranges, first = {place: ends for place, *ends in self.angles}, 0
         for name, x in self.values.items():
             columns = x.reshape(len(x), -1).T[:_MOST_ROWS]
-            for label, column in zip(component_labels(name, x.shape[1:]), columns, strict=False):
+            labelled = zip(component_labels(name, x.shape[1:]), columns, strict=False)
+            for place, (label, column) in enumerate(labelled, first):
+                if place in ranges:
+                    column = about_the_mean(column, *ranges[place], self.weights)
                 mean = self.weights[live] @ column[live]
                 sd = math.sqrt(self.weights[live] @ (column[live] - mean) ** 2)
                 table.append([label, *(rounded(v, sd / math.sqrt(self.ess)) for v in (mean, sd))])
+            first += x[0].size
             if (rest := x[0].size - _MOST_ROWS) > 0:
                 table.append([f"... {rest:,} more", "", ""])
         notes = [*self.notes, *filter(None, [self.compile_note])]

@@ -47,7 +47,7 @@ def missing_log(target: Target, positions: Floats, notes: list[str]) -> list[str
     if values.max() > 0:
         seen = _how_it_fades(values, even[np.isfinite(even)], names)
         may_be_either = values.min() < RUN.near_zero * values.max() and not _has_log(names)
-        if may_be_either and not (seen or space.discrete.any() or _DOUBT in notes):
+        if may_be_either and not (seen or space.discrete.any() or space.angles or _DOUBT in notes):
             notes.append(_DOUBT)
     elif _has_log(names) or not names & {"pdf", "pmf", "exp", "prod"}:
         seen = ""

@@ -82,6 +82,8 @@ def _period(line: Line, size: float, far: Floats) -> float | None:
     rows = [order[0], order[len(finite) - 1], *range(len(order) // 2, len(order), 8)]
     allowed = COORDINATES.level * (min(spread, 1) + 0.1 * (finite.max() - values))
     first = int(np.argmax(~(abs(values - values[0]) < 0.3 * spread)))
+    moved = offsets[first]
+    allowed += COORDINATES.rounding * (size + offsets) * spread / max(moved, offsets[1])
 
     def is_period(length: float) -> bool:
         """On a square wave, a few points agree by chance. So the last test takes many."""
@@ -91,7 +93,6 @@ def _period(line: Line, size: float, far: Floats) -> float | None:
                 return False
         return True
 
-    moved = offsets[first]
     period = next(filter(is_period, _candidates(line, moved)), None)
     for factor in (2, 3, 5, 7) if period else ():
         while period and period > factor * moved / 4 and is_period(period / factor):

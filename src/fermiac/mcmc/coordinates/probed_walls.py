@@ -115,8 +115,9 @@ def _placed(points: Floats, axes: int | NDArray[np.intp], places: Floats) -> Flo
 
 
 def _depths(count: int, rng: np.random.Generator) -> Floats:
+    """Evenly spaced in their logarithm, so that no island of a fair width is passed over."""
     least, most = COORDINATES.leak_depths
-    return least * (most / least) ** rng.random(count)
+    return least * (most / least) ** ((np.arange(count) + rng.random()) / count)
 
 
 def mass_beyond_walls(target: Target, positions: Floats, ess: float) -> list[str]:

@@ -27,7 +27,7 @@ class CoordinateSettings:
     """Of the bracket about a wall. What is left of it lies beyond 16 on the logit scale."""
     leak_probes: int = 32
     """Beyond each wall, before the run; and after it for each 1,000 of ESS, up to 100 times."""
-    leak_depths: tuple[float, float] = (1e-3, 30.0)
+    leak_depths: tuple[float, float] = (1e-2, 30.0)
     """How far beyond it they lie, in standard deviations."""
 
     # Periods
@@ -47,6 +47,8 @@ class CoordinateSettings:
     """Points along a line, for any other period."""
     level: float = 1e-5
     """Log densities a period apart may differ by this much, through rounding."""
+    rounding: float = 1e-14
+    """And by what this relative error in the parameter would make, as matters for a Julian date."""
 
     # Angles
     directions: int = 16

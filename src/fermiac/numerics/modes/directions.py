@@ -20,6 +20,7 @@ from fermiac.numerics.settings import NUMERICS
 Axes = NDArray[np.intp]
 _FEW = 8  # entries of a parameter that is likely to govern others
 _AT_AN_END = 3  # entries at each end of a model's only vector, where such parameters are written
+_APART = 8.0  # widths, over all coordinates
 _NUDGE = 5.0  # widths: enough for the rest to follow clearly, and still nearly in proportion
 
 
@@ -91,7 +92,7 @@ def humps_about(
         lines += normal.centre
         centres.append(lines[_beyond_a_valley(float(here), density.values(lines + draw))])
     humps = fit.at(np.concatenate(centres), normal.widths).joined(_mirrored(fit, space, normal))
-    humps = humps.ranked()
+    humps = humps.ranked().joined(_other_integers(fit, normal, axes))
     # Where several coordinates each gain by moving alone, they may gain most by moving together.
     moved = humps.centre != normal.centre
     gains = moved[(moved.sum(axis=1) == 1) & (humps.bound > normal.bound)]
@@ -129,8 +130,21 @@ def _ways(fit: Variational, space: Space, normal: Normals, axes: Axes) -> Floats
     followed = followed[(followed != 0).sum(axis=1) > 1]
     plain = fit.free & ~space.transformed
     shifts = [plain * way for way in (np.ones(size), normal.centre)]
-    shifts = [x / abs(x / widths).max() for x in shifts if x.any()]
+    shifts = [x / np.linalg.norm(x / widths) for x in shifts if x.any()]
     return np.vstack([alone, followed, *shifts])
+
+
+def are_apart(steps: Floats) -> NDArray[np.bool_]:
+    """For rows in widths. Many short steps together are as far as one long one."""
+    steps = abs(steps).clip(max=1e100)
+    return np.asarray((steps.max(axis=1) > 3) | (np.linalg.norm(steps, axis=1) > _APART))
+
+
+def _other_integers(fit: Variational, normal: Normals, axes: Axes) -> Normals:
+    """However low they are now, since an integer may choose a model in which the rest differ."""
+    moves = np.arange(len(fit.free)) == axes[~fit.free[axes]][:, None]
+    steps = np.concatenate([step * moves for step in (1, -1, 2, -2)])
+    return fit.at(normal.centre + steps, normal.widths).ranked()
 
 
 def _mirrored(fit: Variational, space: Space, normal: Normals) -> Normals:
@@ -138,6 +152,6 @@ def _mirrored(fit: Variational, space: Space, normal: Normals) -> Normals:
     plain, places = fit.free & ~space.transformed, np.arange(space.dimension)
     parts = [(places >= part.start) & (places < part.stop) for part in space.slices.values()]
     flips = plain & np.array([plain, *parts[: _FEW * (len(parts) > 1)]])
-    flips = flips[(flips * abs(normal.centre) > 3 * normal.widths).any(axis=1)]
+    flips = flips[are_apart(flips * normal.centre / normal.widths)]
     images = fit.at(np.where(flips, -normal.centre, normal.centre), normal.widths)
     return images.take(images.bound > normal.bound - NUMERICS.negligible - space.dimension)

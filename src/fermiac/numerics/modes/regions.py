@@ -16,7 +16,7 @@ from fermiac.errors import InputError
 from fermiac.model.parameters import Floats
 from fermiac.model.target import Target
 from fermiac.numerics.density import Density
-from fermiac.numerics.modes.directions import axes_that_matter, humps_about
+from fermiac.numerics.modes.directions import are_apart, axes_that_matter, humps_about
 from fermiac.numerics.modes.mode import Findings, Mode
 from fermiac.numerics.modes.propriety import proper_mode
 from fermiac.numerics.modes.trials import spread_about
@@ -43,7 +43,9 @@ def find_regions(
     if not search.normals or not search.holds(known - NUMERICS.negligible):
         return None
     axes: list[int] = []
-    while search.waiting and len(search.normals) < NUMERICS.regions and search.legs_left > 0:
+    for _ in range(NUMERICS.rounds):
+        if not search.may_go_on():
+            break
         normal = search.waiting.pop(0)
         some = axes_that_matter(search.fit, target.space, normal, len(search.light) > 2)
         axes += [axis for axis in some.tolist() if axis not in axes]
@@ -104,6 +106,11 @@ class _Search:
                 self._drop(normal)
                 self.light.append(normal)
         self.legs_left += self._legs * max(len(self.normals) - max(before, 1), 0)
+
+    def may_go_on(self) -> bool:
+        """The best is always searched from, since its mirror image may be as good."""
+        has_room = len(self.normals) < NUMERICS.regions and self.legs_left > 0
+        return bool(self.waiting) and (has_room or self.waiting[0] is self.normals[0])
 
     def holds(self, log_mass: float) -> bool:
         """Whether the best normal surely covers that much."""
@@ -171,7 +178,7 @@ class _Search:
         """As many as are fitted side by side, without those that lie in a known region."""
         is_new = np.ones(len(starts.bound), bool)
         for known in self.normals:
-            is_new &= (abs(starts.centre - known.centre) > 3 * known.widths).any(axis=1)
+            is_new &= are_apart((starts.centre - known.centre) / known.widths)
         return starts.take(np.flatnonzero(is_new)[: self._count])
 
     def _settled(self, fits: Normals) -> tuple[Normals, NDArray[np.bool_]]:
@@ -257,6 +264,8 @@ class _Search:
             return [self._as_a_mode(normal) for normal in self.normals], fits_well
         has_curvature = size <= NUMERICS.newton_dimensions and self.fit.free.all()
         for normal in self._finer(self.normals):
+            if not all(are_apart((m.position - normal.centre)[None] / m.widths) for m in modes):
+                continue  # a fit that had stalled on its way to another
             modes.append(mode := self._as_a_mode(normal))
             mode.log_mass = self.fit.judged(normal, self._signs)[0]
             if has_curvature:
@@ -265,5 +274,5 @@ class _Search:
         modes.sort(key=lambda mode: -mode.log_mass)
         least = modes[0].log_mass - NUMERICS.negligible - size**0.5
         heavy = [mode for mode in modes if mode.log_mass >= least or not has_curvature]
-        self.light += self.normals[len(heavy) :]
+        self.light += self.normals[len(heavy) : len(modes)]
         return heavy, True

@@ -349,6 +349,12 @@ SAMPLING = {
     "two_modes_300d": sampling(
         normals([0.3, 0.7], np.outer([-5, 5], np.ones(300)), [1, 1.5]), np.full(300, -5.0), first, 2
     ),
+    "near_modes_300d": sampling(
+        normals([0.3, 0.7], np.outer([-1, 2], np.ones(300)), [1, 0.7]),
+        {"x": fm.real(300)},
+        first,
+        1.1,
+    ),
     "two_locations_1000d": sampling(
         TORN, {"mu": fm.real(), "z": fm.real(1000)}, lambda mu: mu > 12, UPPER
     ),
@@ -376,6 +382,34 @@ SAMPLING = {
     ),
     "two_locations_integer": sampling(
         TORN, {"mu": fm.real(), "z": fm.real(40), "k": fm.integer(0, 5)}, lambda mu: mu > 12, UPPER
+    ),
+    "switched_model": sampling(
+        (
+            lambda k, x: np.log(0.3 + 0.4 * k) + norm.logpdf(x, 4 * k - 2, 1 - 0.3 * k).sum(),
+            lambda k, x: (
+                np.log(7 / 0.7**50) - (x - 2) @ (x - 2) / 0.98
+                if k
+                else np.log(3) - (x + 2) @ (x + 2) / 2
+            ),
+        ),
+        {"k": fm.integer(0, 1), "x": fm.real(50)},
+        lambda k: k,
+        0.7,
+    ),
+    "generous_bound": sampling(
+        (
+            lambda k: np.logaddexp(
+                np.log(3) + stats.poisson.logpmf(k, 20).sum(),
+                np.log(7) + stats.poisson.logpmf(k, 400).sum(),
+            ),
+            lambda k: (
+                special.logsumexp(k.sum() * np.log([20, 400]) - [60, 1200], b=[3, 7])
+                - special.gammaln(k + 1).sum()
+            ),
+        ),
+        {"k": fm.integer(0, 100_000, 3)},
+        lambda k: k[0] > 100,
+        0.7,
     ),
     "cold_ising": sampling(
         ISING,

@@ -258,3 +258,17 @@ def test_a_period_may_depend_on_another_parameter(tmp_path):
     assert_same(fm.sample(epoch(50), [0.1, 5.0], seed=1, store=tmp_path), draws)
     with pytest.raises(fm.InputError, match=r"periodic in x\[0\], with a period that depends"):
         fm.sample(epoch(1), [0.1, 5.0], seed=1)
+
+
+def test_a_period_is_found_at_a_julian_date():
+    date = 2459000.3
+    draws = fm.sample(lambda t: 300 * np.cos(2 * np.pi * (t - date) / 3.52), date, seed=1)
+    assert "with period 3.52," in " ".join(draws.notes)
+    assert abs(draws["x"].mean() - date) < 5 * draws.mcse["x"]
+
+
+def test_importance_summarises_an_angle_about_its_mean():
+    angle = {"a": fm.periodic(0, 360)}
+    weighted = fm.importance(lambda a: 20 * np.cos(np.radians(a - 358)), angle, seed=1)
+    mean, sd = map(float, repr(weighted).splitlines()[2].split()[1:])
+    assert (round(mean), round(sd)) == (358, 13)

@@ -184,3 +184,17 @@ def test_a_proposal_that_never_moves_is_not_taken_as_certain():
 def test_a_gradient_cant_move_an_integer(method):
     with pytest.raises(fm.InputError, match="can't move the integer n"):
         fm.sample(lambda n: -0.1 * n, {"n": fm.integer(0, 9)}, method=method)
+
+
+def test_a_model_that_an_integer_switches_on():
+    def logp(k, x):
+        return np.log(0.3 + 0.4 * k) + stats.norm.logpdf(x, 4 * k - 2, 1 - 0.3 * k).sum()
+
+    assert_mean(fm.sample(logp, {"k": fm.integer(0, 1), "x": fm.real(50)}, seed=1)["k"], 0.7)
+
+
+def test_a_mode_near_the_foot_of_a_generous_range():
+    def logp(k):
+        return np.logaddexp(*(stats.poisson.logpmf(k, mean).sum() for mean in (20, 400)))
+
+    assert_mean(fm.sample(logp, {"k": fm.integer(0, 100_000, 3)}, seed=1)["k"] > 100, 0.5)

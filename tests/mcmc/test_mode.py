@@ -116,3 +116,10 @@ def test_a_funnel_is_refused_although_it_has_a_local_mode():
 
     with pytest.raises(fm.InputError, match="unbounded"):
         fm.mode(logp, {"tau": POSITIVE, "x": fm.real(4)})
+
+
+def test_rastrigins_function_uncompiled_from_one_start():
+    def logp(x):
+        return np.sum(10 * np.cos(2 * np.pi * (x - 0.3)) - (x - 0.3) ** 2)
+
+    assert fm.mode(logp, np.full(10, 3.0), compile=False)["x"] == pytest.approx(0.3, abs=1e-4)

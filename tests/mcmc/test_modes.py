@@ -4,6 +4,7 @@ import multimodal as cases
 import numpy as np
 import pytest
 import real_posteriors
+from agreement import assert_mean
 from multimodal import normals, pair
 
 import fermiac as fm
@@ -127,3 +128,11 @@ def test_funnel_beside_a_normal_mode_is_not_overlooked():
 
     for starts in searches(logp, {"x": fm.real(10)}):
         assert set(np.median(starts.positions, axis=1) > 9) == {False, True}
+
+
+def test_a_mode_a_short_way_off_in_each_of_many_coordinates():
+    def logp(x):
+        narrow = np.log(7 / 0.7**300) - np.sum((x - 2) ** 2) / 0.98
+        return np.logaddexp(np.log(3) - np.sum((x + 1) ** 2) / 2, narrow)
+
+    assert_mean(fm.sample(logp, {"x": fm.real(300)}, seed=1)["x"].mean(axis=2) > 0, 0.7)

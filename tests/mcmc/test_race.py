@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from agreement import assert_mean
 from scipy import special
 from stores import assert_same, commit_eagerly, crashes, outcome
 
@@ -76,3 +77,10 @@ def test_a_stored_run_resumes_on_either_side_of_the_change(costly_gradients, mon
     more = call(tmp_path / "run", ess=10_000)
     assert more.method == "Fitted" and more.draws > whole.draws
     np.testing.assert_array_equal(more["x"][:, : whole.draws], whole["x"])
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_wide_steps_get_a_method_that_needs_no_gradient(width):
+    draws = fm.sample(lambda x: -0.5 * np.sum(np.round(x / width) ** 2), np.zeros(2), seed=1)
+    assert draws.method == "Fitted"
+    assert_mean(abs(draws["x"]) < width / 2, [(2 * np.pi) ** -0.5] * 2)

@@ -140,7 +140,7 @@ class Settings:
     hop: int = 50
     """Steps of each maximisation, as in `maximise`."""
     generations: Limit = Limit(work=1e10, calls=20, least=4, most=150)
-    idle_generations: Limit = Limit(calls=5, most=25)
+    idle_generations: Limit = Limit(calls=10, most=40)
     """Without a new best, after which it stops."""
     cooling: float = 0.85
     swept: Limit = Limit(work=2e7, calls=128, least=16, most=256)

@@ -44,7 +44,7 @@ def find_regions(
         return None
     axes: list[int] = []
     for _ in range(NUMERICS.rounds):
-        if not search.may_go_on():
+        if not (search.may_go_on() or search.rises_with_more_draws()):
             break
         normal = search.waiting.pop(0)
         some = axes_that_matter(search.fit, target.space, normal, len(search.light) > 2)
@@ -111,6 +111,15 @@ class _Search:
         """The best is always searched from, since its mirror image may be as good."""
         has_room = len(self.normals) < NUMERICS.regions and self.legs_left > 0
         return bool(self.waiting) and (has_room or self.waiting[0] is self.normals[0])
+
+    def rises_with_more_draws(self) -> bool:
+        """Among several, one may be held below the best only by the few fixed draws."""
+        if len(self.normals) < 2:
+            return False
+        best, (centres, widths, _) = self.normals[0], zip(*self._finer(self.normals), strict=True)
+        again = self.fit.at(np.array(centres), np.array(widths)).ranked()
+        self.add(again.take(again.bound > best.bound + NUMERICS.clear_gain))
+        return self.normals[0] is not best
 
     def holds(self, log_mass: float) -> bool:
         """Whether the best normal surely covers that much."""

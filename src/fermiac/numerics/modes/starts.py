@@ -165,7 +165,10 @@ def _searched(
     if regions := find_regions(target, positions, rng, relabels, found):
         return regions
     if not found.is_complete:
-        found = replace(explore(target, positions, rng, relabels), is_in_doubt=True)
+        try:
+            found = replace(explore(target, positions, rng, relabels), is_in_doubt=True)
+        except InputError as fault:  # far down a neck, it may be only rounding
+            return find_regions(target, positions, rng, relabels, Findings(fault=fault)) or found
     for mode in found.modes:
         mode.overshadowed = False  # no mass showed elsewhere
     return found

@@ -153,7 +153,8 @@ class Run:
             budget *= RUN.strict_effort
         elif spent > self._trial():
             evaluations += spent * (check.growth_to_trust * RUN.margin - 1)
-        return evaluations > budget and not self._persists
+        is_slow = check.growth_to_trust > RUN.growth[1]
+        return not self._persists and (evaluations > budget or (is_slow and bool(self.pole())))
 
     def _plan_leg(self, wanted: float, is_reliable: bool, is_costly: bool) -> None:
         state, evaluations = self.state, self.sampler.evaluations
@@ -255,7 +256,7 @@ class Run:
             return False
         if state.cut_short or self._quota.left < 2 * self._quota.spent:
             return False
-        if not self.history.may_drop_draws or (self.sampler.walls and self.pole()):
+        if not self.history.may_drop_draws or self.pole():
             return False
         if not (how := self.sampler.prepare_retry(check.diverges)):
             return False
@@ -270,6 +271,8 @@ class Run:
 
     def pole(self) -> str:
         """The evidence for one at a wall beside the draws, where no step is short enough; or ""."""
+        if not self.sampler.walls:
+            return ""
         from fermiac.mcmc.checks.causes import tested_cause
 
         return tested_cause(self.sampler.target, self.history.held(), False, only_a_pole=True)

@@ -18,8 +18,8 @@ _STENCIL = np.cumsum([0.0, 1.0, 0.53, 1.31, 0.71, 1.13])
 _STEADY = 5  # the least ratio of the shortfall to its range along a line
 _NOTICEABLE = 0.01  # of the slope
 _ROUNDING = 1e-9  # of the value
-_SPANS = 10.0 ** np.arange(-4, 1)  # of the lines along which coarser steps are sought
-_FURTHER = 3.0 ** np.arange(1, 9)
+_SPANS: Floats = 10.0 ** np.arange(-4.0, 1)  # of the lines along which coarser steps are sought
+_FURTHER: Floats = 3.0 ** np.arange(1.0, 9)
 _JUMPS = 3  # along one line; a narrow peak makes two, and a trajectory can cross one or two
 _JUMP = 0.05  # in log density
 

@@ -18,7 +18,7 @@ def unwrapped(columns: Any, angles: Angles) -> Any:
     return _Unwrapped(columns, angles) if len(angles) and columns.shape[1] else columns
 
 
-def about_the_mean(x: Floats, lower: float, upper: float, weights: Floats) -> Floats:
+def about_the_mean(x: Floats, weights: Floats, lower: float, upper: float) -> Floats:
     """The same for one weighted angle."""
     turns = (x - _circular_mean(x, lower, upper, weights)) / (upper - lower)
     return np.asarray(x - (upper - lower) * np.rint(turns))

@@ -278,7 +278,7 @@ class Weighted(Plottable):
             labelled = zip(component_labels(name, x.shape[1:]), columns, strict=False)
             for place, (label, column) in enumerate(labelled, first):
                 if place in ranges:
-                    column = about_the_mean(column, *ranges[place], self.weights)
+                    column = about_the_mean(column, self.weights, *ranges[place])
                 mean = self.weights[live] @ column[live]
                 sd = math.sqrt(self.weights[live] @ (column[live] - mean) ** 2)
                 table.append([label, *(rounded(v, sd / math.sqrt(self.ess)) for v in (mean, sd))])

@@ -31,7 +31,7 @@ def finished_draws(run: Run) -> Draws:
     if failures and not problems:
         with run.clock.stage("sampling"):
             failures = _with_their_cause(run, failures)
-    elif len(run.starts.modes) > 1 and sampler.walls:  # they may be stalls along a pole
+    elif len(run.starts.modes) > 1:  # they may be stalls along a pole
         with run.clock.stage("sampling"):
             problems += filter(None, [run.pole()])
     return _draws(run, [*problems, *failures], is_finished=True)

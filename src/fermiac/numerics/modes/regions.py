@@ -266,7 +266,7 @@ class _Search:
 
         Several are compared on the same fresh draws, and with their correlations if affordable.
         """
-        size, modes, best = self._space.dimension, [], self.normals[0]
+        size, modes, best = self._space.dimension, list[Mode](), self.normals[0]
         is_alone = len(self.normals) == 1 and not self.light
         fits_well = is_alone or self.fit.judged(best, self._signs)[1] < NUMERICS.misfit * size
         if len(self.normals) == 1 or not fits_well:

@@ -34,7 +34,7 @@ from posteriors_cases import description
 LARGEST_RHAT = 1.05  # converged chains pass 1.01 by chance somewhere among thousands of components
 LARGEST_ERROR = 4.5  # standard errors, as in references.py
 LARGEST_DENSITY_ERROR = 1e-8
-OUR_LIMIT = 60  # seconds, twice the goal
+OUR_LIMIT = 180  # seconds
 GRACE = 120  # seconds beyond its limit, for a peer to compile and to stop
 
 

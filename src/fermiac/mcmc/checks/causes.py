@@ -154,9 +154,13 @@ class _Tests:
             others = self._moving[self._moving != axis]
             axes = np.append(others[:: len(others) // RUN.tested_axes + 1], axis)
             order = np.argsort(points[:, axis])
-            rows = order[[len(order) // 50, -1 - len(order) // 50]]
-            low, high = (self._widths(points[row], self._values[row], axes) for row in rows)
-            changes = np.log(high / low)
+            # A width also depends on where the point lies, so one pair may differ by chance.
+            ranks = len(order) // 50 + np.arange(3) * (len(order) // 100)
+            low, high = (
+                np.array([self._widths(points[row], self._values[row], axes) for row in rows])
+                for rows in (order[ranks], order[-1 - ranks])
+            )
+            changes = np.median(np.log(high / low), axis=0)
             side = np.sign(changes[:-1].sum())
             narrowed = side * changes[:-1] > np.log(RUN.narrowing)
             factor = np.median(side * changes[:-1][narrowed]) if narrowed.any() else 0

@@ -143,7 +143,8 @@ class Run:
             # R-hat's excess is noisy, so a cheap run allows for more of it than was seen.
             growth = max(check.growth_to_trust, check.growth_for_rhat * (1 if is_costly else least))
             growth *= RUN.costly_margin if is_costly else RUN.margin
-            most = math.inf if is_reliable and not is_costly else most
+            is_steady = check.growth_for_rhat <= 1 or not is_costly
+            most = math.inf if is_reliable and is_steady else most
             wanted = self.history.length * min(max(growth, least), most)
             self._plan_leg(wanted, is_reliable, is_costly)
 

@@ -136,7 +136,8 @@ class Reparameterising(Chains):
                     self._plain_tuning = [self.move.checkpoint(), self.state.own]
                 self._change_to(better, window)
                 return True
-        if self.bijection and work > REPARAMETERISATION.tolerance * self._plain_work:
+        tolerance = REPARAMETERISATION.tolerance ** (1 + self.has_funnel)
+        if self.bijection and work > tolerance * self._plain_work:
             self._fits, self._mapped_work = REPARAMETERISATION.fits - 2, work
             self.move.restore(self._plain_tuning[0])
             self.state = Chain(*_last_draws(window), self._plain_tuning[1])

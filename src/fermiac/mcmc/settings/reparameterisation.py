@@ -97,7 +97,7 @@ class ReparameterisationSettings:
     is for a small model with no hierarchy, such as a curved ridge, which it seldom straightens."""
     tolerance: float = 4.0
     """The map stays unless it costs this many times what short windows of the user's coordinates
-    did, since those seldom enter a funnel's neck."""
+    did, since those seldom enter a funnel's neck. Where one is known, it is the square."""
     fits: int = 5
     """The most in one warm-up."""
     better: float = 0.1

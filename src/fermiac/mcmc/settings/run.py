@@ -34,7 +34,7 @@ class RunSettings:
     costly_growth: tuple[float, float] = (1.1, 1.5)
     costly_margin: float = 1.03
     """The same two, where a needless draw costs more than a needless check. One spell of a
-    stuck chain can treble the forecast, so the most holds even for a reliable ESS."""
+    stuck chain can treble the forecast, so the most holds until R-hat has passed too."""
     reliable_ess: float = 25
     """For each chain. Vehtari et al. (2021) ask for 100; a forecast needs less than a report."""
     diagnostic_work: float = 5000

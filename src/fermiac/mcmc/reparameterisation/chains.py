@@ -136,8 +136,9 @@ class Reparameterising(Chains):
                     self._plain_tuning = [self.move.checkpoint(), self.state.own]
                 self._change_to(better, window)
                 return True
-        tolerance = REPARAMETERISATION.tolerance ** (1 + self.has_funnel)
-        if self.bijection and work > tolerance * self._plain_work:
+        # In a funnel, a map that works is kept whatever its price.
+        least = self._best_steps * self._price(self.bijection) * self.has_funnel
+        if self.bijection and work > REPARAMETERISATION.tolerance * max(self._plain_work, least):
             self._fits, self._mapped_work = REPARAMETERISATION.fits - 2, work
             self.move.restore(self._plain_tuning[0])
             self.state = Chain(*_last_draws(window), self._plain_tuning[1])

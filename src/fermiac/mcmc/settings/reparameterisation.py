@@ -80,7 +80,7 @@ class ReparameterisationSettings:
     """The scales whose locations are sought: those that govern the most."""
     least_share: float = 0.01
     """Of a coordinate's precision that is its prior's. The draws resolve no less."""
-    scale_family: float = 0.1
+    scale_family: float = 0.02
     """The most that the regression for a location may leave, beside one with no scale. It leaves
     nothing unless the scale has an upper bound."""
 
@@ -97,7 +97,7 @@ class ReparameterisationSettings:
     is for a small model with no hierarchy, such as a curved ridge, which it seldom straightens."""
     tolerance: float = 4.0
     """The map stays unless it costs this many times what short windows of the user's coordinates
-    did, since those seldom enter a funnel's neck. Where one is known, it is the square."""
+    did, since those seldom enter a funnel's neck."""
     fits: int = 5
     """The most in one warm-up."""
     better: float = 0.1
